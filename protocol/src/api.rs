@@ -1,0 +1,174 @@
+//! Requests and replies on the daemon's socket. The routes are listed in `docs/reference.md`.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentName, QuestionId, RunId, tools::ToolSpec};
+
+/// A shell's environment. It travels only over the socket, and is never stored.
+pub type Env = BTreeMap<String, String>;
+
+/// This process's environment, without the variables that are not text.
+pub fn current_env() -> Env {
+    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        Some((name.into_string().ok()?, value.into_string().ok()?))
+    };
+    std::env::vars_os().filter_map(text).collect()
+}
+
+/// Why a command did not do what was asked, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub cause: String,
+    pub next: Option<String>,
+}
+
+/// The kinds of problem, each with its exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemKind {
+    Refused = 1,
+    BadInput = 2,
+    WaitingOnUser = 3,
+    CouldNotTell = 4,
+}
+
+impl Problem {
+    pub fn new(kind: ProblemKind, cause: impl fmt::Display) -> Self {
+        Self { kind, cause: format!("{cause:#}"), next: None }
+    }
+
+    pub fn refused(cause: impl fmt::Display) -> Self {
+        Self::new(ProblemKind::Refused, cause)
+    }
+
+    pub fn bad_input(cause: impl fmt::Display) -> Self {
+        Self::new(ProblemKind::BadInput, cause)
+    }
+
+    pub fn could_not_tell(cause: impl fmt::Display) -> Self {
+        Self::new(ProblemKind::CouldNotTell, cause)
+    }
+
+    #[must_use]
+    pub fn next(mut self, step: impl Into<String>) -> Self {
+        self.next = Some(step.into());
+        self
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        self.next.iter().try_for_each(|next| write!(f, "; {next}"))
+    }
+}
+
+/// The reply to an act, in words for the user.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Done {
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Up {
+    pub env: Env,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Down {
+    pub keep_agents: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NewPlan {
+    pub idea: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AdoptPlan {
+    pub file: PathBuf,
+}
+
+/// What Ready would approve.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// Names the exact plan bytes and settings that `text` describes.
+    pub token: String,
+    pub text: String,
+    /// Whether there are uncommitted changes that the night could start from.
+    pub can_include_changes: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Approve {
+    pub token: String,
+    #[serde(default)]
+    pub include_changes: bool,
+}
+
+/// A person's choice in an agent's native menu, from that agent's host.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MenuChoice {
+    pub nonce: String,
+    /// `None` if the menu was dismissed.
+    pub option: Option<usize>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Send {
+    pub to: AgentName,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Answer {
+    pub id: QuestionId,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SetCheckin {
+    pub every: String,
+}
+
+/// A host's request for its [`Launch`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub agent: AgentName,
+    pub run: RunId,
+}
+
+/// The kinds of agent that vigil can run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentKind {
+    Pi,
+}
+
+/// Everything that a host needs to start its agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Launch {
+    pub kind: AgentKind,
+    pub cwd: PathBuf,
+    pub env: Env,
+    pub model: Option<String>,
+    pub args: Vec<String>,
+    /// The saved session to resume.
+    pub session: Option<PathBuf>,
+    /// Whether to load the project's own agent config. `None` leaves the agent to ask.
+    pub trusted: Option<bool>,
+    pub role_prompt: String,
+    pub tools: Vec<ToolSpec>,
+    /// Where the agent's edit tools may write, if that is restricted.
+    pub fence: Option<Fence>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Fence {
+    pub dir: PathBuf,
+    /// What the model is told when it writes elsewhere.
+    pub refusal: String,
+}

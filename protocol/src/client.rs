@@ -1,0 +1,112 @@
+//! Calling the daemon, and starting it.
+
+use std::{
+    fs::File,
+    io,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use http_body_util::BodyExt;
+use hyper::{Method, Request, body::Bytes, header};
+use hyper_util::rt::TokioIo;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    api::{Env, Problem},
+    places::StateDir,
+    process::MARKER,
+};
+
+/// Long enough for `land` in a large repository.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A blocking client for one daemon's socket.
+#[derive(Debug, Clone)]
+pub struct Client {
+    socket: PathBuf,
+}
+
+impl Client {
+    pub fn new(state: &StateDir) -> Self {
+        Self { socket: state.socket() }
+    }
+
+    /// Whether a daemon is listening.
+    pub fn is_up(&self) -> bool {
+        std::os::unix::net::UnixStream::connect(&self.socket).is_ok()
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Problem> {
+        self.call(Method::GET, route, &())
+    }
+
+    pub fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T, Problem> {
+        self.call(Method::POST, route, body)
+    }
+
+    fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Problem> {
+        let unanswered = |cause: &dyn std::fmt::Display| {
+            Problem::could_not_tell(format!("the daemon did not answer: {cause}")).next("run `vigil up`")
+        };
+        let (ok, reply) = self.exchange(method, route, body).map_err(|error| unanswered(&error))?;
+        let unreadable = |_| unanswered(&String::from_utf8_lossy(&reply));
+        if ok {
+            serde_json::from_slice(&reply).map_err(unreadable)
+        } else {
+            Err(serde_json::from_slice(&reply).map_err(unreadable)?)
+        }
+    }
+
+    fn exchange(
+        &self,
+        method: Method,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<(bool, Bytes), Box<dyn std::error::Error>> {
+        let request = Request::builder()
+            .method(method)
+            .uri(route)
+            .header(header::HOST, "vigil")
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(serde_json::to_string(body)?)?;
+        let exchange = async {
+            let stream = tokio::net::UnixStream::connect(&self.socket).await?;
+            let (mut sender, connection) =
+                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+            tokio::spawn(connection);
+            let response = sender.send_request(request).await?;
+            Ok((response.status().is_success(), response.collect().await?.to_bytes()))
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await })?
+    }
+}
+
+/// Where a daemon's last words go: a failure to start, or a panic.
+pub fn daemon_stderr(state: &StateDir) -> PathBuf {
+    state.path().join("daemon.stderr")
+}
+
+/// Starts a daemon in the background. It ends at once, with success, if another holds the lock.
+pub fn spawn_daemon(vigil: &Path, state: &StateDir, env: &Env) -> io::Result<Child> {
+    Command::new(vigil)
+        .arg("daemon")
+        .arg(state.path())
+        .current_dir("/")
+        .env_clear()
+        .envs(env)
+        .env_remove(MARKER)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(File::create(daemon_stderr(state))?)
+        .process_group(0)
+        .spawn()
+}

@@ -1,0 +1,134 @@
+//! The small summary of a transcript that a host keeps, and that the worker view is made from.
+
+use std::{collections::VecDeque, fmt, iter::Sum, ops::AddAssign};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// What model requests have cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spend {
+    pub requests: u64,
+    pub tokens: u64,
+    /// The cost of the requests that had a price.
+    pub usd: f64,
+    /// The tokens that had none.
+    pub unpriced_tokens: u64,
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, more: Self) {
+        self.requests += more.requests;
+        self.tokens += more.tokens;
+        self.usd += more.usd;
+        self.unpriced_tokens += more.unpriced_tokens;
+    }
+}
+
+impl Sum for Spend {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
+    }
+}
+
+impl fmt::Display for Spend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.tokens {
+            0 => return f.write_str("nothing"),
+            n @ ..10_000 => write!(f, "{n} tokens, ")?,
+            n @ ..10_000_000 => write!(f, "{}k tokens, ", n / 1_000)?,
+            n => write!(f, "{}M tokens, ", n / 1_000_000)?,
+        }
+        match self.unpriced_tokens {
+            0 => write!(f, "${:.2}", self.usd),
+            unpriced if unpriced == self.tokens => f.write_str("cost unknown"),
+            _ => write!(f, "${:.2} plus an unknown cost", self.usd),
+        }
+    }
+}
+
+/// An agent's recent work. Its size is bounded however long the transcript grows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Digest {
+    /// The latest turns, oldest first.
+    pub turns: VecDeque<Turn>,
+    /// How many turns there have been in all.
+    pub total_turns: u64,
+    /// The files written through the agent's own edit tools, latest last.
+    pub files: VecDeque<String>,
+    pub latest_error: Option<Failure>,
+    pub compactions: u32,
+    pub context: Option<ContextFill>,
+    /// Transcript rows of a kind that the adapter does not know.
+    pub skipped_rows: u64,
+}
+
+/// One message in a transcript.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub at: Option<Timestamp>,
+    pub speaker: Speaker,
+    pub text: String,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    Agent,
+    Person,
+    Mail,
+}
+
+/// One tool call.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    /// What it was about: the command, the path or the query.
+    pub subject: String,
+    /// Whether it hands work to another agent.
+    pub subagent: bool,
+    /// `None` while it runs.
+    pub result: Option<CallResult>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallResult {
+    pub failed: bool,
+    /// The end of the output.
+    pub tail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub at: Option<Timestamp>,
+    /// The tool call that failed, or the model.
+    pub source: String,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ContextFill {
+    pub tokens: u64,
+    pub window: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unpriced_model_never_reads_as_free() {
+        let priced = Spend { requests: 1, tokens: 12_000, usd: 0.5, unpriced_tokens: 0 };
+        let unpriced = Spend { requests: 1, tokens: 900, usd: 0.0, unpriced_tokens: 900 };
+        assert_eq!(priced.to_string(), "12k tokens, $0.50");
+        assert_eq!(unpriced.to_string(), "900 tokens, cost unknown");
+        let both: Spend = [priced, unpriced].into_iter().sum();
+        assert_eq!(both.to_string(), "12k tokens, $0.50 plus an unknown cost");
+    }
+}

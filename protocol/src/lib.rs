@@ -1,0 +1,19 @@
+//! What crosses a process or a release in vigil: ids, messages, API types, tool arguments,
+//! the plan format, the intercom and heartbeats. It holds no policy.
+
+pub mod api;
+pub mod client;
+pub mod digest;
+pub mod files;
+mod ids;
+pub mod intercom;
+pub mod message;
+pub mod places;
+pub mod plan;
+pub mod process;
+pub mod serving;
+pub mod status;
+pub mod text;
+pub mod tools;
+
+pub use ids::{AgentName, BadId, CheckinId, GoalId, MessageId, QuestionId, Role, RunId};

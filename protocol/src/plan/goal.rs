@@ -1,0 +1,286 @@
+//! Reads one goal: its line, and the fields under it.
+
+use super::{
+    Goal, Marker, Remark, Terms,
+    lines::{Kind, Line, regex},
+};
+
+pub(super) const HOW_TO_WRITE_ONE: &str =
+    "this is not read as a goal; if it is one, write it as `- [ ] goal: what must be true`";
+
+/// A goal whose `after` is not resolved yet.
+pub(super) struct Draft {
+    pub goal: Goal,
+    /// The `a` of `goal A:`.
+    pub label: Option<String>,
+    /// Each name in an `after`, with its line.
+    pub after: Vec<(usize, String)>,
+}
+
+/// The parts of a goal's first line.
+pub(super) struct Opening<'a> {
+    label: Option<&'a str>,
+    title: &'a str,
+}
+
+impl<'a> Opening<'a> {
+    pub(super) fn unnamed(line: &Line<'a>) -> Self {
+        Self { label: None, title: line.content }
+    }
+}
+
+pub(super) fn opening<'a>(line: &Line<'a>) -> Option<Opening<'a>> {
+    let pattern = regex!(
+        r"(?i)^(?<open>[*_]*)goal(?:[\s\xa0]*#?(?<label>[a-z]?\d+[a-z]?)|[\s\xa0]+(?<letter>[a-z]))?(?<early>[*_]*)[\s\xa0]*[:：](?<late>[*_]+\s)?(?<title>.*)$"
+    );
+    let found = pattern.captures(line.content)?;
+    let part = |name| found.name(name).map(|part| part.as_str()).filter(|part| !part.is_empty());
+    let mut title = part("title").unwrap_or("").trim();
+    if let (Some(open), None, None) = (part("open"), part("early"), part("late")) {
+        title = title.strip_suffix(open).unwrap_or(title);
+    }
+    Some(Opening { label: part("label").or(part("letter")), title })
+}
+
+/// Whether a reader might take a line that opens no goal for one.
+pub(super) fn resembles(line: &Line<'_>) -> bool {
+    let loosely = regex!(r"(?i)^[\W\d_]*(?:\[[^\]]*\]\W*)?goal\b[^:：]{0,24}[:：]");
+    let ticked = line.mark.is_some() && regex!(r"(?i)^\W*goal\b").is_match(line.content);
+    line.is_prose() && (ticked || loosely.is_match(line.content))
+}
+
+/// Whether this line gives a command to run.
+pub(super) fn is_check_field(line: &Line<'_>) -> bool {
+    matches!(field(line), Some((Field::Verify | Field::Keep, value)) if code_span(value).is_some())
+}
+
+/// How many of the lines after a goal's own belong to it.
+pub(super) fn extent(goal: &Line<'_>, after: &[Line<'_>]) -> usize {
+    let mut end = 0;
+    for (index, line) in after.iter().enumerate() {
+        let belongs = match line.kind {
+            Kind::Blank | Kind::Code | Kind::Comment => continue,
+            Kind::Heading(_) => false,
+            Kind::Item if opening(line).is_some() => false,
+            Kind::Fence => end > 0 || line.indent > goal.indent,
+            _ if matches!(goal.kind, Kind::Heading(_)) || line.indent > goal.indent => true,
+            // Fields are sometimes written level with their goal.
+            _ => line.indent == goal.indent && field(line).is_some(),
+        };
+        if !belongs {
+            break;
+        }
+        end = index + 1;
+    }
+    end
+}
+
+pub(super) fn read(
+    line: &Line<'_>,
+    opening: &Opening<'_>,
+    body: &[Line<'_>],
+    warnings: &mut Vec<Remark>,
+) -> Result<Draft, Remark> {
+    let wraps =
+        |next: &&Line<'_>| line.kind == Kind::Item && next.kind == Kind::Text && field(next).is_none();
+    let wrapped = body.iter().take_while(wraps).count();
+    let (wrapped, body) = body.split_at(wrapped);
+    let title = joined(opening.title, wrapped);
+    if title.is_empty() {
+        return Err(Remark::new(line.number, "this goal has no title; say what must be true"));
+    }
+
+    let (mut terms, mut after) = (Terms::default(), Vec::new());
+    let mut rest = body;
+    while let [first, others @ ..] = rest {
+        let Some((name, value)) = field(first) else {
+            if resembles(first) {
+                warnings.push(Remark::new(first.number, HOW_TO_WRITE_ONE));
+            } else if let Some(meant) = misspelt(first) {
+                warnings.push(Remark::new(
+                    first.number,
+                    format!("this is read as a note; did you mean `{meant}:`?"),
+                ));
+            }
+            rest = others;
+            continue;
+        };
+        // A field that binds ends at the next field, however sloppily that one is indented.
+        let inside = |line: &&Line<'_>| match line.kind {
+            Kind::Item | Kind::Text => {
+                line.indent > first.indent && (name == Field::Free || field(line).is_none())
+            }
+            _ => true,
+        };
+        let (more, next) = others.split_at(others.iter().take_while(inside).count());
+        rest = next;
+        match name {
+            Field::FailureMode => terms.failure_modes.push(joined(value, more)),
+            Field::Discriminator => terms.discriminators.push(joined(value, more)),
+            Field::Verify | Field::Keep => {
+                let (commands, prose) = checks(value, more);
+                if !prose.is_empty() {
+                    let text =
+                        "this check is prose, so it is not run; a command is one code span or a fenced block";
+                    warnings.push(Remark::new(first.number, text));
+                    terms.prose_checks.push(prose);
+                }
+                if name == Field::Verify { &mut terms.verify } else { &mut terms.keep }.extend(commands);
+            }
+            Field::Results => terms.results.extend(list(value, more)),
+            Field::Protect => terms.protect.extend(list(value, more)),
+            Field::Uses => terms.uses.extend(list(value, more)),
+            Field::After => after.extend(goal_names(&joined(value, more)).map(|name| (first.number, name))),
+            Field::Free => {
+                let text = "this check is inside tasks or evidence, so it is not run; put it directly under the goal";
+                let buried = more.iter().filter(|line| is_check_field(line));
+                warnings.extend(buried.map(|line| Remark::new(line.number, text)));
+            }
+        }
+    }
+
+    let goal = Goal {
+        line: line.number,
+        title,
+        marker: line.mark.map(|mark| marker(line.number, mark)).transpose()?,
+        terms,
+        after: Vec::new(),
+        body: dedented(body.iter()),
+    };
+    Ok(Draft { goal, label: opening.label.map(str::to_lowercase), after })
+}
+
+fn marker(line: usize, mark: &str) -> Result<Marker, Remark> {
+    Ok(match mark.trim() {
+        "" => Marker::Open,
+        "/" => Marker::Active,
+        "x" | "X" => Marker::Claimed,
+        "✓" | "✔" | "✅" => Marker::Done,
+        "-" | "–" | "—" => Marker::Cancelled,
+        other => {
+            return Err(Remark::new(
+                line,
+                format!("[{other}] is not a goal's marker; use [ ], [/], [x], [✓] or [-]"),
+            ));
+        }
+    })
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Field {
+    FailureMode,
+    Discriminator,
+    Verify,
+    Keep,
+    Results,
+    Protect,
+    Uses,
+    After,
+    /// Tasks and evidence, which bind nobody.
+    Free,
+}
+
+/// The lower-cased name and the value of a `name: value` line.
+fn named<'a>(line: &Line<'a>) -> Option<(String, &'a str)> {
+    if !matches!(line.kind, Kind::Item | Kind::Text) || line.mark.is_some() {
+        return None;
+    }
+    let (name, value) = line.content.split_once([':', '：'])?;
+    let bold = &name[..name.len() - name.trim_start_matches(['*', '_']).len()];
+    let value = if name.ends_with(bold) { value } else { value.strip_prefix(bold).unwrap_or(value) };
+    let words: Vec<&str> = name
+        .split(|c: char| c.is_whitespace() || "*_-".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect();
+    Some((words.join(" ").to_lowercase(), value.trim()))
+}
+
+fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
+    let (name, value) = named(line)?;
+    let field = match name.trim_end_matches('s') {
+        "subtle failure mode" | "subtle failure" | "subtle fail" | "failure mode" => Field::FailureMode,
+        "discriminator" => Field::Discriminator,
+        "verify" | "verification" => Field::Verify,
+        "keep" => Field::Keep,
+        "result" if name == "results" => Field::Results,
+        "protect" => Field::Protect,
+        "use" if name == "uses" => Field::Uses,
+        "after" => Field::After,
+        "task" | "evidence" => Field::Free,
+        _ => return None,
+    };
+    Some((field, value))
+}
+
+/// The binding field that this line's name is one slip away from.
+fn misspelt(line: &Line<'_>) -> Option<&'static str> {
+    let (name, _) = named(line)?;
+    let fields = ["verify", "keep", "protect", "after", "discriminator"];
+    fields.into_iter().find(|field| strsim::damerau_levenshtein(field, &name) == 1)
+}
+
+fn joined(first: &str, more: &[Line<'_>]) -> String {
+    let more = more.iter().filter(|line| line.is_prose()).map(|line| line.content);
+    std::iter::once(first).chain(more).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+fn list(first: &str, more: &[Line<'_>]) -> Vec<String> {
+    let more = more.iter().filter(|line| line.is_prose()).map(|line| line.content);
+    let entry = regex!(r"(?:\{[^}]*\}|[^,])+");
+    let entries = std::iter::once(first).chain(more).flat_map(|line| entry.find_iter(line));
+    let bare = entries.map(|entry| entry.as_str().trim().trim_matches('`').to_owned());
+    bare.filter(|entry| !entry.is_empty()).collect()
+}
+
+fn goal_names(value: &str) -> impl Iterator<Item = String> {
+    let words = value.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
+    words.filter(|word| !matches!(word.as_str(), "" | "goal" | "goals" | "and" | "none"))
+}
+
+/// Splits a `verify` or a `keep` into its commands and its prose.
+fn checks(first: &str, more: &[Line<'_>]) -> (Vec<String>, String) {
+    let (mut commands, mut prose) = (Vec::new(), Vec::new());
+    let mut take = |entry: String| match code_span(&entry) {
+        Some(command) => commands.push(command.to_owned()),
+        None if entry.is_empty() || regex!(r"^(`{3,}|~{3,})\w*$").is_match(&entry) => {}
+        None => prose.push(entry),
+    };
+    let wrapped = more.iter().take_while(|line| line.kind == Kind::Text).count();
+    take(joined_verbatim(first, &more[..wrapped]));
+    let mut blocks = Vec::new();
+    let continues = |a: &Line<'_>, b: &Line<'_>| match b.kind {
+        Kind::Code => a.kind == Kind::Code,
+        Kind::Text => a.is_prose(),
+        _ => false,
+    };
+    for run in more[wrapped..].chunk_by(continues) {
+        match run[0].kind {
+            Kind::Code => blocks.push(dedented(run.iter())),
+            Kind::Item | Kind::Text => take(joined_verbatim(run[0].content, &run[1..])),
+            _ => {}
+        }
+    }
+    commands.extend(blocks.into_iter().filter(|block| !block.is_empty()));
+    (commands, prose.join("; "))
+}
+
+/// Joins wrapped lines and leaves the spaces within them alone, as a command needs.
+fn joined_verbatim(first: &str, more: &[Line<'_>]) -> String {
+    let parts: Vec<&str> = std::iter::once(first).chain(more.iter().map(|line| line.content)).collect();
+    parts.join(" ").trim().to_owned()
+}
+
+/// The inside of `text`, if all of it is one code span.
+fn code_span(text: &str) -> Option<&str> {
+    let text = text.strip_suffix('.').unwrap_or(text);
+    let ticks = &text[..text.len() - text.trim_start_matches('`').len()];
+    let inside = text.strip_prefix(ticks)?.strip_suffix(ticks)?;
+    (!ticks.is_empty() && !inside.contains(ticks) && !inside.trim().is_empty()).then(|| inside.trim())
+}
+
+fn dedented<'a>(lines: impl Iterator<Item = &'a Line<'a>> + Clone) -> String {
+    let lead = |line: &Line<'_>| line.raw.chars().take_while(|c| c.is_whitespace()).count();
+    let common = lines.clone().filter(|line| !line.raw.is_empty()).map(lead).min().unwrap_or(0);
+    let lines: Vec<String> = lines.map(|line| line.raw.chars().skip(common).collect()).collect();
+    lines.join("\n").trim_matches('\n').to_owned()
+}

@@ -1,0 +1,179 @@
+//! The plan file: Markdown that people and agents write, read by line and leniently.
+//!
+//! Whatever looks like a goal is read as one, or is named in a warning or an error.
+
+mod goal;
+mod lines;
+mod parse;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+pub const MAX_BYTES: usize = 2 * 1024 * 1024;
+pub const MAX_GOALS: usize = 500;
+
+/// A plan file, as read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub title: Option<String>,
+    pub goals: Vec<Goal>,
+    /// The text above the log that belongs to no goal, the user's own words among it.
+    pub context: String,
+    pub settings: Option<SettingsBlock>,
+    pub warnings: Vec<Remark>,
+}
+
+/// The fenced TOML under `## Settings`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SettingsBlock {
+    /// The line of the file on which `toml` starts.
+    pub line: usize,
+    pub toml: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    pub line: usize,
+    pub title: String,
+    /// `None` where the line has no checkbox.
+    pub marker: Option<Marker>,
+    pub terms: Terms,
+    /// The goals that must be done first, as indexes into [`Plan::goals`].
+    pub after: Vec<usize>,
+    /// Everything written under the goal's line, notes and tasks included.
+    pub body: String,
+}
+
+/// What a goal requires, beside its title. Tasks, evidence and notes are not terms.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub failure_modes: Vec<String>,
+    pub discriminators: Vec<String>,
+    /// Commands that should fail now and pass at the end.
+    pub verify: Vec<String>,
+    /// Commands that should pass all along.
+    pub keep: Vec<String>,
+    /// `verify` and `keep` entries that are prose, and are never run.
+    pub prose_checks: Vec<String>,
+    pub results: Vec<String>,
+    pub protect: Vec<String>,
+    pub uses: Vec<String>,
+}
+
+impl Terms {
+    /// Every command that proves the goal, in the order they run.
+    pub fn commands(&self) -> impl Iterator<Item = &String> {
+        self.verify.iter().chain(&self.keep)
+    }
+}
+
+/// What is in a goal's checkbox.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Marker {
+    #[serde(rename = " ")]
+    Open,
+    #[serde(rename = "/")]
+    Active,
+    #[serde(rename = "x")]
+    Claimed,
+    #[serde(rename = "✓")]
+    Done,
+    #[serde(rename = "-")]
+    Cancelled,
+}
+
+impl fmt::Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Open => "[ ]",
+            Self::Active => "[/]",
+            Self::Claimed => "[x]",
+            Self::Done => "[✓]",
+            Self::Cancelled => "[-]",
+        })
+    }
+}
+
+/// Something to say about one line.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("line {line}: {text}")]
+pub struct Remark {
+    pub line: usize,
+    pub text: String,
+}
+
+impl Remark {
+    fn new(line: usize, text: impl Into<String>) -> Self {
+        Self { line, text: text.into() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    #[error("the plan is over 2 MB; move logs and appendices to another file")]
+    TooLarge,
+    #[error("the plan has {0} goals and the most is {MAX_GOALS}; split it into several plans")]
+    TooManyGoals(usize),
+    #[error("the plan has no goals; write each as `1. [ ] goal: what must be true`")]
+    NoGoals,
+    #[error(transparent)]
+    NotText(#[from] text::NotText),
+    #[error(transparent)]
+    Line(#[from] Remark),
+}
+
+/// Turns a plan file's bytes into text.
+pub fn decode(bytes: &[u8]) -> Result<String, PlanError> {
+    if bytes.len() > MAX_BYTES {
+        return Err(PlanError::TooLarge);
+    }
+    Ok(text::decode(bytes)?)
+}
+
+impl Plan {
+    pub fn parse(text: &str) -> Result<Self, PlanError> {
+        parse::plan(text)
+    }
+
+    /// The plan as far as it binds anyone, one line per requirement.
+    ///
+    /// Progress markers, tasks, evidence, notes, layout and the log leave it unchanged.
+    pub fn requirements(&self) -> String {
+        let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+        let context = self.context.lines().map(|line| words(&lines::unticked(line)));
+        let mut out: Vec<String> = context.filter(|line| !line.is_empty()).collect();
+        for goal in &self.goals {
+            let cancelled = if goal.marker == Some(Marker::Cancelled) { "cancelled " } else { "" };
+            out.push(format!("{cancelled}goal: {}", goal.title));
+            let after = goal.after.iter().map(|&index| self.goals[index].title.clone()).collect();
+            let terms = &goal.terms;
+            for (name, values) in [
+                ("subtle failure mode", &terms.failure_modes),
+                ("discriminator", &terms.discriminators),
+                ("verify", &terms.verify),
+                ("keep", &terms.keep),
+                ("verify, in prose", &terms.prose_checks),
+                ("results", &terms.results),
+                ("protect", &terms.protect),
+                ("uses", &terms.uses),
+                ("after", &after),
+            ] {
+                out.extend(values.iter().map(|value| format!("  {name}: {value}")));
+            }
+        }
+        out.join("\n") + "\n"
+    }
+}
+
+/// `text` with `marker` on the goal at `line`, and every other byte as it was.
+pub fn with_marker(text: &str, line: usize, marker: Marker) -> String {
+    let mark = |(index, raw): (usize, &str)| match lines::checkbox(raw) {
+        Some(at) if index + 1 == line => format!("{}{marker}{}", &raw[..at.start], &raw[at.end..]),
+        _ => raw.to_owned(),
+    };
+    lines::split(text).enumerate().map(mark).collect()
+}

@@ -1,0 +1,118 @@
+//! Every call that differs between systems. Linux reads `/proc`; the others ask `ps`.
+
+pub use system::{adopt_orphans, peer_pid};
+pub(super) use system::{all, command, inspect, variable};
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::{fs, os::unix::net::UnixStream, sync::LazyLock};
+
+    use nix::sys::{prctl, socket};
+
+    use crate::process::{Process, ProcessId};
+
+    static BOOT: LazyLock<String> = LazyLock::new(|| {
+        fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into()
+    });
+
+    pub(crate) fn all() -> Vec<Process> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    pub(crate) fn inspect(pid: u32) -> Option<Process> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The second field is the name, which may hold spaces and brackets.
+        let after_name: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let field = |number: usize| after_name.get(number - 3).copied();
+        if matches!(field(3)?, "Z" | "X") {
+            return None;
+        }
+        Some(Process {
+            id: ProcessId { pid, started: field(22)?.into(), boot: BOOT.clone() },
+            parent: field(4)?.parse().ok()?,
+            cpu: field(14)?.parse::<u64>().ok()? + field(15)?.parse::<u64>().ok()?,
+        })
+    }
+
+    pub(crate) fn command(pid: u32) -> String {
+        words(pid, "cmdline").join(" ").trim().into()
+    }
+
+    pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
+        let value = |pair: &String| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into());
+        words(pid, "environ").iter().find_map(value)
+    }
+
+    fn words(pid: u32, file: &str) -> Vec<String> {
+        let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).split('\0').map(String::from).collect()
+    }
+
+    /// Makes orphaned descendants children of this process, where the system can.
+    pub fn adopt_orphans() {
+        let _ = prctl::set_child_subreaper(true);
+    }
+
+    /// The process at the other end of `stream`.
+    pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
+        let peer = socket::getsockopt(stream, socket::sockopt::PeerCredentials).ok()?;
+        peer.pid().try_into().ok()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::{os::unix::net::UnixStream, process::Command};
+
+    use nix::sys::socket;
+
+    use crate::process::{Process, ProcessId};
+
+    const COLUMNS: &str = "pid=,ppid=,stat=,time=,lstart=";
+
+    pub(crate) fn all() -> Vec<Process> {
+        ps(&["-ax", "-o", COLUMNS]).lines().filter_map(row).collect()
+    }
+
+    pub(crate) fn inspect(pid: u32) -> Option<Process> {
+        row(&ps(&["-p", &pid.to_string(), "-o", COLUMNS]))
+    }
+
+    pub(crate) fn command(pid: u32) -> String {
+        ps(&["-ww", "-p", &pid.to_string(), "-o", "command="]).trim().into()
+    }
+
+    pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
+        let line = ps(&["-wwE", "-p", &pid.to_string(), "-o", "command="]);
+        line.split_whitespace().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+    }
+
+    fn row(line: &str) -> Option<Process> {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        let [pid, parent, state, time, started @ ..] = fields.as_slice() else { return None };
+        if state.starts_with('Z') {
+            return None;
+        }
+        Some(Process {
+            // The start time is a date, so it tells boots apart by itself.
+            id: ProcessId { pid: pid.parse().ok()?, started: started.join(" "), boot: String::new() },
+            parent: parent.parse().ok()?,
+            cpu: time.replace([':', '.'], "").parse().ok()?,
+        })
+    }
+
+    fn ps(args: &[&str]) -> String {
+        let output = Command::new("ps").args(args).env("LC_ALL", "C").env("TZ", "UTC").output();
+        output.map(|output| String::from_utf8_lossy(&output.stdout).into()).unwrap_or_default()
+    }
+
+    /// Makes orphaned descendants children of this process, where the system can.
+    pub fn adopt_orphans() {}
+
+    /// The process at the other end of `stream`.
+    pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
+        socket::getsockopt(stream, socket::sockopt::LocalPeerPid).ok()?.try_into().ok()
+    }
+}

@@ -1,0 +1,167 @@
+//! What `vigil status --json` and `vigil report --json` print.
+
+use std::{fmt, path::PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentName, CheckinId, GoalId, QuestionId, Role, digest::Spend};
+
+/// Declares an enum whose variants are printed and stored as the given words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    };
+}
+
+words!(Mode {
+    Idle = "idle",
+    Planning = "planning",
+    Supervising = "supervising",
+    Finished = "finished",
+});
+
+words!(GoalState {
+    Open = "open",
+    Active = "active",
+    Claimed = "claimed",
+    Parked = "parked",
+    Done = "done",
+    Cancelled = "cancelled",
+});
+
+words!(Proof {
+    /// The daemon ran the agreed commands on the result, and they passed.
+    Checked = "checked",
+    /// The supervisor signed off, with evidence.
+    Signed = "signed",
+});
+
+words!(AgentState {
+    Starting = "starting",
+    Working = "working",
+    Idle = "idle",
+    /// A dialog in its pane waits for a person.
+    Blocked = "blocked",
+    Dead = "dead",
+    Stopped = "stopped",
+});
+
+words!(
+    /// What an unfinished goal waits on.
+    WaitOn {
+        Worker = "worker",
+        Check = "check",
+        Supervisor = "supervisor",
+        /// An earlier goal, or a free slot.
+        Goal = "goal",
+        Human = "human",
+    }
+);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub v: u32,
+    pub mode: Mode,
+    /// `None` while the daemon is down.
+    pub daemon: Option<DaemonStatus>,
+    pub state_dir: PathBuf,
+    pub plan: Option<PlanStatus>,
+    pub goals: Vec<GoalStatus>,
+    pub agents: Vec<AgentStatus>,
+    pub questions: Vec<Question>,
+    pub checkins: Vec<CheckinStatus>,
+    pub jobs: Vec<serde_json::Value>,
+    pub spend: Spend,
+    /// What the user should put right, such as a broken config file.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DaemonStatus {
+    pub pid: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlanStatus {
+    pub path: PathBuf,
+    pub title: Option<String>,
+    pub approved: bool,
+    /// Ready was given, and `setup` is being tried.
+    pub starting: bool,
+    /// The file's requirements differ from the approved copy's.
+    pub proposal: bool,
+    pub branch: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GoalStatus {
+    pub id: GoalId,
+    pub title: String,
+    pub state: GoalState,
+    pub proof: Vec<Proof>,
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub on: WaitOn,
+    /// When vigil acts if nothing has happened. Only a wait on the user has none.
+    pub until: Option<Timestamp>,
+    /// The same in words, such as `the supervisor's sign-off`.
+    pub what: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentStatus {
+    pub name: AgentName,
+    pub role: Role,
+    pub goal: Option<GoalId>,
+    pub state: AgentState,
+    /// The agent's own, not its host's.
+    pub pid: Option<u32>,
+    pub pane: Option<String>,
+    pub cwd: PathBuf,
+    pub session: Option<PathBuf>,
+    pub model: Option<String>,
+    pub spend: Spend,
+}
+
+/// Something that only the user can decide.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: QuestionId,
+    pub goal: Option<GoalId>,
+    pub text: String,
+    pub options: Vec<String>,
+    pub asked: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckinStatus {
+    pub id: CheckinId,
+    pub every: String,
+    pub next: Option<Timestamp>,
+}
+
+/// One line of `vigil log`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LogEntry {
+    pub seq: i64,
+    pub at: Timestamp,
+    /// A stable word for programs, such as `claim` or `check`.
+    pub kind: String,
+    pub goal: Option<GoalId>,
+    pub text: String,
+}

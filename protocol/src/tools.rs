@@ -1,0 +1,70 @@
+//! The arguments of vigil's tools, which are the same on every agent.
+//!
+//! What a model reads about them is in `vigil-prompts`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentName, GoalId, Role};
+
+/// A call to one of vigil's tools.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
+pub enum ToolCall {
+    RequestPlanReview {},
+    OpenWorker { goal: GoalId, task: String, model: Option<String> },
+    StopWorker { worker: AgentName },
+    WorkerView { worker: Option<AgentName>, detail: Option<bool> },
+    Send { to: AgentName, text: String },
+    RequestChanges { goal: GoalId, unmet: Vec<String> },
+    CompleteGoal { goal: GoalId, observation: String, evidence: Vec<Evidence> },
+    AskUser { question: String, goal: Option<GoalId>, options: Option<Vec<String>> },
+    Checkin { action: CheckinAction, every: Option<String> },
+    FinishPlan { summary: String },
+    Report { kind: ReportKind, summary: String },
+}
+
+impl ToolCall {
+    pub fn parse(tool: &str, arguments: &serde_json::Value) -> serde_json::Result<Self> {
+        serde_json::from_value(serde_json::json!({ "tool": tool, "arguments": arguments }))
+    }
+
+    /// The role that may make this call.
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Report { .. } => Role::Worker,
+            _ => Role::Supervisor,
+        }
+    }
+}
+
+/// A file that a sign-off rests on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub path: String,
+    pub quote: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReportKind {
+    Progress,
+    Question,
+    Blocked,
+    Done,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckinAction {
+    List,
+    Set,
+}
+
+/// A tool as an agent declares it to its model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema.
+    pub parameters: serde_json::Value,
+}

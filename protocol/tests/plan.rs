@@ -1,0 +1,247 @@
+//! The plan format, from the outside.
+
+use std::{fs, path::Path};
+
+use proptest::{prelude::*, test_runner::RngSeed};
+use vigil_protocol::plan::{self, Marker, Plan};
+
+const PLAN: &str = "\
+# Faster export
+## User voice
+- > \"keep the CSV columns as they are\"
+## Goals
+1. [ ] goal: Export 1M rows in under 10 s
+   - subtle failure mode: fast because rows are dropped
+   - discriminator: the row count and checksum match
+   - verify: `pytest tests/export`
+   - results: out/junit.xml
+   - keep: `pytest tests/import`
+   - protect: tests/export/**, tests/{a,b}.csv
+   - uses: port3000
+   - tasks:
+     1. [ ] stream the rows
+2. [ ] goal: Document the new flag
+   - after: 1
+## Log
+";
+
+fn parse(text: &str) -> Plan {
+    Plan::parse(text).unwrap()
+}
+
+fn error(text: &str) -> String {
+    Plan::parse(text).unwrap_err().to_string()
+}
+
+fn titles(text: &str) -> Vec<String> {
+    parse(text).goals.into_iter().map(|goal| goal.title).collect()
+}
+
+fn warned_lines(text: &str) -> Vec<usize> {
+    parse(text).warnings.iter().map(|warning| warning.line).collect()
+}
+
+#[test]
+fn every_field_is_read() {
+    let plan = parse(PLAN);
+    assert_eq!(plan.title.as_deref(), Some("Faster export"));
+    assert_eq!(plan.warnings, []);
+    insta::assert_snapshot!(plan.requirements(), @r#"
+    # Faster export
+    ## User voice
+    - > "keep the CSV columns as they are"
+    ## Goals
+    goal: Export 1M rows in under 10 s
+      subtle failure mode: fast because rows are dropped
+      discriminator: the row count and checksum match
+      verify: pytest tests/export
+      keep: pytest tests/import
+      results: out/junit.xml
+      protect: tests/export/**
+      protect: tests/{a,b}.csv
+      uses: port3000
+    goal: Document the new flag
+      after: Export 1M rows in under 10 s
+    "#);
+}
+
+#[test]
+fn a_plan_means_the_same_however_it_was_saved() {
+    let clean = parse(PLAN).requirements();
+    for saved in [
+        PLAN.replace('\n', "\r\n"),
+        PLAN.replace('\n', "\r"),
+        PLAN.replace('\n', "  \n\n"),
+        PLAN.replace("   ", "\t"),
+        PLAN.replace("   ", "  "),
+        PLAN.replace("   -", "-"),
+        PLAN.replace(' ', "\u{a0}").replace("pytest\u{a0}", "pytest "),
+        PLAN.replace("verify:", "**Verify:**").replace("goal:", "**Goal**:"),
+        format!("\u{feff}{PLAN}"),
+    ] {
+        let text = plan::decode(saved.as_bytes()).unwrap();
+        assert_eq!(parse(&text).requirements(), clean, "{saved}");
+    }
+}
+
+#[test]
+fn goals_are_read_as_people_write_them() {
+    for line in [
+        "- [ ] goal: Ship it",
+        "* [] Goal : Ship it",
+        "1) [X] GOAL 1: Ship it",
+        "-[ ] goal A: Ship it",
+        "[ ] goal: Ship it",
+        "- goal: Ship it",
+        "- [ ] **goal: Ship it**",
+        "### Goal 2: Ship it",
+        "- [ ] goal: Ship\n  it",
+        "## Goals\n- [ ] Ship it\n  - [ ] a task",
+    ] {
+        assert_eq!(titles(line), ["Ship it"], "{line}");
+    }
+}
+
+#[test]
+fn what_looks_like_a_goal_is_never_dropped_silently() {
+    for (rest, line) in [
+        ("Goal: in a paragraph", 2),
+        ("- [ ] goal - with a dash", 2),
+        ("- [wip] goal: with a long marker", 2),
+        ("> - [ ] goal: quoted", 2),
+        ("```\n- [ ] goal: in code\n```", 3),
+        ("<!--\n- [ ] goal: commented out\n-->", 3),
+        ("## Log\n- [ ] goal: too late", 3),
+        ("## Goals\n- a bare bullet", 3),
+    ] {
+        let text = format!("- [ ] goal: One\n{rest}");
+        assert_eq!(titles(&text), ["One"], "{rest}");
+        assert_eq!(warned_lines(&text), [line], "{rest}");
+    }
+}
+
+#[test]
+fn a_check_is_a_command_only_as_one_code_span_or_a_block() {
+    let verify =
+        |value: &str| parse(&format!("- [ ] goal: One\n  - verify:{value}")).goals[0].terms.verify.clone();
+    assert_eq!(verify(" `make  test`."), ["make  test"]);
+    assert_eq!(verify(" ``echo `date` ``"), ["echo `date`"]);
+    assert_eq!(verify("\n    - `a`\n    - `b`"), ["a", "b"]);
+    assert_eq!(verify("\n    ```sh\n    cd x\n    # then\n    make\n    ```"), ["cd x\n# then\nmake"]);
+    assert_eq!(verify(" ```sh\n    make\n    ```"), ["make"]);
+    for prose in [" run `make test`", " `a` and `b`", " make test", " `a`\n    then look"] {
+        assert_eq!(verify(prose), [""; 0], "{prose}");
+    }
+}
+
+#[test]
+fn a_check_that_will_not_run_is_named() {
+    for (rest, line) in [
+        ("  - verify: make test", 2),
+        ("  - verfiy: `make test`", 2),
+        ("  - tasks:\n    - verify: `make test`", 3),
+        ("## Notes\n- verify: `make test`", 3),
+    ] {
+        assert_eq!(warned_lines(&format!("- [ ] goal: One\n{rest}")), [line], "{rest}");
+    }
+}
+
+#[test]
+fn errors_name_the_line_and_the_fix() {
+    let errors = [
+        "just prose",
+        "# Plan\n- [ ] a bare checkbox",
+        "- [?] goal: One",
+        "- [ ] goal:",
+        "- [ ] goal: One\n- [ ] goal: one",
+        "- [ ] goal: One\n  - after: 3",
+        "- [ ] goal: One\n  - after: 2\n- [ ] goal: Two\n  - after: 1",
+        "- [ ] goal: One\n```\n- [ ] goal: Two",
+    ];
+    insta::assert_snapshot!(errors.map(error).join("\n"), @r"
+    the plan has no goals; write each as `1. [ ] goal: what must be true`
+    line 2: this is not read as a goal; if it is one, write it as `- [ ] goal: what must be true`
+    line 1: [?] is not a goal's marker; use [ ], [/], [x], [✓] or [-]
+    line 1: this goal has no title; say what must be true
+    line 2: this goal has the title of the one on line 1; reword one
+    line 2: `after` names `3`; give a goal's number, from 1 to 1
+    line 1: this goal can never start, because `after` runs in a circle; remove one link
+    line 2: this code block never ends; close it with ```
+    ");
+}
+
+#[test]
+fn the_limits_are_500_goals_and_2_mb() {
+    let goals = |count: usize| (0..count).map(|n| format!("- [ ] goal: {n}\n")).collect::<String>();
+    assert_eq!(titles(&goals(500)).len(), 500);
+    assert!(error(&goals(501)).contains("501 goals"));
+
+    assert!(plan::decode(&vec![b'a'; plan::MAX_BYTES]).is_ok());
+    assert!(plan::decode(&vec![b'a'; plan::MAX_BYTES + 1]).is_err());
+}
+
+#[test]
+fn bookkeeping_is_no_requirement_and_a_softened_term_is() {
+    let agreed = parse(PLAN).requirements();
+    let same = |from: &str, to: &str| parse(&PLAN.replace(from, to)).requirements() == agreed;
+    assert!(same("[ ] stream", "[x] stream"));
+    assert!(same("1. [ ] goal", "1. [✓] goal"));
+    assert!(same("   - after: 1", "   - after: 1\n   - note: see the README"));
+    assert!(same("## Log", "## Log\n- started"));
+    assert!(!same(" and checksum", ""));
+    assert!(!same("1. [ ] goal", "1. [-] goal"));
+    assert!(!same("as they are", "if you can"));
+}
+
+#[test]
+fn settings_keep_their_place_in_the_file() {
+    let plan = parse("- [ ] goal: One\n## Settings\n```toml\n[worker]\n# a comment\n```\n");
+    let settings = plan.settings.unwrap();
+    assert_eq!((settings.line, settings.toml.as_str()), (4, "[worker]\n# a comment\n"));
+    assert_eq!(warned_lines("- [ ] goal: One\n## Settings\nsetup = 'make'"), [2]);
+}
+
+#[test]
+fn marking_a_goal_changes_nothing_else() {
+    let saved = PLAN.replace('\n', "\r\n");
+    let marked = plan::with_marker(&saved, 15, Marker::Done);
+    assert_eq!(marked, saved.replace("2. [ ]", "2. [✓]"));
+}
+
+#[test]
+fn public_plans_yield_the_goals_that_a_reader_sees() {
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/plans");
+    let Ok(expected) = fs::read(samples.join("expected.json")) else {
+        return eprintln!("skipped: there are no sample plans in {}", samples.display());
+    };
+    let expected: serde_json::Value = serde_json::from_slice(&expected).unwrap();
+    for (name, file) in expected["files"].as_object().unwrap() {
+        let plan = parse(&fs::read_to_string(samples.join(name)).unwrap());
+        let wanted = file["goals"].as_array().unwrap();
+        assert_eq!(plan.goals.len(), wanted.len(), "{name}");
+        for (goal, wanted) in plan.goals.iter().zip(wanted) {
+            // The labels hold a wrapped title's first line only.
+            assert!(goal.title.starts_with(wanted["title"].as_str().unwrap()), "{name}: {}", goal.title);
+            assert_eq!(serde_json::json!(goal.marker), wanted["marker"], "{name}: {}", goal.title);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_goal_among_any_lines_is_read_or_named(
+        before in "([-*#>` \\[\\]xé:_\n]|goal|verify|after|Log|<!--){0,30}",
+        after in "([-*#>` \\[\\]xé:_\n]|goal|verify|after|Log|-->){0,30}",
+    ) {
+        let text = format!("{before}\n- [ ] goal: The one\n{after}");
+        let line = before.matches('\n').count() + 2;
+        match Plan::parse(&text) {
+            Ok(plan) => prop_assert!(
+                plan.goals.iter().any(|goal| goal.line == line) || plan.warnings.iter().any(|w| w.line == line)
+            ),
+            Err(error) => prop_assert!(error.to_string().starts_with("line "), "{error}"),
+        }
+    }
+}
