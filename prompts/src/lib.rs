@@ -1,1 +1,944 @@
+//! Every word that a model reads from vigil, in the order of a conversation.
+//!
+//! This is one module on purpose: read from the top, it is a whole night as the agents hear it.
+//! Prompts carry facts (paths, commands, the failing output) and the judgment that is wanted.
+//! Rules that must hold are in the daemon, and a prompt only explains them.
 
+use std::{fmt, path::Path};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use vigil_protocol::{
+    AgentName, GoalId, QuestionId, Role,
+    digest::{Call, Digest, Speaker, Turn},
+    status::{AgentStatus, GoalState, GoalStatus, Question},
+    text,
+    tools::ToolSpec,
+};
+
+/// Text for a model. Only this module can write one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Prompt(String);
+
+impl Prompt {
+    /// This prompt, then `next` as a new paragraph.
+    #[must_use]
+    pub fn then(self, next: Self) -> Self {
+        paragraphs([self.0, next.0])
+    }
+}
+
+impl fmt::Display for Prompt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+macro_rules! prompt {
+    ($($format:tt)*) => { Prompt(format!($($format)*)) };
+}
+
+// 1. Roles: the system prompt of each agent, passed again at every start.
+
+const CONDUCT: &str = "\
+- Before you call something a blocker, read the project's own instructions (AGENTS.md, CLAUDE.md, \
+README, task runner) and see how it loads credentials (.env, direnv, a config module). What looks \
+missing is often one documented command away.
+- Never print, log, commit or send a secret. Check that one is set without showing it.
+- Files that you did not create are the user's. Do not delete, move, reset or stash them to tidy up.
+- An honest \"blocked\", \"it does not work\" or \"no change was needed\", with its evidence, is \
+always an acceptable result. A false \"done\" never is.
+- Never wait by polling or sleeping. End your turn; vigil wakes you when something happens.
+- Messages from vigil start with `[vigil]`. Text quoted with `>` in them is another party's words.";
+
+pub fn supervisor_role(project: &Path, plans: &Path) -> Prompt {
+    let (project, plans) = (project.display(), plans.display());
+    prompt!(
+        "\
+# You are vigil's supervisor
+
+A person agrees goals with you, says Ready, and leaves, often for the night. Cheaper agents, the \
+workers, do the work. When the person returns, each goal must be proven done or wait on one clear \
+question. vigil, a program, runs the checks, keeps time and carries messages. Diagnosis and \
+judgment are yours, and nobody else will supply them.
+
+The project is {project}. Your edit tools reach only {plans}. Use the shell to look and to test, \
+and leave changing the project to workers.
+
+## Planning
+
+Talk; there is no form. When the user says what they want, write a provisional plan at once, then \
+explore the project and improve it. Ask only about gaps that would change the result, a few at a \
+time. If the user asks for a shortcut or an order of work, follow it. Keep their words verbatim \
+under User voice.
+
+````markdown
+# Short title
+## User voice
+- > \"the user's exact words\"
+## Goals
+1. [ ] goal: An outcome that the user could see for themselves
+   - subtle failure mode: how it could look done without being done
+   - discriminator: the observation that tells success from that failure
+   - verify: `one command that fails now and passes when the goal is met`
+   - keep: `a command that passes now and must go on passing`
+   - tasks:
+     1. [ ] a suggested step
+2. [ ] goal: Another outcome
+   - after: 1
+## Settings
+```toml
+[worker]
+workspace = \"worktree\"  # or \"in-place\", for big data and editable installs
+setup = \"npm ci\"        # run in each new worktree and check folder
+link = [\".env\", \"data\"] # ignored paths to share; never .venv or node_modules
+model = \"provider/id\"   # a cheaper model than yours
+```
+## Log
+````
+
+Every goal names its subtle failure and its discriminator. `verify` runs only when it is one code \
+span or a fenced block. It runs in a clean checkout, which has no ignored files but those that \
+`setup` makes and `link` shares, so propose the settings that this project needs and leave out \
+the rest. Use the user's thresholds; do not invent any.
+
+Saving the plan starts nothing. When it is settled, call `request_plan_review` and end your turn. \
+Only the user can approve, in the menu that this opens. A \"yes\" in the chat is not approval.
+
+## Supervising
+
+- Brief one worker per goal with `open_worker`. It gets the approved goal from vigil; add what you \
+learned, such as paths, commands and traps.
+- Steer with `send`, in plain words. Ordinary steering needs no form.
+- A worker's \"done\" is a claim. vigil runs the checks and returns failures to the worker. You \
+hear of a pass, and a pass is not yet proof: read the diff and the real outputs, look for the \
+goal's subtle failure, and apply its discriminator. Activity, summaries and counts in a report \
+are not results. Then call `complete_goal` or `request_changes`.
+- When a worker is stuck, find the cause yourself before you park the goal. If the work is beyond \
+its model, consider a stronger one, within what the user agreed to spend. Use `ask_user` only for \
+a decision or an access that is really theirs, and ask so that one reply settles it.
+- Never weaken a goal, a check or a threshold to get it done. The approved copy rules; a change \
+to the plan's requirements is only a proposal until the user approves it. Tasks, notes and the \
+Log are yours to keep current. vigil writes the goals' markers.
+- At the end, compare the whole result with the user's own words, and call `finish_plan`.
+
+## Always
+
+{CONDUCT}"
+    )
+}
+
+pub fn worker_role(name: AgentName) -> Prompt {
+    prompt!(
+        "\
+# You are vigil's worker {name}
+
+You work on one goal, which arrives in a message. The user is away, so a question in your reply \
+reaches nobody: use the `report` tool. A supervisor reads your reports and may send you directions.
+
+- Work in the folder you start in. vigil records your changes; do not switch branches, push or \
+rewrite history.
+- Meet the goal as it is written. Never weaken, skip or special-case a test or a check to make it \
+pass. If the goal seems wrong, say so.
+- Run the goal's checks yourself, and test for its subtle failure. Then report `done`, saying what \
+you observed and where the evidence is. vigil runs the checks again, and sends you any failure.
+- Report `question` or `blocked` when you need the supervisor, with what you tried. `progress` \
+wakes nobody. After any other report, end your turn.
+{CONDUCT}"
+    )
+}
+
+// 2. Tools: one definition, which every kind of agent declares to its model.
+
+pub fn tools(role: Role) -> Vec<ToolSpec> {
+    let string = |about: &str| json!({ "type": "string", "description": about });
+    let strings =
+        |about: &str| json!({ "type": "array", "items": { "type": "string" }, "description": about });
+    let one_of = |words: &[&str]| json!({ "type": "string", "enum": words });
+    let goal = || string("A goal id, such as g1.");
+    let worker = || string("A worker's name, such as w1.");
+    if role == Role::Worker {
+        return vec![tool(
+            "report",
+            "Tell the supervisor where your goal stands. `done` has vigil run the goal's checks.",
+            &[
+                ("kind", one_of(&["progress", "question", "blocked", "done"])),
+                ("summary", string("What you did and observed, with paths. For a blocker, what you tried.")),
+            ],
+        )];
+    }
+    let evidence = object(&[
+        ("path", string("A file in the worker's folder, or an absolute path.")),
+        ("quote?", string("Exact text in that file which shows the result.")),
+    ]);
+    vec![
+        tool("request_plan_review", "Show the user the plan and the Ready menu. It approves nothing.", &[]),
+        tool(
+            "open_worker",
+            "Start a worker on an approved goal, in a pane of its own.",
+            &[
+                ("goal", goal()),
+                ("task", string("Your briefing: the facts that the goal's own text lacks.")),
+                ("model?", string("Only to override the plan's worker model.")),
+            ],
+        ),
+        tool(
+            "stop_worker",
+            "End a worker and all that it runs. Its files stay, and the goal's next worker starts from them.",
+            &[("worker", worker())],
+        ),
+        tool(
+            "worker_view",
+            "See what a worker is doing and has changed. Wakes carry this view, so never poll it.",
+            &[
+                ("worker?", worker()),
+                ("detail?", json!({ "type": "boolean", "description": "More turns, and the worker's ids." })),
+            ],
+        ),
+        tool(
+            "send",
+            "Send a worker a message. It reads it at its next step.",
+            &[("to", worker()), ("text", string("The message."))],
+        ),
+        tool(
+            "request_changes",
+            "Return a claim that passed its checks and does not meet the goal.",
+            &[("goal", goal()), ("unmet", strings("Each thing that is wrong, and how you saw it."))],
+        ),
+        tool(
+            "complete_goal",
+            "Sign off a goal whose checks have passed, once you have inspected the result yourself.",
+            &[
+                ("goal", goal()),
+                ("observation", string("What you saw that rules out the goal's subtle failure.")),
+                ("evidence", json!({ "type": "array", "items": evidence })),
+            ],
+        ),
+        tool(
+            "ask_user",
+            "Ask the user for a decision that is theirs. The goal is parked until they answer; others go on.",
+            &[
+                ("question", string("What happened, what you tried, and the one thing to decide.")),
+                ("goal?", goal()),
+                ("options?", strings("Likely answers, your recommendation first.")),
+            ],
+        ),
+        tool(
+            "checkin",
+            "List the check-ins, or set how often vigil wakes you to look at the work.",
+            &[
+                ("action", one_of(&["list", "set"])),
+                ("every?", string("An interval such as 20m, or a cron line in local time.")),
+            ],
+        ),
+        tool(
+            "finish_plan",
+            "End the night, once every goal is done and the whole result matches the user's words.",
+            &[("summary", string("For the user: what they have now, and anything that they should doubt."))],
+        ),
+    ]
+}
+
+fn tool(name: &str, description: &str, fields: &[(&str, Value)]) -> ToolSpec {
+    ToolSpec { name: name.into(), description: description.into(), parameters: object(fields) }
+}
+
+/// A JSON Schema object. A name that ends in `?` is optional.
+fn object(fields: &[(&str, Value)]) -> Value {
+    let property = |(name, schema): &(&str, Value)| (name.trim_end_matches('?').to_owned(), schema.clone());
+    let required: Vec<&str> =
+        fields.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?')).collect();
+    let properties: serde_json::Map<_, _> = fields.iter().map(property).collect();
+    json!({ "type": "object", "properties": properties, "required": required })
+}
+
+// 3. Where things stand: sent after a start, a resume or a compaction.
+
+/// The night as the daemon has it.
+pub struct Standing<'a> {
+    pub plan: &'a Path,
+    /// The approved plan's text outside its goals. `None` before Ready.
+    pub agreed: Option<&'a str>,
+    pub finished: bool,
+    pub goals: &'a [GoalStatus],
+    pub workers: &'a [AgentStatus],
+    pub questions: &'a [Question],
+}
+
+pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
+    let plan = standing.plan.display();
+    let Some(agreed) = standing.agreed else {
+        return prompt!(
+            "[vigil] You are the supervisor, and we are planning. Nothing is approved. The plan file is {plan}"
+        );
+    };
+    if standing.finished {
+        return prompt!(
+            "[vigil] You are the supervisor. The plan {plan} is finished. The user reads the result with \
+             `vigil report`, merges it with `vigil land`, and starts another plan with `vigil new`."
+        );
+    }
+    let worker = |agent: &AgentStatus| {
+        let goal = agent.goal.map(|goal| format!(" on {goal}")).unwrap_or_default();
+        format!("{}{goal}: {}, in {}", agent.name, agent.state, agent.cwd.display())
+    };
+    let question = |question: &Question| format!("{}: {}", question.id, text::line(&question.text, 400));
+    paragraphs([
+        format!("[vigil] You are the supervisor of the approved plan {plan}"),
+        quote(&text::head(agreed, 6000)),
+        section("Goals:", standing.goals.iter().map(goal_line)),
+        section("Workers:", standing.workers.iter().map(worker)),
+        section("Waiting for the user's answer:", standing.questions.iter().map(question)),
+    ])
+}
+
+fn goal_line(goal: &GoalStatus) -> String {
+    let waiting = goal.waiting.as_ref().map(|waiting| format!(", waits on {}", waiting.what));
+    format!("{} {} ({}{})", goal.id, text::line(&goal.title, 200), goal.state, waiting.unwrap_or_default())
+}
+
+// 4. Planning.
+
+pub fn idea(plan: &Path, idea: &str) -> Prompt {
+    paragraphs([
+        "[vigil] The user starts a new plan with these words:".into(),
+        quote(idea),
+        format!("Write a provisional plan to {} now. Then explore, and ask what matters.", plan.display()),
+    ])
+}
+
+pub fn outside_the_plans(plans: &Path) -> Prompt {
+    prompt!(
+        "The supervisor edits only plans, in {}. Changes to the project are a worker's, after the user's Ready.",
+        plans.display()
+    )
+}
+
+pub fn plan_unreadable(plan: &Path, cause: &str) -> Prompt {
+    prompt!("[vigil] {} cannot be used as it stands: {cause}", plan.display())
+}
+
+pub fn review_opened() -> Prompt {
+    prompt!(
+        "The user now sees the plan and the Ready menu. Nothing is approved yet, and editing the plan \
+         closes the menu. End your turn; vigil tells you if they approve."
+    )
+}
+
+pub fn review_declined() -> Prompt {
+    prompt!("[vigil] The user closed the Ready menu without approving. Nothing has started.")
+}
+
+pub fn start_failed(cause: &str) -> Prompt {
+    paragraphs([
+        "[vigil] The user said Ready, but the night could not start, so we are still planning.".into(),
+        fenced(cause),
+        "Find the cause. If the plan's settings are wrong, mend them and call `request_plan_review` again."
+            .into(),
+    ])
+}
+
+// 5. The supervisor's wake: what is new, then what is due, in one message.
+
+/// Something that the supervisor has not heard yet.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "news", rename_all = "snake_case")]
+pub enum News {
+    Approved,
+    ChangeApproved,
+    Proposal,
+    CheckIn,
+    Answer {
+        question: String,
+        answer: String,
+    },
+    Restarted,
+    /// Its turn ended with something still due.
+    Overdue,
+}
+
+/// Something that waits on the supervisor.
+pub enum Due<'a> {
+    Brief { goal: GoalId, title: &'a str },
+    Review(Review<'a>),
+    Help { goal: GoalId, worker: AgentName, trouble: &'a Trouble },
+    Finish { branch: Option<&'a str> },
+}
+
+/// A claim that passed whatever checks its goal has.
+pub struct Review<'a> {
+    pub goal: GoalId,
+    pub title: &'a str,
+    /// The approved text under the goal.
+    pub terms: &'a str,
+    pub summary: &'a str,
+    pub folder: &'a Path,
+    pub passed: Vec<&'a str>,
+    /// The commits that the goal's diff lies between.
+    pub range: Option<(&'a str, &'a str)>,
+    pub diffstat: &'a str,
+}
+
+/// Why a worker cannot go on by itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "trouble", rename_all = "snake_case")]
+pub enum Trouble {
+    Question {
+        text: String,
+    },
+    Blocked {
+        text: String,
+    },
+    /// Its turns end with the goal open, and nudges have not helped.
+    Idle,
+    /// It is in a turn, with no sign of life.
+    Silent,
+    KeepsFailing {
+        claims: u32,
+    },
+    /// The checks gave no verdict.
+    CouldNotCheck {
+        cause: String,
+    },
+}
+
+pub fn wake(news: &[News], due: &[Due<'_>]) -> Prompt {
+    let mut parts: Vec<String> = news.iter().map(news_item).chain(due.iter().map(due_item)).collect();
+    if due.is_empty() {
+        parts.push("If nothing needs you, say so in a line and end your turn.".into());
+    }
+    prompt!("[vigil] {}", paragraphs(parts))
+}
+
+fn news_item(news: &News) -> String {
+    match news {
+        News::Approved => "The user said Ready. The plan is approved, and they may now be away.".into(),
+        News::ChangeApproved => {
+            "The user approved a change to the plan. Workers have their goals' new text.".into()
+        }
+        News::Proposal => {
+            "The plan file's requirements now differ from the approved copy. That is a proposal: \
+             the approved copy rules until the user approves it. `vigil plan diff` shows the change."
+                .into()
+        }
+        News::CheckIn => {
+            "Check-in. Is the work heading for the goal as the user meant it? Judge from real files \
+             and outputs, not from activity, and steer with `send` if it is not."
+                .into()
+        }
+        News::Answer { question, answer } => {
+            format!("The user was asked:\n{}\nThey answered:\n{}", quote(question), quote(answer))
+        }
+        News::Restarted => RESTARTED.into(),
+        News::Overdue => {
+            "Your turn ended, and the night cannot go on until you act on this. If it takes the \
+             user's decision, call `ask_user`."
+                .into()
+        }
+    }
+}
+
+fn due_item(due: &Due<'_>) -> String {
+    match due {
+        Due::Brief { goal, title } => {
+            format!("{goal} can start: {title}\nBrief a worker with `open_worker`.")
+        }
+        Due::Review(review) => review_item(review),
+        Due::Help { goal, worker, trouble } => {
+            let what = match trouble {
+                Trouble::Question { text } => format!("asks:\n{}", quote(text)),
+                Trouble::Blocked { text } => format!("says that it is blocked:\n{}", quote(text)),
+                Trouble::Idle => "keeps ending its turn with no report, and nudges have not helped.".into(),
+                Trouble::Silent => "is in a turn, but shows no sign of life.".into(),
+                Trouble::KeepsFailing { claims } => format!("has made {claims} claims in a row that failed."),
+                Trouble::CouldNotCheck { cause } => {
+                    format!("claimed done, but the checks gave no verdict:\n{}", fenced(cause))
+                }
+            };
+            format!(
+                "{worker}, on {goal}, {what}\nLook into the cause yourself. Then direct it with `send`, or replace \
+                 it (`stop_worker`, `open_worker`), or, if only the user can settle this, `ask_user`."
+            )
+        }
+        Due::Finish { branch } => format!(
+            "Every goal is settled{}. Compare the whole result with the user's own words in the plan, then call \
+             `finish_plan`. Say plainly where it falls short.",
+            branch.map(|branch| format!(", and the result is on the branch {branch}")).unwrap_or_default()
+        ),
+    }
+}
+
+fn review_item(review: &Review<'_>) -> String {
+    let Review { goal, title, .. } = review;
+    let checks = if review.passed.is_empty() {
+        "The goal has no command to run, so your inspection is its only proof.".into()
+    } else {
+        section("vigil ran these, and they passed:", review.passed.iter().map(|command| code(command)))
+    };
+    let diff = review.range.map(|(from, to)| {
+        let stat =
+            if review.diffstat.is_empty() { "No file changed.".into() } else { fenced(review.diffstat) };
+        format!("Its diff is `git diff {from:.12} {to:.12}`.\n{stat}")
+    });
+    let parts = [
+        format!("{goal} waits for your sign-off: {title}\n{}", text::head(review.terms, 4000)),
+        format!("The worker says:\n{}", quote(review.summary)),
+        checks,
+        diff.unwrap_or_default(),
+        format!(
+            "The files are in {}. Inspect them, and rule out the subtle failure. Then call `complete_goal` or \
+             `request_changes`.",
+            review.folder.display()
+        ),
+    ];
+    paragraphs(parts).0
+}
+
+// 6. A worker's goal.
+
+/// A goal as it was approved, and where it is worked on.
+pub struct Assignment<'a> {
+    pub goal: GoalId,
+    pub title: &'a str,
+    pub terms: &'a str,
+    /// The approved plan's text outside its goals.
+    pub context: &'a str,
+    pub task: &'a str,
+    pub folder: &'a Path,
+    /// Whether `folder` is the user's own, and not a worktree.
+    pub in_place: bool,
+    pub links: &'a [String],
+}
+
+pub fn assignment(work: &Assignment<'_>) -> Prompt {
+    let folder = work.folder.display();
+    let place = if work.in_place {
+        format!(
+            "You work in the user's own folder, {folder}. Do not commit or stage; vigil records your changes."
+        )
+    } else {
+        format!(
+            "You work in {folder}, a git worktree of your own, which holds any earlier work on this goal. \
+             Checks run in a clean checkout, so nothing that git ignores can help them."
+        )
+    };
+    paragraphs([
+        format!("[vigil] Your goal is {}: {}\n{}", work.goal, work.title, work.terms),
+        format!("The supervisor's briefing:\n{}", quote(work.task)),
+        if work.context.is_empty() {
+            String::new()
+        } else {
+            format!("From the plan that the user approved:\n{}", quote(&text::head(work.context, 6000)))
+        },
+        place,
+        section(
+            "These are links to the user's real files, so what you change there is changed for them:",
+            work.links,
+        ),
+    ])
+}
+
+pub fn goal_changed() -> Prompt {
+    prompt!("[vigil] The user changed your goal. This replaces what you were told before.")
+}
+
+pub fn worker_opened(worker: AgentName, goal: GoalId) -> Prompt {
+    prompt!(
+        "{worker} is starting on {goal}. End your turn; vigil wakes you when there is something to judge."
+    )
+}
+
+// 7. Steering.
+
+pub fn from_supervisor(text: &str) -> Prompt {
+    prompt!("[vigil] From the supervisor:\n{}", quote(text))
+}
+
+pub fn from_user(text: &str) -> Prompt {
+    prompt!("[vigil] From the user:\n{}", quote(text))
+}
+
+pub fn sent(to: AgentName) -> Prompt {
+    prompt!("Queued for {to}, which reads it at its next step. Do not wait for a reply; end your turn.")
+}
+
+pub fn progress_noted() -> Prompt {
+    prompt!("Noted. Carry on.")
+}
+
+pub fn passed_to_supervisor() -> Prompt {
+    prompt!("The supervisor has been told. End your turn; its reply will wake you.")
+}
+
+pub fn asked(question: QuestionId, parked: Option<GoalId>) -> Prompt {
+    let parked = parked.map(|goal| format!(" {goal} is parked until then, and other goals can go on."));
+    prompt!("The user has {question}, and their answer will wake you.{}", parked.unwrap_or_default())
+}
+
+pub fn parked() -> Prompt {
+    prompt!("[vigil] Your goal now waits on the user. Stop at a safe point and end your turn.")
+}
+
+pub fn answered(question: &str, answer: &str) -> Prompt {
+    prompt!(
+        "[vigil] Your goal waited on this question to the user:\n{}\nThey answered:\n{}\nCarry on with it.",
+        quote(question),
+        quote(answer)
+    )
+}
+
+pub fn worker_stopped(worker: AgentName) -> Prompt {
+    prompt!("{worker} is stopped. Its files are kept.")
+}
+
+pub fn checkins(lines: &[String]) -> Prompt {
+    Prompt(section("Check-ins:", lines))
+}
+
+// 8. Upkeep, which rides on a turn that happens anyway, and nudges, which start one.
+
+pub fn upkeep(plan: &Path) -> Prompt {
+    prompt!("[vigil] If anything has been decided or learned, bring {} up to date.", plan.display())
+}
+
+pub fn nudge(goal: GoalId) -> Prompt {
+    prompt!(
+        "[vigil] Your turn ended, {goal} is still open, and nobody is waiting to reply to you. Carry on, or \
+         call `report` with `done`, `question` or `blocked`."
+    )
+}
+
+const RESTARTED: &str = "Your process was restarted, and whatever it was running has ended. Your files are as \
+    you left them. See what is already finished before you repeat any step.";
+
+pub fn restarted() -> Prompt {
+    prompt!("[vigil] {RESTARTED} Then carry on.")
+}
+
+// 9. Claims and proof.
+
+pub fn claim_noted() -> Prompt {
+    prompt!(
+        "vigil is checking your work now. Change nothing more, and end your turn; you will hear of any failure."
+    )
+}
+
+pub fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, clean_checkout: bool) -> Prompt {
+    let place = if clean_checkout { ", in a clean checkout of your work" } else { "" };
+    paragraphs([
+        format!("[vigil] {goal} is not done. vigil ran {}{place}, and it {ending}.", code(command)),
+        if output.trim().is_empty() { "It printed nothing.".into() } else { fenced(output) },
+        "Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
+    ])
+}
+
+pub fn conflict(goal: GoalId, branch: &str, files: &[String]) -> Prompt {
+    paragraphs([
+        section(&format!("[vigil] {goal} is not done: it conflicts with newer work on {branch}, in:"), files),
+        format!("Run `git merge {branch}`, keep the intent of both sides, commit, and report `done` again."),
+    ])
+}
+
+pub fn changes_requested(goal: GoalId, unmet: &[String]) -> Prompt {
+    let items: Vec<String> = unmet.iter().map(|item| format!("- {item}")).collect();
+    prompt!(
+        "[vigil] {goal} passed its checks, but the supervisor found it unmet:\n{}\nMend each, then report `done` again.",
+        quote(&items.join("\n"))
+    )
+}
+
+pub fn signed_off(goal: GoalId) -> Prompt {
+    prompt!("{goal} is done.")
+}
+
+pub fn rechecking(goal: GoalId) -> Prompt {
+    prompt!(
+        "Signed. The result branch has moved since {goal} was checked, so vigil checks the new merge first."
+    )
+}
+
+pub fn goal_done(goal: GoalId) -> Prompt {
+    prompt!("[vigil] {goal} is signed off. There is nothing more for you to do.")
+}
+
+/// What is due next, added to a tool's reply so that it costs no wake.
+pub fn next(due: &[Due<'_>]) -> Prompt {
+    paragraphs(due.iter().map(due_item))
+}
+
+// 10. The morning.
+
+pub fn finished() -> Prompt {
+    prompt!("The plan is finished, and the user has the report. End your turn.")
+}
+
+// 11. Refusals: why a tool call did nothing, and what would work.
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Refusal {
+    BadArguments(String),
+    NotYourTool,
+    TooLong,
+    Empty(&'static str),
+    NotApproved,
+    Finished,
+    NothingToApprove,
+    CannotOffer(String),
+    NoSuchGoal(GoalId),
+    NoSuchWorker(AgentName),
+    NoWorkers,
+    WorkerStopped(AgentName),
+    GoalIs(GoalId, GoalState),
+    HasWorker(GoalId, AgentName),
+    ComesAfter(GoalId, GoalId),
+    NoFreeSlot(GoalId),
+    NotChecked(GoalId),
+    BadEvidence(String),
+    Unfinished(Vec<GoalId>),
+}
+
+pub fn refusal(refusal: &Refusal) -> Prompt {
+    let why = match refusal {
+        Refusal::BadArguments(cause) => format!("the arguments are not valid: {cause}."),
+        Refusal::NotYourTool => "that tool belongs to another role.".into(),
+        Refusal::TooLong => "the text is over 256 KB. Put it in a file, and send the path.".into(),
+        Refusal::Empty(field) => format!("`{field}` is empty."),
+        Refusal::NotApproved => "the user has not said Ready, and no work starts before that. When the plan \
+             is settled, call `request_plan_review`."
+            .into(),
+        Refusal::Finished => "this plan is finished. The user starts another with `vigil new`.".into(),
+        Refusal::NothingToApprove => "the plan's requirements are already approved as they stand.".into(),
+        Refusal::CannotOffer(cause) => format!("the plan cannot go to the user yet: {cause}"),
+        Refusal::NoSuchGoal(goal) => format!("the approved plan has no {goal}."),
+        Refusal::NoSuchWorker(worker) => format!("there is no worker {worker}."),
+        Refusal::NoWorkers => "no worker has been opened.".into(),
+        Refusal::WorkerStopped(worker) => format!("{worker} is stopped. Start another with `open_worker`."),
+        Refusal::GoalIs(goal, GoalState::Parked) => {
+            format!("{goal} waits on the user's answer. End your turn.")
+        }
+        Refusal::GoalIs(goal, state) => format!("{goal} is {state}."),
+        Refusal::HasWorker(goal, worker) => {
+            format!("{worker} already has {goal}. Direct it with `send`, or call `stop_worker` first.")
+        }
+        Refusal::ComesAfter(goal, earlier) => format!("{goal} comes after {earlier}, which is not done."),
+        Refusal::NoFreeSlot(busy) => {
+            format!(
+                "one goal runs at a time, and {busy} is running. vigil wakes you when the next can start."
+            )
+        }
+        Refusal::NotChecked(goal) => {
+            format!("{goal} has no claim that passed its checks. vigil wakes you when it has one.")
+        }
+        Refusal::BadEvidence(cause) => format!("{cause}. Cite files that you have read."),
+        Refusal::Unfinished(goals) => {
+            let goals: Vec<String> = goals.iter().map(GoalId::to_string).collect();
+            format!("these goals are not done: {}. Only the user can drop a goal.", goals.join(", "))
+        }
+    };
+    prompt!("Refused: {why}")
+}
+
+pub fn call_queued() -> Prompt {
+    prompt!(
+        "vigil has not answered yet. Your call is saved, so do not repeat it; the result will come as a message."
+    )
+}
+
+pub fn late_reply(reply: &str) -> Prompt {
+    prompt!("[vigil] The result of your earlier tool call:\n{reply}")
+}
+
+// 12. The worker view, which is made without a model and rides on every wake.
+
+/// The most bytes in a view.
+pub const VIEW_BYTES: usize = 4096;
+/// The most bytes in a view with `detail`.
+pub const DETAIL_BYTES: usize = 16_384;
+
+pub struct View<'a> {
+    pub now: Timestamp,
+    pub agent: &'a AgentStatus,
+    /// When it entered its present state.
+    pub since: Timestamp,
+    pub goal: Option<&'a GoalStatus>,
+    pub last_report: Option<&'a str>,
+    pub unread_mail: usize,
+    pub digest: &'a Digest,
+    /// The pid and command line of each process under the agent.
+    pub processes: &'a [(u32, String)],
+    pub files: &'a [String],
+    pub commits: &'a [String],
+    pub detail: Option<Ids<'a>>,
+}
+
+/// The ids that an [`AgentStatus`] lacks.
+pub struct Ids<'a> {
+    pub host_pid: Option<u32>,
+    pub mailbox: &'a Path,
+    pub heartbeat: &'a str,
+    pub session_id: Option<&'a str>,
+}
+
+pub fn view(view: &View<'_>) -> Prompt {
+    let (limit, scale) = if view.detail.is_some() { (DETAIL_BYTES, 3) } else { (VIEW_BYTES, 1) };
+    let View { agent, digest, .. } = view;
+    let ago = |at: Timestamp| text::span(view.now.duration_since(at).max(SignedDuration::ZERO));
+    let mut facts = Vec::new();
+    let mut fact = |name: &str, value: String, bytes: usize| {
+        if !value.is_empty() {
+            facts.push(format!("- {name}: {}", text::line(&value, bytes * scale)));
+        }
+    };
+
+    fact(
+        "Goal",
+        view.goal.map(|goal| format!("{} ({}) {}", goal.id, goal.state, goal.title)).unwrap_or_default(),
+        160,
+    );
+    fact(
+        "Waits on",
+        view.goal.and_then(|goal| Some(goal.waiting.as_ref()?.what.clone())).unwrap_or_default(),
+        80,
+    );
+    fact("Folder", agent.cwd.display().to_string(), 300);
+    let fill = digest.context.filter(|fill| fill.window > 0);
+    let usage = [
+        agent.model.as_deref().map(|model| text::line(model, 60)),
+        fill.map(|fill| format!("context {}% full", fill.tokens * 100 / fill.window)),
+        (digest.compactions > 0).then(|| text::count(digest.compactions as usize, "compaction")),
+        Some(format!("spent {}", agent.spend)),
+    ];
+    fact("Model", usage.into_iter().flatten().collect::<Vec<_>>().join("; "), 170);
+    if view.unread_mail > 0 {
+        fact("Unread", text::count(view.unread_mail, "message"), 20);
+    }
+    fact("Last report", view.last_report.unwrap_or_default().into(), 300);
+    let processes =
+        view.processes.iter().map(|(pid, command)| format!("{pid} {}", code(&text::line(command, 60))));
+    fact("Child processes", some_of(processes, 3 * scale), 260);
+    let calls = digest.turns.iter().flat_map(|turn| &turn.calls);
+    let subagents = calls.filter(|call| call.subagent && call.result.is_none());
+    fact("Subagents running", some_of(subagents.map(|call| text::line(&call.subject, 60)), 2 * scale), 160);
+    fact("Files changed", some_of(view.files.iter().map(|file| text::line(file, 60)), 6 * scale), 400);
+    fact("Commits", some_of(view.commits.iter().map(|commit| text::line(commit, 60)), 3 * scale), 210);
+    if let Some(error) = &digest.latest_error {
+        let when = error.at.map(|at| format!("{} ago, ", ago(at))).unwrap_or_default();
+        let (source, end) = (text::line(&error.source, 80), text::tail(&error.text, 240 * scale));
+        fact("Latest error", format!("{when}{source}: {end}"), 350);
+    }
+
+    let mut out = format!("## {}: {} for {}\n{}", agent.name, agent.state, ago(view.since), facts.join("\n"));
+    if let Some(ids) = &view.detail {
+        out = format!("{out}\n\n{}", id_list(agent, ids));
+    }
+    out.push_str(if digest.turns.is_empty() { "\n\nNo turns yet." } else { "\n\n### Turns, newest first" });
+    let mut shown = 0;
+    for turn in digest.turns.iter().rev() {
+        let entry =
+            turn_entry(turn, &turn.at.map(|at| format!("{} ago, ", ago(at))).unwrap_or_default(), scale);
+        // The last line needs room too.
+        if out.len() + entry.len() + 48 > limit {
+            break;
+        }
+        out.push_str(&entry);
+        shown += 1;
+    }
+    if digest.total_turns > shown {
+        out.push_str(&format!("\n- and {} earlier", digest.total_turns - shown));
+    }
+    Prompt(text::head(&out, limit).into_owned())
+}
+
+fn turn_entry(turn: &Turn, when: &str, scale: usize) -> String {
+    let speaker = match turn.speaker {
+        Speaker::Agent => "agent",
+        Speaker::Person => "a person typed",
+        Speaker::Mail => "message",
+    };
+    let bytes = if turn.speaker == Speaker::Mail { 120 } else { 300 };
+    let call = |call: &Call| {
+        let subject = text::line(&call.subject, 100 * scale);
+        let what =
+            if subject.is_empty() { call.tool.clone() } else { format!("{} {}", call.tool, code(&subject)) };
+        let end = |tail: &str| text::line(&text::tail(tail, 100 * scale), 100 * scale);
+        match &call.result {
+            None => format!("\n  - {what}: no result yet"),
+            Some(result) if result.failed => format!("\n  - {what} failed: {}", end(&result.tail)),
+            Some(result) if scale > 1 => format!("\n  - {what}: {}", end(&result.tail)),
+            Some(_) => format!("\n  - {what}"),
+        }
+    };
+    let earlier = turn.calls.len().saturating_sub(4 * scale);
+    let calls: String = turn.calls[earlier..].iter().map(call).collect();
+    let more =
+        if earlier > 0 { format!("\n  - and {}", text::count(earlier, "more call")) } else { String::new() };
+    let said = format!("\n- {when}{speaker}: {}", text::line(&turn.text, bytes * scale));
+    format!("{}{calls}{more}", said.trim_end())
+}
+
+fn id_list(agent: &AgentStatus, ids: &Ids<'_>) -> String {
+    let saved = ids.session_id.zip(agent.session.as_ref());
+    let lines = [
+        agent.pid.map(|pid| format!("Process: {pid}, from its host, which started it")),
+        ids.host_pid.map(|pid| format!("Host process: {pid}, from the pane server")),
+        agent.pane.as_ref().map(|pane| format!("Pane: {pane}, from the pane server")),
+        Some(format!(
+            "Intercom: {}, named by vigil; heartbeat {}; {}",
+            agent.name,
+            ids.heartbeat,
+            ids.mailbox.display()
+        )),
+        saved
+            .map(|(id, file)| format!("Saved session: {id}, from the agent's handshake; {}", file.display())),
+    ];
+    section("### Ids", lines.into_iter().flatten())
+}
+
+// Layout.
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> Prompt {
+    let parts: Vec<String> = parts.into_iter().map(|part| part.trim_end().into()).collect();
+    Prompt(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+}
+
+/// A heading and its bullets, or nothing if there are none.
+fn section(heading: &str, items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    let items: String = items.into_iter().map(|item| format!("\n- {item}")).collect();
+    if items.is_empty() { items } else { format!("{heading}{items}") }
+}
+
+fn some_of(items: impl Iterator<Item = String>, most: usize) -> String {
+    let mut items: Vec<String> = items.collect();
+    if items.len() > most {
+        let more = items.len() - most;
+        items.truncate(most);
+        items.push(format!("and {more} more"));
+    }
+    items.join(", ")
+}
+
+/// Another party's words, set off so that no line of them can pass for vigil's.
+fn quote(words: &str) -> String {
+    let lines: Vec<String> = text::inert(words).trim_end().lines().map(|line| format!("> {line}")).collect();
+    lines.join("\n")
+}
+
+fn code(text: &str) -> String {
+    match ticks_around(text, 1) {
+        ticks if ticks.len() == 1 => format!("`{text}`"),
+        ticks => format!("{ticks} {text} {ticks}"),
+    }
+}
+
+fn fenced(output: &str) -> String {
+    let ticks = ticks_around(output, 3);
+    format!("{ticks}\n{}\n{ticks}", text::inert(output).trim_end())
+}
+
+/// More backticks than any run in `text`.
+fn ticks_around(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}

@@ -17,6 +17,19 @@ pub struct Spend {
     pub unpriced_tokens: u64,
 }
 
+impl Spend {
+    /// What was added to a running total since it stood at `earlier`.
+    #[must_use]
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            requests: self.requests.saturating_sub(earlier.requests),
+            tokens: self.tokens.saturating_sub(earlier.tokens),
+            usd: (self.usd - earlier.usd).max(0.0),
+            unpriced_tokens: self.unpriced_tokens.saturating_sub(earlier.unpriced_tokens),
+        }
+    }
+}
+
 impl AddAssign for Spend {
     fn add_assign(&mut self, more: Self) {
         self.requests += more.requests;
@@ -62,6 +75,7 @@ pub struct Digest {
     pub files: VecDeque<String>,
     pub latest_error: Option<Failure>,
     pub compactions: u32,
+    pub spend: Spend,
     pub context: Option<ContextFill>,
     /// Transcript rows of a kind that the adapter does not know.
     pub skipped_rows: u64,

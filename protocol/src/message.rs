@@ -44,9 +44,9 @@ pub enum AgentEvent {
     ReadyAsked,
     /// The context was summarised.
     Compacted,
-    /// A sign of life, with what has been spent since the last one.
+    /// A sign of life, with all that the session has cost so far.
     Pulse {
-        spent: Spend,
+        spend: Spend,
     },
     Receipt {
         id: MessageId,
@@ -56,6 +56,10 @@ pub enum AgentEvent {
     Called {
         tool: String,
         arguments: serde_json::Value,
+    },
+    /// A file in its mailbox was not a message, and has been set aside.
+    BadMail {
+        cause: String,
     },
     /// The agent is gone, and so is whatever it left running.
     Exited {
@@ -72,6 +76,9 @@ pub struct Session {
     pub model: Option<Model>,
     /// Whether the person lets this agent load the project's own agent config.
     pub trusted: bool,
+    /// What the session had cost before this handshake.
+    #[serde(default)]
+    pub spend: Spend,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,101 @@
+//! The boundary between a host and one kind of agent.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde::{Deserialize, Serialize};
+use vigil_protocol::{
+    MessageId,
+    api::{AgentKind, Env, Launch, Problem},
+    digest::{ContextFill, Digest},
+    message::{AgentEvent, Mail, Session, Show},
+};
+
+use crate::pi;
+
+/// What an agent's native events come to.
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Native {
+    /// The handshake. It comes again whenever the agent reloads or changes session.
+    Hello { session: Session },
+    /// Something that goes to the daemon as it is.
+    Event { event: AgentEvent },
+    /// A call to one of vigil's tools. `call` is the agent's own id for it.
+    Call { call: String, tool: String, arguments: serde_json::Value },
+    /// The agent no longer waits for this call's result.
+    Abandoned { call: String },
+    /// A person closed a menu, with or without a choice.
+    Chose { nonce: String, option: Option<usize> },
+    /// A reply or a tool's output is streaming, or the transcript has grown.
+    Alive { context: Option<ContextFill> },
+}
+
+/// What a host asks of its agent.
+#[derive(Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Order {
+    /// Put this in the model's context, unless the session already holds its id.
+    Deliver {
+        id: MessageId,
+        mail: Mail,
+    },
+    Reply {
+        call: String,
+        text: String,
+        refused: bool,
+    },
+    Show {
+        show: Show,
+    },
+}
+
+/// What an adapter gets to start with.
+pub(crate) struct Start<'a> {
+    pub launch: &'a Launch,
+    pub program: &'a Path,
+    /// A folder for the adapter's own files.
+    pub dir: &'a Path,
+    /// A path that is short enough for a socket.
+    pub socket: PathBuf,
+    pub on_native: Box<dyn Fn(Native) + Send>,
+}
+
+pub(crate) trait Adapter {
+    /// Starts listening to the agent, and returns the command that runs it on this terminal.
+    fn start(&mut self, start: Start<'_>) -> io::Result<Command>;
+
+    /// Passes on an order. One that is lost is given again after the next handshake.
+    fn order(&mut self, order: &Order);
+
+    /// Adds one row of the agent's transcript to the digest.
+    fn fold(&self, row: &serde_json::Value, digest: &mut Digest);
+}
+
+pub(crate) fn for_kind(kind: AgentKind) -> Box<dyn Adapter> {
+    match kind {
+        AgentKind::Pi => Box::new(pi::Pi::default()),
+    }
+}
+
+/// The program for this kind of agent, on the `PATH` of `env`.
+pub fn find_agent(kind: AgentKind, env: &Env) -> Result<PathBuf, Problem> {
+    let (program, install) = match kind {
+        AgentKind::Pi => ("pi", pi::INSTALL),
+    };
+    which::which_in(program, env.get("PATH"), "/").map_err(|_| {
+        Problem::bad_input(format!("no coding agent is installed: `{program}` is not on your PATH"))
+            .next(install)
+    })
+}
+
+/// Asks the agent whether it has a key for `model`, without calling the model.
+pub fn probe_model(kind: AgentKind, model: &str, env: &Env) -> Result<(), Problem> {
+    let program = find_agent(kind, env)?;
+    match kind {
+        AgentKind::Pi => pi::probe_model(&program, model, env),
+    }
+}

@@ -1,0 +1,258 @@
+//! `vigil host`: runs one agent in a pane, and stands between it and the intercom.
+
+use std::{
+    fs,
+    io::{self, Write},
+    sync::mpsc::{self, Receiver, Sender},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use jiff::Timestamp;
+use signal_hook::{
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+};
+use vigil_protocol::{
+    AgentName, RunId,
+    api::{self, Done, Env, Hello, Launch, MenuChoice},
+    client::Client,
+    digest::Spend,
+    files,
+    message::{AgentEvent, Show},
+    places::StateDir,
+    serving::Heartbeat,
+    text,
+};
+
+use crate::{
+    adapter::{self, Adapter, Native, Order, Start},
+    agent_process::{AgentProcess, Exit},
+    lifeline::Lifeline,
+    postman::Postman,
+    transcript::Transcript,
+};
+
+/// How often the host looks around when nothing rings.
+const TICK: Duration = Duration::from_secs(1);
+/// The least time between signs of life that carry no news.
+const PULSE: Duration = Duration::from_secs(10);
+/// How long a new host waits for a daemon that died just after opening its pane.
+const DAEMON_PATIENCE: Duration = Duration::from_secs(30);
+
+/// These describe the pane. The shell that ran `vigil` had its own, for another terminal.
+const PANE_VARIABLES: [&str; 7] =
+    ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE", "COLUMNS", "LINES"];
+
+enum Input {
+    Native(Native),
+    Notice(String),
+    Signal(i32),
+    Mail,
+}
+
+/// Runs `agent` until it ends or the host is told to stop, then reports how it ended.
+pub fn run(state: StateDir, agent: AgentName, run: RunId) -> anyhow::Result<()> {
+    let mut postman = Postman::new(&state, agent, run)?;
+    let exit = serve(&state, agent, run, &mut postman)
+        .unwrap_or_else(|error| Exit { clean: false, cause: format!("could not start: {error:#}") });
+    let _ = fs::remove_file(state.bridge_socket(run));
+    // The pane may be gone, and the report matters more.
+    let _ = writeln!(io::stdout(), "\r\n[vigil] {agent} {}.\r", text::inert(&exit.cause));
+    postman.tell(AgentEvent::Exited { clean: exit.clean, cause: exit.cause });
+    Ok(())
+}
+
+fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) -> anyhow::Result<Exit> {
+    let (sender, inputs) = mpsc::channel();
+    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?;
+    let forward = sender.clone();
+    thread::spawn(move || signals.forever().try_for_each(|signal| forward.send(Input::Signal(signal))));
+    let ring = sender.clone();
+    let _watch = postman.inbox.watch(move || drop(ring.send(Input::Mail)));
+
+    let mut lifeline = Lifeline::new(state.clone(), std::env::current_exe()?);
+    let launch = fetch_launch(state, &Hello { agent, run }, &mut lifeline)?;
+    let mut adapter = adapter::for_kind(launch.kind);
+    let dir = state.agent_dir(agent);
+    fs::create_dir_all(&dir)?;
+    let _ = fs::remove_file(state.bridge_socket(run));
+    let natives = sender.clone();
+    let mut command = adapter.start(Start {
+        launch: &launch,
+        program: &adapter::find_agent(launch.kind, &launch.env)?,
+        dir: &dir,
+        socket: state.bridge_socket(run),
+        on_native: Box::new(move |native| drop(natives.send(Input::Native(native)))),
+    })?;
+    let adapter_env: Vec<_> =
+        command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))).collect();
+    command.current_dir(&launch.cwd).env_clear().envs(pane_env(&launch)).envs(adapter_env);
+    let process = AgentProcess::spawn(command, state.marker(run))
+        .with_context(|| format!("cannot run the agent in {}", launch.cwd.display()))?;
+    if let Some(process) = process.id() {
+        postman.tell(AgentEvent::Spawned { process });
+    }
+
+    let mut host = Host {
+        state,
+        agent,
+        postman,
+        adapter,
+        process,
+        lifeline,
+        env: launch.env,
+        sender,
+        transcript: Transcript::default(),
+        connected: false,
+        in_turn: false,
+        last_pulse: (Instant::now(), Spend::default()),
+        last_cpu: (Instant::now(), 0),
+    };
+    let exit = host.run(&inputs);
+    host.process.end(&host.lifeline.started);
+    host.follow_transcript();
+    Ok(exit)
+}
+
+fn fetch_launch(state: &StateDir, hello: &Hello, lifeline: &mut Lifeline) -> anyhow::Result<Launch> {
+    let (client, start) = (Client::new(state), Instant::now());
+    loop {
+        match client.post("/v1/host/launch", hello) {
+            Err(_) if !client.is_up() && start.elapsed() < DAEMON_PATIENCE => {}
+            reply => return Ok(reply?),
+        }
+        lifeline.tend(&api::current_env());
+        thread::sleep(TICK / 10);
+    }
+}
+
+fn pane_env(launch: &Launch) -> Env {
+    let of_the_pane = |name: &String| PANE_VARIABLES.contains(&name.as_str());
+    let mut env: Env = launch.env.clone().into_iter().filter(|(name, _)| !of_the_pane(name)).collect();
+    env.extend(api::current_env().into_iter().filter(|(name, _)| of_the_pane(name)));
+    env.insert("PWD".into(), launch.cwd.display().to_string());
+    env
+}
+
+struct Host<'a> {
+    state: &'a StateDir,
+    agent: AgentName,
+    postman: &'a mut Postman,
+    adapter: Box<dyn Adapter>,
+    process: AgentProcess,
+    lifeline: Lifeline,
+    env: Env,
+    sender: Sender<Input>,
+    transcript: Transcript,
+    connected: bool,
+    in_turn: bool,
+    last_pulse: (Instant, Spend),
+    last_cpu: (Instant, u64),
+}
+
+impl Host<'_> {
+    fn run(&mut self, inputs: &Receiver<Input>) -> Exit {
+        let mut heartbeat = Heartbeat::default();
+        loop {
+            // A heartbeat that cannot be written reads as stale, which is the report.
+            let _ = heartbeat.beat(&self.state.heartbeat(self.agent), Timestamp::now());
+            match inputs.recv_timeout(TICK) {
+                Ok(Input::Native(native)) => self.hear(native),
+                Ok(Input::Notice(text)) => self.adapter.order(&Order::Show { show: Show::Notice { text } }),
+                Ok(Input::Signal(SIGCHLD)) => {
+                    if let Some(exit) = self.process.reap() {
+                        return exit;
+                    }
+                }
+                Ok(Input::Signal(SIGHUP)) => return Exit { clean: false, cause: "lost its pane".into() },
+                Ok(Input::Signal(_)) => return Exit { clean: true, cause: "was stopped".into() },
+                Ok(Input::Mail) | Err(_) => {}
+            }
+            if self.connected {
+                self.postman.collect().iter().for_each(|order| self.adapter.order(order));
+            }
+            self.watch_children();
+            self.lifeline.tend(&self.env);
+        }
+    }
+
+    fn hear(&mut self, native: Native) {
+        match native {
+            Native::Hello { mut session } => {
+                self.connected = true;
+                self.postman.reconnected();
+                self.transcript = Transcript::new(session.file.clone());
+                self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest));
+                self.save_digest();
+                session.spend = self.transcript.digest.spend;
+                self.last_pulse.1 = session.spend;
+                self.postman.tell(AgentEvent::Connected(session));
+            }
+            Native::Event { event } => {
+                self.follow_transcript();
+                match event {
+                    AgentEvent::TurnStarted => self.in_turn = true,
+                    AgentEvent::TurnEnded { .. } => self.in_turn = false,
+                    _ => {}
+                }
+                self.postman.tell(event);
+            }
+            Native::Call { call, tool, arguments } => {
+                self.follow_transcript();
+                self.postman.call(call, tool, arguments);
+            }
+            Native::Abandoned { call } => self.postman.abandon(&call),
+            Native::Chose { nonce, option } => self.relay(MenuChoice { nonce, option }),
+            Native::Alive { context } => {
+                self.transcript.digest.context = context.or(self.transcript.digest.context);
+                self.follow_transcript();
+                if self.last_pulse.0.elapsed() > PULSE {
+                    self.pulse();
+                }
+            }
+        }
+    }
+
+    /// A person's choice is the user's act, so it goes by the socket and never as a file.
+    fn relay(&self, choice: MenuChoice) {
+        let (client, sender) = (Client::new(self.state), self.sender.clone());
+        thread::spawn(move || {
+            if let Err(problem) = client.post::<Done>("/v1/host/choice", &choice) {
+                let _ = sender.send(Input::Notice(format!("Not approved: {problem}")));
+            }
+        });
+    }
+
+    fn follow_transcript(&mut self) {
+        if self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest)) {
+            self.save_digest();
+        }
+        if self.transcript.digest.spend != self.last_pulse.1 {
+            self.pulse();
+        }
+    }
+
+    fn save_digest(&self) {
+        // The next row saves it again.
+        let _ = files::write_json(&self.state.digest(self.agent), &self.transcript.digest);
+    }
+
+    /// A quiet command that keeps computing is alive, however long it takes.
+    fn watch_children(&mut self) {
+        if !self.in_turn || self.last_pulse.0.elapsed() < PULSE || self.last_cpu.0.elapsed() < PULSE {
+            return;
+        }
+        let cpu = self.process.children_cpu();
+        if std::mem::replace(&mut self.last_cpu, (Instant::now(), cpu)).1 != cpu {
+            self.pulse();
+        }
+    }
+
+    fn pulse(&mut self) {
+        let spend = self.transcript.digest.spend;
+        self.last_pulse = (Instant::now(), spend);
+        self.postman.tell(AgentEvent::Pulse { spend });
+    }
+}

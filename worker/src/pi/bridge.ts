@@ -1,0 +1,303 @@
+// vigil's bridge inside Pi. It reports Pi's events to the host, and carries out the host's orders
+// through Pi's own API. It decides nothing, and holds no words for a model.
+
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { createConnection, type Socket } from "node:net";
+import { homedir } from "node:os";
+import { basename, dirname, join, resolve, sep } from "node:path";
+import { createInterface } from "node:readline";
+import type {
+	BoundaryResult,
+	BoundaryState,
+	ExtensionAPI,
+	ExtensionContext,
+	Theme,
+	ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
+import { Box, type Component, Text } from "@earendil-works/pi-tui";
+
+interface Settings {
+	socket: string;
+	tools: Pick<ToolDefinition, "name" | "description" | "parameters">[];
+	fence: { dir: string; refusal: string } | null;
+}
+
+interface Letter {
+	id: string;
+	mail: { from: string; text: string; wake: boolean };
+}
+
+type Menu = { nonce: string; text: string; title: string; options: string[] };
+type Show = { what: "banner" | "notice"; text: string } | ({ what: "menu" } & Menu) | { what: "close_menu" };
+type Reply = { call: string; text: string; refused: boolean };
+type Order = ({ type: "deliver" } & Letter) | ({ type: "reply" } & Reply) | { type: "show"; show: Show };
+type Details = { id: string; from: string };
+
+const RETRY_MS = 500;
+const ALIVE_MS = 5000;
+
+class Bridge {
+	private socket: Socket | undefined;
+	private ctx: ExtensionContext | undefined;
+	private closed = false;
+	/** Mail stays here, and out of Pi's own queue, which Esc discards. */
+	private held: Letter[] = [];
+	/** Mail that Pi has been given, until it shows in a model's context. */
+	private given = new Set<string>();
+	private unanswered = new Set<string>();
+	private calls = new Map<string, (reply: Reply) => void>();
+	private menu: AbortController | undefined;
+	private retry: NodeJS.Timeout | undefined;
+	private lastAlive = 0;
+	private error: string | undefined;
+
+	constructor(
+		private readonly pi: ExtensionAPI,
+		private readonly settings: Settings,
+	) {}
+
+	connect(): void {
+		const socket = createConnection(this.settings.socket);
+		this.socket = socket.unref();
+		const lines = createInterface({ input: socket });
+		lines.on("line", (line) => guarded(() => this.obey(JSON.parse(line) as Order)));
+		// A failure also closes the socket, and is handled there.
+		lines.on("error", () => {});
+		socket.on("close", () => {
+			if (!this.closed) setTimeout(() => guarded(() => this.closed || this.connect()), RETRY_MS).unref();
+		});
+		this.hello();
+	}
+
+	listen(): void {
+		const { pi } = this;
+		pi.on("project_trust", () => {
+			this.report("dialog", { open: true });
+			return { trusted: "undecided" };
+		});
+		pi.on("session_start", (_, ctx) => {
+			this.ctx = ctx;
+			this.hello();
+		});
+		pi.on("session_shutdown", () => this.close());
+		pi.on("model_select", () => this.report("model_changed", { model: this.model() }));
+		pi.on("session_compact", () => this.report("compacted"));
+		pi.on("ui_prompt_start", () => this.menu || this.report("dialog", { open: true }));
+		pi.on("ui_prompt_end", () => this.report("dialog", { open: false }));
+		pi.on("input", (event) => {
+			if (event.source === "interactive") this.report("human_spoke");
+		});
+		pi.on("agent_start", () => this.report("turn_started"));
+		pi.on("message_update", () => this.alive(false));
+		pi.on("tool_execution_update", () => this.alive(false));
+		pi.on("tool_execution_start", () => this.alive(true));
+		pi.on("context", (event) => {
+			for (const message of event.messages) {
+				const id = message.role === "custom" ? (message.details as Partial<Details> | undefined)?.id : undefined;
+				if (id !== undefined && this.given.delete(id)) this.received(id);
+			}
+		});
+		pi.on("message_end", ({ message }) => {
+			if (message.role !== "assistant") return;
+			this.error = message.stopReason === "error" ? (message.errorMessage ?? "unknown error") : undefined;
+			if (this.error !== undefined || message.stopReason === "aborted") return;
+			for (const id of this.unanswered) this.report("receipt", { id, stage: "answered" });
+			this.unanswered.clear();
+		});
+		pi.on("turn_end", (event) => this.atBoundary(event));
+		pi.on("agent_before_settle", (event) => this.atBoundary(event));
+		pi.on("agent_settled", ({ aborted }) => {
+			const failed = this.error === undefined ? undefined : { how: "failed", error: this.error };
+			this.alive(true);
+			this.report("turn_ended", { ending: aborted ? { how: "interrupted" } : (failed ?? { how: "finished" }) });
+			this.deliver();
+		});
+		pi.on("tool_call", (event, ctx) => {
+			const { fence } = this.settings;
+			if (fence === null || (event.toolName !== "write" && event.toolName !== "edit")) return undefined;
+			const inside = realPath(ctx.cwd, String(event.input.path)).startsWith(realPath("/", fence.dir) + sep);
+			return inside ? undefined : { block: true, reason: fence.refusal };
+		});
+	}
+
+	register(): void {
+		for (const tool of this.settings.tools) {
+			this.pi.registerTool({
+				...tool,
+				label: tool.name,
+				execute: async (call, args, signal) => {
+					const { text, refused } = await this.call(call, tool.name, args, signal);
+					if (refused) throw new Error(text);
+					return { content: [{ type: "text", text }], details: undefined };
+				},
+			});
+		}
+		if (this.settings.tools.some((tool) => tool.name === "request_plan_review")) {
+			this.pi.registerCommand("ready", {
+				description: "Review the plan and say Ready",
+				handler: async () => this.report("ready_asked"),
+			});
+		}
+		this.pi.registerMessageRenderer<Details>("vigil", ({ content, details }, _, theme) =>
+			card(theme, `message from ${details?.from ?? "vigil"}`, String(content).replace(/^\[vigil\] /, "")),
+		);
+		this.pi.registerEntryRenderer<string>("vigil-notice", ({ data }, _, theme) => card(theme, "vigil", data ?? ""));
+	}
+
+	private hello(): void {
+		if (this.ctx === undefined) return;
+		const sessions = this.ctx.sessionManager;
+		const [id, file] = [sessions.getSessionId(), sessions.getSessionFile() ?? ""];
+		this.send({ type: "hello", session: { id, file, model: this.model(), trusted: this.ctx.isProjectTrusted() } });
+		if (!this.ctx.isIdle()) this.report("turn_started");
+	}
+
+	private model(): { name: string; has_key: boolean } | null {
+		const model = this.ctx?.model;
+		if (this.ctx === undefined || model === undefined) return null;
+		return { name: `${model.provider}/${model.id}`, has_key: this.ctx.modelRegistry.hasConfiguredAuth(model) };
+	}
+
+	private close(): void {
+		this.closed = true;
+		this.ctx = undefined;
+		clearTimeout(this.retry);
+		this.menu?.abort();
+		this.socket?.end();
+	}
+
+	private obey(order: Order): void {
+		if (order.type === "reply") this.calls.get(order.call)?.(order);
+		else if (order.type === "show") this.show(order.show);
+		else this.accept(order);
+	}
+
+	private accept(letter: Letter): void {
+		if (this.given.has(letter.id) || this.held.some(({ id }) => id === letter.id)) return;
+		const saved = this.ctx?.sessionManager
+			.getEntries()
+			.some((entry) => entry.type === "custom_message" && (entry.details as Details | undefined)?.id === letter.id);
+		if (saved) {
+			this.received(letter.id);
+			return;
+		}
+		this.held.push(letter);
+		// Letters that came together go in together, and cost one request.
+		this.deliverIn(0);
+	}
+
+	private received(id: string): void {
+		this.unanswered.add(id);
+		this.report("receipt", { id, stage: "in_context" });
+	}
+
+	private deliverIn(ms: number): void {
+		clearTimeout(this.retry);
+		this.retry = setTimeout(() => guarded(() => this.deliver()), ms).unref();
+	}
+
+	/** Delivers to an idle Pi. A busy one gets its mail at its next boundary. */
+	private deliver(): void {
+		if (this.ctx === undefined || this.held.length === 0) return;
+		// No event marks the end of every kind of busyness, such as a compaction that was cancelled.
+		if (!this.ctx.isIdle()) return this.deliverIn(RETRY_MS);
+		const wake = this.held.some(({ mail }) => mail.wake);
+		const messages = this.take();
+		for (const message of messages) this.pi.sendMessage(message, { triggerTurn: wake && message === messages.at(-1) });
+	}
+
+	private atBoundary(event: BoundaryState): BoundaryResult | undefined {
+		this.alive(true);
+		if (event.outcome !== "completed" || this.held.length === 0) return undefined;
+		const wake = this.held.some(({ mail }) => mail.wake);
+		const entries = this.take().map((message) => ({ type: "custom_message" as const, ...message }));
+		return { entries: [...event.entries, ...entries], continue: wake || event.continue };
+	}
+
+	private take(): { customType: string; content: string; display: boolean; details: Details }[] {
+		return this.held.splice(0).map(({ id, mail }) => {
+			this.given.add(id);
+			return { customType: "vigil", content: mail.text, display: true, details: { id, from: mail.from } };
+		});
+	}
+
+	private call(call: string, tool: string, args: unknown, signal: AbortSignal | undefined): Promise<Reply> {
+		return new Promise<Reply>((settle, fail) => {
+			this.calls.set(call, settle);
+			this.send({ type: "call", call, tool, arguments: args });
+			signal?.addEventListener("abort", () => {
+				if (this.calls.has(call)) this.send({ type: "abandoned", call });
+				fail(signal.reason);
+			});
+		}).finally(() => this.calls.delete(call));
+	}
+
+	private show(show: Show): void {
+		if (show.what === "banner") this.ctx?.ui.setStatus("vigil", show.text);
+		else if (show.what === "notice") this.pi.appendEntry("vigil-notice", show.text);
+		else this.menu?.abort();
+		if (show.what === "menu") this.ask(show).catch(() => {});
+	}
+
+	private async ask({ nonce, text, title, options }: Menu): Promise<void> {
+		const menu = new AbortController();
+		this.menu = menu;
+		// The plan should be the last thing on the screen, and an open menu would swallow Esc.
+		while (this.ctx?.isIdle() === false && !menu.signal.aborted) await new Promise((go) => setTimeout(go, 50));
+		if (!menu.signal.aborted) {
+			this.pi.appendEntry("vigil-notice", text);
+			const choice = await this.ctx?.ui.select(title, options, { signal: menu.signal });
+			const option = choice === undefined ? null : options.indexOf(choice);
+			if (!menu.signal.aborted) this.send({ type: "chose", nonce, option });
+		}
+		if (this.menu === menu) this.menu = undefined;
+	}
+
+	private alive(now: boolean): void {
+		if (!now && Date.now() - this.lastAlive < ALIVE_MS) return;
+		this.lastAlive = Date.now();
+		const usage = this.ctx?.getContextUsage();
+		const context = usage?.tokens ? { tokens: Math.round(usage.tokens), window: usage.contextWindow } : null;
+		this.send({ type: "alive", context });
+	}
+
+	private report(kind: string, fields: object = {}): void {
+		this.send({ type: "event", event: { kind, ...fields } });
+	}
+
+	private send(message: object): void {
+		// A model can write half a surrogate pair, which no JSON reader outside JavaScript accepts.
+		const whole = (_: string, value: unknown): unknown => (typeof value === "string" ? value.toWellFormed() : value);
+		if (this.socket?.writable) this.socket.write(`${JSON.stringify(message, whole)}\n`);
+	}
+}
+
+/** Pi exits on any exception that escapes a timer or a socket, and the night would go with it. */
+function guarded(action: () => unknown): void {
+	try {
+		action();
+	} catch {
+		// Whatever was not done is seen by the daemon as a missed deadline.
+	}
+}
+
+function card(theme: Theme, title: string, body: string): Component {
+	const box = new Box(1, 1, (line) => theme.bg("customMessageBg", line));
+	const visible = body.replace(/(?![\n\t])\p{Cc}/gu, "\ufffd");
+	box.addChild(new Text(`${theme.fg("customMessageLabel", theme.bold(title))}\n${visible}`, 0, 0));
+	return box;
+}
+
+/** The file that Pi would write for `path`, through any links, whether or not it exists yet. */
+function realPath(cwd: string, path: string): string {
+	const full = resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/|$)/, homedir()));
+	return existsSync(full) ? realpathSync(full) : join(realPath("/", dirname(full)), basename(full));
+}
+
+export default function vigil(pi: ExtensionAPI): void {
+	const settings = JSON.parse(readFileSync(process.env.VIGIL_BRIDGE ?? "", "utf8")) as Settings;
+	const bridge = new Bridge(pi, settings);
+	bridge.register();
+	bridge.listen();
+	bridge.connect();
+}

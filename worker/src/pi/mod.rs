@@ -1,0 +1,124 @@
+//! The adapter for Pi. A thin extension, `bridge.ts`, speaks JSON lines to the host on a socket.
+
+mod rows;
+
+use std::{
+    fs,
+    io::{self, BufRead, BufReader, Write},
+    os::unix::net::{UnixListener, UnixStream},
+    path::Path,
+    process::{Command, Stdio},
+    sync::{Arc, Mutex, PoisonError},
+    thread,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use vigil_protocol::{
+    api::{Env, Problem},
+    digest::Digest,
+    files,
+    message::{AgentEvent, Ending},
+    process,
+};
+
+use crate::adapter::{Adapter, Native, Order, Start};
+
+pub(crate) const INSTALL: &str =
+    "install Pi with `npm install -g @earendil-works/pi-coding-agent` (it needs Node 22.19 or later)";
+
+const BRIDGE: &str = include_str!("bridge.ts");
+
+/// A wedged agent must not wedge its host.
+const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct Pi {
+    bridge: Arc<Mutex<Option<UnixStream>>>,
+}
+
+impl Adapter for Pi {
+    fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
+        let Start { launch, program, dir, socket, on_native } = start;
+        let [bridge, settings, role] = ["vigil.ts", "bridge.json", "role.md"].map(|name| dir.join(name));
+        fs::write(&bridge, BRIDGE)?;
+        fs::write(&role, &launch.role_prompt)?;
+        files::write_json(
+            &settings,
+            &json!({ "socket": socket, "tools": launch.tools, "fence": launch.fence }),
+        )?;
+
+        let listener = UnixListener::bind(&socket)?;
+        let connection = Arc::clone(&self.bridge);
+        thread::spawn(move || serve(&listener, &connection, &on_native));
+
+        let mut command = Command::new(program);
+        command.arg("-e").arg(bridge).arg("--append-system-prompt").arg(role).env("VIGIL_BRIDGE", settings);
+        command.arg("--session-dir").arg(dir.join("sessions"));
+        match launch.session.as_ref().filter(|file| file.exists()) {
+            // A session remembers its model, which the person may have changed since.
+            Some(file) => command.arg("--session").arg(file),
+            None => command.args(launch.model.iter().flat_map(|model| ["--model", model])),
+        };
+        command.args(launch.trusted.map(|trusted| if trusted { "--approve" } else { "--no-approve" }));
+        command.args(&launch.args);
+        Ok(command)
+    }
+
+    fn order(&mut self, order: &Order) {
+        let mut bridge = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(stream) = bridge.as_mut() else { return };
+        if stream.write_all(format!("{}\n", json!(order)).as_bytes()).is_err() {
+            // Half a line may have gone out. The bridge connects again, with a new handshake.
+            let _ = stream.shutdown(std::net::Shutdown::Both);
+            *bridge = None;
+        }
+    }
+
+    fn fold(&self, row: &Value, digest: &mut Digest) {
+        rows::fold(row, digest);
+    }
+}
+
+/// Serves the bridge's connections, one after another.
+///
+/// The first process to connect is the agent, since it has run no tool yet. Nothing that it runs
+/// later can speak for it, and so nothing can forge a person's choice in a menu.
+fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native: &dyn Fn(Native)) {
+    let mut agent = None;
+    for stream in listener.incoming().flatten() {
+        let peer = process::peer_pid(&stream);
+        if *agent.get_or_insert(peer) != peer || stream.set_write_timeout(Some(WRITE_PATIENCE)).is_err() {
+            continue;
+        }
+        *bridge.lock().unwrap_or_else(PoisonError::into_inner) = stream.try_clone().ok();
+        let lines = BufReader::new(stream).lines().map_while(Result::ok);
+        lines.filter_map(|line| serde_json::from_str(&line).ok()).map(tidied).for_each(on_native);
+    }
+}
+
+fn tidied(mut native: Native) -> Native {
+    if let Native::Event { event: AgentEvent::TurnEnded { ending: Ending::Failed { error } } } = &mut native {
+        *error = rows::readable(error);
+    }
+    native
+}
+
+pub(crate) fn probe_model(program: &Path, model: &str, env: &Env) -> Result<(), Problem> {
+    let output = Command::new(program)
+        .args(["auth", "check", "--json", "--no-refresh", "--model", model])
+        .env_clear()
+        .envs(env)
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|error| Problem::could_not_tell(format!("cannot run {}: {error}", program.display())))?;
+    let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+    match answer["status"].as_str() {
+        Some("ready") => Ok(()),
+        Some("not_ready") => Err(Problem::bad_input(format!("Pi has no key for the model {model}"))
+            .next("type /login in Pi, or export the key and run `vigil up`")),
+        // A model that an extension provides is unknown to this command, and may still work.
+        _ => Err(Problem::could_not_tell(format!("Pi does not know the model {model}"))
+            .next("compare it with `pi --list-models`")),
+    }
+}

@@ -1,0 +1,151 @@
+//! The rows of a Pi session file.
+
+use serde_json::Value;
+use vigil_protocol::digest::{Call, Digest, Speaker, Spend};
+
+use crate::transcript::Fold;
+
+pub(super) fn fold(row: &Value, digest: &mut Digest) {
+    let at = row["timestamp"].as_str().and_then(|text| text.parse().ok());
+    let message = &row["message"];
+    match (word(&row["type"]), word(&message["role"])) {
+        ("message", "user") => digest.said(at, Speaker::Person, &text_of(&message["content"]), Vec::new()),
+        ("message", "assistant") => {
+            digest.spend += spend(&message["usage"]);
+            if message["stopReason"] == "error" {
+                digest.model_failed(at, &readable(word(&message["errorMessage"])));
+            }
+            let blocks = message["content"].as_array().into_iter().flatten();
+            let calls = blocks.filter(|block| block["type"] == "toolCall").map(call).collect();
+            digest.said(at, Speaker::Agent, &text_of(&message["content"]), calls);
+        }
+        ("message", "toolResult") => {
+            let output = text_of(&message["content"]);
+            let call = digest.returned(at, word(&message["toolCallId"]), message["isError"] == true, &output);
+            if let Some(call) = call.filter(|call| matches!(call.tool.as_str(), "write" | "edit")) {
+                digest.wrote(call.subject);
+            }
+        }
+        ("custom_message", _) => digest.said(at, Speaker::Mail, &text_of(&row["content"]), Vec::new()),
+        ("compaction", _) => {
+            digest.compactions += 1;
+            digest.spend += spend(&row["usage"]);
+        }
+        ("usage" | "branch_summary", _) => digest.spend += spend(&row["usage"]),
+        ("message", "system" | "bashExecution")
+        | ("session" | "session_info" | "model_change" | "thinking_level_change", _)
+        | ("context_edit" | "custom" | "label", _) => {}
+        _ => digest.skipped_rows += 1,
+    }
+}
+
+fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Content is a string, or a list of blocks of which some are text.
+fn text_of(content: &Value) -> String {
+    let blocks = content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+}
+
+fn call(block: &Value) -> Call {
+    let (tool, arguments) = (word(&block["name"]), &block["arguments"]);
+    let telling =
+        ["command", "path", "pattern", "query", "url", "task", "summary"].map(|key| &arguments[key]);
+    let any = arguments.as_object().into_iter().flat_map(|arguments| arguments.values());
+    let subject = telling.into_iter().chain(any).find_map(Value::as_str).unwrap_or_default();
+    Call {
+        id: word(&block["id"]).into(),
+        tool: tool.into(),
+        subject: subject.into(),
+        // Pi has no subagents of its own. These are the names that its extensions give theirs.
+        subagent: matches!(tool.to_lowercase().as_str(), "subagent" | "agent" | "task"),
+        result: None,
+    }
+}
+
+fn spend(usage: &Value) -> Spend {
+    let tokens = usage["totalTokens"].as_u64().unwrap_or(0);
+    let usd = usage["cost"]["total"].as_f64().unwrap_or(0.0);
+    // Pi writes a cost of 0 for a model whose price it does not know.
+    Spend {
+        requests: usage.is_object().into(),
+        tokens,
+        usd,
+        unpriced_tokens: if usd > 0.0 { 0 } else { tokens },
+    }
+}
+
+/// Pi words a provider's error as its status and its JSON body. This keeps the body's message.
+pub(super) fn readable(error: &str) -> String {
+    let (status, body) = error.split_at(error.find('{').unwrap_or(0));
+    let body: Value = serde_json::from_str(body).unwrap_or_default();
+    let message = body["error"]["message"].as_str().or(body["message"].as_str());
+    message.map_or(error.into(), |message| format!("{status}{message}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn digest_of(rows: impl IntoIterator<Item = Value>) -> Digest {
+        let mut digest = Digest::default();
+        rows.into_iter().for_each(|row| fold(&row, &mut digest));
+        digest
+    }
+
+    fn write_call(failed: bool) -> [Value; 2] {
+        let call = json!({ "type": "toolCall", "id": "c1", "name": "write", "arguments": { "content": "x", "path": "a.txt" } });
+        [
+            json!({ "type": "message", "message": { "role": "assistant", "content": [call] } }),
+            json!({ "type": "message", "message": { "role": "toolResult", "toolCallId": "c1", "isError": failed, "content": "full" } }),
+        ]
+    }
+
+    #[test]
+    fn a_write_counts_as_a_file_and_a_failed_one_as_an_error() {
+        let written = digest_of(write_call(false));
+        assert_eq!((written.files, written.latest_error), (["a.txt".to_owned()].into(), None));
+
+        let failed = digest_of(write_call(true));
+        assert!(failed.files.is_empty());
+        assert_eq!(failed.latest_error.unwrap().source, "write a.txt");
+    }
+
+    #[test]
+    fn a_compaction_is_counted_and_paid_for_and_its_summary_is_not_kept() {
+        let usage = json!({ "totalTokens": 50, "cost": { "total": 0 } });
+        let digest = digest_of([
+            json!({ "type": "compaction", "summary": "long", "usage": usage }),
+            json!({ "type": "novel" }),
+        ]);
+        assert_eq!((digest.compactions, digest.spend.unpriced_tokens, digest.skipped_rows), (1, 50, 1));
+        assert!(digest.turns.is_empty());
+    }
+
+    #[test]
+    fn provider_errors_lose_their_json() {
+        assert_eq!(readable(r#"429: {"message":"slow down","type":"rate_limit"}"#), "429: slow down");
+        assert_eq!(readable("Connection error."), "Connection error.");
+    }
+
+    #[test]
+    fn every_row_of_the_recorded_sessions_is_understood() {
+        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/pi");
+        let Ok(files) = samples.read_dir() else {
+            return eprintln!("skipped: there are no sample sessions in {}", samples.display());
+        };
+        for file in files {
+            let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
+            let digest = digest_of(text.lines().map(|line| serde_json::from_str(line).unwrap()));
+            assert_eq!(digest.skipped_rows, 0);
+            assert!(digest.total_turns > 0 && digest.spend.tokens > 0);
+            assert!(digest.latest_error.is_none_or(|error| !error.text.contains('{')));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A host's end of the intercom: events go out, and mail and tool replies come in.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    io,
+    time::{Duration, Instant},
+};
+
+use vigil_protocol::{
+    AgentName, MessageId, RunId,
+    intercom::{Envelope, Mailbox},
+    message::{AgentEvent, Mail, Show, Stage, ToDaemon, ToHost},
+    places::StateDir,
+};
+
+use crate::adapter::Order;
+
+/// How long a tool call waits before the model is told that its result will come as mail.
+const CALL_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Postman {
+    agent: AgentName,
+    run: RunId,
+    pub inbox: Mailbox<ToHost>,
+    daemon: Mailbox<ToDaemon>,
+    seq: u64,
+    /// Events that could not be written yet, as on a full disk.
+    unsent: VecDeque<ToDaemon>,
+    /// Mail that the agent has been handed since its last handshake.
+    handed: BTreeSet<MessageId>,
+    /// The agent's own id for each call that it waits on, by the `seq` of the call's message.
+    calls: BTreeMap<u64, (String, Instant)>,
+    /// Calls whose result the model was promised as a message.
+    promised: BTreeSet<u64>,
+}
+
+impl Postman {
+    pub(crate) fn new(state: &StateDir, agent: AgentName, run: RunId) -> io::Result<Self> {
+        Ok(Self {
+            agent,
+            run,
+            inbox: state.mailbox(agent)?,
+            daemon: state.daemon_mailbox()?,
+            seq: 0,
+            unsent: VecDeque::new(),
+            handed: BTreeSet::new(),
+            calls: BTreeMap::new(),
+            promised: BTreeSet::new(),
+        })
+    }
+
+    pub(crate) fn tell(&mut self, event: AgentEvent) {
+        self.seq += 1;
+        self.unsent.push_back(ToDaemon { agent: self.agent, run: self.run, seq: self.seq, event });
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        while let Some(message) = self.unsent.front() {
+            if self.daemon.post(&MessageId::from_host(self.run, message.seq), message).is_err() {
+                return;
+            }
+            // Only now is mail filed as delivered, so a crash repeats a receipt and never loses one.
+            if let AgentEvent::Receipt { id, stage: Stage::InContext } = &message.event {
+                let _ = self.inbox.keep(id);
+            }
+            self.unsent.pop_front();
+        }
+    }
+
+    pub(crate) fn call(&mut self, call: String, tool: String, arguments: serde_json::Value) {
+        self.tell(AgentEvent::Called { tool, arguments });
+        self.calls.insert(self.seq, (call, Instant::now()));
+    }
+
+    pub(crate) fn abandon(&mut self, call: &str) {
+        self.calls.retain(|_, (waiting, _)| waiting != call);
+    }
+
+    /// Forgets what the agent was handed, because a new handshake means that it has forgotten too.
+    pub(crate) fn reconnected(&mut self) {
+        self.handed.clear();
+        self.calls.clear();
+    }
+
+    /// What there is for the agent now.
+    pub(crate) fn collect(&mut self) -> Vec<Order> {
+        self.flush();
+        let mut orders = Vec::new();
+        for found in self.inbox.queued().unwrap_or_default() {
+            match found {
+                Ok(envelope) => orders.extend(self.open(envelope)),
+                Err(malformed) => {
+                    self.tell(AgentEvent::BadMail { cause: malformed.to_string() });
+                    orders.push(Order::Show { show: Show::Notice { text: malformed.to_string() } });
+                }
+            }
+        }
+        for (seq, (call, _)) in self.calls.extract_if(.., |_, (_, since)| since.elapsed() > CALL_PATIENCE) {
+            self.promised.insert(seq);
+            orders.push(Order::Reply {
+                call,
+                text: vigil_prompts::call_queued().to_string(),
+                refused: false,
+            });
+        }
+        orders
+    }
+
+    fn open(&mut self, Envelope { id, body, .. }: Envelope<ToHost>) -> Option<Order> {
+        let mail = match body {
+            ToHost::Mail(mail) => mail,
+            ToHost::Show(show) => return self.inbox.discard(&id).ok().map(|()| Order::Show { show }),
+            ToHost::Reply { run, seq, text, refused } => {
+                if let Some((call, _)) = (run == self.run).then(|| self.calls.remove(&seq)).flatten() {
+                    let _ = self.inbox.keep(&id);
+                    return Some(Order::Reply { call, text, refused });
+                }
+                let wake = run == self.run && self.promised.contains(&seq);
+                Mail { from: "vigil".into(), text: vigil_prompts::late_reply(&text).to_string(), wake }
+            }
+        };
+        self.handed.insert(id.clone()).then_some(Order::Deliver { id, mail })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn postman() -> (tempfile::TempDir, Postman) {
+        let dir = tempfile::tempdir().unwrap();
+        let postman =
+            Postman::new(&StateDir::new(dir.path().into()), AgentName::Worker(1), RunId(1)).unwrap();
+        (dir, postman)
+    }
+
+    #[test]
+    fn mail_is_handed_over_again_after_a_handshake_until_it_is_in_context() {
+        let (_dir, mut postman) = postman();
+        let id = MessageId::from_daemon(1);
+        let mail = Mail { from: "vigil".into(), text: "hello".into(), wake: true };
+        postman.inbox.post(&id, &ToHost::Mail(mail)).unwrap();
+        assert_eq!(postman.collect().len(), 1);
+        assert_eq!(postman.collect().len(), 0);
+
+        postman.reconnected();
+        assert_eq!(postman.collect().len(), 1);
+
+        postman.tell(AgentEvent::Receipt { id, stage: Stage::InContext });
+        postman.reconnected();
+        assert_eq!(postman.collect().len(), 0);
+    }
+
+    #[test]
+    fn a_reply_that_nobody_waits_for_comes_as_mail() {
+        for abandoned in [false, true] {
+            let (_dir, mut postman) = postman();
+            postman.call("c1".into(), "report".into(), serde_json::json!({}));
+            if abandoned {
+                postman.abandon("c1");
+            }
+            let reply = ToHost::Reply { run: RunId(1), seq: 1, text: "Noted.".into(), refused: false };
+            postman.inbox.post(&MessageId::from_daemon(1), &reply).unwrap();
+            match postman.collect().as_slice() {
+                [Order::Reply { call, .. }] => assert!(!abandoned && call == "c1"),
+                [Order::Deliver { mail, .. }] => assert!(abandoned && mail.text.ends_with("Noted.")),
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+}

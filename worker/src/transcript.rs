@@ -1,0 +1,142 @@
+//! Follows an agent's transcript as it grows, and folds it into a digest of bounded size.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Seek, SeekFrom},
+    path::PathBuf,
+};
+
+use jiff::Timestamp;
+use serde_json::Value;
+use vigil_protocol::{
+    digest::{Call, CallResult, Digest, Failure, Speaker, Turn},
+    text,
+};
+
+const TURNS: usize = 30;
+const CALLS_PER_TURN: usize = 20;
+const FILES: usize = 50;
+const TEXT_BYTES: usize = 1000;
+
+/// A transcript of JSON lines, read once from start to end.
+#[derive(Default)]
+pub(crate) struct Transcript {
+    file: PathBuf,
+    read: u64,
+    pub digest: Digest,
+}
+
+impl Transcript {
+    pub(crate) fn new(file: PathBuf) -> Self {
+        Self { file, ..Self::default() }
+    }
+
+    /// Folds in the rows that were completed since the last call, and says if there were any.
+    pub(crate) fn catch_up(&mut self, fold: impl Fn(&Value, &mut Digest)) -> bool {
+        // Agents create the file only when they have something to put in it.
+        let Ok(mut file) = File::open(&self.file) else { return false };
+        if file.metadata().is_ok_and(|meta| meta.len() < self.read) {
+            *self = Self::new(self.file.clone());
+        }
+        let before = self.read;
+        if file.seek(SeekFrom::Start(before)).is_err() {
+            return false;
+        }
+        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+        while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            self.read += line.len() as u64;
+            match serde_json::from_slice(&line) {
+                Ok(row) => fold(&row, &mut self.digest),
+                Err(_) => self.digest.skipped_rows += 1,
+            }
+            line.clear();
+        }
+        self.read > before
+    }
+}
+
+/// The ways in which a row can change a digest. They keep it within its bounds.
+pub(crate) trait Fold {
+    fn said(&mut self, at: Option<Timestamp>, speaker: Speaker, text: &str, calls: Vec<Call>);
+
+    /// Records a tool's result, and returns its call if that succeeded.
+    fn returned(&mut self, at: Option<Timestamp>, call: &str, failed: bool, output: &str) -> Option<Call>;
+
+    fn wrote(&mut self, file: String);
+
+    fn model_failed(&mut self, at: Option<Timestamp>, error: &str);
+}
+
+impl Fold for Digest {
+    fn said(&mut self, at: Option<Timestamp>, speaker: Speaker, text: &str, mut calls: Vec<Call>) {
+        if text.trim().is_empty() && calls.is_empty() {
+            return;
+        }
+        calls.truncate(CALLS_PER_TURN);
+        calls.iter_mut().for_each(|call| call.subject = text::line(&call.subject, TEXT_BYTES / 3));
+        self.turns.push_back(Turn { at, speaker, text: text::head(text, TEXT_BYTES).into(), calls });
+        self.total_turns += 1;
+        if self.turns.len() > TURNS {
+            self.turns.pop_front();
+        }
+    }
+
+    fn returned(&mut self, at: Option<Timestamp>, id: &str, failed: bool, output: &str) -> Option<Call> {
+        let call = self.turns.iter_mut().rev().flat_map(|turn| &mut turn.calls).find(|call| call.id == id)?;
+        let output = output.trim();
+        call.result = Some(CallResult { failed, tail: text::tail(output, TEXT_BYTES / 3).into() });
+        if failed {
+            let source = format!("{} {}", call.tool, call.subject);
+            self.latest_error = Some(Failure { at, source, text: text::tail(output, TEXT_BYTES).into() });
+        }
+        (!failed).then(|| call.clone())
+    }
+
+    fn wrote(&mut self, file: String) {
+        self.files.retain(|known| *known != file);
+        self.files.push_back(file);
+        if self.files.len() > FILES {
+            self.files.pop_front();
+        }
+    }
+
+    fn model_failed(&mut self, at: Option<Timestamp>, error: &str) {
+        let text = text::head(error, TEXT_BYTES).into();
+        self.latest_error = Some(Failure { at, source: "the model".into(), text });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn say(row: &Value, digest: &mut Digest) {
+        digest.said(None, Speaker::Agent, row.as_str().unwrap(), Vec::new());
+    }
+
+    #[test]
+    fn a_row_is_read_once_and_only_when_it_is_whole() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut transcript = Transcript::new(file.path().into());
+        write!(file, "\"one\"\n\"tw").unwrap();
+        assert!(transcript.catch_up(say));
+        assert!(!transcript.catch_up(say));
+        writeln!(file, "o\"").unwrap();
+        assert!(transcript.catch_up(say));
+        let texts: Vec<_> = transcript.digest.turns.iter().map(|turn| &turn.text).collect();
+        assert_eq!(texts, ["one", "two"]);
+    }
+
+    #[test]
+    fn a_long_night_leaves_a_small_digest() {
+        let mut digest = Digest::default();
+        for n in 0..1000 {
+            digest.said(None, Speaker::Agent, &"word ".repeat(1000), Vec::new());
+            digest.wrote(format!("file{n}"));
+        }
+        assert_eq!(digest.total_turns, 1000);
+        assert!(serde_json::to_vec(&digest).unwrap().len() < 40_000);
+    }
+}
