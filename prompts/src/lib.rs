@@ -4,7 +4,10 @@
 //! Prompts carry facts (paths, commands, the failing output) and the judgment that is wanted.
 //! Rules that must hold are in the daemon, and a prompt only explains them.
 
-use std::{fmt, path::Path};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -340,6 +343,19 @@ pub fn start_failed(cause: &str) -> Prompt {
     ])
 }
 
+const PROPOSAL: &str = "The plan file's requirements now differ from the approved copy. That is a proposal: the \
+    approved copy rules until the user approves it. `vigil plan diff` shows the change.";
+
+pub fn proposal() -> Prompt {
+    prompt!("[vigil] {PROPOSAL}")
+}
+
+pub fn cleared() -> Prompt {
+    prompt!(
+        "[vigil] The user dropped the plan, and its workers are stopped. They start another with `vigil new`."
+    )
+}
+
 // 5. The supervisor's wake: what is new, then what is due, in one message.
 
 /// Something that the supervisor has not heard yet.
@@ -374,8 +390,8 @@ pub struct Review<'a> {
     /// The approved text under the goal.
     pub terms: &'a str,
     pub summary: &'a str,
-    pub folder: &'a Path,
-    pub passed: Vec<&'a str>,
+    pub folder: PathBuf,
+    pub passed: &'a [String],
     /// The commits that the goal's diff lies between.
     pub range: Option<(&'a str, &'a str)>,
     pub diffstat: &'a str,
@@ -418,11 +434,7 @@ fn news_item(news: &News) -> String {
         News::ChangeApproved => {
             "The user approved a change to the plan. Workers have their goals' new text.".into()
         }
-        News::Proposal => {
-            "The plan file's requirements now differ from the approved copy. That is a proposal: \
-             the approved copy rules until the user approves it. `vigil plan diff` shows the change."
-                .into()
-        }
+        News::Proposal => PROPOSAL.into(),
         News::CheckIn => {
             "Check-in. Is the work heading for the goal as the user meant it? Judge from real files \
              and outputs, not from activity, and steer with `send` if it is not."
@@ -540,6 +552,16 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
     ])
 }
 
+pub fn setup_failed(command: &str, ending: &str, output: &str) -> Prompt {
+    paragraphs([
+        format!(
+            "[vigil] The set-up command {} {ending} in your folder. It also runs before every check.",
+            code(command)
+        ),
+        fenced(output),
+    ])
+}
+
 pub fn goal_changed() -> Prompt {
     prompt!("[vigil] The user changed your goal. This replaces what you were told before.")
 }
@@ -583,10 +605,14 @@ pub fn parked() -> Prompt {
 
 pub fn answered(question: &str, answer: &str) -> Prompt {
     prompt!(
-        "[vigil] Your goal waited on this question to the user:\n{}\nThey answered:\n{}\nCarry on with it.",
+        "[vigil] Your goal waited on this question to the user:\n{}\nThey answered:\n{}",
         quote(question),
         quote(answer)
     )
+}
+
+pub fn carry_on(goal: GoalId) -> Prompt {
+    prompt!("[vigil] {goal} no longer waits on anything. Carry on with it.")
 }
 
 pub fn worker_stopped(worker: AgentName) -> Prompt {
@@ -659,8 +685,8 @@ pub fn rechecking(goal: GoalId) -> Prompt {
     )
 }
 
-pub fn goal_done(goal: GoalId) -> Prompt {
-    prompt!("[vigil] {goal} is signed off. There is nothing more for you to do.")
+pub fn sent_back(goal: GoalId) -> Prompt {
+    prompt!("{goal} is sent back. vigil wakes you when its next claim has passed.")
 }
 
 /// What is due next, added to a tool's reply so that it costs no wake.
@@ -684,7 +710,7 @@ pub enum Refusal {
     Empty(&'static str),
     NotApproved,
     Finished,
-    NothingToApprove,
+    AlreadyAsked(QuestionId),
     CannotOffer(String),
     NoSuchGoal(GoalId),
     NoSuchWorker(AgentName),
@@ -709,7 +735,9 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
              is settled, call `request_plan_review`."
             .into(),
         Refusal::Finished => "this plan is finished. The user starts another with `vigil new`.".into(),
-        Refusal::NothingToApprove => "the plan's requirements are already approved as they stand.".into(),
+        Refusal::AlreadyAsked(question) => {
+            format!("the user has not answered {question} yet. End your turn.")
+        }
         Refusal::CannotOffer(cause) => format!("the plan cannot go to the user yet: {cause}"),
         Refusal::NoSuchGoal(goal) => format!("the approved plan has no {goal}."),
         Refusal::NoSuchWorker(worker) => format!("there is no worker {worker}."),

@@ -74,22 +74,26 @@ pub struct Done {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Up {
-    pub env: Env,
+    /// Replaces the environment that agents get, if it is given.
+    pub env: Option<Env>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Down {
+    #[serde(default)]
     pub keep_agents: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewPlan {
     pub idea: Option<String>,
+    pub env: Option<Env>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AdoptPlan {
     pub file: PathBuf,
+    pub env: Option<Env>,
 }
 
 /// What Ready would approve.

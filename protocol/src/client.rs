@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::Duration,
@@ -107,6 +106,5 @@ pub fn spawn_daemon(vigil: &Path, state: &StateDir, env: &Env) -> io::Result<Chi
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(File::create(daemon_stderr(state))?)
-        .process_group(0)
         .spawn()
 }

@@ -40,6 +40,11 @@ impl Serving {
     }
 }
 
+/// The process that writes this heartbeat, if it is running.
+pub fn writer(path: &Path) -> Option<ProcessId> {
+    files::read_json::<Record>(path).ok().map(|record| record.process).filter(ProcessId::is_alive)
+}
+
 impl fmt::Display for Serving {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -165,3 +165,40 @@ pub struct LogEntry {
     pub goal: Option<GoalId>,
     pub text: String,
 }
+
+/// The morning report. Everything in it is a recorded fact, but for the fields named as a model's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub v: u32,
+    pub mode: Mode,
+    pub plan: PlanStatus,
+    /// Whether the work was done in the user's own folder.
+    pub in_place: bool,
+    pub landed: bool,
+    pub started: Timestamp,
+    pub finished: Option<Timestamp>,
+    /// The supervisor's words.
+    pub summary: Option<String>,
+    pub questions: Vec<Question>,
+    pub goals: Vec<GoalReport>,
+    pub agents: Vec<AgentStatus>,
+    pub spend: Spend,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GoalReport {
+    #[serde(flatten)]
+    pub status: GoalStatus,
+    /// The commands that the daemon ran and saw pass.
+    pub passed: Vec<String>,
+    /// The commit that they passed on.
+    pub commit: Option<String>,
+    pub diffstat: Option<String>,
+    /// The supervisor's words.
+    pub observation: Option<String>,
+    pub evidence: Vec<crate::tools::Evidence>,
+    /// Why each earlier claim was sent back.
+    pub sent_back: Vec<String>,
+    /// How long the goal waited on each thing, in seconds.
+    pub seconds: std::collections::BTreeMap<WaitOn, i64>,
+}

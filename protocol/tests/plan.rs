@@ -209,6 +209,17 @@ fn marking_a_goal_changes_nothing_else() {
 }
 
 #[test]
+fn a_log_entry_is_added_once_and_binds_nobody() {
+    let entry = "q1: Which?\n- [ ] goal: not one\n## Goals";
+    for plan in [PLAN, "- [ ] goal: One"] {
+        let noted = plan::with_log_entry(plan, entry);
+        assert!(noted.ends_with("## Log\n- q1: Which?\n  > - [ ] goal: not one\n  > ## Goals\n"), "{noted}");
+        assert_eq!(plan::with_log_entry(&noted, entry), noted);
+        assert_eq!(parse(&noted).requirements(), parse(plan).requirements());
+    }
+}
+
+#[test]
 fn public_plans_yield_the_goals_that_a_reader_sees() {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/plans");
     let Ok(expected) = fs::read(samples.join("expected.json")) else {

@@ -1,1 +1,9 @@
+//! A stage for whole nights: real vigil, tmux, git and Pi, with a scripted model on loopback.
+//!
+//! Everything here panics when something is wrong, with what a person needs to see why.
 
+mod model;
+mod stage;
+
+pub use model::{Model, Say, Turn};
+pub use stage::{Ran, Stage, wait_for};

@@ -169,6 +169,20 @@ impl Plan {
     }
 }
 
+/// `text` with `entry` as the first item under its Log heading, which is added if there is none.
+pub fn with_log_entry(text: &str, entry: &str) -> String {
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let item = format!("- {}{newline}", entry.lines().collect::<Vec<_>>().join(&format!("{newline}  > ")));
+    if text.contains(&item) {
+        return text.into();
+    }
+    let heading = lines::classify(text).0.iter().position(|line| line.is_heading("log"));
+    let above: String = lines::split(text).take(heading.map_or(usize::MAX, |index| index + 1)).collect();
+    let gap = if above.ends_with(['\n', '\r']) { "" } else { newline };
+    let heading = if heading.is_none() { format!("## Log{newline}") } else { String::new() };
+    format!("{above}{gap}{heading}{item}{}", &text[above.len()..])
+}
+
 /// `text` with `marker` on the goal at `line`, and every other byte as it was.
 pub fn with_marker(text: &str, line: usize, marker: Marker) -> String {
     let mark = |(index, raw): (usize, &str)| match lines::checkbox(raw) {

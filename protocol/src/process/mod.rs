@@ -69,7 +69,12 @@ impl Process {
 
     /// The value of [`MARKER`] that it was started with.
     pub fn marker(&self) -> Option<String> {
-        platform::variable(self.id.pid, MARKER)
+        self.variable(MARKER)
+    }
+
+    /// A variable of the environment that it was started with.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        platform::variable(self.id.pid, name)
     }
 }
 

@@ -1,0 +1,154 @@
+//! The commands and their help.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+use vigil_protocol::{AgentName, QuestionId, RunId};
+
+use crate::config::Length;
+
+/// Agree goals with a coding agent, say Ready, and go to bed.
+///
+/// With no command, vigil starts what is needed and shows the supervisor.
+#[derive(Parser)]
+#[command(name = "vigil", version, max_term_width = 100)]
+#[command(after_help = "Exit codes: 0 yes, 1 no, 2 bad usage or input, 3 waiting on you, 4 could not tell.")]
+pub(super) struct Args {
+    /// Run as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", hide_default_value = true)]
+    pub dir: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Start or resume the daemon and the supervisor, without attaching
+    Up,
+    /// Stop the daemon and the agents. All work is kept
+    Down {
+        /// Leave the agents running
+        #[arg(long)]
+        keep_agents: bool,
+    },
+    /// Start a new plan with the supervisor
+    New {
+        /// What you want, in your own words
+        idea: Vec<String>,
+    },
+    /// Show, edit, compare, check or adopt a plan
+    #[command(subcommand)]
+    Plan(PlanCommand),
+    /// See what the plan would do, and approve it
+    Ready(Consent),
+    /// Drop the plan and stop its workers. All work is kept
+    Clear,
+    /// Adopt a plan file, approve it, wait for the end, and print the report
+    Run {
+        file: PathBuf,
+        #[command(flatten)]
+        consent: Consent,
+        /// Stop waiting after this long, such as 8h. The night goes on
+        #[arg(long, value_name = "D")]
+        timeout: Option<Length>,
+    },
+    /// Wait until the plan is finished, or only you can move it on
+    Wait {
+        /// Stop waiting after this long, such as 8h. The night goes on
+        #[arg(long, value_name = "D")]
+        timeout: Option<Length>,
+    },
+    /// Show the goals, what each waits on, the agents and the questions
+    Status,
+    /// Show what a worker is doing, as the supervisor sees it
+    View {
+        /// Such as w1. The default is the one at work
+        worker: Option<AgentName>,
+        /// Show more turns, and the worker's ids
+        #[arg(long)]
+        detail: bool,
+    },
+    /// Show what has happened under this plan
+    Log {
+        /// Keep printing as more happens
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Show what is proven and how, what is not and why, and what it cost
+    Report,
+    /// Show the settings in force
+    Config,
+    /// Send an agent a message
+    Send {
+        /// supervisor, w1, w2, ...
+        agent: AgentName,
+        /// The message, or - to read it from standard input
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// Go to an agent's pane
+    Attach {
+        #[arg(default_value = "supervisor")]
+        agent: AgentName,
+    },
+    /// Answer a question, so that its goal goes on
+    Answer {
+        /// Such as q1
+        id: QuestionId,
+        /// Your words, or an option's number
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// See or set how often the supervisor looks at the work
+    #[command(subcommand)]
+    Checkin(CheckinCommand),
+    /// Merge the result branch into the branch that you are on
+    Land,
+    #[command(hide = true)]
+    Daemon { state: PathBuf },
+    #[command(hide = true)]
+    Host { state: PathBuf, agent: AgentName, run: RunId },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Consent {
+    /// Approve without being asked
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Start the night from your uncommitted changes
+    #[arg(long)]
+    pub include_changes: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum PlanCommand {
+    /// Print the plan file
+    Show {
+        /// Print the copy that you approved
+        #[arg(long)]
+        approved: bool,
+    },
+    /// Open the plan file in your editor
+    Edit,
+    /// Show how the file's requirements differ from the approved copy's
+    Diff,
+    /// Show how vigil reads a plan file, without using it
+    Check { file: PathBuf },
+    /// Copy a plan file into the project, and make it the plan
+    Adopt { file: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub(super) enum CheckinCommand {
+    /// Show the check-ins
+    List,
+    /// Set the cadence
+    Set {
+        /// An interval such as 20m, or a quoted cron line in local time
+        #[arg(required = true)]
+        every: Vec<String>,
+    },
+}

@@ -1,0 +1,162 @@
+//! The commands that look, and wait.
+
+use std::{thread, time::Instant};
+
+use jiff::{Timestamp, tz::TimeZone};
+use vigil_protocol::{
+    AgentName,
+    api::{Done, Problem, ProblemKind, current_env},
+    status::{LogEntry, Mode, Status},
+    text,
+};
+
+use super::{
+    Outcome, print_json,
+    render::Renderer,
+    say,
+    session::{POLL, Session},
+};
+use crate::{config::Length, shell::view};
+
+fn renderer() -> Renderer {
+    Renderer { now: Timestamp::now(), zone: TimeZone::system() }
+}
+
+impl Session {
+    pub(super) fn print_status(&self) -> Outcome {
+        let mut status = self.status()?;
+        if let (Err(problem), None) = (self.project.read_config(), &status.daemon) {
+            status.problems.retain(|known| *known != problem.cause);
+            status.problems.push(problem.cause);
+        }
+        if self.json {
+            print_json(&status)
+        } else {
+            say(renderer().status(&status))
+        }
+        Ok(())
+    }
+
+    pub(super) fn report(&self) -> Outcome {
+        let report = self.state()?.require_report(Timestamp::now())?;
+        if self.json {
+            print_json(&report)
+        } else {
+            say(renderer().report(&report))
+        }
+        Ok(())
+    }
+
+    pub(super) fn view(&self, worker: Option<AgentName>, detail: bool) -> Outcome {
+        let state = self.state()?;
+        let none = || {
+            Problem::refused("no worker has been opened").next("`vigil view supervisor` shows the supervisor")
+        };
+        let name = worker.or_else(|| state.current_worker()).ok_or_else(none)?;
+        let view = view::render(&self.project, &current_env(), &state, name, detail, Timestamp::now())?;
+        self.tell(&Done { text: view.to_string() });
+        Ok(())
+    }
+
+    pub(super) fn print_config(&self) -> Outcome {
+        let plan = self.state()?.agreed.map(|agreed| agreed.settings).unwrap_or_default();
+        let settings = self.project.read_config()?.under(&plan).settings();
+        if self.json {
+            print_json(&settings)
+        } else {
+            say(toml::to_string(&settings).map_err(Problem::could_not_tell)?)
+        }
+        Ok(())
+    }
+
+    pub(super) fn list_checkins(&self) -> Outcome {
+        self.require_used()?;
+        let checkins = self.status()?.checkins;
+        if self.json {
+            print_json(&checkins)
+        } else {
+            checkins.iter().for_each(|checkin| say(renderer().checkin(checkin)))
+        }
+        Ok(())
+    }
+
+    pub(super) fn log(&self, follow: bool) -> Outcome {
+        self.require_used()?;
+        let (night, mut seen) = (self.state()?.counters.night, 0);
+        loop {
+            for entry in self.log_after(night, &mut seen)? {
+                if self.json { print_json(&entry) } else { say(renderer().log_line(&entry, usize::MAX)) }
+            }
+            if !follow {
+                return Ok(());
+            }
+            thread::sleep(POLL * 2);
+        }
+    }
+
+    fn log_after(&self, night: u32, seen: &mut i64) -> Result<Vec<LogEntry>, Problem> {
+        let entries = self
+            .store()?
+            .map_or(Ok(Vec::new()), |store| store.log(night, *seen))
+            .map_err(Problem::could_not_tell)?;
+        *seen = entries.last().map_or(*seen, |entry| entry.seq);
+        Ok(entries)
+    }
+
+    pub(super) fn wait(&mut self, timeout: Option<Length>) -> Outcome {
+        self.require_used()?;
+        let ending = self.follow(timeout);
+        if self.json {
+            print_json(&self.status()?);
+        } else if ending.is_ok() {
+            say("The plan is finished. `vigil report` shows what was proven.");
+        }
+        ending
+    }
+
+    /// Prints what happens until the night ends, or can go no further without the user.
+    pub(super) fn follow(&mut self, timeout: Option<Length>) -> Outcome {
+        let (night, mut seen, start) = (self.state()?.counters.night, 0, Instant::now());
+        self.log_after(night, &mut seen)?;
+        loop {
+            let state = self.state()?;
+            for entry in self.log_after(night, &mut seen)? {
+                self.remark(renderer().log_line(&entry, 140));
+            }
+            if let Some(ending) = ending(&state.status(None, self.project.state.path())) {
+                return ending;
+            }
+            if state.down {
+                return Err(Problem::could_not_tell("vigil was stopped before the plan was finished")
+                    .next("resume it with `vigil up`"));
+            }
+            if let Some(timeout) = timeout.filter(|timeout| start.elapsed() > timeout.0.unsigned_abs()) {
+                return Err(Problem::could_not_tell(format!("the plan is not finished after {timeout}"))
+                    .next("it goes on; see `vigil status`"));
+            }
+            if self.daemon().is_none() && !self.state()?.down {
+                self.connect()?;
+            }
+            thread::sleep(POLL * 2);
+        }
+    }
+}
+
+fn ending(status: &Status) -> Option<Outcome> {
+    let on_you =
+        |cause: String, next: &str| Some(Err(Problem::new(ProblemKind::WaitingOnUser, cause).next(next)));
+    let moving =
+        status.goals.iter().filter_map(|goal| goal.waiting.as_ref()).any(|waiting| waiting.until.is_some());
+    match (status.mode, status.questions.first()) {
+        (Mode::Finished, _) => Some(Ok(())),
+        (Mode::Idle, _) => Some(Err(Problem::refused("there is no plan").next("start one with `vigil new`"))),
+        (Mode::Planning, _) if status.plan.as_ref().is_some_and(|plan| !plan.starting) => {
+            on_you("the plan is not approved".into(), "see `vigil ready`")
+        }
+        (_, Some(question)) if !moving => on_you(
+            format!("the night waits on {}: {}", question.id, text::line(&question.text, 600)),
+            &format!("vigil answer {} TEXT", question.id),
+        ),
+        _ => None,
+    }
+}

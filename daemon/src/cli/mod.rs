@@ -1,0 +1,111 @@
+//! The command line. Commands that look read the database, so they work while the daemon is down.
+//! Commands that act go through the daemon's API, and start it if they must.
+
+mod args;
+mod look;
+mod plan;
+mod render;
+mod session;
+mod start;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::Parser;
+use serde::Serialize;
+use vigil_protocol::{
+    api::{self, Problem, ProblemKind},
+    places::StateDir,
+    text,
+};
+
+use self::{
+    args::{Args, CheckinCommand, Command, PlanCommand},
+    session::Session,
+};
+
+/// A command's ending: success, or the problem that is printed and gives the exit code.
+type Outcome = Result<(), Problem>;
+
+pub(crate) fn main() -> ExitCode {
+    let args = Args::parse();
+    let json = args.json;
+    let Err(problem) = run(args) else { return ExitCode::SUCCESS };
+    if json && problem.kind == ProblemKind::BadInput {
+        print_json(&serde_json::json!({ "error": problem }));
+    }
+    let next = problem.next.map(|next| format!("\n  next: {next}")).unwrap_or_default();
+    let _ = writeln!(io::stderr(), "{}", text::inert(&format!("vigil: {}{next}", problem.cause)));
+    ExitCode::from(problem.kind as u8)
+}
+
+fn run(Args { dir, json, command }: Args) -> Outcome {
+    let open = || Session::open(&dir, json);
+    let Some(command) = command else { return open()?.show_supervisor() };
+    match command {
+        Command::Up => open()?.up(),
+        Command::Down { keep_agents } => open()?.down(keep_agents),
+        Command::New { idea } => open()?.new_plan(&idea),
+        Command::Plan(PlanCommand::Show { approved }) => open()?.show_plan(approved),
+        Command::Plan(PlanCommand::Edit) => open()?.edit_plan(),
+        Command::Plan(PlanCommand::Diff) => open()?.diff_plan(),
+        Command::Plan(PlanCommand::Check { file }) => plan::check(&dir.join(file), json),
+        Command::Plan(PlanCommand::Adopt { file }) => open()?.adopt(&dir.join(file)),
+        Command::Ready(consent) => open()?.ready(&consent),
+        Command::Clear => open()?.act("/v1/plan/clear", &serde_json::json!({})),
+        Command::Run { file, consent, timeout } => open()?.run_plan(&dir.join(file), &consent, timeout),
+        Command::Wait { timeout } => open()?.wait(timeout),
+        Command::Status => open()?.print_status(),
+        Command::View { worker, detail } => open()?.view(worker, detail),
+        Command::Log { follow } => open()?.log(follow),
+        Command::Report => open()?.report(),
+        Command::Config => open()?.print_config(),
+        Command::Send { agent, text } => {
+            open()?.act("/v1/send", &api::Send { to: agent, text: words(&text)? })
+        }
+        Command::Attach { agent } => open()?.attach(agent),
+        Command::Answer { id, text } => open()?.act("/v1/answer", &api::Answer { id, text: words(&text)? }),
+        Command::Checkin(CheckinCommand::List) => open()?.list_checkins(),
+        Command::Checkin(CheckinCommand::Set { every }) => {
+            open()?.act("/v1/checkin", &api::SetCheckin { every: every.join(" ") })
+        }
+        Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
+        Command::Daemon { state } => {
+            crate::shell::serve(StateDir::new(state)).map_err(Problem::could_not_tell)
+        }
+        Command::Host { state, agent, run } => {
+            vigil_worker::run(StateDir::new(state), agent, run).map_err(Problem::could_not_tell)
+        }
+    }
+}
+
+/// The text of a message: the arguments, or standard input if they are just `-`.
+fn words(args: &[String]) -> Result<String, Problem> {
+    use io::Read;
+    let mut bytes = args.join(" ").into_bytes();
+    if args == ["-"] {
+        bytes.clear();
+        let most = vigil_protocol::intercom::MAX_TEXT as u64 + 1;
+        io::stdin().take(most).read_to_end(&mut bytes).map_err(Problem::bad_input)?;
+    }
+    if bytes.len() > vigil_protocol::intercom::MAX_TEXT {
+        return Err(Problem::bad_input("the text is over 256 KB").next("put it in a file, and send the path"));
+    }
+    text::decode(&bytes).map_err(Problem::bad_input)
+}
+
+/// Prints text that may hold anybody's words. A reader that has gone, like `head`, ends the command.
+fn say(text: impl AsRef<str>) {
+    if writeln!(io::stdout(), "{}", text::inert(text.as_ref().trim_end())).is_err() {
+        std::process::exit(0);
+    }
+}
+
+fn print_json(value: &impl Serialize) {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    if writeln!(io::stdout(), "{json}").is_err() {
+        std::process::exit(0);
+    }
+}

@@ -1,0 +1,190 @@
+//! The commands about a plan, up to Ready.
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+};
+
+use serde_json::json;
+use vigil_protocol::{
+    api::{self, Done, Offer, Problem, ProblemKind, current_env},
+    plan, text,
+};
+
+use super::{
+    Outcome,
+    args::Consent,
+    print_json, say,
+    session::{POLL, Session},
+    start::at_a_terminal,
+};
+use crate::{
+    config::Length,
+    core::state::NightStage,
+    shell::{plan_file::Loaded, ready::requirements_diff},
+};
+
+pub(super) fn check(file: &Path, json: bool) -> Outcome {
+    let plan = Loaded::read(file)?.plan;
+    let warnings: Vec<String> = plan.warnings.iter().map(ToString::to_string).collect();
+    if json {
+        let goal = |goal: &plan::Goal| json!({ "title": goal.title, "marker": goal.marker, "verify": goal.terms.verify, "keep": goal.terms.keep });
+        print_json(
+            &json!({ "goals": plan.goals.iter().map(goal).collect::<Vec<_>>(), "warnings": warnings }),
+        );
+        return Ok(());
+    }
+    for (number, goal) in (1..).zip(&plan.goals) {
+        say(format!("{number}. {} {}", goal.marker.unwrap_or(plan::Marker::Open), goal.title));
+        goal.terms
+            .commands()
+            .for_each(|command| say(format!("       runs: {}", command.replace('\n', "\n             "))));
+    }
+    warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
+    Ok(())
+}
+
+impl Session {
+    fn plan_path(&self) -> Result<PathBuf, Problem> {
+        let night = self
+            .state()?
+            .night
+            .ok_or_else(|| Problem::refused("there is no plan").next("start one with `vigil new`"))?;
+        Ok(self.project.plans().join(night.path.file_name().unwrap_or_default()))
+    }
+
+    fn approved_text(&self) -> Result<String, Problem> {
+        let agreed = self
+            .state()?
+            .agreed
+            .ok_or_else(|| Problem::refused("no plan is approved").next("see `vigil ready`"))?;
+        Ok(agreed.text)
+    }
+
+    pub(super) fn show_plan(&self, approved: bool) -> Outcome {
+        let path = self.plan_path()?;
+        let text = if approved {
+            self.approved_text()?
+        } else {
+            let missing = |error| {
+                let next = if self.approved_text().is_ok() {
+                    "`vigil plan show --approved` has the approved copy"
+                } else {
+                    "tell the supervisor what you want"
+                };
+                Problem::refused(format!("{}: {error}", path.display())).next(next)
+            };
+            text::decode(&std::fs::read(&path).map_err(missing)?).map_err(Problem::bad_input)?
+        };
+        if self.json {
+            print_json(&json!({ "path": path, "text": text }))
+        } else {
+            say(text)
+        }
+        Ok(())
+    }
+
+    pub(super) fn edit_plan(&self) -> Outcome {
+        let path = self.plan_path()?;
+        let editor = ["VISUAL", "EDITOR"]
+            .into_iter()
+            .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+        let editor = editor.unwrap_or("vi".into());
+        // The editor is a command line, as in `code --wait`. The path is an argument, never code.
+        let status = Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).status();
+        if !status.is_ok_and(|status| status.success()) {
+            return Err(Problem::could_not_tell(format!("the editor `{editor}` failed"))
+                .next(format!("set EDITOR, or open {} yourself", path.display())));
+        }
+        check(&path, self.json)
+    }
+
+    pub(super) fn diff_plan(&self) -> Outcome {
+        let diff = requirements_diff(&self.approved_text()?, &Loaded::read(&self.plan_path()?)?.plan);
+        match (self.json, diff.is_empty()) {
+            (true, same) => print_json(&json!({ "proposal": !same, "diff": diff })),
+            (false, true) => say("The plan's requirements are as you approved them."),
+            (false, false) => {
+                say(format!("{diff}\nThe approved copy rules until you approve this with `vigil ready`."))
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn adopt(&mut self, file: &Path) -> Outcome {
+        let done = self.adopt_quietly(file)?;
+        self.tell(&Done { text: format!("{}\nApprove it with `vigil ready`.", done.text) });
+        Ok(())
+    }
+
+    fn adopt_quietly(&mut self, file: &Path) -> Result<Done, Problem> {
+        Loaded::read(file)?;
+        let file = file.canonicalize().map_err(Problem::bad_input)?;
+        let done = self.post("/v1/plan/adopt", &api::AdoptPlan { file, env: Some(current_env()) })?;
+        self.await_supervisor().map(|()| done)
+    }
+
+    pub(super) fn ready(&mut self, consent: &Consent) -> Outcome {
+        self.require_used()?;
+        let done = self.approve(consent)?;
+        self.tell(&done);
+        Ok(())
+    }
+
+    pub(super) fn run_plan(&mut self, file: &Path, consent: &Consent, timeout: Option<Length>) -> Outcome {
+        self.adopt_quietly(file)?;
+        self.approve(consent)?;
+        let ending = self.follow(timeout);
+        self.remark("");
+        self.report().and(ending)
+    }
+
+    fn approve(&mut self, consent: &Consent) -> Result<Done, Problem> {
+        let offer: Offer = self.connect()?.get("/v1/ready")?;
+        self.remark(format!("{}\n", offer.text));
+        let mut include_changes = consent.include_changes;
+        if !consent.yes {
+            if self.json || !at_a_terminal() {
+                if self.json {
+                    print_json(&offer);
+                }
+                return Err(Problem::new(ProblemKind::WaitingOnUser, "nothing is approved yet")
+                    .next("run `vigil ready` in a terminal, or add --yes"));
+            }
+            if !confirm("Ready?") {
+                return Err(Problem::refused("nothing was approved"));
+            }
+            include_changes = include_changes
+                || offer.can_include_changes && confirm("Start from your uncommitted changes?");
+        }
+        let done: Done = self.post("/v1/ready", &api::Approve { token: offer.token, include_changes })?;
+        if self.state()?.settings.worker.setup.is_some()
+            && self.state()?.stage() == Some(&NightStage::Starting)
+        {
+            self.remark("Trying setup…");
+        }
+        loop {
+            match self.state()?.stage() {
+                Some(NightStage::Starting) => self.connect().map(|_| thread::sleep(POLL))?,
+                Some(NightStage::Planning { failed_start: Some(cause) }) => {
+                    let problem = Problem::refused(format!("the night did not start: {cause}"));
+                    return Err(problem.next("mend that, then run `vigil ready` again"));
+                }
+                _ => {
+                    return Ok(Done {
+                        text: format!("{} You can leave; `vigil report` tells you how it went.", done.text),
+                    });
+                }
+            }
+        }
+    }
+}
+
+fn confirm(question: &str) -> bool {
+    let _ = write!(io::stdout(), "{question} [y/N] ").and_then(|()| io::stdout().flush());
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).is_ok()
+        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes" | "ready")
+}

@@ -1,0 +1,134 @@
+//! One command's hold on a project: its database to read, and its daemon to call.
+
+use std::{
+    fs,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use vigil_protocol::{
+    api::{Done, Problem, current_env},
+    client::{self, Client},
+    process::MARKER,
+    serving,
+    status::{DaemonStatus, Status},
+};
+
+use super::{Outcome, print_json, say};
+use crate::{core::State, project::Project, store::Store};
+
+/// How often a command that waits reads the database.
+pub(super) const POLL: Duration = Duration::from_millis(100);
+const START_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) struct Session {
+    pub project: Project,
+    pub json: bool,
+}
+
+impl Session {
+    pub(super) fn open(dir: &Path, json: bool) -> Result<Self, Problem> {
+        Ok(Self { project: Project::find(dir)?, json })
+    }
+
+    pub(super) fn client(&self) -> Client {
+        Client::new(&self.project.state)
+    }
+
+    pub(super) fn store(&self) -> Result<Option<Store>, Problem> {
+        Store::peek(&self.project.state).map_err(Problem::could_not_tell)
+    }
+
+    pub(super) fn state(&self) -> Result<State, Problem> {
+        self.store()?.map_or(Ok(State::default()), |mut store| store.load().map_err(Problem::could_not_tell))
+    }
+
+    pub(super) fn daemon(&self) -> Option<DaemonStatus> {
+        serving::writer(&self.project.state.daemon_heartbeat()).map(|daemon| DaemonStatus { pid: daemon.pid })
+    }
+
+    pub(super) fn status(&self) -> Result<Status, Problem> {
+        Ok(self.state()?.status(self.daemon(), self.project.state.path()))
+    }
+
+    /// Makes sure that a daemon is serving this checkout.
+    pub(super) fn connect(&mut self) -> Result<Client, Problem> {
+        if self.client().is_up() && self.project.is_in_place() {
+            return Ok(self.client());
+        }
+        if std::env::var_os(MARKER).is_some() {
+            return Err(Problem::refused(
+                "only the user can start vigil, and this command was run by an agent or a check",
+            ));
+        }
+        self.project.read_config()?;
+        let moved = self.client().is_up();
+        self.project.create().map_err(Problem::could_not_tell)?;
+        let (client, state, start) = (self.client(), &self.project.state, Instant::now());
+        // A daemon whose checkout has moved stops by itself.
+        while moved && client.is_up() && start.elapsed() < Duration::from_secs(3) {
+            thread::sleep(POLL);
+        }
+
+        let failed = |cause: &dyn std::fmt::Display| {
+            Problem::could_not_tell(format!("the daemon did not start: {cause}"))
+        };
+        let spawned =
+            std::env::current_exe().and_then(|vigil| client::spawn_daemon(&vigil, state, &current_env()));
+        let mut daemon = spawned.map_err(|error| failed(&error))?;
+        while !client.is_up() {
+            if daemon.try_wait().is_ok_and(|exit| exit.is_some_and(|exit| !exit.success())) {
+                let said = fs::read_to_string(client::daemon_stderr(state)).unwrap_or_default();
+                let said = said.trim().trim_start_matches("vigil: ");
+                return Err(failed(&if said.is_empty() {
+                    "it could not even write why; is the disk full?"
+                } else {
+                    said
+                }));
+            }
+            if start.elapsed() > START_PATIENCE {
+                return Err(failed(&"it did not answer in time")
+                    .next(format!("see {}", state.path().join("logs").display())));
+            }
+            thread::sleep(POLL / 10);
+        }
+        Ok(client)
+    }
+
+    pub(super) fn post<T: DeserializeOwned>(
+        &mut self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Problem> {
+        self.connect()?.post(route, body)
+    }
+
+    /// Does one of the user's acts in a project that exists, and prints the answer.
+    pub(super) fn act(&mut self, route: &str, body: &impl Serialize) -> Outcome {
+        self.require_used()?;
+        let done = self.post(route, body)?;
+        self.tell(&done);
+        Ok(())
+    }
+
+    pub(super) fn require_used(&self) -> Outcome {
+        if self.project.state.path().exists() {
+            return Ok(());
+        }
+        let cause = format!("vigil has not been started in {}", self.project.root.display());
+        Err(Problem::refused(cause).next("run `vigil` there, or name the project with -C DIR"))
+    }
+
+    pub(super) fn tell(&self, done: &Done) {
+        if self.json { print_json(done) } else { say(&done.text) }
+    }
+
+    /// Says something that only a person needs.
+    pub(super) fn remark(&self, text: impl AsRef<str>) {
+        if !self.json {
+            say(text);
+        }
+    }
+}

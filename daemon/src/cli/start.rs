@@ -1,0 +1,135 @@
+//! Starting, stopping, and going to a pane.
+
+use std::{
+    io::{self, IsTerminal},
+    os::unix::process::CommandExt,
+    thread,
+    time::{Duration, Instant},
+};
+
+use vigil_protocol::{
+    AgentName,
+    api::{self, Done, Problem, ProblemKind, current_env},
+};
+
+use super::{
+    Outcome,
+    session::{POLL, Session},
+};
+use crate::{core::state::Life, shell::tmux::Tmux};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+impl Session {
+    pub(super) fn up(&mut self) -> Outcome {
+        self.post::<Done>("/v1/up", &api::Up { env: Some(current_env()) })?;
+        self.await_supervisor()?;
+        self.tell(&Done { text: "vigil is up. `vigil attach` shows the supervisor.".into() });
+        Ok(())
+    }
+
+    pub(super) fn show_supervisor(&mut self) -> Outcome {
+        if !at_a_terminal() {
+            return self.up();
+        }
+        self.post::<Done>("/v1/up", &api::Up { env: Some(current_env()) })?;
+        self.meet_supervisor()
+    }
+
+    pub(super) fn new_plan(&mut self, idea: &[String]) -> Outcome {
+        let idea = (!idea.is_empty()).then(|| super::words(idea)).transpose()?;
+        let done = self.post("/v1/plan/new", &api::NewPlan { idea, env: Some(current_env()) })?;
+        self.tell(&done);
+        if at_a_terminal() && !self.json { self.meet_supervisor() } else { self.await_supervisor() }
+    }
+
+    /// A dialog or a missing key is put right in the pane, so neither keeps the user out of it.
+    fn meet_supervisor(&self) -> Outcome {
+        match self.await_supervisor() {
+            Err(problem) if !self.state()?.supervisor().is_some_and(|agent| agent.life.is_up()) => {
+                Err(problem)
+            }
+            _ => self.attach(AgentName::Supervisor),
+        }
+    }
+
+    /// Waits for the supervisor's handshake, and says why if there is none.
+    pub(super) fn await_supervisor(&self) -> Outcome {
+        let (name, start) = (AgentName::Supervisor, Instant::now());
+        loop {
+            let state = self.state()?;
+            let agent = state.find_agent(name)?;
+            let screen = || {
+                let words = agent
+                    .pane
+                    .as_ref()
+                    .and_then(|pane| Tmux::last_words(&self.project, name, pane, &current_env()));
+                words.map(|words| format!(". Its pane shows:\n{words}")).unwrap_or_default()
+            };
+            match &agent.life {
+                Life::Dead { cause } => {
+                    let problem = Problem::bad_input(format!("the supervisor {cause}{}", screen()));
+                    return Err(
+                        problem.next("mend that, or [supervisor] in the config, and run `vigil` again")
+                    );
+                }
+                _ if agent.pane.is_none() || agent.host.is_none() => {}
+                Life::Starting if agent.dialog.is_some() => {
+                    let problem = Problem::new(ProblemKind::WaitingOnUser, "the supervisor shows a dialog");
+                    return Err(problem.next("answer it with `vigil attach`"));
+                }
+                Life::Idle | Life::Working if agent.lacks_key() => {
+                    let problem = Problem::bad_input("the supervisor has no key for a model");
+                    return Err(problem.next(
+                        "run `vigil` and type /login, or export your provider's key and run `vigil up`",
+                    ));
+                }
+                Life::Idle | Life::Working => return Ok(()),
+                _ => {}
+            }
+            if start.elapsed() > PATIENCE {
+                return Err(Problem::could_not_tell(format!("the supervisor has not started{}", screen()))
+                    .next("see `vigil attach`"));
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    pub(super) fn attach(&self, name: AgentName) -> Outcome {
+        let (state, env) = (self.state()?, current_env());
+        let pane = state.find_agent(name)?.pane.as_ref();
+        let command = pane.and_then(|pane| Tmux::attach(&self.project, name, pane, &env));
+        let mut command = command.ok_or_else(|| {
+            Problem::refused(format!("{name} has no pane now")).next("`vigil` brings back what is needed")
+        })?;
+        if !at_a_terminal() {
+            return Err(Problem::bad_input("attaching needs a terminal")
+                .next(format!("`vigil view {name}` works without one")));
+        }
+        Err(Problem::could_not_tell(format!("cannot run tmux: {}", command.exec())))
+    }
+
+    pub(super) fn down(&mut self, keep_agents: bool) -> Outcome {
+        let agents_up = self.state()?.agents.values().any(|agent| agent.life.is_up());
+        if !self.client().is_up() && (!agents_up || keep_agents && self.state()?.down) {
+            self.tell(&Done { text: "vigil is not running.".into() });
+            return Ok(());
+        }
+        let done = self.post("/v1/down", &api::Down { keep_agents })?;
+        let start = Instant::now();
+        while self.daemon().is_some() {
+            if start.elapsed() > PATIENCE {
+                return Err(
+                    Problem::could_not_tell("the daemon is still stopping").next("see `vigil status`")
+                );
+            }
+            thread::sleep(POLL / 4);
+        }
+        self.tell(&done);
+        Ok(())
+    }
+}
+
+pub(super) fn at_a_terminal() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}

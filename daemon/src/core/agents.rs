@@ -1,0 +1,352 @@
+//! An agent's life: starting, what it reports, dying and being brought back.
+
+use std::path::PathBuf;
+
+use jiff::SignedDuration;
+use vigil_prompts::{self as prompts, News};
+use vigil_protocol::{
+    AgentName, GoalId, RunId,
+    digest::Spend,
+    message::{AgentEvent, Ending, Session, Stage, ToDaemon},
+    process::ProcessId,
+};
+
+use super::{
+    CheckRun, Effect, Step,
+    state::{Agent, CallId, Life, MailKind, Pane, Phase, Places, Why},
+};
+
+/// After this many deaths in a row, an agent is not started again until the user has a say.
+pub(super) const MOST_DEATHS: u32 = 4;
+
+/// An agent that finishes a turn this long after it was last revived has run well.
+const RAN_WELL: SignedDuration = SignedDuration::from_mins(30);
+
+/// Turns without a change to the plan file before the supervisor is reminded of it.
+const UPKEEP_TURNS: u32 = 8;
+
+impl Step<'_> {
+    pub(super) fn started(&mut self, places: Places) {
+        for agent in self.state.agents.values_mut().filter(|agent| agent.cwd == self.state.places.project) {
+            agent.cwd.clone_from(&places.project);
+        }
+        if let Some(night) = &mut self.state.night {
+            night.path = places.plans.join(night.path.file_name().unwrap_or_default());
+        }
+        self.state.places = places;
+        self.state.awake_since = self.now;
+        self.state.down = false;
+        self.apply_settings();
+    }
+
+    pub(super) fn up(&mut self, plan: PathBuf) -> String {
+        self.state.down = false;
+        if self.state.night.is_none() {
+            self.open_night(plan);
+        }
+        // This shell may have the key that the last one lacked.
+        if self.state.supervisor().is_some_and(|agent| agent.life == Life::Idle && agent.lacks_key()) {
+            self.end(AgentName::Supervisor, Life::Resting);
+        }
+        self.start_supervisor();
+        "vigil is up.".into()
+    }
+
+    /// Starts the supervisor at the user's wish, however often it has failed.
+    pub(super) fn start_supervisor(&mut self) {
+        match self.state.supervisor() {
+            Some(agent) if agent.life.is_up() => return,
+            Some(_) => self.agent(AgentName::Supervisor).deaths = 0,
+            None => self.add_agent(AgentName::Supervisor, None, self.state.places.project.clone(), None),
+        }
+        self.withdraw(|why| why == Why::Supervisor);
+        self.launch(AgentName::Supervisor);
+    }
+
+    pub(super) fn down(&mut self, keep_agents: bool) -> String {
+        self.state.down = true;
+        self.log("down", None, "you stopped vigil");
+        if keep_agents {
+            return "The daemon is stopped, and the agents are still running. `vigil up` resumes.".into();
+        }
+        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+            if self.agent(name).life.is_up() {
+                self.end(name, Life::Resting);
+            }
+        }
+        "vigil is stopped, and all work is kept. `vigil up` resumes.".into()
+    }
+
+    pub(super) fn add_agent(
+        &mut self,
+        name: AgentName,
+        goal: Option<GoalId>,
+        cwd: PathBuf,
+        model: Option<String>,
+    ) {
+        let agent = Agent {
+            goal,
+            cwd,
+            model,
+            run: RunId(0),
+            heard: 0,
+            life: Life::Resting,
+            since: self.now,
+            launched: self.now,
+            last_sign: self.now,
+            last_human: None,
+            dialog: None,
+            pane: None,
+            host: None,
+            process: None,
+            session: None,
+            spend: Spend::default(),
+            mail: Vec::new(),
+            deaths: 0,
+            last_report: None,
+            last_error: None,
+            banner: String::new(),
+            turns: 0,
+        };
+        self.state.agents.insert(name, agent);
+    }
+
+    /// Starts a new run of an agent, which resumes its saved session if it has one.
+    pub(super) fn launch(&mut self, name: AgentName) {
+        self.state.counters.run += 1;
+        let (run, now) = (RunId(self.state.counters.run), self.now);
+        let agent = self.agent(name);
+        (agent.run, agent.heard, agent.launched) = (run, 0, now);
+        agent.mail.retain(|sent| sent.stage == Stage::Queued);
+        let (goal, folder, resumed) = (agent.goal, agent.cwd.clone(), agent.session.is_some());
+
+        if resumed || name == AgentName::Supervisor {
+            self.brief(name);
+        }
+        if resumed && name == AgentName::Supervisor {
+            self.state.told.clear();
+            if !self.state.duties().is_empty() {
+                self.add_news(News::Restarted);
+            }
+        } else if resumed && self.state.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working) {
+            let kind =
+                if self.agent(name).unread_wakes().count() == 0 { MailKind::Wake } else { MailKind::Quiet };
+            self.tell(name, kind, prompts::restarted());
+        }
+
+        match goal.filter(|_| self.state.workspace().is_worktree()) {
+            Some(goal) => {
+                self.set_life(name, Life::Preparing);
+                self.emit(Effect::Prepare { agent: name, run, goal, folder, site: self.site() });
+            }
+            None => self.open_pane(name),
+        }
+    }
+
+    fn open_pane(&mut self, name: AgentName) {
+        self.set_life(name, Life::Starting);
+        let agent = self.agent(name);
+        agent.host = None;
+        let run = agent.run;
+        self.emit(Effect::Launch { agent: name, run });
+    }
+
+    pub(super) fn prepared(&mut self, name: AgentName, run: RunId, result: Result<Option<CheckRun>, String>) {
+        if !self
+            .state
+            .agents
+            .get(&name)
+            .is_some_and(|agent| agent.run == run && agent.life == Life::Preparing)
+        {
+            return;
+        }
+        match result {
+            Err(cause) => self.died(name, format!("could not get its worktree: {cause}")),
+            Ok(_) if self.state.down => self.set_life(name, Life::Resting),
+            Ok(failed_setup) => {
+                if let Some(CheckRun { command, ending, output }) = failed_setup {
+                    let goal = self.agent(name).goal;
+                    self.log("setup", goal, format!("`{command}` {ending} in {name}'s worktree"));
+                    self.tell(name, MailKind::Quiet, prompts::setup_failed(&command, &ending, &output));
+                }
+                self.open_pane(name);
+            }
+        }
+    }
+
+    pub(super) fn launched(&mut self, name: AgentName, run: RunId, pane: Result<(Pane, ProcessId), String>) {
+        if !self.is_running(name, run) {
+            // It was stopped while its pane was opening.
+            if let Ok((_, host)) = pane {
+                self.emit(Effect::End { agent: name, run, host: Some(host) });
+            }
+            return;
+        }
+        match pane {
+            Ok((pane, host)) => {
+                let agent = self.agent(name);
+                (agent.pane, agent.host) = (Some(pane), Some(host));
+            }
+            Err(cause) => self.died(name, format!("could not get a pane: {cause}")),
+        }
+    }
+
+    pub(super) fn host_gone(&mut self, name: AgentName, run: RunId) {
+        if self.is_running(name, run) {
+            self.died(name, "lost its host".into());
+        }
+    }
+
+    fn is_running(&self, name: AgentName, run: RunId) -> bool {
+        self.state.agents.get(&name).is_some_and(|agent| agent.run == run && agent.life.is_up())
+    }
+
+    pub(super) fn heard(&mut self, ToDaemon { agent: name, run, seq, event }: ToDaemon) {
+        let Some(agent) = self.state.agents.get_mut(&name) else { return };
+        // A receipt is true whichever run it came from, and however often.
+        if let AgentEvent::Receipt { id, stage } = &event {
+            return self.receipt(name, id, *stage);
+        }
+        if agent.run != run || seq <= agent.heard {
+            return;
+        }
+        (agent.heard, agent.last_sign) = (seq, self.now);
+        let now = self.now;
+        match event {
+            AgentEvent::Pulse { spend } => self.pulse(name, spend),
+            AgentEvent::Called { tool, arguments } => {
+                self.called(CallId { agent: name, run, seq }, &tool, &arguments)
+            }
+            _ if !agent.life.is_up() => {}
+            AgentEvent::Spawned { process } => agent.process = Some(process),
+            AgentEvent::Connected(session) => self.connected(name, session),
+            AgentEvent::ModelChanged { model } => {
+                agent.session.iter_mut().for_each(|s| s.model = Some(model.clone()))
+            }
+            AgentEvent::TurnStarted => self.set_life(name, Life::Working),
+            AgentEvent::TurnEnded { ending } => self.turn_ended(name, ending),
+            AgentEvent::Dialog { open: true } => agent.dialog = agent.dialog.or(Some(now)),
+            AgentEvent::Dialog { open: false } => self.dialog_closed(name),
+            AgentEvent::HumanSpoke => agent.last_human = Some(now),
+            AgentEvent::ReadyAsked => self.emit(Effect::Offer { call: None }),
+            AgentEvent::Compacted => self.brief(name),
+            AgentEvent::BadMail { cause } => self.log("bad_mail", None, cause),
+            AgentEvent::Exited { clean: true, .. }
+                if name == AgentName::Supervisor && !self.state.is_supervising() =>
+            {
+                self.log("agent", None, "the supervisor was closed");
+                self.end(name, Life::Resting);
+            }
+            AgentEvent::Exited { cause, .. } => self.died(name, cause),
+            AgentEvent::Receipt { .. } => {}
+        }
+    }
+
+    fn connected(&mut self, name: AgentName, mut session: Session) {
+        let agent = self.agent(name);
+        let (first, goal) = (agent.life == Life::Starting, agent.goal);
+        let same = agent.session.take().filter(|old| old.id == session.id);
+        let (total, switched) = (session.spend, !first && same.is_none());
+        // Whatever a resumed session spent just before it died has not been counted yet.
+        session.spend = same.map_or(total, |old| old.spend);
+        let model = session.model.as_ref().map_or("no model".into(), |model| model.name.clone());
+        agent.session = Some(session);
+        agent.banner.clear();
+        self.pulse(name, total);
+        self.set_life(name, Life::Idle);
+        self.dialog_closed(name);
+        if name == AgentName::Supervisor {
+            self.close_menu();
+        }
+        if first {
+            self.log("agent", goal, format!("{name} started, on {model}"));
+        }
+        if switched {
+            self.brief(name);
+        }
+    }
+
+    fn pulse(&mut self, name: AgentName, total: Spend) {
+        let agent = self.agent(name);
+        if let Some(session) = &mut agent.session {
+            agent.spend += total.since(session.spend);
+            session.spend = total;
+        }
+        self.no_longer_silent(name);
+    }
+
+    fn turn_ended(&mut self, name: AgentName, ending: Ending) {
+        self.set_life(name, Life::Idle);
+        self.no_longer_silent(name);
+        let now = self.now;
+        let agent = self.agent(name);
+        agent.last_error = None;
+        agent.turns += 1;
+        let (goal, upkeep) = (agent.goal, agent.turns.is_multiple_of(UPKEEP_TURNS));
+        match ending {
+            Ending::Finished if now.duration_since(agent.launched) > RAN_WELL => agent.deaths = 0,
+            Ending::Finished => {}
+            Ending::Interrupted => agent.last_human = Some(now),
+            Ending::Failed { error } => {
+                agent.last_error = Some(error.clone());
+                self.log("model_error", goal, format!("{name}'s model failed: {error}"));
+            }
+        }
+        if let Some(night) = self.state.night.as_ref().filter(|_| upkeep && name == AgentName::Supervisor) {
+            self.tell(name, MailKind::Quiet, prompts::upkeep(&night.path));
+        }
+    }
+
+    fn dialog_closed(&mut self, name: AgentName) {
+        if self.agent(name).dialog.take().is_some() {
+            self.agent(name).since = self.now;
+            self.withdraw(|why| why == Why::Dialog(name));
+        }
+    }
+
+    pub(super) fn died(&mut self, name: AgentName, cause: String) {
+        let agent = self.agent(name);
+        agent.deaths += 1;
+        let goal = agent.goal;
+        self.log("agent", goal, format!("{name} {cause}"));
+        self.end(name, Life::Dead { cause });
+    }
+
+    /// Ends an agent's run and sweeps up after it, even if it seems to be gone already.
+    pub(super) fn end(&mut self, name: AgentName, life: Life) {
+        self.set_life(name, life);
+        self.dialog_closed(name);
+        let agent = self.agent(name);
+        agent.process = None;
+        let (run, host) = (agent.run, agent.host.take());
+        self.emit(Effect::End { agent: name, run, host });
+        if name == AgentName::Supervisor {
+            self.close_menu();
+        }
+    }
+
+    fn set_life(&mut self, name: AgentName, life: Life) {
+        let now = self.now;
+        let agent = self.agent(name);
+        if agent.life != life {
+            (agent.life, agent.since, agent.last_sign) = (life, now, now);
+        }
+    }
+
+    /// Brings back each agent that is down and has something to do, or gives up on it.
+    pub(super) fn revive_agents(&mut self) {
+        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+            if self.state.revival(name).is_none_or(|at| at > self.now) {
+                continue;
+            }
+            match &self.state.agents[&name] {
+                Agent { life: Life::Dead { cause }, deaths: MOST_DEATHS.., .. } => {
+                    let problem =
+                        format!("{name} has died {MOST_DEATHS} times in a row. The last time, it {cause}.");
+                    self.give_up(name, Why::Decision, &problem);
+                }
+                _ => self.launch(name),
+            }
+        }
+    }
+}

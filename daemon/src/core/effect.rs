@@ -1,0 +1,124 @@
+//! What comes out of a step. An effect leaves the shell no choices, and is safe to repeat.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use vigil_protocol::{
+    AgentName, GoalId, MessageId, RunId, message::ToHost, plan::Marker, process::ProcessId, status::Report,
+    tools::Evidence,
+};
+
+use super::state::{CallId, Commits, Workspace};
+use crate::config::Length;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "effect", rename_all = "snake_case")]
+pub(crate) enum Effect {
+    /// Queue a message, with these workers' views after its text.
+    Post {
+        to: AgentName,
+        id: MessageId,
+        body: ToHost,
+        views: Vec<AgentName>,
+        detail: bool,
+    },
+    /// Work out what Ready would approve, for a menu.
+    Offer {
+        call: Option<CallId>,
+    },
+    /// Try `setup`, and make the result branch.
+    Begin {
+        night: u32,
+        site: Site,
+        include_changes: bool,
+    },
+    /// Make a goal's worktree.
+    Prepare {
+        agent: AgentName,
+        run: RunId,
+        goal: GoalId,
+        folder: PathBuf,
+        site: Site,
+    },
+    Launch {
+        agent: AgentName,
+        run: RunId,
+    },
+    /// End a run, and whatever it started.
+    End {
+        agent: AgentName,
+        run: RunId,
+        host: Option<ProcessId>,
+    },
+    Check(Check),
+    /// Read the evidence, then move the result branch to the checked commit.
+    SignOff {
+        goal: GoalId,
+        claim: u32,
+        folder: PathBuf,
+        evidence: Vec<Evidence>,
+        advance: Option<(String, Commits)>,
+    },
+    /// Write these goals' markers in the plan file.
+    Mark {
+        path: PathBuf,
+        markers: Vec<(String, Marker)>,
+    },
+    /// Add an entry under the plan's Log heading.
+    Note {
+        path: PathBuf,
+        entry: String,
+    },
+    /// Keep the report of a night that is being replaced.
+    Archive {
+        night: u32,
+        report: Box<Report>,
+    },
+}
+
+/// Where a night's commands run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Site {
+    pub workspace: Workspace,
+    pub setup: Option<String>,
+    pub links: Vec<String>,
+    /// For each command.
+    pub limit: Length,
+}
+
+/// Record a claim, and run its goal's commands on it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Check {
+    pub goal: GoalId,
+    pub claim: u32,
+    pub title: String,
+    pub folder: PathBuf,
+    /// The commit to check, where the claim is already recorded.
+    pub commit: Option<String>,
+    pub commands: Vec<String>,
+    pub site: Site,
+}
+
+/// Effects in one lane run one at a time, in order. Lanes run side by side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    Mail,
+    Panes,
+    Plan,
+    Start,
+    Goal(GoalId),
+}
+
+impl Effect {
+    pub(crate) fn lane(&self) -> Lane {
+        match self {
+            Self::Post { .. } => Lane::Mail,
+            Self::Launch { .. } | Self::End { .. } => Lane::Panes,
+            Self::Offer { .. } | Self::Mark { .. } | Self::Note { .. } | Self::Archive { .. } => Lane::Plan,
+            Self::Begin { .. } => Lane::Start,
+            Self::Prepare { goal, .. } | Self::SignOff { goal, .. } | Self::Check(Check { goal, .. }) => {
+                Lane::Goal(*goal)
+            }
+        }
+    }
+}

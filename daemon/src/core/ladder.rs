@@ -1,0 +1,197 @@
+//! What happens when a deadline is missed. Every rung is bounded, and the last is one question.
+
+use vigil_prompts::{self as prompts, News, Trouble};
+use vigil_protocol::{AgentName, GoalId, text};
+
+use super::{
+    CheckOutcome, SignOutcome, Step,
+    state::{Life, MailKind, Phase, Why},
+    waiting::Lapse,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Rung {
+    Nudge,
+    Supervisor,
+    Restart,
+    Ask,
+}
+
+const WORKER: [Rung; 5] = [Rung::Nudge, Rung::Nudge, Rung::Supervisor, Rung::Restart, Rung::Ask];
+const SUPERVISOR: [Rung; 4] = [Rung::Nudge, Rung::Nudge, Rung::Restart, Rung::Ask];
+
+/// The most claims and missed deadlines that a goal gets before the user has a say.
+const MOST_TRIES: u32 = 40;
+/// The most times that the supervisor steps in on a goal before the user has a say.
+const MOST_ROUNDS: u32 = 8;
+
+impl Step<'_> {
+    pub(super) fn climb_ladders(&mut self) {
+        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+            if let Some((_, lapse)) = self.state.deadline(name).filter(|(at, _)| *at <= self.now) {
+                self.lapsed(name, lapse);
+            }
+        }
+        let overdue = self
+            .state
+            .goals
+            .iter()
+            .filter(|goal| self.state.check_deadline(goal).is_some_and(|at| at <= self.now));
+        for (goal, phase) in overdue.map(|goal| (goal.id, goal.phase.clone())).collect::<Vec<_>>() {
+            let cause = "vigil's own git commands did not finish".to_owned();
+            match phase {
+                Phase::Checking { claim, .. } => {
+                    self.checked(goal, claim.number, CheckOutcome::CouldNotTell { cause })
+                }
+                Phase::Signing { claim, .. } => {
+                    self.signed_off(goal, claim.number, SignOutcome::Blocked { cause })
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn lapsed(&mut self, name: AgentName, lapse: Lapse) {
+        match lapse {
+            Lapse::NoStart => self.died(name, "did not finish starting".into()),
+            Lapse::Deaf => self.died(name, "did not take in its mail".into()),
+            Lapse::Dialog => {
+                let problem =
+                    format!("{name} shows a dialog that only you can answer: `vigil attach {name}`.");
+                self.give_up(name, Why::Dialog(name), &problem);
+            }
+            Lapse::Idle | Lapse::Silent => match self.state.goal_of(name) {
+                Some(goal) => self.worker_stalled(name, goal.id, lapse),
+                None => self.supervisor_stalled(lapse),
+            },
+        }
+    }
+
+    fn worker_stalled(&mut self, name: AgentName, goal: GoalId, lapse: Lapse) {
+        if !self.count_try(goal) {
+            return;
+        }
+        match climb(&WORKER, &mut self.goal(goal).effort.rung, lapse) {
+            Rung::Nudge => {
+                self.log("nudge", Some(goal), format!("{name} stopped with {goal} open, and was nudged"));
+                self.tell(name, MailKind::Wake, prompts::nudge(goal));
+            }
+            Rung::Supervisor => {
+                self.escalate(goal, if lapse == Lapse::Idle { Trouble::Idle } else { Trouble::Silent })
+            }
+            Rung::Restart => self.restart(name),
+            Rung::Ask => {
+                let problem =
+                    format!("{name} has stalled, and neither the supervisor nor a restart got it going.");
+                self.give_up(name, Why::Stall, &problem);
+            }
+        }
+    }
+
+    fn supervisor_stalled(&mut self, lapse: Lapse) {
+        let name = AgentName::Supervisor;
+        match climb(&SUPERVISOR, &mut self.state.supervisor_rung, lapse) {
+            Rung::Nudge => {
+                self.log("nudge", None, "the supervisor stopped with work due, and was nudged");
+                self.add_news(News::Overdue);
+            }
+            Rung::Restart => self.restart(name),
+            Rung::Supervisor | Rung::Ask => {
+                if lapse == Lapse::Silent {
+                    self.end(name, Life::Resting);
+                }
+                self.give_up(
+                    name,
+                    Why::Supervisor,
+                    "The supervisor does not act on what is due, even after a restart.",
+                );
+            }
+        }
+    }
+
+    fn restart(&mut self, name: AgentName) {
+        let goal = self.agent(name).goal;
+        self.log("restart", goal, format!("{name} has stalled, and is restarted"));
+        self.end(name, Life::Resting);
+    }
+
+    /// The last rung: puts one question to the user, and asks nothing more of this agent.
+    pub(super) fn give_up(&mut self, name: AgentName, why: Why, problem: &str) {
+        let error = self.agent(name).last_error.as_ref();
+        let error = error
+            .map(|error| format!(" Its model's last error: {}.", text::line(error, 300)))
+            .unwrap_or_default();
+        let goal = self.state.goal_of(name).map(|goal| goal.id);
+        let why = if goal.is_none() && why == Why::Decision { Why::Supervisor } else { why };
+        self.ask(goal, why, format!("{problem}{error} How should it go on?"), vec!["Try again".into()]);
+    }
+
+    /// Hands a worker's trouble to the supervisor.
+    pub(super) fn escalate(&mut self, goal: GoalId, trouble: Trouble) {
+        let what = match &trouble {
+            Trouble::Question { text } => format!("a question: {text}"),
+            Trouble::Blocked { text } => format!("a blocker: {text}"),
+            Trouble::Idle => "its worker keeps stopping".into(),
+            Trouble::Silent => "its worker shows no sign of life".into(),
+            Trouble::KeepsFailing { claims } => format!("{claims} claims in a row failed"),
+            Trouble::CouldNotCheck { cause } => format!("its checks gave no verdict: {cause}"),
+        };
+        self.log("escalated", Some(goal), format!("{goal} goes to the supervisor with {what}"));
+        self.goal(goal).phase = Phase::Stuck { trouble };
+        self.state.told.retain(|duty| *duty != super::state::Duty::Help(goal));
+        self.count_round(goal, &what);
+    }
+
+    /// A silent worker that shows life again needs nobody's help.
+    pub(super) fn no_longer_silent(&mut self, name: AgentName) {
+        let silent = Phase::Stuck { trouble: Trouble::Silent };
+        if let Some(goal) = self.state.goal_of(name).filter(|goal| goal.phase == silent) {
+            self.goal(goal.id).phase = Phase::Working;
+        }
+    }
+
+    /// Counts one more claim or stall, and says whether the goal may go on.
+    pub(super) fn count_try(&mut self, goal: GoalId) -> bool {
+        let tries = &mut self.goal(goal).effort.tries;
+        *tries += 1;
+        let within = *tries <= MOST_TRIES;
+        if !within {
+            self.exhausted(goal, format!("{goal} is still not done after {MOST_TRIES} claims and stalls."));
+        }
+        within
+    }
+
+    /// Counts one more time that the supervisor has to step in.
+    pub(super) fn count_round(&mut self, goal: GoalId, latest: &str) {
+        let effort = &mut self.goal(goal).effort;
+        (effort.rounds, effort.failed_claims) = (effort.rounds + 1, 0);
+        if effort.rounds > MOST_ROUNDS {
+            let latest = text::line(latest, 400);
+            self.exhausted(
+                goal,
+                format!(
+                    "The supervisor has stepped in {MOST_ROUNDS} times on {goal}. The latest is {latest}."
+                ),
+            );
+        }
+    }
+
+    fn exhausted(&mut self, goal: GoalId, problem: String) {
+        self.ask(
+            Some(goal),
+            Why::Decision,
+            format!("{problem} How should it go on?"),
+            vec!["Try again".into()],
+        );
+    }
+}
+
+/// The next rung that can help. An agent that is silent in a turn would not read a nudge.
+fn climb(ladder: &[Rung], position: &mut usize, lapse: Lapse) -> Rung {
+    let useful = |(_, rung): &(usize, &Rung)| **rung != Rung::Nudge || lapse == Lapse::Idle;
+    let Some((index, rung)) = ladder.iter().enumerate().skip(*position).find(useful) else {
+        return Rung::Ask;
+    };
+    *position = index + 1;
+    *rung
+}

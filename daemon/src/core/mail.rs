@@ -1,0 +1,179 @@
+//! Everything that goes to a pane: mail for the model, tool replies, and things to show.
+
+use vigil_prompts::{self as prompts, Prompt, Refusal};
+use vigil_protocol::{
+    AgentName, MessageId,
+    api::Problem,
+    intercom::MAX_TEXT,
+    message::{Mail, Show, Stage, ToHost},
+    text,
+};
+
+use super::{
+    Answer, Effect, Step,
+    state::{CallId, Life, MailKind, NightStage, Sent, State},
+};
+
+/// A tool's result: text, and the workers whose views follow it.
+pub(super) struct Reply {
+    pub text: Option<Prompt>,
+    pub views: Vec<AgentName>,
+    pub detail: bool,
+}
+
+impl From<Prompt> for Reply {
+    fn from(text: Prompt) -> Self {
+        Self { text: Some(text), views: Vec::new(), detail: false }
+    }
+}
+
+impl Step<'_> {
+    /// Mail from vigil itself.
+    pub(super) fn tell(&mut self, to: AgentName, kind: MailKind, text: Prompt) {
+        self.mail(to, "vigil", kind, text, Vec::new());
+    }
+
+    pub(super) fn mail(
+        &mut self,
+        to: AgentName,
+        from: &str,
+        kind: MailKind,
+        text: Prompt,
+        views: Vec<AgentName>,
+    ) {
+        if self.state.agents.get(&to).is_none_or(|agent| agent.life == Life::Stopped) {
+            return;
+        }
+        // A goal that stands still costs nothing: its worker reads this when the goal goes on.
+        let held = self.state.goal_of(to).is_some_and(|goal| goal.hold.is_some());
+        let kind = if held && kind == MailKind::Wake { MailKind::Quiet } else { kind };
+        let mail = Mail { from: from.into(), text: text.to_string(), wake: kind.wakes() };
+        let (id, at) = (self.post(to, ToHost::Mail(mail), views, false), self.now);
+        self.agent(to).mail.push(Sent { id, kind, stage: Stage::Queued, at });
+    }
+
+    pub(super) fn reply(&mut self, call: CallId, result: Result<Reply, Refusal>) {
+        let refused = result.is_err();
+        let Reply { text, views, detail } =
+            result.unwrap_or_else(|refusal| prompts::refusal(&refusal).into());
+        let text = text.map(|text| text.to_string()).unwrap_or_default();
+        if refused {
+            self.log("refused", None, format!("{}: {text}", call.agent));
+        }
+        self.post(call.agent, ToHost::Reply { run: call.run, seq: call.seq, text, refused }, views, detail);
+    }
+
+    pub(super) fn show(&mut self, to: AgentName, show: Show) {
+        if self.state.agents.get(&to).is_some_and(|agent| agent.life.is_up()) {
+            self.post(to, ToHost::Show(show), Vec::new(), false);
+        }
+    }
+
+    /// Tells the person at the supervisor's pane, and not the model.
+    pub(super) fn notice(&mut self, text: impl Into<String>) {
+        self.show(AgentName::Supervisor, Show::Notice { text: text::inert(&text.into()) });
+    }
+
+    fn post(&mut self, to: AgentName, body: ToHost, views: Vec<AgentName>, detail: bool) -> MessageId {
+        self.state.counters.message += 1;
+        let id = MessageId::from_daemon(self.state.counters.message);
+        self.emit(Effect::Post { to, id: id.clone(), body, views, detail });
+        id
+    }
+
+    pub(super) fn receipt(&mut self, name: AgentName, id: &MessageId, stage: Stage) {
+        let mail = &mut self.agent(name).mail;
+        let Some(sent) = mail.iter_mut().find(|sent| sent.id == *id && sent.stage < stage) else { return };
+        sent.stage = stage;
+        let from_user = sent.kind == MailKind::FromUser;
+        mail.retain(|sent| sent.stage != Stage::Answered);
+        if from_user {
+            let verb = if stage == Stage::Answered { "answered" } else { "has" };
+            self.log("receipt", None, format!("{name} {verb} your message"));
+        }
+    }
+
+    pub(super) fn user_sends(&mut self, to: AgentName, words: &str) -> Answer {
+        check_text(words)?;
+        let agent = self.state.find_agent(to)?;
+        let when = match agent.life {
+            Life::Stopped => {
+                return Err(Problem::refused(format!("{to} was stopped, so the message was not sent"))
+                    .next("send it to the supervisor"));
+            }
+            Life::Idle => "",
+            Life::Working => " It is busy, and reads it at its next step.",
+            _ => " It is not running, and reads it once it has started.",
+        };
+        self.log("message", agent.goal, format!("you to {to}: {words}"));
+        self.agent(to).deaths = 0;
+        self.mail(to, "you", MailKind::FromUser, prompts::from_user(words), Vec::new());
+        Ok(format!("Queued for {to}.{when}"))
+    }
+
+    pub(super) fn update_banners(&mut self) {
+        let connected =
+            self.state.agents.iter().filter(|(_, agent)| matches!(agent.life, Life::Idle | Life::Working));
+        for name in connected.map(|(name, _)| *name).collect::<Vec<_>>() {
+            let text = self.banner(name);
+            if self.agent(name).banner != text {
+                self.agent(name).banner.clone_from(&text);
+                self.show(name, Show::Banner { text });
+            }
+        }
+    }
+
+    fn banner(&self, name: AgentName) -> String {
+        let state = &*self.state;
+        if let Some(goal) = state.agents[&name].goal.and_then(|id| state.goal(id)) {
+            return format!("vigil {name} · {} {} · {}", goal.id, goal.state(), text::line(&goal.title, 60));
+        }
+        let mut parts = vec!["vigil supervisor".to_owned()];
+        match state.stage() {
+            None => parts.push("no plan: start one with `vigil new`".into()),
+            Some(NightStage::Planning { .. }) => {
+                parts.push("planning: say what you want, then /ready".into())
+            }
+            Some(NightStage::Starting) => parts.push("starting the night".into()),
+            Some(NightStage::Finished { .. }) => parts.push("finished: see `vigil report`".into()),
+            Some(NightStage::Supervising) => {
+                let (done, all) = state.progress();
+                parts.push(format!("{done} of {all} done"));
+                let next = state.checkins.iter().filter_map(|checkin| checkin.next).min();
+                parts.extend(next.map(|at| format!("next check-in {}", self.local_time(at))));
+            }
+        }
+        if !state.questions.is_empty() {
+            parts.push(format!("{} for you", text::count(state.questions.len(), "question")));
+        }
+        if state.has_proposal() {
+            parts.push("plan changed: /ready".into());
+        }
+        parts.join(" · ")
+    }
+}
+
+impl State {
+    pub(crate) fn find_agent(&self, name: AgentName) -> Result<&super::state::Agent, Problem> {
+        self.agents.get(&name).ok_or_else(|| {
+            let names: Vec<String> = self.agents.keys().map(AgentName::to_string).collect();
+            let next = if names.is_empty() {
+                "start with `vigil`".into()
+            } else {
+                format!("use {}", names.join(", "))
+            };
+            Problem::bad_input(format!("there is no {name}")).next(next)
+        })
+    }
+}
+
+/// Refuses words from the user that are empty or too long to send.
+pub(super) fn check_text(words: &str) -> Result<(), Problem> {
+    if words.trim().is_empty() {
+        return Err(Problem::bad_input("the text is empty"));
+    }
+    if words.len() > MAX_TEXT {
+        return Err(Problem::bad_input("the text is over 256 KB").next("put it in a file, and send the path"));
+    }
+    Ok(())
+}

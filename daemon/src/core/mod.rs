@@ -1,0 +1,153 @@
+//! The pure core: `step(state, now, event) -> effects`, with no clock, I/O or randomness inside.
+//!
+//! A step has two halves. The first applies the event. The second, [`Step::settle`], looks only at
+//! the state and does whatever it calls for: wake, restart, nudge, park. So nothing depends on an
+//! event arriving, and recovery after a crash is the everyday path.
+
+mod agents;
+mod approval;
+mod checkins;
+mod effect;
+mod event;
+mod ladder;
+mod mail;
+mod planning;
+mod proof;
+mod questions;
+pub(crate) mod state;
+mod status;
+mod tools;
+mod waiting;
+mod wake;
+
+use jiff::{Timestamp, tz::TimeZone};
+use vigil_protocol::{AgentName, GoalId, api::Problem};
+
+use self::state::{Agent, Goal};
+pub(crate) use self::{
+    approval::identify,
+    effect::{Check, Effect, Lane, Site},
+    event::{Act, Approval, CheckOutcome, CheckRun, Event, ShownOffer, SignOutcome},
+    planning::MENU_OPTIONS,
+    state::State,
+};
+
+/// The time, as the shell read it.
+#[derive(Debug, Clone)]
+pub(crate) struct Clock {
+    pub now: Timestamp,
+    pub zone: TimeZone,
+}
+
+/// What the user is told about their act.
+pub(crate) type Answer = Result<String, Problem>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Outcome {
+    pub effects: Vec<Effect>,
+    pub log: Vec<Note>,
+    /// Present exactly when the event was the user's act.
+    pub answer: Option<Answer>,
+}
+
+/// A line for the night's log.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Note {
+    pub kind: &'static str,
+    pub goal: Option<GoalId>,
+    pub text: String,
+}
+
+#[must_use]
+pub(crate) fn step(state: &mut State, clock: &Clock, event: Event) -> Outcome {
+    let mut step = Step { state, now: clock.now, zone: &clock.zone, out: Outcome::default() };
+    step.apply(event);
+    step.settle();
+    step.out
+}
+
+/// One step in progress. Each module adds the methods for its own subject.
+struct Step<'a> {
+    state: &'a mut State,
+    now: Timestamp,
+    zone: &'a TimeZone,
+    out: Outcome,
+}
+
+impl Step<'_> {
+    fn apply(&mut self, event: Event) {
+        match event {
+            Event::Started(places) => self.started(places),
+            Event::Tick => {}
+            Event::ConfigRead(config) => self.config_read(config),
+            Event::PlanRead { path, file } => self.plan_read(&path, file),
+            Event::User(act) => self.out.answer = Some(self.act(act)),
+            Event::Agent(message) => self.heard(message),
+            Event::BadMail(cause) => self.log("bad_mail", None, cause),
+            Event::HostGone { agent, run } => self.host_gone(agent, run),
+            Event::Offered { call, offer } => self.offered(call, offer),
+            Event::Begun { night, base } => self.begun(night, base),
+            Event::Prepared { agent, run, result } => self.prepared(agent, run, result),
+            Event::Launched { agent, run, pane } => self.launched(agent, run, pane),
+            Event::Checked { goal, claim, outcome } => self.checked(goal, claim, outcome),
+            Event::SignedOff { goal, claim, outcome } => self.signed_off(goal, claim, outcome),
+        }
+    }
+
+    fn act(&mut self, act: Act) -> Answer {
+        match act {
+            Act::Up { plan } => Ok(self.up(plan)),
+            Act::Down { keep_agents } => Ok(self.down(keep_agents)),
+            Act::New { plan, idea } => self.new_plan(plan, idea),
+            Act::Clear => self.clear(),
+            Act::Approve { approval, nonce } => self.approve(*approval, nonce),
+            Act::Decline { nonce } => self.decline(&nonce),
+            Act::Send { to, text } => self.user_sends(to, &text),
+            Act::Answer { id, text } => self.answer(id, &text),
+            Act::SetCheckin(cadence) => Ok(self.set_checkin(cadence, "you")),
+            Act::Landed { text } => Ok(self.landed(text)),
+        }
+    }
+
+    fn settle(&mut self) {
+        if !self.state.down {
+            self.climb_ladders();
+            self.resume_queued_goal();
+            self.record_sign_offs();
+            self.fire_checkins();
+            self.revive_agents();
+            self.wake_supervisor();
+            self.update_banners();
+        }
+        self.mark_plan();
+        self.count_waits();
+    }
+
+    fn emit(&mut self, effect: Effect) {
+        self.out.effects.push(effect);
+    }
+
+    fn log(&mut self, kind: &'static str, goal: Option<GoalId>, text: impl Into<String>) {
+        self.out.log.push(Note { kind, goal, text: text.into() });
+    }
+
+    /// Ids from outside are looked up with [`State::goal`] before they get this far.
+    fn goal(&mut self, id: GoalId) -> &mut Goal {
+        self.state.goals.iter_mut().find(|goal| goal.id == id).expect("a goal of this night")
+    }
+
+    /// Names from outside are looked up in [`State::agents`] before they get this far.
+    fn agent(&mut self, name: AgentName) -> &mut Agent {
+        self.state.agents.get_mut(&name).expect("an agent of this night")
+    }
+
+    fn site(&self) -> Site {
+        let (worker, workspace) = (&self.state.settings.worker, self.state.workspace().clone());
+        let links = if workspace.is_worktree() { worker.links() } else { Vec::new() };
+        Site { workspace, setup: worker.setup.clone(), links, limit: self.state.settings.limits.check }
+    }
+
+    fn local_time(&self, at: Timestamp) -> String {
+        at.to_zoned_datetime(self.zone.clone()).strftime("%H:%M").to_string()
+    }
+}

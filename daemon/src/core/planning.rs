@@ -1,0 +1,256 @@
+//! The plan file and the config, from a first draft up to the Ready menu.
+
+use std::path::{Path, PathBuf};
+
+use vigil_prompts::{self as prompts, News, Refusal};
+use vigil_protocol::{
+    AgentName, api::Problem, digest::Spend, message::Show, plan::Marker, status::GoalState, text,
+};
+
+use super::{
+    Answer, Effect, ShownOffer, Step, mail,
+    state::{CallId, Goal, Life, MailKind, Menu, Night, NightStage, PlanFile, Workspace},
+};
+use crate::config::Layer;
+
+/// A stray Enter picks the first, so the first approves nothing.
+pub(crate) const MENU_OPTIONS: [&str; 3] =
+    ["Not yet: keep talking", "Ready: approve this plan", "Ready, and start from my uncommitted changes"];
+
+const SUPERVISOR: AgentName = AgentName::Supervisor;
+
+impl Step<'_> {
+    pub(super) fn config_read(&mut self, config: Result<Layer, String>) {
+        match config {
+            Ok(config) => {
+                self.state.config_problem = None;
+                if self.state.config != config {
+                    self.state.config = config;
+                    self.void_menu("The settings changed");
+                    self.apply_settings();
+                }
+            }
+            Err(cause) if self.state.config_problem.as_ref() == Some(&cause) => {}
+            Err(cause) => {
+                let text = format!("{cause}. The last good settings stay in force.");
+                self.log("config", None, text.clone());
+                self.notice(text);
+                self.state.config_problem = Some(cause);
+            }
+        }
+    }
+
+    pub(super) fn apply_settings(&mut self) {
+        let plan = self.state.agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
+        let old =
+            std::mem::replace(&mut self.state.settings, self.state.config.clone().under(&plan).settings());
+        if old.checkin != self.state.settings.checkin || self.state.checkins.is_empty() {
+            self.reset_checkin(self.state.settings.checkin.every.clone());
+        }
+    }
+
+    pub(super) fn new_plan(&mut self, path: PathBuf, idea: Option<String>) -> Answer {
+        self.state.may_replace_plan()?;
+        idea.as_deref().map(mail::check_text).transpose()?;
+        let kept = self.close_night();
+        self.open_night(path.clone());
+        let running = self.state.supervisor().is_some_and(|agent| agent.life.is_up());
+        self.start_supervisor();
+        if let Some(idea) = idea {
+            self.mail(SUPERVISOR, "you", MailKind::FromUser, prompts::idea(&path, &idea), Vec::new());
+        } else if let Some(standing) = self.state.standing().filter(|_| running) {
+            self.tell(SUPERVISOR, MailKind::Briefing, standing);
+        }
+        Ok(format!("{kept}The plan is {}", path.display()))
+    }
+
+    pub(super) fn clear(&mut self) -> Answer {
+        let Some(night) = &self.state.night else {
+            return Err(Problem::refused("there is no plan to clear"));
+        };
+        let path = night.path.clone();
+        let kept = self.close_night();
+        self.log("plan", None, "you cleared the plan");
+        self.tell(SUPERVISOR, MailKind::Briefing, prompts::cleared());
+        Ok(format!("{kept}The plan is dropped, and {} is kept.", path.display()))
+    }
+
+    pub(super) fn open_night(&mut self, path: PathBuf) {
+        self.state.counters.night += 1;
+        self.log("plan", None, format!("planning in {}", path.display()));
+        self.state.night = Some(Night {
+            number: self.state.counters.night,
+            path,
+            file: PlanFile::Missing,
+            marking: Vec::new(),
+            stage: NightStage::Planning { failed_start: None },
+            menu: None,
+            workspace: Workspace::Plain,
+            base: None,
+            opened: self.now,
+            started: None,
+            landed: false,
+        });
+    }
+
+    /// Lets go of the night, keeps all its work, and says where unlanded work is.
+    fn close_night(&mut self) -> String {
+        self.close_menu();
+        for name in self.state.agents.keys().copied().filter(|name| *name != SUPERVISOR).collect::<Vec<_>>() {
+            if self.agent(name).life != Life::Stopped {
+                self.end(name, Life::Stopped);
+            }
+        }
+        let report = self.state.report(self.now);
+        let Some(night) = self.state.night.take() else { return String::new() };
+        let unlanded = night.workspace.is_worktree() && !night.landed && self.state.progress().0 > 0;
+        self.out
+            .effects
+            .extend(report.map(|report| Effect::Archive { night: night.number, report: Box::new(report) }));
+        let state = &mut *self.state;
+        state.agents.retain(|name, _| *name == SUPERVISOR);
+        state.agents.values_mut().for_each(|supervisor| supervisor.spend = Spend::default());
+        state.checkins.iter_mut().for_each(|checkin| checkin.seen = 0);
+        (state.agreed, state.goals, state.questions) = (None, Vec::new(), Vec::new());
+        self.apply_settings();
+        let branch = night.workspace.branch().filter(|_| unlanded);
+        branch
+            .map(|branch| format!("The last plan's result was not landed; it stays on {branch}.\n"))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn plan_read(&mut self, path: &Path, file: PlanFile) {
+        let had_proposal = self.state.has_proposal();
+        let Some(night) = self.state.night.as_mut().filter(|night| night.path == path && night.file != file)
+        else {
+            return;
+        };
+        let before = std::mem::replace(&mut night.file, file.clone());
+        night.marking.clear();
+        if !matches!((&file, &night.menu), (PlanFile::Read { hash, .. }, Some(menu)) if *hash == menu.hash) {
+            self.void_menu("The plan changed");
+        }
+        let supervisor = self.state.agents.get_mut(&SUPERVISOR);
+        let in_turn = supervisor.is_some_and(|agent| {
+            agent.turns = 0;
+            agent.life == Life::Working
+        });
+
+        if let (PlanFile::Broken { cause }, false) = (&file, matches!(before, PlanFile::Broken { .. })) {
+            self.log("plan", None, format!("the plan file cannot be read: {cause}"));
+            self.tell(SUPERVISOR, MailKind::Quiet, prompts::plan_unreadable(path, cause));
+        }
+        if self.state.has_proposal() && !had_proposal {
+            self.log(
+                "proposal",
+                None,
+                "the plan's requirements were edited; the approved copy rules until you approve",
+            );
+            // An edit during its turn is likely its own, and worth no second turn.
+            if in_turn {
+                self.tell(SUPERVISOR, MailKind::Quiet, prompts::proposal());
+            } else {
+                self.add_news(News::Proposal);
+            }
+        }
+    }
+
+    pub(super) fn offered(&mut self, call: Option<CallId>, offer: Result<ShownOffer, String>) {
+        let ShownOffer { offer, path, file, nonce } = match (offer, call) {
+            (Ok(shown), _) => shown,
+            (Err(cause), Some(call)) => return self.reply(call, Err(Refusal::CannotOffer(cause))),
+            (Err(cause), None) => return self.notice(format!("Not ready: {cause}")),
+        };
+        self.plan_read(&path, file.clone());
+        if let (Some(night), PlanFile::Read { hash, .. }) =
+            (self.state.night.as_mut().filter(|night| night.path == path), file)
+        {
+            night.menu = Some(Menu { nonce: nonce.clone(), token: offer.token, hash });
+            let options = MENU_OPTIONS[..if offer.can_include_changes { 3 } else { 2 }]
+                .iter()
+                .map(|&option| option.into());
+            let title = "Approve the plan above? (↑↓ to choose, Enter to confirm)".into();
+            self.log("menu", None, "the Ready menu is open in the supervisor's pane");
+            self.show(
+                SUPERVISOR,
+                Show::Menu { nonce, text: text::inert(&offer.text), title, options: options.collect() },
+            );
+        }
+        if let Some(call) = call {
+            self.reply(call, Ok(prompts::review_opened().into()));
+        }
+    }
+
+    pub(super) fn decline(&mut self, nonce: &str) -> Answer {
+        self.use_menu(nonce)?;
+        self.log("menu", None, "you closed the Ready menu");
+        self.tell(SUPERVISOR, MailKind::Quiet, prompts::review_declined());
+        Ok("Nothing was approved.".into())
+    }
+
+    /// A nonce works once, and only while its menu is open.
+    pub(super) fn use_menu(&mut self, nonce: &str) -> Result<(), Problem> {
+        let menu = self.state.night.as_mut().and_then(|night| night.menu.take_if(|menu| menu.nonce == nonce));
+        menu.map(drop).ok_or_else(|| {
+            Problem::refused("that menu is out of date").next("type /ready to see the plan as it is now")
+        })
+    }
+
+    pub(super) fn close_menu(&mut self) -> bool {
+        let was_open = self.state.night.as_mut().and_then(|night| night.menu.take()).is_some();
+        if was_open {
+            self.show(SUPERVISOR, Show::CloseMenu);
+        }
+        was_open
+    }
+
+    fn void_menu(&mut self, why: &str) {
+        if self.close_menu() {
+            self.log("menu", None, format!("{}, which voided the Ready menu", why.to_lowercase()));
+            self.notice(format!("{why}, so the Ready menu was closed. Type /ready to see it again."));
+        }
+    }
+
+    /// Makes the file's markers say what the database says. A tick that vigil did not write is undone.
+    pub(super) fn mark_plan(&mut self) {
+        let Some(night) = self.state.night.as_mut().filter(|night| night.started.is_some()) else { return };
+        let PlanFile::Read { markers, .. } = &night.file else { return };
+        let wrong = |goal: &Goal| {
+            let wanted = match goal.state() {
+                GoalState::Open => Marker::Open,
+                GoalState::Claimed => Marker::Claimed,
+                GoalState::Done => Marker::Done,
+                GoalState::Cancelled => return None,
+                _ => Marker::Active,
+            };
+            // Typing `[-]` proposes to cancel the goal, and that stands until the user decides.
+            let written =
+                markers.get(&goal.title).filter(|written| ![wanted, Marker::Cancelled].contains(written));
+            written.map(|_| (goal.title.clone(), wanted))
+        };
+        let markers: Vec<_> = self.state.goals.iter().filter_map(wrong).collect();
+        if markers != night.marking {
+            night.marking.clone_from(&markers);
+            let path = night.path.clone();
+            self.out.effects.extend((!markers.is_empty()).then_some(Effect::Mark { path, markers }));
+        }
+    }
+
+    pub(super) fn landed(&mut self, text: String) -> String {
+        self.state.night.iter_mut().for_each(|night| night.landed = true);
+        self.log("landed", None, text.clone());
+        text
+    }
+}
+
+impl super::State {
+    pub(crate) fn may_replace_plan(&self) -> Result<(), Problem> {
+        match self.stage() {
+            Some(NightStage::Starting | NightStage::Supervising) => Err(Problem::refused(
+                "a plan is still running",
+            )
+            .next("wait for it with `vigil wait`, or drop it with `vigil clear`, which keeps all work")),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The one queue of what needs the user. A goal that waits here holds no slot and costs nothing.
+
+use vigil_prompts::{self as prompts, News};
+use vigil_protocol::{AgentName, GoalId, QuestionId, api::Problem, status::Question, text};
+
+use super::{
+    Answer, Effect, Step, mail,
+    state::{Asked, Effort, Hold, Life, MailKind, Phase, Why},
+};
+
+impl Step<'_> {
+    /// Asks the user, and parks `goal` on the answer. A goal waits on one question at most.
+    pub(super) fn ask(
+        &mut self,
+        goal: Option<GoalId>,
+        why: Why,
+        words: String,
+        options: Vec<String>,
+    ) -> QuestionId {
+        if let Some(Hold::Parked { question }) = goal.and_then(|goal| self.goal(goal).hold.clone()) {
+            if why == Why::Decision {
+                self.state
+                    .questions
+                    .iter_mut()
+                    .filter(|asked| asked.question.id == question)
+                    .for_each(|asked| asked.why = why);
+            }
+            return question;
+        }
+        self.state.counters.question += 1;
+        let id = QuestionId(self.state.counters.question);
+        self.log("question", goal, format!("{id} for you: {words}"));
+        self.notice(format!("Question {id}: {words}\nAnswer with: vigil answer {id} TEXT"));
+        self.state
+            .questions
+            .push(Asked { question: Question { id, goal, text: words, options, asked: self.now }, why });
+        if let Some(goal) = goal {
+            self.goal(goal).hold = Some(Hold::Parked { question: id });
+            if let Some(worker) =
+                self.goal(goal).worker.filter(|worker| self.state.agents[worker].life == Life::Working)
+            {
+                self.tell(worker, MailKind::Quiet, prompts::parked());
+            }
+        }
+        id
+    }
+
+    pub(super) fn answer(&mut self, id: QuestionId, words: &str) -> Answer {
+        mail::check_text(words)?;
+        let Some(Asked { question, .. }) = self.take_questions(|asked| asked.question.id == id).pop() else {
+            return Err(Problem::bad_input(format!("{id} is not an open question"))
+                .next("`vigil status` lists those that are"));
+        };
+        let chosen = words.trim().parse::<usize>().ok().and_then(|n| question.options.get(n.checked_sub(1)?));
+        let words = chosen.map_or(words, String::as_str);
+        self.log("answer", question.goal, format!("you answered {id}: {words}"));
+        if let Some(night) = &self.state.night {
+            let entry = format!("{id}: {}\n{}", text::line(&question.text, 400), words);
+            self.emit(Effect::Note { path: night.path.clone(), entry });
+        }
+
+        self.state.supervisor_rung = 0;
+        self.state.agents.values_mut().for_each(|agent| agent.deaths = 0);
+        self.add_news(News::Answer { question: question.text.clone(), answer: words.into() });
+        let Some(goal) = question.goal else { return Ok("The supervisor has your answer.".into()) };
+        self.goal(goal).effort = Effort::default();
+        if let Some(worker) = self.goal(goal).worker {
+            self.mail(worker, "you", MailKind::Quiet, prompts::answered(&question.text, words), Vec::new());
+            if matches!(self.goal(goal).phase, Phase::Stuck { .. }) {
+                self.goal(goal).phase = Phase::Working;
+            }
+        }
+        Ok(match self.state.slot_holder() {
+            Some(busy) => format!("{goal} goes on as soon as {} frees its slot.", busy.id),
+            None => format!("{goal} goes on."),
+        })
+    }
+
+    /// Drops the questions that events have settled.
+    pub(super) fn withdraw(&mut self, settled: impl Fn(Why) -> bool) {
+        self.withdraw_where(|asked| settled(asked.why));
+    }
+
+    pub(super) fn withdraw_where(&mut self, settled: impl Fn(&Asked) -> bool) {
+        for Asked { question, .. } in self.take_questions(settled) {
+            self.log("withdrawn", question.goal, format!("{} no longer needs an answer", question.id));
+        }
+    }
+
+    fn take_questions(&mut self, pick: impl Fn(&Asked) -> bool) -> Vec<Asked> {
+        let taken: Vec<Asked> = self.state.questions.extract_if(.., |asked| pick(asked)).collect();
+        for goal in taken.iter().filter_map(|asked| asked.question.goal) {
+            let goal = self.goal(goal);
+            goal.hold = (goal.phase != Phase::Open && !goal.is_settled()).then_some(Hold::Queued);
+        }
+        taken
+    }
+
+    /// Gives a free slot to a goal that was parked, ahead of any that has not begun.
+    pub(super) fn resume_queued_goal(&mut self) {
+        for goal in self.state.goals.iter_mut().filter(|goal| goal.phase == Phase::Open || goal.is_settled())
+        {
+            goal.hold.take_if(|hold| *hold == Hold::Queued);
+        }
+        let queued = self.state.goals.iter().find(|goal| goal.hold == Some(Hold::Queued));
+        let Some(id) = queued.filter(|_| self.state.slot_holder().is_none()).map(|goal| goal.id) else {
+            return;
+        };
+        let goal = self.goal(id);
+        goal.hold = None;
+        if let (Phase::Working, Some(worker)) = (&goal.phase, goal.worker) {
+            self.agent(worker).last_sign = self.now;
+            self.wake_worker(worker, id);
+        }
+    }
+
+    fn wake_worker(&mut self, worker: AgentName, goal: GoalId) {
+        if self.agent(worker).unread_wakes().count() == 0 {
+            self.tell(worker, MailKind::Wake, prompts::carry_on(goal));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The agents' tools. Each checks that it may act, and a refusal changes nothing.
+
+use vigil_prompts::{self as prompts, Prompt, Refusal, Trouble};
+use vigil_protocol::{
+    AgentName, GoalId,
+    intercom::MAX_TEXT,
+    text,
+    tools::{CheckinAction, ReportKind, ToolCall},
+};
+
+use super::{
+    Effect, Step,
+    mail::Reply,
+    state::{CallId, Goal, Hold, Life, MailKind, NightStage, Phase, SignOff, Why},
+};
+
+/// The most of one report that is kept and passed on.
+const REPORT_BYTES: usize = 6000;
+
+impl Step<'_> {
+    pub(super) fn called(&mut self, call: CallId, tool: &str, arguments: &serde_json::Value) {
+        let parsed = match ToolCall::parse(tool, arguments) {
+            _ if arguments.to_string().len() > MAX_TEXT => Err(Refusal::TooLong),
+            Err(error) => Err(Refusal::BadArguments(error.to_string())),
+            Ok(tool) if tool.role() != call.agent.role() => Err(Refusal::NotYourTool),
+            Ok(tool) => Ok(tool),
+        };
+        if let Some(result) = parsed.and_then(|tool| self.run_tool(call, tool)).transpose() {
+            self.reply(call, result);
+        }
+    }
+
+    /// `None` means that the reply follows when an effect has run.
+    fn run_tool(&mut self, call: CallId, tool: ToolCall) -> Result<Option<Reply>, Refusal> {
+        let text = match tool {
+            ToolCall::RequestPlanReview {} => {
+                self.emit(Effect::Offer { call: Some(call) });
+                return Ok(None);
+            }
+            ToolCall::CompleteGoal { goal, observation, evidence } => {
+                required("observation", &observation)?;
+                required("evidence", evidence.first().map_or("", |first| &first.path))?;
+                self.sign_off(call, goal, SignOff { observation, evidence })?;
+                return Ok(None);
+            }
+            ToolCall::WorkerView { worker, detail } => {
+                return self.worker_view(worker, detail == Some(true)).map(Some);
+            }
+            ToolCall::OpenWorker { goal, task, model } => self.open_worker(goal, task, model)?,
+            ToolCall::StopWorker { worker } => self.stop_worker(worker)?,
+            ToolCall::Send { to, text } => self.send(to, &text)?,
+            ToolCall::RequestChanges { goal, unmet } => {
+                required("unmet", &unmet.concat())?;
+                self.request_changes(goal, &unmet)?
+            }
+            ToolCall::AskUser { question, goal, options } => {
+                self.ask_user(question, goal, options.unwrap_or_default())?
+            }
+            ToolCall::Checkin { action, every } => {
+                if action == CheckinAction::Set {
+                    let cadence =
+                        every.ok_or(Refusal::Empty("every"))?.parse().map_err(Refusal::BadArguments)?;
+                    self.set_checkin(cadence, "the supervisor");
+                }
+                prompts::checkins(&self.checkin_lines())
+            }
+            ToolCall::FinishPlan { summary } => self.finish(summary)?,
+            ToolCall::Report { kind, summary } => self.report(call.agent, kind, &summary)?,
+        };
+        Ok(Some(text.into()))
+    }
+
+    fn supervising(&self) -> Result<(), Refusal> {
+        match self.state.stage() {
+            Some(NightStage::Supervising) => Ok(()),
+            Some(NightStage::Finished { .. }) => Err(Refusal::Finished),
+            _ => Err(Refusal::NotApproved),
+        }
+    }
+
+    /// A goal that the supervisor may act on.
+    pub(super) fn unfinished_goal(&self, id: GoalId) -> Result<&Goal, Refusal> {
+        self.supervising()?;
+        let goal = self.state.goal(id).ok_or(Refusal::NoSuchGoal(id))?;
+        if goal.is_settled() || matches!(goal.hold, Some(Hold::Parked { .. })) {
+            return Err(Refusal::GoalIs(id, goal.state()));
+        }
+        Ok(goal)
+    }
+
+    fn live_worker(&self, name: AgentName) -> Result<&Goal, Refusal> {
+        match self.state.agents.get(&name) {
+            Some(agent) if agent.life == Life::Stopped => Err(Refusal::WorkerStopped(name)),
+            _ => self.state.goal_of(name).ok_or(Refusal::NoSuchWorker(name)),
+        }
+    }
+
+    fn open_worker(&mut self, id: GoalId, task: String, model: Option<String>) -> Result<Prompt, Refusal> {
+        let goal = self.unfinished_goal(id)?;
+        if let Some(worker) = goal.worker {
+            return Err(Refusal::HasWorker(id, worker));
+        }
+        if goal.phase != Phase::Open {
+            return Err(Refusal::GoalIs(id, goal.state()));
+        }
+        if let Some(earlier) = self.state.blocker(goal) {
+            return Err(Refusal::ComesAfter(id, earlier.id));
+        }
+        if let Some(busy) = self.state.slot_holder() {
+            return Err(Refusal::NoFreeSlot(busy.id));
+        }
+        required("task", &task)?;
+
+        self.state.counters.worker += 1;
+        let name = AgentName::Worker(self.state.counters.worker);
+        self.log("briefed", Some(id), format!("{name} takes {id}. The supervisor's briefing: {task}"));
+        let goal = self.goal(id);
+        (goal.phase, goal.worker, goal.task) = (Phase::Working, Some(name), task);
+        goal.effort.rung = 0;
+        let goal = goal.clone();
+        self.add_agent(name, Some(id), self.state.folder(id), model.filter(|model| !model.trim().is_empty()));
+        self.mail(name, "the supervisor", MailKind::Wake, self.state.assignment(&goal), Vec::new());
+        self.launch(name);
+        Ok(prompts::worker_opened(name, id))
+    }
+
+    fn stop_worker(&mut self, name: AgentName) -> Result<Prompt, Refusal> {
+        let id = self.live_worker(name)?.id;
+        self.log("agent", Some(id), format!("the supervisor stopped {name}"));
+        self.release_worker(id);
+        if matches!(self.goal(id).phase, Phase::Working | Phase::Stuck { .. }) {
+            self.goal(id).phase = Phase::Open;
+            self.count_round(id, &format!("that it stopped {name}"));
+        }
+        Ok(self.with_next(prompts::worker_stopped(name)))
+    }
+
+    fn worker_view(&self, worker: Option<AgentName>, detail: bool) -> Result<Reply, Refusal> {
+        let name = match worker {
+            Some(name) if self.state.agents.contains_key(&name) => name,
+            Some(name) => return Err(Refusal::NoSuchWorker(name)),
+            None => self.state.current_worker().ok_or(Refusal::NoWorkers)?,
+        };
+        Ok(Reply { text: None, views: vec![name], detail })
+    }
+
+    fn send(&mut self, to: AgentName, words: &str) -> Result<Prompt, Refusal> {
+        required("text", words)?;
+        let id = self.live_worker(to)?.id;
+        self.unfinished_goal(id)?;
+        self.log("message", Some(id), format!("the supervisor to {to}: {words}"));
+        if matches!(self.goal(id).phase, Phase::Stuck { .. }) {
+            self.goal(id).phase = Phase::Working;
+            self.agent(to).last_sign = self.now;
+        }
+        self.mail(to, "the supervisor", MailKind::Wake, prompts::from_supervisor(words), Vec::new());
+        Ok(prompts::sent(to))
+    }
+
+    fn ask_user(
+        &mut self,
+        question: String,
+        goal: Option<GoalId>,
+        options: Vec<String>,
+    ) -> Result<Prompt, Refusal> {
+        self.supervising()?;
+        required("question", &question)?;
+        goal.map(|goal| self.unfinished_goal(goal)).transpose()?;
+        if let Some(open) =
+            self.state.questions.iter().find(|asked| goal.is_none() && asked.question.goal.is_none())
+        {
+            return Err(Refusal::AlreadyAsked(open.question.id));
+        }
+        let id = self.ask(goal, Why::Decision, text::head(&question, REPORT_BYTES).into(), options);
+        Ok(self.with_next(prompts::asked(id, goal)))
+    }
+
+    fn finish(&mut self, summary: String) -> Result<Prompt, Refusal> {
+        self.supervising()?;
+        required("summary", &summary)?;
+        let open: Vec<GoalId> =
+            self.state.goals.iter().filter(|goal| !goal.is_settled()).map(|goal| goal.id).collect();
+        if !open.is_empty() {
+            return Err(Refusal::Unfinished(open));
+        }
+        if let Some(open) = self.state.questions.iter().find(|asked| asked.why == Why::Decision) {
+            return Err(Refusal::AlreadyAsked(open.question.id));
+        }
+        self.withdraw(|_| true);
+        self.log("finished", None, format!("the plan is finished. The supervisor says: {summary}"));
+        let landing =
+            if self.state.workspace().is_worktree() { ", and `vigil land` merges the result" } else { "" };
+        self.notice(format!("The plan is finished. `vigil report` shows what was proven{landing}."));
+        let stage = NightStage::Finished { at: self.now, summary };
+        self.state.night.iter_mut().for_each(|night| night.stage = stage.clone());
+        Ok(prompts::finished())
+    }
+
+    fn report(&mut self, name: AgentName, kind: ReportKind, summary: &str) -> Result<Prompt, Refusal> {
+        required("summary", summary)?;
+        let goal = self.live_worker(name)?;
+        if goal.is_settled() {
+            return Err(Refusal::GoalIs(goal.id, goal.state()));
+        }
+        let (id, summary) = (goal.id, text::head(summary, REPORT_BYTES).into_owned());
+        self.agent(name).last_report = Some(summary.clone());
+        let trouble = match kind {
+            ReportKind::Progress => {
+                self.log("progress", Some(id), format!("{name}: {summary}"));
+                return Ok(prompts::progress_noted());
+            }
+            ReportKind::Done => {
+                self.log("claim", Some(id), format!("{name} claims {id}: {summary}"));
+                return self.claim(id, summary);
+            }
+            ReportKind::Question => Trouble::Question { text: summary },
+            ReportKind::Blocked => Trouble::Blocked { text: summary },
+        };
+        self.unfinished_goal(id)?;
+        self.abandon_sign_off(id);
+        self.escalate(id, trouble);
+        Ok(prompts::passed_to_supervisor())
+    }
+}
+
+fn required(field: &'static str, value: &str) -> Result<(), Refusal> {
+    if value.trim().is_empty() { Err(Refusal::Empty(field)) } else { Ok(()) }
+}

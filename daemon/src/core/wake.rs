@@ -1,0 +1,141 @@
+//! Waking the supervisor, once for everything that is due, and briefing an agent that has forgotten.
+
+use vigil_prompts::{self as prompts, Assignment, Due, News, Prompt, Review, Standing};
+use vigil_protocol::{AgentName, message::Stage};
+
+use super::{
+    Step,
+    state::{Duty, Goal, Life, MailKind, NightStage, Phase, State},
+};
+
+/// The most worker views in one wake.
+const VIEWS: usize = 4;
+
+impl Step<'_> {
+    pub(super) fn add_news(&mut self, news: News) {
+        if !self.state.news.contains(&news) {
+            self.state.news.push(news);
+        }
+    }
+
+    /// Wakes are held while the supervisor is busy, so that they merge and are never out of date.
+    pub(super) fn wake_supervisor(&mut self) {
+        let duties = self.state.duties();
+        if self.state.told.iter().any(|duty| !duties.contains(duty)) {
+            self.state.supervisor_rung = 0;
+            self.state.told.retain(|duty| duties.contains(duty));
+        }
+        if !self.state.is_supervising() {
+            return self.state.news.clear();
+        }
+        if duties.is_empty() {
+            self.state.news.retain(|news| !matches!(news, News::Overdue | News::Restarted));
+        }
+        let free = self
+            .state
+            .supervisor()
+            .is_some_and(|agent| agent.life == Life::Idle && agent.unread_wakes().count() == 0);
+        let nothing_new =
+            self.state.news.is_empty() && duties.iter().all(|duty| self.state.told.contains(duty));
+        if !free || nothing_new || self.state.supervisor_question().is_some() {
+            return;
+        }
+
+        let news = std::mem::take(&mut self.state.news);
+        let mut text = prompts::wake(&news, &self.state.due(&duties));
+        if news.iter().any(|news| matches!(news, News::Approved | News::ChangeApproved)) {
+            text = self.state.standing().into_iter().fold(text, Prompt::then);
+        }
+        let of_interest = |goal: &&Goal| {
+            let due = duties.contains(&Duty::Review(goal.id)) || duties.contains(&Duty::Help(goal.id));
+            due || (news.contains(&News::CheckIn) && goal.holds_slot())
+        };
+        let views =
+            self.state.goals.iter().filter(of_interest).filter_map(|goal| goal.worker).take(VIEWS).collect();
+        self.state.told = duties;
+        self.mail(AgentName::Supervisor, "vigil", MailKind::Wake, text, views);
+    }
+
+    /// `reply`, then whatever has just become due, which saves waking the supervisor for it.
+    pub(super) fn with_next(&mut self, reply: Prompt) -> Prompt {
+        self.resume_queued_goal();
+        let mut fresh = self.state.duties();
+        fresh.retain(|duty| matches!(duty, Duty::Brief(_) | Duty::Finish) && !self.state.told.contains(duty));
+        self.state.told.extend(&fresh);
+        reply.then(prompts::next(&self.state.due(&fresh)))
+    }
+
+    /// Tells an agent where things stand, on its next turn.
+    pub(super) fn brief(&mut self, name: AgentName) {
+        let waiting = self
+            .agent(name)
+            .mail
+            .iter()
+            .any(|sent| sent.kind == MailKind::Briefing && sent.stage == Stage::Queued);
+        let text = match self.state.goal_of(name) {
+            Some(goal) if !goal.is_settled() => Some(self.state.assignment(goal)),
+            _ => self.state.standing().filter(|_| name == AgentName::Supervisor),
+        };
+        if let Some(text) = text.filter(|_| !waiting) {
+            self.tell(name, MailKind::Briefing, text);
+        }
+    }
+}
+
+impl State {
+    pub(super) fn standing(&self) -> Option<Prompt> {
+        let night = self.night.as_ref()?;
+        let mut workers = self.agent_statuses();
+        workers.retain(|agent| self.goal_of(agent.name).is_some_and(|goal| !goal.is_settled()));
+        Some(prompts::supervisor_standing(&Standing {
+            plan: &night.path,
+            agreed: self.agreed.as_ref().map(|agreed| agreed.context.as_str()),
+            finished: matches!(night.stage, NightStage::Finished { .. }),
+            goals: &self.goals.iter().map(|goal| self.goal_status(goal)).collect::<Vec<_>>(),
+            workers: &workers,
+            questions: &self.open_questions(),
+        }))
+    }
+
+    /// A worker's goal, always from the approved copy.
+    pub(super) fn assignment(&self, goal: &Goal) -> Prompt {
+        let in_place = !self.workspace().is_worktree();
+        prompts::assignment(&Assignment {
+            goal: goal.id,
+            title: &goal.title,
+            terms: &goal.body,
+            context: self.agreed.as_ref().map_or("", |agreed| &agreed.context),
+            task: &goal.task,
+            folder: &self.folder(goal.id),
+            in_place,
+            links: &if in_place { Vec::new() } else { self.settings.worker.links() },
+        })
+    }
+
+    fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
+        let due = |duty: &Duty| {
+            let (Duty::Brief(id) | Duty::Review(id) | Duty::Help(id)) = *duty else {
+                return Some(Due::Finish { branch: self.workspace().branch() });
+            };
+            let goal = self.goal(id)?;
+            Some(match &goal.phase {
+                Phase::Stuck { trouble } => Due::Help { goal: id, worker: goal.worker?, trouble },
+                Phase::Passed { claim, checked } => Due::Review(Review {
+                    goal: id,
+                    title: &goal.title,
+                    terms: &goal.body,
+                    summary: &claim.summary,
+                    folder: self.folder(id),
+                    passed: &checked.passed,
+                    range: checked
+                        .commits
+                        .as_ref()
+                        .map(|commits| (commits.onto.as_str(), commits.merged.as_str())),
+                    diffstat: checked.commits.as_ref().map_or("", |commits| &commits.diffstat),
+                }),
+                _ => Due::Brief { goal: id, title: &goal.title },
+            })
+        };
+        duties.iter().filter_map(due).collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! The result branch, the goals' worktrees, and claims as commits.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+
+use super::Git;
+
+/// How a result branch took a checked commit.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Advance {
+    Done,
+    /// It no longer stands where the check assumed.
+    Moved,
+    /// Moving it would change the files under the user's hands.
+    CheckedOut(PathBuf),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Merge {
+    Clean(String),
+    Conflict(Vec<String>),
+}
+
+/// A clean, detached checkout that is removed when it is dropped.
+pub(crate) struct Checkout {
+    repo: Git,
+    pub dir: PathBuf,
+}
+
+impl Checkout {
+    pub(crate) fn merge(&self, commit: &str, message: &str) -> anyhow::Result<Merge> {
+        let git = self.repo.at(&self.dir).author();
+        let Err(error) =
+            git.run(&["merge", "--ff", "--no-edit", "--no-verify-signatures", "-m", message, commit])
+        else {
+            return Ok(Merge::Clean(git.run(&["rev-parse", "HEAD"])?));
+        };
+        let files = git.paths(&["diff", "--name-only", "-z", "--diff-filter=U"])?;
+        if files.is_empty() { Err(error) } else { Ok(Merge::Conflict(files)) }
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        self.repo.remove_worktree(&self.dir);
+    }
+}
+
+impl Git {
+    pub(crate) fn checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<Checkout> {
+        self.remove_worktree(dir);
+        self.run(&["worktree", "add", "--quiet", "--detach", &dir.to_string_lossy(), commit])?;
+        Ok(Checkout { repo: self.clone(), dir: dir.into() })
+    }
+
+    /// Makes a worktree in `dir` on `branch`, which is cut from `from` if it is new.
+    pub(crate) fn add_worktree(&self, dir: &Path, branch: &str, from: &str) -> anyhow::Result<()> {
+        self.remove_worktree(dir);
+        if self.tip(branch).is_err() {
+            self.create_branch(branch, &self.tip(from)?)?;
+        }
+        self.run(&["worktree", "add", "--quiet", &dir.to_string_lossy(), branch]).map(drop)
+    }
+
+    /// Ties a worktree to its repository again, after the repository was moved.
+    pub(crate) fn repair_worktree(&self, dir: &Path) -> anyhow::Result<()> {
+        self.run(&["worktree", "repair", &dir.to_string_lossy()]).map(drop)
+    }
+
+    /// Neither step follows a link, and either may find nothing to do.
+    fn remove_worktree(&self, dir: &Path) {
+        let _ = fs::remove_dir_all(dir);
+        let _ = self.run(&["worktree", "remove", "--force", "--force", &dir.to_string_lossy()]);
+    }
+
+    pub(crate) fn create_branch(&self, branch: &str, commit: &str) -> anyhow::Result<()> {
+        self.run(&["branch", "--no-track", branch, commit]).map(drop)
+    }
+
+    /// Shares these ignored paths of this checkout with the worktree in `dir`.
+    pub(crate) fn link(&self, dir: &Path, links: &[String]) -> anyhow::Result<()> {
+        for link in links {
+            self.exclude(link)?;
+            let place = dir.join(link);
+            if place.symlink_metadata().is_err() {
+                fs::create_dir_all(place.parent().unwrap_or(dir))?;
+                symlink(self.dir.join(link), &place).with_context(|| format!("cannot link {link}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `data/` in `.gitignore` matches a folder and not a link to one, so the link needs a rule
+    /// of its own. The path is ignored in the user's checkout already, so nothing changes there.
+    fn exclude(&self, link: &str) -> anyhow::Result<()> {
+        let file = self.dir.join(self.run(&["rev-parse", "--git-path", "info/exclude"])?);
+        let escape = |c: char| if "\\*?[ ".contains(c) { format!("\\{c}") } else { c.into() };
+        let rule = format!("/{}", link.chars().map(escape).collect::<String>());
+        if !fs::read_to_string(&file).unwrap_or_default().lines().any(|line| line == rule) {
+            fs::create_dir_all(file.parent().unwrap_or(&self.dir))?;
+            let mut file = File::options().create(true).append(true).open(file)?;
+            write!(file, "\n# vigil links this path into its worktrees\n{rule}\n")?;
+        }
+        Ok(())
+    }
+
+    /// Commits all that is in this worktree, and never a link.
+    ///
+    /// Merging a committed link would replace the user's real folder and delete its files. If the
+    /// worker committed one, its commits are folded into a single one that lacks it.
+    pub(crate) fn commit_all(&self, message: &str, onto: &str, links: &[String]) -> anyhow::Result<String> {
+        let with_links = |args: &[&str]| {
+            let args: Vec<&str> =
+                args.iter().copied().chain(["--"]).chain(links.iter().map(String::as_str)).collect();
+            if links.is_empty() { Ok(String::new()) } else { self.run(&args) }
+        };
+        self.run(&["add", "--all"])?;
+        if !with_links(&["log", "--full-history", "--format=%H", &format!("{onto}..HEAD")])?.is_empty() {
+            self.run(&["reset", "--soft", &self.run(&["merge-base", onto, "HEAD"])?])?;
+        }
+        with_links(&["rm", "-r", "--quiet", "--force", "--cached", "--ignore-unmatch"])?;
+        if !self.succeeds(&["diff", "--cached", "--quiet"]) || self.commit("MERGE_HEAD").is_some() {
+            self.author().run(&["commit", "--quiet", "--cleanup=whitespace", "-m", message])?;
+        }
+        self.run(&["rev-parse", "HEAD"])
+    }
+
+    /// The files as they stand, as a commit on `parent`. HEAD and the index stay as they are.
+    pub(crate) fn snapshot(&self, parent: &str, message: &str) -> anyhow::Result<String> {
+        let tree = self.working_tree()?;
+        if tree == self.tree_of(parent)? {
+            return Ok(parent.into());
+        }
+        self.author().run(&["commit-tree", &tree, "-p", parent, "-m", message])
+    }
+
+    pub(super) fn working_tree(&self) -> anyhow::Result<String> {
+        let scratch = tempfile::tempdir()?;
+        let (real, copy) =
+            (self.dir.join(self.run(&["rev-parse", "--git-path", "index"])?), scratch.path().join("index"));
+        if real.exists() {
+            fs::copy(&real, &copy)?;
+            // git trusts an entry only if the index is newer than its file, and a copy is always newer.
+            File::options().write(true).open(&copy)?.set_modified(real.metadata()?.modified()?)?;
+        }
+        let git = self.with("GIT_INDEX_FILE", &copy.to_string_lossy());
+        git.run(&["add", "--all"])?;
+        git.run(&["write-tree"])
+    }
+
+    pub(super) fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
+        self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
+    /// Keeps a commit that no branch holds yet from being collected.
+    pub(crate) fn pin(&self, name: &str, commit: &str) -> anyhow::Result<()> {
+        self.run(&["update-ref", &format!("refs/vigil/{name}"), commit]).map(drop)
+    }
+
+    pub(crate) fn diffstat(&self, from: &str, to: &str) -> anyhow::Result<String> {
+        self.run(&["diff", "--no-color", "--stat=90", "--stat-count=20", "--compact-summary", from, to])
+    }
+
+    /// Moves `branch` from the commit `from` to the commit `to`.
+    pub(crate) fn advance(&self, branch: &str, from: &str, to: &str) -> anyhow::Result<Advance> {
+        let (tip, name) = (self.tip(branch)?, format!("refs/heads/{branch}"));
+        if tip == to {
+            return Ok(Advance::Done);
+        }
+        if tip != from {
+            return Ok(Advance::Moved);
+        }
+        let place = self.run(&["for-each-ref", "--format=%(worktreepath)", &name])?;
+        if !place.is_empty() {
+            return Ok(Advance::CheckedOut(place.into()));
+        }
+        self.run(&["update-ref", "-m", "vigil: a goal is done", &name, to, from])?;
+        Ok(Advance::Done)
+    }
+}

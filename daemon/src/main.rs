@@ -1,0 +1,15 @@
+//! vigil: agree goals with a coding agent, say Ready, and go to bed.
+//!
+//! `docs/architecture.md` maps the code.
+
+mod cli;
+mod config;
+mod core;
+mod git;
+mod project;
+mod shell;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,237 @@
+//! The API on the daemon's socket. Each handler is a plain function, run off the async thread.
+
+use std::{fs, os::unix::net::UnixListener, sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{ConnectInfo, Query, State, connect_info::Connected},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, get, post},
+    serve::IncomingStream,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::sync::oneshot;
+use vigil_protocol::{
+    AgentName,
+    api::{self, Done, Problem, ProblemKind},
+    status::DaemonStatus,
+    text,
+};
+
+use super::{Daemon, guard::Peer, plan_file::Loaded, view};
+use crate::{
+    core::{Act, Answer, MENU_OPTIONS, state::Workspace},
+    store::Store,
+};
+
+type Route = MethodRouter<Arc<Daemon>>;
+
+pub(super) fn serve(
+    listener: UnixListener,
+    daemon: Arc<Daemon>,
+    stop: oneshot::Receiver<()>,
+) -> anyhow::Result<()> {
+    let routes = Router::new()
+        .route("/v1/status", look(|daemon, Nothing {}| Ok(daemon.status())))
+        .route("/v1/report", look(|daemon, Nothing {}| daemon.state().require_report(Timestamp::now())))
+        .route("/v1/log", look(Daemon::log))
+        .route("/v1/view", look(Daemon::view))
+        .route("/v1/ready", look(|daemon, Nothing {}| Ok(daemon.review()?.offer)).merge(act(Daemon::approve)))
+        .route("/v1/up", act(Daemon::up))
+        .route("/v1/down", act(|daemon, api::Down { keep_agents }| daemon.act(Act::Down { keep_agents })))
+        .route("/v1/plan/new", act(Daemon::new_plan))
+        .route("/v1/plan/adopt", act(Daemon::adopt))
+        .route("/v1/plan/clear", act(|daemon, Nothing {}| daemon.act(Act::Clear)))
+        .route("/v1/send", act(|daemon, api::Send { to, text }| daemon.act(Act::Send { to, text })))
+        .route("/v1/answer", act(|daemon, api::Answer { id, text }| daemon.act(Act::Answer { id, text })))
+        .route("/v1/checkin", act(Daemon::set_checkin))
+        .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
+        .route("/v1/host/launch", guarded(Daemon::require_user, |daemon, hello| daemon.launch(&hello)))
+        .route("/v1/host/choice", guarded(Daemon::require_supervisors_host, Daemon::choose))
+        .with_state(daemon);
+
+    listener.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let listener = tokio::net::UnixListener::from_std(listener)?;
+        tokio::spawn(
+            axum::serve(listener, routes.into_make_service_with_connect_info::<Peer>()).into_future(),
+        );
+        let _ = stop.await;
+        // Lets the reply to `down` go out.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Ok(())
+    });
+    runtime.shutdown_background();
+    served
+}
+
+impl Connected<IncomingStream<'_, tokio::net::UnixListener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, tokio::net::UnixListener>) -> Self {
+        Self(stream.io().peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok()))
+    }
+}
+
+#[derive(Deserialize)]
+struct Nothing {}
+
+/// A route that anybody may read.
+fn look<Q, T>(handler: fn(&Daemon, Q) -> Result<T, Problem>) -> Route
+where
+    Q: DeserializeOwned + Send + 'static,
+    T: Serialize + Send + 'static,
+{
+    get(move |State(daemon): State<Arc<Daemon>>, Query(query): Query<Q>| {
+        respond(move || handler(&daemon, query))
+    })
+}
+
+/// A route for one of the user's acts.
+fn act<B: DeserializeOwned + 'static>(handler: fn(&Daemon, B) -> Answer) -> Route {
+    guarded(Daemon::require_user, move |daemon, body| handler(daemon, body).map(|text| Done { text }))
+}
+
+fn guarded<B, T>(
+    guard: fn(&Daemon, Peer) -> Result<(), Problem>,
+    handler: impl Fn(&Daemon, B) -> Result<T, Problem> + Clone + Send + Sync + 'static,
+) -> Route
+where
+    B: DeserializeOwned,
+    T: Serialize + Send + 'static,
+{
+    post(move |State(daemon): State<Arc<Daemon>>, ConnectInfo(peer): ConnectInfo<Peer>, body: Bytes| {
+        respond(move || {
+            guard(&daemon, peer)?;
+            let body = if body.is_empty() { b"{}" } else { &body[..] };
+            handler(&daemon, serde_json::from_slice(body).map_err(Problem::bad_input)?)
+        })
+    })
+}
+
+async fn respond<T: Serialize + Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Response {
+    let problem = match tokio::task::spawn_blocking(work).await {
+        Ok(Ok(reply)) => return Json(reply).into_response(),
+        Ok(Err(problem)) => problem,
+        Err(panic) => Problem::could_not_tell(panic),
+    };
+    let status = match problem.kind {
+        ProblemKind::BadInput => StatusCode::BAD_REQUEST,
+        ProblemKind::Refused | ProblemKind::WaitingOnUser => StatusCode::CONFLICT,
+        ProblemKind::CouldNotTell => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    (status, Json(problem)).into_response()
+}
+
+#[derive(Deserialize)]
+struct LogQuery {
+    #[serde(default)]
+    after: i64,
+}
+
+#[derive(Deserialize)]
+struct ViewQuery {
+    agent: AgentName,
+    #[serde(default)]
+    detail: bool,
+}
+
+impl Daemon {
+    fn status(&self) -> vigil_protocol::status::Status {
+        self.state().status(Some(DaemonStatus { pid: std::process::id() }), self.project.state.path())
+    }
+
+    fn log(&self, LogQuery { after }: LogQuery) -> Result<Vec<vigil_protocol::status::LogEntry>, Problem> {
+        let read = || {
+            Store::peek(&self.project.state)?
+                .map_or(Ok(Vec::new()), |store| store.log(self.state().counters.night, after))
+        };
+        read().map_err(Problem::could_not_tell)
+    }
+
+    fn view(&self, ViewQuery { agent, detail }: ViewQuery) -> Result<Done, Problem> {
+        let view = view::render(&self.project, &self.env(), &self.state(), agent, detail, Timestamp::now())?;
+        Ok(Done { text: view.to_string() })
+    }
+
+    fn up(&self, api::Up { env }: api::Up) -> Answer {
+        self.preflight(env)?;
+        self.act(Act::Up { plan: self.draft_path() })
+    }
+
+    fn new_plan(&self, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
+        self.preflight(env)?;
+        self.act(Act::New { plan: self.draft_path(), idea })
+    }
+
+    fn draft_path(&self) -> std::path::PathBuf {
+        let today = Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date();
+        self.project.unused_plan_path(&today.to_string())
+    }
+
+    fn adopt(&self, api::AdoptPlan { file, env }: api::AdoptPlan) -> Answer {
+        let loaded = Loaded::read(&file)?;
+        self.state().may_replace_plan()?;
+        self.preflight(env)?;
+        let stem = text::slug(&file.file_stem().unwrap_or_default().to_string_lossy());
+        let mut plan = self.project.unused_plan_path(if stem.is_empty() { "plan" } else { &stem });
+        if file.parent() == Some(&self.project.plans()) {
+            plan = file;
+        } else {
+            fs::write(&plan, loaded.text)
+                .map_err(|error| Problem::could_not_tell(format!("{}: {error}", plan.display())))?;
+        }
+        self.act(Act::New { plan, idea: None })
+    }
+
+    fn approve(&self, api::Approve { token, include_changes }: api::Approve) -> Answer {
+        self.approve_token(&token, include_changes, None)
+    }
+
+    fn choose(&self, api::MenuChoice { nonce, option }: api::MenuChoice) -> Result<Done, Problem> {
+        let state = self.state();
+        let menu = state.night.as_ref().and_then(|night| night.menu.as_ref());
+        let answer = match (option, menu) {
+            (Some(option @ 1..), Some(menu)) => {
+                self.approve_token(&menu.token, option == MENU_OPTIONS.len() - 1, Some(nonce))
+            }
+            _ => self.act(Act::Decline { nonce }),
+        };
+        answer.map(|text| Done { text })
+    }
+
+    /// Reads the plan again, and approves it only if it is still what the user was shown.
+    fn approve_token(&self, token: &str, include_changes: bool, nonce: Option<String>) -> Answer {
+        let mut review = self.review()?;
+        if review.offer.token != token {
+            return Err(Problem::refused("the plan or its settings changed after they were shown")
+                .next("look at Ready again"));
+        }
+        review.approval.include_changes = include_changes;
+        self.act(Act::Approve { approval: Box::new(review.approval), nonce })
+    }
+
+    fn set_checkin(&self, api::SetCheckin { every }: api::SetCheckin) -> Answer {
+        self.act(Act::SetCheckin(every.parse().map_err(Problem::bad_input)?))
+    }
+
+    fn land(&self) -> Answer {
+        let state = self.state();
+        let Some(night) = state.night.as_ref().filter(|night| night.started.is_some()) else {
+            return Err(Problem::refused("no plan has been approved, so there is nothing to land"));
+        };
+        match (&night.workspace, &night.base) {
+            (Workspace::Worktree { branch }, Some(base)) => {
+                self.act(Act::Landed { text: self.git().land(branch, base, &self.scratch("land"))? })
+            }
+            (Workspace::InPlace { branch }, _) => Ok(format!(
+                "The work was done in place, so it is in your folder already, uncommitted. {branch} holds each goal as it was checked."
+            )),
+            _ => Ok("The work was done outside git, so it is in your folder already.".into()),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The daemon's own work on a goal: its worktree, its checks and its sign-off.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail};
+use vigil_protocol::{GoalId, text, tools::Evidence};
+
+use super::{
+    Daemon,
+    command::{Ending, Ran, Runner},
+};
+use crate::{
+    core::{
+        Check, CheckOutcome, CheckRun, SignOutcome, Site,
+        state::{Checked, Commits, Workspace},
+    },
+    git::{Advance, Merge},
+};
+
+/// How much of a file is searched for a quote.
+const QUOTABLE_BYTES: u64 = 64 * 1024 * 1024;
+
+impl Daemon {
+    /// Tries `setup`, then makes the result branch. Returns the commit that it starts from.
+    pub(super) fn begin(&self, site: &Site, include_changes: bool) -> anyhow::Result<Option<String>> {
+        let (git, runner) = (self.git(), self.runner("begin", site));
+        if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
+            return Ok(Some(tip));
+        }
+        let require =
+            |failed: Option<Ran>| failed.map_or(Ok(()), |ran| Err(anyhow::anyhow!("setup failed: {ran}")));
+        if !site.workspace.is_worktree() {
+            require(self.set_up(&runner, site, &self.project.root)?)?;
+        }
+        let Some(branch) = site.workspace.branch() else { return Ok(None) };
+        let mut base = git.commit("HEAD").context("the repository has no commit")?;
+        if include_changes || !site.workspace.is_worktree() {
+            base = git.snapshot(&base, "Keep the changes that were uncommitted at Ready")?;
+        }
+        if site.workspace.is_worktree() && site.setup.is_some() {
+            let trial = git.checkout(&self.scratch("begin"), &base)?;
+            require(self.set_up(&runner, site, &trial.dir)?)?;
+        }
+        git.create_branch(branch, &base)?;
+        Ok(Some(base))
+    }
+
+    /// Makes a goal's worktree unless it has one. Returns `setup`, if that failed in it.
+    pub(super) fn prepare(
+        &self,
+        goal: GoalId,
+        folder: &Path,
+        site: &Site,
+    ) -> anyhow::Result<Option<CheckRun>> {
+        let (git, branch) = (self.git(), site.workspace.branch().context("there is no result branch")?);
+        // Until this exists no worker has been in the folder, so a half-made one can be replaced.
+        let used = folder.with_extension("used");
+        if used.exists() && folder.exists() {
+            git.repair_worktree(folder)?;
+            return git.link(folder, &site.links).map(|()| None);
+        }
+        let runner = self.runner(&goal.to_string(), site);
+        git.add_worktree(folder, &format!("{}/{goal}", branch.replacen("vigil/", "vigil-work/", 1)), branch)?;
+        let failed = self.set_up(&runner, site, folder)?;
+        File::create(used)?.sync_all()?;
+        Ok(failed.as_ref().map(Ran::summary))
+    }
+
+    pub(super) fn check(&self, check: &Check) -> CheckOutcome {
+        self.try_check(check)
+            .unwrap_or_else(|error| CheckOutcome::CouldNotTell { cause: format!("{error:#}") })
+    }
+
+    fn try_check(&self, check: &Check) -> anyhow::Result<CheckOutcome> {
+        let Check { goal, title, site, .. } = check;
+        let (git, runner) = (self.git(), self.runner(&goal.to_string(), site));
+        let Some(branch) = site.workspace.branch() else {
+            return self.judge(&runner, check, &check.folder, None);
+        };
+        let (onto, subject) = (git.tip(branch)?, text::line(title, 200));
+        let record = |claimed: String, merged: String| {
+            git.pin(&format!("{}/{goal}", branch.trim_start_matches("vigil/")), &merged)?;
+            anyhow::Ok(Some(Commits {
+                diffstat: git.diffstat(&onto, &merged)?,
+                onto: onto.clone(),
+                claimed,
+                merged,
+            }))
+        };
+        if let Workspace::InPlace { .. } = site.workspace {
+            let snapshot = git.snapshot(&onto, &subject)?;
+            return self.judge(&runner, check, &check.folder, record(snapshot.clone(), snapshot)?);
+        }
+
+        git.repair_worktree(&check.folder)?;
+        let claimed = match &check.commit {
+            Some(commit) => commit.clone(),
+            None => git.at(&check.folder).commit_all(&subject, &onto, &site.links)?,
+        };
+        let clean = git.checkout(&self.scratch(&goal.to_string()), &onto)?;
+        let commits = match clean.merge(&claimed, &format!("Merge {goal}: {subject}"))? {
+            Merge::Clean(merged) => record(claimed, merged)?,
+            Merge::Conflict(files) => return Ok(CheckOutcome::Conflict { files }),
+        };
+        if !check.commands.is_empty()
+            && let Some(failed) = self.set_up(&runner, site, &clean.dir)?
+        {
+            bail!("setup failed: {failed}");
+        }
+        self.judge(&runner, check, &clean.dir, commits)
+    }
+
+    fn judge(
+        &self,
+        runner: &Runner,
+        check: &Check,
+        dir: &Path,
+        commits: Option<Commits>,
+    ) -> anyhow::Result<CheckOutcome> {
+        let logs = self.project.state.path().join("evidence");
+        fs::create_dir_all(&logs)?;
+        for (index, command) in check.commands.iter().enumerate() {
+            let ran = runner.run(command, dir);
+            let log = logs.join(format!("claim{}-{}-{}.log", check.claim, check.goal, index + 1));
+            fs::write(log, format!("$ {command}\n{}\n[{}]\n", ran.output, ran.summary().ending))?;
+            match ran.ending {
+                Ending::Exited(0) => {}
+                Ending::Exited(_) => return Ok(CheckOutcome::Failed(ran.summary())),
+                Ending::Unfinished(_) => bail!("{ran}"),
+            }
+        }
+        Ok(CheckOutcome::Passed(Checked { passed: check.commands.clone(), commits }))
+    }
+
+    pub(super) fn sign_off(
+        &self,
+        folder: &Path,
+        evidence: &[Evidence],
+        advance: Option<&(String, Commits)>,
+    ) -> SignOutcome {
+        if let Err(error) = evidence.iter().try_for_each(|evidence| read_evidence(folder, evidence)) {
+            return SignOutcome::BadEvidence { cause: format!("{error:#}") };
+        }
+        let Some((branch, commits)) = advance else { return SignOutcome::Recorded };
+        match self.git().advance(branch, &commits.onto, &commits.merged) {
+            Ok(Advance::Done) => SignOutcome::Recorded,
+            Ok(Advance::Moved) => SignOutcome::Moved,
+            Ok(Advance::CheckedOut(place)) => SignOutcome::Blocked {
+                cause: format!(
+                    "{branch} is checked out in {}; switch to another branch there",
+                    place.display()
+                ),
+            },
+            Err(error) => SignOutcome::Blocked { cause: format!("{error:#}") },
+        }
+    }
+
+    /// Makes the links in `dir`, and runs `setup` there. Returns the run if it failed.
+    fn set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<Option<Ran>> {
+        self.git().link(dir, &site.links)?;
+        Ok(site.setup.as_ref().map(|setup| runner.run(setup, dir)).filter(|ran| !ran.passed()))
+    }
+
+    fn runner(&self, task: &str, site: &Site) -> Runner {
+        Runner::new(&self.project.state, task, self.env(), site.limit)
+    }
+
+    /// A path for a checkout that lasts only as long as one task.
+    pub(super) fn scratch(&self, task: &str) -> PathBuf {
+        self.project.state.path().join(format!("checks/check-{task}"))
+    }
+}
+
+fn read_evidence(folder: &Path, Evidence { path, quote }: &Evidence) -> anyhow::Result<()> {
+    let file = folder.join(path);
+    if !file.is_file() {
+        bail!("there is no file {}", file.display());
+    }
+    let Some(quote) = quote.as_deref().map(str::trim).filter(|quote| !quote.is_empty()) else {
+        return Ok(());
+    };
+    let mut bytes = Vec::new();
+    File::open(&file)
+        .with_context(|| format!("cannot read {path}"))?
+        .take(QUOTABLE_BYTES)
+        .read_to_end(&mut bytes)?;
+    if !String::from_utf8_lossy(&bytes).replace("\r\n", "\n").contains(&quote.replace("\r\n", "\n")) {
+        bail!("{path} does not contain the quote \"{}\"", text::line(quote, 200));
+    }
+    Ok(())
+}

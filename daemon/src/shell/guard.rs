@@ -1,0 +1,43 @@
+//! Whose act is this? The user's acts are refused from any process that vigil started.
+//!
+//! This stops an agent's mistakes. It does not stop a hostile program that runs as the same user.
+
+use vigil_protocol::{
+    AgentName,
+    api::Problem,
+    process::{self, Process},
+};
+
+use super::Daemon;
+
+/// The process at the other end of a connection.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Peer(pub Option<u32>);
+
+impl Daemon {
+    pub(super) fn require_user(&self, Peer(pid): Peer) -> Result<(), Problem> {
+        let (state, ours) = (self.state(), self.project.state.marker(""));
+        let mut lineage = pid.into_iter().flat_map(process::lineage);
+        // A host adopts its agent's orphans, so shedding the marker and the parent is not enough.
+        let is_host =
+            |process: &Process| state.agents.values().any(|agent| agent.host.as_ref() == Some(&process.id));
+        let is_ours = |process: Process| {
+            is_host(&process) || process.marker().is_some_and(|marker| marker.starts_with(&ours))
+        };
+        match lineage.next() {
+            Some(caller) if caller.marker().is_none() && !lineage.any(is_ours) => Ok(()),
+            _ => Err(Problem::refused("only the user can do this, and this command was run by an agent or a check")
+                .next("run it in a terminal of your own; for Ready, you can also type /ready in the supervisor's pane")),
+        }
+    }
+
+    /// Only the supervisor's host carries a choice from its menu.
+    pub(super) fn require_supervisors_host(&self, Peer(pid): Peer) -> Result<(), Problem> {
+        let state = self.state();
+        let host = state.agents.get(&AgentName::Supervisor).and_then(|agent| agent.host.as_ref());
+        match host {
+            Some(host) if Some(host.pid) == pid && host.is_alive() => Ok(()),
+            _ => Err(Problem::refused("only the user can do this, in the supervisor's own menu")),
+        }
+    }
+}

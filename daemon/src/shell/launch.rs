@@ -1,0 +1,103 @@
+//! Starting an agent's host in a pane, telling it what to run, and ending it.
+
+use std::{
+    sync::PoisonError,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use nix::sys::signal::Signal;
+use vigil_prompts as prompts;
+use vigil_protocol::{
+    AgentName, Role, RunId,
+    api::{Env, Fence, Hello, Launch, Problem},
+    process::{self, ProcessId},
+};
+
+use super::{
+    Daemon,
+    tmux::{Opening, Tmux},
+};
+use crate::core::{Event, state::Pane};
+
+/// How long a host has to end its own agent, which takes two grace periods at worst.
+const HOST_GRACE: Duration = Duration::from_secs(8);
+
+impl Daemon {
+    /// Takes the caller's environment, and refuses at once if no supervisor could start in it.
+    pub(super) fn preflight(&self, env: Option<Env>) -> Result<(), Problem> {
+        let config = self.project.read_config()?;
+        let env = env.unwrap_or_else(|| self.env());
+        Tmux::require(&env)?;
+        vigil_worker::find_agent(config.settings().casting(Role::Supervisor).kind, &env)?;
+        self.project.create_plans().map_err(Problem::could_not_tell)?;
+        *self.env.write().unwrap_or_else(PoisonError::into_inner) = env;
+        self.submit(Event::ConfigRead(Ok(config))).map(drop)
+    }
+
+    pub(super) fn open_pane(&self, agent: AgentName, run: RunId) -> anyhow::Result<(Pane, ProcessId)> {
+        let (state, dir) = (self.state(), &self.project.state);
+        let host = [
+            &*self.vigil.to_string_lossy(),
+            "host",
+            &dir.path().to_string_lossy(),
+            &agent.to_string(),
+            &run.to_string(),
+        ]
+        .map(String::from);
+        let (pane, pid) = Tmux::open(&Opening {
+            env: &self.env(),
+            socket_name: state.settings.panes.tmux_socket.as_deref(),
+            beside: state.supervisor().and_then(|supervisor| supervisor.pane.as_ref()),
+            project: &self.project,
+            agent,
+            run,
+            argv: &host,
+        })?;
+        Ok((pane, ProcessId::of(pid).context("its host ended at once")?))
+    }
+
+    pub(super) fn launch(&self, hello: &Hello) -> Result<Launch, Problem> {
+        let (state, role) = (self.state(), hello.agent.role());
+        let agent =
+            state.agents.get(&hello.agent).filter(|agent| agent.run == hello.run && agent.life.is_up());
+        let agent = agent.ok_or_else(|| Problem::refused("this run is no longer wanted"))?;
+        let (casting, plans) = (state.settings.casting(role), self.project.plans());
+        let mut launch = Launch {
+            kind: casting.kind,
+            cwd: agent.cwd.clone(),
+            env: self.env(),
+            model: agent.model.as_deref().or(casting.model).map(String::from),
+            args: casting.args.to_vec(),
+            session: agent.session.as_ref().map(|session| session.file.clone()),
+            // A worktree is the project at another path, and nobody is there to be asked again.
+            trusted: state.supervisor().and_then(|supervisor| Some(supervisor.session.as_ref()?.trusted)),
+            role_prompt: prompts::worker_role(hello.agent).to_string(),
+            tools: prompts::tools(role),
+            fence: None,
+        };
+        if role == Role::Supervisor {
+            launch.trusted = launch.trusted.filter(|_| state.is_supervising());
+            launch.role_prompt = prompts::supervisor_role(&self.project.root, &plans).to_string();
+            launch.fence =
+                Some(Fence { refusal: prompts::outside_the_plans(&plans).to_string(), dir: plans });
+        }
+        Ok(launch)
+    }
+
+    /// Asks the host to end its agent, then sweeps up whatever carries the run's marker.
+    pub(super) fn end_run(&self, run: RunId, host: Option<&ProcessId>) {
+        if let Some(host) = host {
+            host.signal(Signal::SIGTERM);
+            host.signal(Signal::SIGCONT);
+            let start = Instant::now();
+            while host.is_alive() && start.elapsed() < HOST_GRACE {
+                thread::sleep(Duration::from_millis(20));
+            }
+            host.signal(Signal::SIGKILL);
+        }
+        process::end(|| process::family(&self.project.state.marker(run)));
+        let _ = std::fs::remove_file(self.project.state.bridge_socket(run));
+    }
+}

@@ -1,0 +1,144 @@
+//! The daemon around the core: it feeds the core events, and carries out its effects.
+
+mod api;
+mod check;
+mod command;
+mod guard;
+mod launch;
+mod perform;
+pub(crate) mod plan_file;
+pub(crate) mod ready;
+mod runtime;
+pub(crate) mod tmux;
+pub(crate) mod view;
+mod watched;
+
+use std::{
+    fs,
+    os::unix::net::UnixListener,
+    path::PathBuf,
+    sync::{Arc, PoisonError, RwLock, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
+use vigil_protocol::{
+    api::{Env, Problem, current_env},
+    client::Client,
+    places::StateDir,
+};
+
+use self::runtime::{Input, Runtime};
+use crate::{
+    core::{Act, Answer, Event, State},
+    git::Git,
+    project::Project,
+    store::Store,
+};
+
+/// What the loop, the effects and the API share.
+struct Daemon {
+    project: Project,
+    /// Taken at the start: after an upgrade, the system no longer knows this program by its path.
+    vigil: PathBuf,
+    /// The environment of the shell that last ran `vigil`.
+    env: RwLock<Env>,
+    /// The state after the last committed step. Only the loop replaces it.
+    state: RwLock<Arc<State>>,
+    inputs: mpsc::Sender<Input>,
+}
+
+impl Daemon {
+    fn env(&self) -> Env {
+        self.env.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn state(&self) -> Arc<State> {
+        Arc::clone(&self.state.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn git(&self) -> Git {
+        Git::new(&self.project.root, &self.env())
+    }
+
+    /// Puts an event through the core, and returns once the step is committed.
+    fn submit(&self, event: Event) -> Answer {
+        let (reply, answer) = mpsc::channel();
+        let _ = self.inputs.send(Input::Event(event, reply));
+        answer
+            .recv()
+            .unwrap_or_else(|_| Err(Problem::could_not_tell("the daemon is stopping").next("run `vigil up`")))
+    }
+
+    fn act(&self, act: Act) -> Answer {
+        self.submit(Event::User(act))
+    }
+}
+
+/// Runs the daemon until it is told to stop. If one is running already, it returns at once.
+pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
+    // Leave the session of whoever started it, so that their terminal can close.
+    let _ = nix::unistd::setsid();
+    let project = Project::of_state(state)?;
+    project.state.create()?;
+    let Some(_lock) = lock(&project.state)? else { return Ok(()) };
+    start_log(&project.state)?;
+
+    let mut store = Store::open(&project.state)?;
+    let (inputs, receiver) = mpsc::channel();
+    let daemon = Arc::new(Daemon {
+        vigil: std::env::current_exe()?,
+        env: RwLock::new(current_env()),
+        state: RwLock::new(Arc::new(store.load()?)),
+        inputs,
+        project,
+    });
+    let state = &daemon.project.state;
+    let _ = fs::remove_file(state.down_flag());
+    let runtime = Runtime::start(Arc::clone(&daemon), store)?;
+
+    let socket = state.socket();
+    let _ = fs::remove_file(&socket);
+    let listener =
+        UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    let server = thread::spawn({
+        let daemon = Arc::clone(&daemon);
+        move || api::serve(listener, daemon, stopped)
+    });
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), project = %daemon.project.root.display(), "started");
+
+    runtime.run(receiver);
+    let _ = fs::remove_file(&socket);
+    command::end_all(state);
+    let _ = stop.send(());
+    tracing::info!("stopped");
+    server.join().unwrap_or(Ok(()))
+}
+
+/// A host that looks at the lock holds it for an instant, and a daemon that is stopping for
+/// longer. Only a daemon that answers is a reason to give way.
+fn lock(state: &StateDir) -> anyhow::Result<Option<fs::File>> {
+    let (client, start) = (Client::new(state), Instant::now());
+    loop {
+        match state.try_lock()? {
+            Some(lock) => return Ok(Some(lock)),
+            None if client.is_up() => return Ok(None),
+            None if start.elapsed() > Duration::from_secs(20) => {
+                anyhow::bail!("another daemon holds the lock, and does not answer")
+            }
+            None => thread::sleep(Duration::from_millis(20)),
+        }
+    }
+}
+
+fn start_log(state: &StateDir) -> anyhow::Result<()> {
+    let dir = state.path().join("logs");
+    fs::create_dir_all(&dir)?;
+    let daily = RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(7);
+    let log = daily.filename_prefix("daemon").filename_suffix("log").build(dir)?;
+    tracing_subscriber::fmt().with_writer(log).with_ansi(false).with_target(false).init();
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Reading a plan from disk, and changing one line of it without losing anybody's edit.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use vigil_protocol::{
+    api::Problem,
+    files,
+    plan::{self, Marker, Plan},
+    text,
+};
+
+use crate::{config::Layer, core::state::PlanFile};
+
+/// A plan file that can be used.
+pub(crate) struct Loaded {
+    pub text: String,
+    pub plan: Plan,
+    pub settings: Layer,
+}
+
+impl Loaded {
+    pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
+        let bad = |cause: &dyn std::fmt::Display| Problem::bad_input(format!("{}: {cause}", path.display()));
+        Self::parse(&read_bytes(path).map_err(|error| bad(&error))?).map_err(|cause| bad(&cause))
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let text = plan::decode(bytes).map_err(|error| error.to_string())?;
+        let plan = Plan::parse(&text).map_err(|error| error.to_string())?;
+        Ok(Self { settings: Layer::of_plan(plan.settings.as_ref())?, text, plan })
+    }
+
+    pub(crate) fn summary(&self) -> PlanFile {
+        PlanFile::Read {
+            hash: text::hash(&self.text),
+            requirements: text::hash(self.plan.requirements()),
+            title: self.plan.title.clone(),
+            markers: self
+                .plan
+                .goals
+                .iter()
+                .filter_map(|goal| Some((goal.title.clone(), goal.marker?)))
+                .collect(),
+        }
+    }
+}
+
+/// Reads enough of a file to tell that it is too large, and no more.
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(plan::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+pub(crate) fn look(path: &Path) -> PlanFile {
+    match read_bytes(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => PlanFile::Missing,
+        Err(error) => PlanFile::Broken { cause: error.to_string() },
+        Ok(bytes) if bytes.trim_ascii().is_empty() => PlanFile::Missing,
+        Ok(bytes) => {
+            Loaded::parse(&bytes).map_or_else(|cause| PlanFile::Broken { cause }, |loaded| loaded.summary())
+        }
+    }
+}
+
+pub(super) fn mark(path: &Path, markers: &[(String, Marker)]) -> anyhow::Result<()> {
+    edit(path, |text| {
+        let mut marked = text.to_owned();
+        for goal in Plan::parse(text)?.goals.iter().filter(|goal| goal.marker != Some(Marker::Cancelled)) {
+            if let Some((_, marker)) = markers.iter().find(|(title, _)| *title == goal.title) {
+                marked = plan::with_marker(&marked, goal.line, *marker);
+            }
+        }
+        Ok(marked)
+    })
+}
+
+pub(super) fn note(path: &Path, entry: &str) -> anyhow::Result<()> {
+    edit(path, |text| Ok(plan::with_log_entry(text, entry)))
+}
+
+/// Starts over if the file changes under it.
+fn edit(path: &Path, change: impl Fn(&str) -> anyhow::Result<String>) -> anyhow::Result<()> {
+    let path = &path.canonicalize()?;
+    loop {
+        let before = read_bytes(path)?;
+        let text = plan::decode(&before)?;
+        let changed = change(&text)?;
+        if changed == text {
+            return Ok(());
+        }
+        if read_bytes(path)? == before {
+            return Ok(files::replace(path, changed.as_bytes())?);
+        }
+    }
+}

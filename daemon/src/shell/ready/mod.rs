@@ -1,0 +1,268 @@
+//! What Ready would approve, and whatever is likely to stop the night.
+
+mod screen;
+
+use std::{fs, path::Path};
+
+use vigil_protocol::{
+    Role,
+    api::{Offer, Problem, ProblemKind},
+    plan::{Marker, Plan},
+    text,
+};
+
+use self::screen::Screen;
+pub(crate) use self::screen::requirements_diff;
+use super::{Daemon, plan_file::Loaded};
+use crate::{
+    config::{Settings, WorkspaceKind},
+    core::{
+        self, Approval, State,
+        state::{Night, NightStage, PlanFile, Workspace},
+    },
+    git::Git,
+};
+
+/// How many files are looked at for changes in a folder that git does not watch.
+const MOST_FILES: usize = 20_000;
+
+pub(super) struct Review {
+    pub offer: Offer,
+    pub approval: Approval,
+    pub file: PlanFile,
+}
+
+impl Daemon {
+    pub(super) fn review(&self) -> Result<Review, Problem> {
+        let state = self.state();
+        let night = state.night.as_ref().filter(|night| night.path.exists() || state.agreed.is_some());
+        let night = night.ok_or_else(|| {
+            let path =
+                state.night.as_ref().map(|night| format!(" in {}", night.path.display())).unwrap_or_default();
+            Problem::refused(format!("there is no plan{path} yet"))
+                .next("describe what you want to the supervisor, or use `vigil plan adopt FILE`")
+        })?;
+        if night.stage == NightStage::Starting {
+            return Err(Problem::refused("the plan is approved, and its setup is being tried"));
+        }
+        let loaded = Loaded::read(&night.path)?;
+        let changes = state.agreed.as_ref().map(|agreed| requirements_diff(&agreed.text, &loaded.plan));
+        if changes.as_ref().is_some_and(String::is_empty) {
+            return Err(Problem::refused(
+                "the plan is already approved, and its requirements have not changed",
+            ));
+        }
+        let settings = self.project.read_config()?.under(&loaded.settings).settings();
+        let git = self.git();
+        let first = night.started.is_none();
+        let workspace =
+            if first { workspace(&git, &settings, night, &loaded.plan)? } else { night.workspace.clone() };
+
+        let mut notes: Vec<String> = loaded.plan.warnings.iter().map(ToString::to_string).collect();
+        notes.extend(goal_notes(&state, &loaded.plan));
+        notes.extend(self.model_notes(&state, &settings)?);
+        if workspace.is_worktree() {
+            settings.worker.links().iter().try_for_each(|link| check_link(&git, &self.project.root, link))?;
+        }
+        let mut dirty = Vec::new();
+        if first && workspace != Workspace::Plain {
+            dirty = git.changes().map_err(Problem::could_not_tell)?;
+            notes.extend((!git.has_identity()).then(|| NO_IDENTITY.into()));
+        }
+        if first {
+            notes.extend(self.change_notes(&git, night, &workspace, &dirty));
+        }
+
+        let screen = Screen {
+            path: &night.path,
+            plan: &loaded.plan,
+            ids: &core::identify(&state.goals, &loaded.plan.goals),
+            changes: changes.as_deref(),
+            workspace: &workspace,
+            settings: &settings,
+            checkin: state
+                .checkins
+                .first()
+                .map(|checkin| &checkin.cadence)
+                .filter(|_| settings.checkin == state.settings.checkin),
+            notes: &notes,
+        };
+        let bound = serde_json::json!([night.number, loaded.text, settings, workspace]);
+        let offer = Offer {
+            token: text::hash(bound.to_string()),
+            text: screen.to_string(),
+            can_include_changes: workspace.is_worktree() && !dirty.is_empty(),
+        };
+        let (file, path) = (loaded.summary(), night.path.clone());
+        let Loaded { text, plan, settings } = loaded;
+        Ok(Review {
+            offer,
+            file,
+            approval: Approval { path, text, plan, settings, workspace, include_changes: false },
+        })
+    }
+
+    /// A missing key refuses Ready, because the night would end with its first request.
+    fn model_notes(&self, state: &State, settings: &Settings) -> Result<Vec<String>, Problem> {
+        let (env, worker) = (self.env(), settings.casting(Role::Worker));
+        vigil_worker::find_agent(worker.kind, &env)?;
+        if state.supervisor().is_some_and(|agent| agent.life.is_up() && agent.lacks_key()) {
+            return Err(Problem::bad_input("the supervisor has no key for its model")
+                .next("type /login in its pane, or export the key and run `vigil up`"));
+        }
+        let mut notes = Vec::new();
+        match worker.model.map(|model| vigil_worker::probe_model(worker.kind, model, &env)) {
+            Some(Err(problem)) if problem.kind == ProblemKind::CouldNotTell => {
+                notes.push(problem.to_string())
+            }
+            Some(Err(problem)) => return Err(problem),
+            _ => {}
+        }
+        let supervisor =
+            state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());
+        let same =
+            worker.model.map_or(settings.supervisor.model.is_none(), |model| Some(model) == supervisor);
+        if same {
+            notes.push(
+                "Workers use the supervisor's model. A cheaper `model` under [worker] would cut the cost."
+                    .into(),
+            );
+        }
+        if settings.worker.max.is_some_and(|max| max.get() > 1) {
+            notes.push("Workers run one at a time, whatever `max` says.".into());
+        }
+        Ok(notes)
+    }
+
+    /// What happens to uncommitted work, and what changed while the supervisor had a shell here.
+    fn change_notes(&self, git: &Git, night: &Night, workspace: &Workspace, dirty: &[String]) -> Vec<String> {
+        let list = |paths: &[String]| text::line(&paths.join(", "), 300);
+        let mut notes = Vec::new();
+        if !dirty.is_empty() {
+            let fate = if workspace.is_worktree() {
+                "They stay where they are, and workers do not see them unless you include them"
+            } else {
+                "Workers see them, and may change those files"
+            };
+            notes.push(format!("You have uncommitted changes in {}. {fate}.", list(dirty)));
+        }
+        let root = &self.project.root;
+        let is_recent = |path: &String| {
+            let modified = root.join(path).symlink_metadata().and_then(|meta| meta.modified());
+            modified.is_ok_and(|at| jiff::Timestamp::try_from(at).is_ok_and(|at| at >= night.opened))
+        };
+        let mut recent = if *workspace == Workspace::Plain { files_under(root) } else { dirty.to_vec() };
+        recent.retain(is_recent);
+        if *workspace != Workspace::Plain {
+            let since = format!("--since=@{}", night.opened.as_second() + 1);
+            recent.extend(
+                git.run(&["log", "--format=commit %h", &since])
+                    .iter()
+                    .flat_map(|log| log.lines().map(String::from)),
+            );
+        }
+        if !recent.is_empty() {
+            notes.push(format!(
+                "Changed during planning, by you or by the supervisor's shell: {}.",
+                list(&recent)
+            ));
+        }
+        notes
+    }
+}
+
+const NO_IDENTITY: &str = "git does not know who you are, so the commits will be by `vigil`. To own them, set user.name and user.email with `git config`.";
+
+fn workspace(git: &Git, settings: &Settings, night: &Night, plan: &Plan) -> Result<Workspace, Problem> {
+    if git.top().map_err(Problem::could_not_tell)?.is_none() {
+        return Ok(Workspace::Plain);
+    }
+    if git.commit("HEAD").is_none() {
+        return Err(Problem::bad_input("the repository has no commit for the work to start from")
+            .next("make one with `git add -A && git commit --allow-empty -m start`"));
+    }
+    let names = [
+        plan.title.clone().unwrap_or_default(),
+        night.path.file_stem().unwrap_or_default().to_string_lossy().into(),
+    ];
+    let name =
+        names.iter().map(|name| text::slug(name)).find(|name| !name.is_empty()).unwrap_or("plan".into());
+    let is_free = |name: &String| {
+        let taken = git.run(&[
+            "for-each-ref",
+            "--count=1",
+            &format!("refs/heads/vigil/{name}"),
+            &format!("refs/heads/vigil-work/{name}"),
+        ]);
+        taken.unwrap_or_default().is_empty()
+    };
+    let name = std::iter::once(name.clone())
+        .chain((2..).map(|n| format!("{name}-{n}")))
+        .find(is_free)
+        .unwrap_or(name.clone());
+    let branch = format!("vigil/{name}");
+    Ok(match settings.worker.workspace {
+        WorkspaceKind::Worktree => Workspace::Worktree { branch },
+        WorkspaceKind::InPlace => Workspace::InPlace { branch },
+    })
+}
+
+fn check_link(git: &Git, root: &Path, link: &str) -> Result<(), Problem> {
+    let (cause, next) = if root.join(link).symlink_metadata().is_err() {
+        ("it does not exist", "create it, or take it out of `link`")
+    } else if git.tracks(link) {
+        (
+            "git tracks it, or files in it",
+            "link only the ignored paths, since worktrees have the rest already",
+        )
+    } else if !git.is_ignored(link) {
+        ("git does not ignore it", "add it to .gitignore")
+    } else {
+        return Ok(());
+    };
+    Err(Problem::bad_input(format!("cannot link `{link}`: {cause}")).next(next))
+}
+
+fn goal_notes(state: &State, plan: &Plan) -> Vec<String> {
+    let ids = core::identify(&state.goals, &plan.goals);
+    let mut notes = Vec::new();
+    let mut note = |applies: &dyn Fn(&vigil_protocol::plan::Goal) -> bool, text: &str| {
+        let goals = plan
+            .goals
+            .iter()
+            .zip(&ids)
+            .filter(|(goal, _)| goal.marker != Some(Marker::Cancelled) && applies(goal));
+        let ids: Vec<String> = goals.map(|(_, id)| id.to_string()).collect();
+        if !ids.is_empty() {
+            notes.push(format!("{}: {text}", text::line(&ids.join(", "), 200)));
+        }
+    };
+    note(
+        &|goal| goal.terms.verify.is_empty(),
+        "no `verify` command, so it rests on the supervisor's judgment.",
+    );
+    note(
+        &|goal| state.agreed.is_none() && matches!(goal.marker, Some(Marker::Claimed | Marker::Done)),
+        "ticked in the file, but a tick is only a claim, so it starts as open. Mark it [-] to leave it out.",
+    );
+    note(
+        &|goal| !goal.terms.protect.is_empty() || !goal.terms.results.is_empty(),
+        "`protect` and `results` are passed to the agents; vigil itself checks only exit codes.",
+    );
+    notes
+}
+
+/// The files under `root`, leaving out hidden folders.
+fn files_under(root: &Path) -> Vec<String> {
+    let (mut files, mut dirs) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(dir) = dirs.pop().filter(|_| files.len() < MOST_FILES) {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                files.extend(entry.path().strip_prefix(root).map(|path| path.display().to_string()));
+            } else if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                dirs.push(entry.path());
+            }
+        }
+    }
+    files
+}

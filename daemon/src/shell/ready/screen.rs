@@ -1,0 +1,122 @@
+//! The Ready screen: all that the user is about to approve, as plain text.
+
+use std::{fmt, path::Path};
+
+use similar::{ChangeTag, TextDiff};
+use vigil_protocol::{
+    GoalId,
+    plan::{Marker, Plan},
+};
+
+use crate::{
+    config::{Cadence, Settings},
+    core::state::Workspace,
+};
+
+pub(super) struct Screen<'a> {
+    pub path: &'a Path,
+    pub plan: &'a Plan,
+    pub ids: &'a [GoalId],
+    /// How this differs from the plan that is already approved, if one is.
+    pub changes: Option<&'a str>,
+    pub workspace: &'a Workspace,
+    pub settings: &'a Settings,
+    /// The cadence in force, where it is not the settings' own.
+    pub checkin: Option<&'a Cadence>,
+    pub notes: &'a [String],
+}
+
+impl fmt::Display for Screen<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}\n{}\n\nGoals", self.plan.title.as_deref().unwrap_or("Plan"), self.path.display())?;
+        for (goal, id) in self.plan.goals.iter().zip(self.ids) {
+            if goal.marker == Some(Marker::Cancelled) {
+                writeln!(f, "  {id:<4}(cancelled) {}", goal.title)?;
+                continue;
+            }
+            writeln!(f, "  {id:<4}{}", goal.title)?;
+            let (terms, after) =
+                (&goal.terms, goal.after.iter().map(|&index| self.ids[index].to_string()).collect());
+            for (label, values) in [
+                ("subtle failure", &terms.failure_modes),
+                ("told apart by", &terms.discriminators),
+                ("will run", &terms.verify),
+                ("must still pass", &terms.keep),
+                ("not run (prose)", &terms.prose_checks),
+                ("protected", &terms.protect),
+                ("after", &after),
+            ] {
+                values.iter().try_for_each(|value| row(f, 6, label, value))?;
+            }
+        }
+
+        writeln!(f, "\nSettings")?;
+        let worker = &self.settings.worker;
+        let work = match self.workspace {
+            Workspace::Worktree { branch } => format!(
+                "in worktrees, onto the branch {branch}\nyour checkout is untouched until `vigil land`"
+            ),
+            Workspace::InPlace { branch } => format!(
+                "in place: workers change your files directly\neach proven goal is also kept on the branch {branch}"
+            ),
+            Workspace::Plain => {
+                "outside git: workers change your files directly\nthere is no branch, and no way back".into()
+            }
+        };
+        row(f, 2, "work", &work)?;
+        row(f, 2, "worker model", worker.model.as_deref().unwrap_or("the agent's default"))?;
+        if !worker.args.is_empty() {
+            row(f, 2, "worker args", &worker.args.join(" "))?;
+        }
+        if let Some(setup) = &worker.setup {
+            let when = if self.workspace.is_worktree() {
+                "tried now, then run in each worktree and check"
+            } else {
+                "run once, now, in your folder"
+            };
+            row(f, 2, "setup", &format!("{setup}\n({when})"))?;
+        }
+        if self.workspace.is_worktree() && !worker.link.is_empty() {
+            row(
+                f,
+                2,
+                "links",
+                &format!(
+                    "{}\n(shared and writable: workers can change the real files)",
+                    worker.links().join(", ")
+                ),
+            )?;
+        }
+        row(f, 2, "check-in", &self.checkin.unwrap_or(&self.settings.checkin.every).describe())?;
+        row(f, 2, "check limit", &self.settings.limits.check.to_string())?;
+
+        if let Some(changes) = self.changes {
+            write!(f, "\nChanged since you approved\n{changes}")?;
+        }
+        if !self.notes.is_empty() {
+            writeln!(f, "\nBefore you go")?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "  - {note}"))
+    }
+}
+
+fn row(f: &mut fmt::Formatter<'_>, indent: usize, label: &str, value: &str) -> fmt::Result {
+    let labels = std::iter::once(label).chain(std::iter::repeat(""));
+    value.lines().zip(labels).try_for_each(|(line, label)| writeln!(f, "{:indent$}{label:<17}{line}", ""))
+}
+
+/// How `plan`'s requirements differ from the approved text's. Empty if they do not.
+pub(crate) fn requirements_diff(approved: &str, plan: &Plan) -> String {
+    let before = Plan::parse(approved).map(|approved| approved.requirements()).unwrap_or_default();
+    let after = plan.requirements();
+    let diff = TextDiff::from_lines(&before, &after);
+    let line = |change: similar::Change<&str>| {
+        let sign = match change.tag() {
+            ChangeTag::Delete => '-',
+            ChangeTag::Insert => '+',
+            ChangeTag::Equal => ' ',
+        };
+        format!("{sign} {}", change.value())
+    };
+    diff.grouped_ops(3).iter().flatten().flat_map(|op| diff.iter_changes(op)).map(line).collect()
+}

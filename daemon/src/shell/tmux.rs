@@ -1,0 +1,221 @@
+//! Panes in tmux. vigil opens them without taking focus, touches only those that carry its tag,
+//! and never types into one.
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, bail};
+use vigil_protocol::{
+    AgentName, RunId,
+    api::{Env, Problem},
+};
+
+use crate::{core::state::Pane, project::Project};
+
+/// What a person who has never used tmux needs to know. `#{prefix}` is their own prefix key.
+const HELP: &str =
+    " click a name to switch, wheel to scroll | to leave: #{s/C-/Ctrl-/:prefix} then d (work goes on) ";
+
+/// One tmux server.
+pub(crate) struct Tmux<'a> {
+    env: &'a Env,
+    /// The flags that select it.
+    server: Vec<String>,
+}
+
+pub(super) struct Opening<'a> {
+    pub env: &'a Env,
+    pub socket_name: Option<&'a str>,
+    /// The supervisor's pane, whose session the others join.
+    pub beside: Option<&'a Pane>,
+    pub project: &'a Project,
+    pub agent: AgentName,
+    pub run: RunId,
+    pub argv: &'a [String],
+}
+
+/// A pane that carries a tag.
+struct Tagged {
+    pane: String,
+    session: String,
+    run: String,
+}
+
+impl<'a> Tmux<'a> {
+    pub(super) fn require(env: &Env) -> Result<(), Problem> {
+        which::which_in("tmux", env.get("PATH"), "/").map(drop).map_err(|_| {
+            Problem::bad_input("tmux is not installed, and the agents run in its panes")
+                .next("install it, as with `sudo apt install tmux` or `brew install tmux`")
+        })
+    }
+
+    fn at(socket: &Path, env: &'a Env) -> Self {
+        Self { env, server: vec!["-S".into(), socket.to_string_lossy().into()] }
+    }
+
+    /// Runs `argv` in the agent's pane, which is made if it has none. Returns the process's pid.
+    pub(super) fn open(opening: &Opening<'a>) -> anyhow::Result<(Pane, u32)> {
+        let (tmux, session) = Self::place(opening)?;
+        let (tag, run) = (tag(opening.project, opening.agent), opening.run.to_string());
+        let found = tmux.find(&tag);
+        let pane = match &found {
+            Some(found) => found.pane.clone(),
+            None => tmux.new_pane(opening, session)?,
+        };
+        if found.is_none_or(|found| found.run != run) {
+            // One call, so that a program which ends at once still leaves its pane to be read.
+            let set = |option, value| ["set", "-p", "-t", &pane, option, value, ";"];
+            let mut call =
+                [set("remain-on-exit", "on"), set("@vigil", &tag), set("@vigil_run", &run)].concat();
+            let argv: Vec<String> = opening.argv.iter().map(|word| literal(word)).collect();
+            call.extend(
+                ["respawn-pane", "-k", "-t", &pane, "--"].into_iter().chain(argv.iter().map(String::as_str)),
+            );
+            tmux.run(&call)?;
+        }
+        let facts = tmux.run(&["display", "-p", "-t", &pane, "#{pane_pid} #{socket_path}"])?;
+        let (pid, server) = facts.split_once(' ').context("the pane vanished")?;
+        Ok((Pane { id: pane, server: server.into() }, pid.parse()?))
+    }
+
+    /// The server for a new pane, and the session there unless vigil needs one of its own.
+    fn place(opening: &Opening<'a>) -> anyhow::Result<(Self, Option<String>)> {
+        let env = opening.env;
+        if let Some(pane) = opening.beside {
+            let tmux = Self::at(&pane.server, env);
+            if let Some(supervisor) = tmux.find(&tag(opening.project, AgentName::Supervisor)) {
+                return Ok((tmux, Some(supervisor.session)));
+            }
+        }
+        let inside =
+            inside(env).filter(|socket| opening.socket_name.is_none_or(|name| socket.ends_with(name)));
+        if let Some((socket, pane)) = inside.zip(env.get("TMUX_PANE")) {
+            let tmux = Self::at(&socket, env);
+            // `display` succeeds, with nothing, for a pane that has gone.
+            if let Some(session) =
+                tmux.run(&["display", "-p", "-t", pane, "#{session_id}"]).ok().filter(|id| !id.is_empty())
+            {
+                return Ok((tmux, Some(session)));
+            }
+        }
+        let server = opening.socket_name.iter().flat_map(|name| ["-L".into(), (*name).into()]).collect();
+        Ok((Self { env, server }, None))
+    }
+
+    fn new_pane(&self, opening: &Opening<'_>, session: Option<String>) -> anyhow::Result<String> {
+        let own = format!("vigil-{}", opening.project.state.id());
+        let own_target = format!("={own}:");
+        let is_own = |id: &str| {
+            self.run(&["display", "-p", "-t", id, "#{session_name}"]).is_ok_and(|name| name == own)
+        };
+        let foreign = session.as_deref().is_some_and(|id| !is_own(id));
+        let name = format!("{}{}", if foreign { "vigil-" } else { "" }, opening.agent);
+        let dir = literal(&opening.project.root.to_string_lossy().replace('#', "##"));
+        let placeholder = ["-d", "-P", "-F", "#{pane_id}", "-n", &name, "-c", &dir, "--", "sleep", "60"];
+
+        let exists = || self.run(&["has-session", "-t", &own_target]).is_ok().then(|| own_target.clone());
+        if let Some(target) = session.map(|id| format!("{id}:")).or_else(exists) {
+            return self.run(&[&["new-window", "-t", &target], &placeholder[..]].concat());
+        }
+        let mut call = [&["new-session", "-s", &own, "-x", "160", "-y", "48"], &placeholder[..]].concat();
+        for (option, value) in [
+            ("destroy-unattached", "off"),
+            ("mouse", "on"),
+            ("status", "on"),
+            ("status-style", "bg=colour236,fg=colour252"),
+            ("status-left", ""),
+            ("status-right", HELP),
+            ("status-right-length", "100"),
+        ] {
+            call.extend([";", "set", "-t", &own_target, option, value]);
+        }
+        let new_server = self.run(&["list-sessions"]).is_err();
+        let pane = self.run(&call)?;
+        // Shift+Enter needs this. It is for a whole server, so one of the user's is left as it is.
+        if new_server {
+            let _ = self.run(&["set", "-s", "extended-keys", "on"]);
+        }
+        Ok(pane)
+    }
+
+    fn find(&self, tag: &str) -> Option<Tagged> {
+        let listing =
+            self.run(&["list-panes", "-a", "-F", "#{pane_id} #{session_id} #{@vigil_run} #{@vigil}"]).ok()?;
+        listing.lines().find_map(|line| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            [pane, session, run, found] if found == tag => {
+                Some(Tagged { pane: pane.into(), session: session.into(), run: run.into() })
+            }
+            _ => None,
+        })
+    }
+
+    /// The command that brings the person at this terminal to an agent's pane.
+    pub(crate) fn attach(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<Command> {
+        let tmux = Self::at(&pane.server, env);
+        let Tagged { pane: id, session, .. } = tmux.find(&tag(project, agent))?;
+        let mut command = tmux.command();
+        command.args(["select-window", "-t", &id, ";", "select-pane", "-t", &id, ";"]);
+        if inside(env).as_ref() == Some(&pane.server) {
+            command.envs(env).args(["switch-client", "-t", &session]);
+        } else {
+            command.args(["attach-session", "-t", &session]);
+        }
+        Some(command)
+    }
+
+    /// The last lines on an agent's screen, for a person who asks why it did not start.
+    pub(crate) fn last_words(
+        project: &Project,
+        agent: AgentName,
+        pane: &Pane,
+        env: &'a Env,
+    ) -> Option<String> {
+        let tmux = Self::at(&pane.server, env);
+        let screen = tmux
+            .run(&["capture-pane", "-p", "-J", "-S", "-", "-t", &tmux.find(&tag(project, agent))?.pane])
+            .ok()?;
+        let lines: Vec<&str> = screen
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !line.is_empty() && !line.starts_with("Pane is dead"))
+            .collect();
+        Some(lines[lines.len().saturating_sub(12)..].join("\n"))
+    }
+
+    fn run(&self, args: &[&str]) -> anyhow::Result<String> {
+        let output = self.command().args(args).stdin(Stdio::null()).output().context("cannot run tmux")?;
+        if !output.status.success() {
+            bail!("tmux says: {}", String::from_utf8_lossy(&output.stderr).trim());
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("tmux");
+        command
+            .env_clear()
+            .envs(self.env)
+            .env_remove("TMUX")
+            .env_remove("TMUX_PANE")
+            .arg("-u")
+            .args(&self.server);
+        command
+    }
+}
+
+/// Pane ids start again when a server does, so only a tag says whose a pane is.
+fn tag(project: &Project, agent: AgentName) -> String {
+    project.state.marker(agent)
+}
+
+/// The socket of the server that a shell with this environment runs in.
+fn inside(env: &Env) -> Option<PathBuf> {
+    env.get("TMUX")?.rsplitn(3, ',').nth(2).map(PathBuf::from)
+}
+
+/// A `;` at the end of an argument would end the command.
+fn literal(word: &str) -> String {
+    word.strip_suffix(';').map_or(word.into(), |start| format!("{start}\\;"))
+}

@@ -1,0 +1,62 @@
+//! Gathers the facts for a worker view, from the state, the digest, the process table and git.
+
+use jiff::Timestamp;
+use vigil_prompts::{Ids, Prompt, View};
+use vigil_protocol::{
+    AgentName,
+    api::{Env, Problem},
+    digest::Digest,
+    files,
+    message::Stage,
+    process,
+    serving::Serving,
+};
+
+use crate::{core::State, git::Git, project::Project};
+
+pub(crate) fn render(
+    project: &Project,
+    env: &Env,
+    state: &State,
+    name: AgentName,
+    detail: bool,
+    now: Timestamp,
+) -> Result<Prompt, Problem> {
+    let (agent, dir) = (state.find_agent(name)?, &project.state);
+    let digest: Digest = files::read_json(&dir.digest(name)).unwrap_or_default();
+    let goal = agent.goal.and_then(|id| state.goal(id));
+
+    let mut children = process::family(&dir.marker(agent.run));
+    children.retain(|child| Some(&child.id) != agent.process.as_ref());
+    let processes: Vec<_> = children.iter().map(|child| (child.id.pid, child.command())).collect();
+
+    // git also sees what shell commands wrote, but only a worktree holds this worker's changes alone.
+    let in_worktree = state.workspace().is_worktree() && goal.is_some_and(|goal| !goal.is_settled());
+    let from_git = state
+        .workspace()
+        .branch()
+        .filter(|_| in_worktree)
+        .and_then(|branch| Git::new(&agent.cwd, env).work_beyond(branch).ok());
+    let (files, commits) =
+        from_git.unwrap_or_else(|| (digest.files.iter().rev().cloned().collect(), Vec::new()));
+
+    let (mailbox, heartbeat) = (dir.mailbox_dir(name), Serving::read(&dir.heartbeat(name), now).to_string());
+    Ok(vigil_prompts::view(&View {
+        now,
+        agent: &agent.status(name),
+        since: agent.since,
+        goal: goal.map(|goal| state.goal_status(goal)).as_ref(),
+        last_report: agent.last_report.as_deref(),
+        unread_mail: agent.mail.iter().filter(|sent| sent.stage == Stage::Queued).count(),
+        digest: &digest,
+        processes: &processes,
+        files: &files,
+        commits: &commits,
+        detail: detail.then(|| Ids {
+            host_pid: agent.host.as_ref().map(|host| host.pid),
+            mailbox: &mailbox,
+            heartbeat: &heartbeat,
+            session_id: agent.session.as_ref().map(|session| session.id.as_str()),
+        }),
+    }))
+}

@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# Gets the programs that vigil's scripts need. All but system packages go under .local/tools.
+# The caller sets $repo to the top of the repository.
+
+readonly NODE_VERSION=22.22.3
+readonly PI_VERSION=1.10.0
+readonly tools="${repo:?}/.local/tools"
+
+has() { command -v "$1" >/dev/null; }
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+	say "$*"
+	exit 2
+}
+
+need_rust() {
+	has cargo || die "Rust is not installed. Get it from https://rustup.rs, and run this again."
+}
+
+# Installs the system package that provides a program of the same name, asking before any sudo.
+need_package() {
+	local package=$1 install sudo=() answer
+	has "$package" && return
+	if has brew; then
+		brew install "$package" >&2
+		return
+	elif has apt-get; then
+		install="apt-get update -qq && apt-get install -y -qq $package"
+	elif has dnf; then
+		install="dnf install -y $package"
+	elif has pacman; then
+		install="pacman -S --noconfirm $package"
+	else
+		die "$package is not installed. Install it, and run this again."
+	fi
+	if [[ $EUID -ne 0 ]]; then
+		sudo=(sudo)
+		if [[ -z ${CI:-} ]]; then
+			[[ -t 0 ]] || die "$package is not installed. Install it with: sudo sh -c '$install'"
+			read -r -p "$package is not installed. Run \`sudo sh -c '$install'\`? [y/N] " answer
+			[[ $answer == [yY]* ]] || die "Install $package, and run this again."
+		fi
+	fi
+	${sudo[@]+"${sudo[@]}"} sh -c "$install" >&2
+}
+
+need_node() {
+	PATH="$tools/node/bin:$PATH"
+	[[ $("$tools/node/bin/node" --version 2>/dev/null) == "v$NODE_VERSION" ]] && return
+	say "Getting Node $NODE_VERSION into $tools"
+	rm -rf "$tools/node"
+	mkdir -p "$tools"
+	if has micromamba; then
+		micromamba create --yes --quiet --prefix "$tools/node" --channel conda-forge "nodejs=$NODE_VERSION" >&2
+		return
+	fi
+	need_package curl
+	local system arch
+	system=$(uname -s | tr '[:upper:]' '[:lower:]')
+	arch=$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
+	mkdir "$tools/node"
+	curl --fail --silent --show-error --location \
+		"https://nodejs.org/dist/v$NODE_VERSION/node-v$NODE_VERSION-$system-$arch.tar.gz" |
+		tar -xz --strip-components=1 -C "$tools/node"
+}
+
+# Installs each name@version that is not there yet, and puts their programs on the PATH.
+need_npm_packages() {
+	local package missing=()
+	need_node
+	PATH="$tools/node_modules/.bin:$PATH"
+	for package; do
+		grep -qs "\"version\": \"${package##*@}\"" "$tools/node_modules/${package%@*}/package.json" ||
+			missing+=("$package")
+	done
+	[[ ${#missing[@]} -eq 0 ]] && return
+	say "Getting ${missing[*]} into $tools"
+	npm install --prefix "$tools" --save-exact --ignore-scripts --no-audit --no-fund --loglevel=error \
+		"${missing[@]}" >&2
+}
+
+need_pi() {
+	need_npm_packages "@earendil-works/pi-coding-agent@$PI_VERSION"
+}
