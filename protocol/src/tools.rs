@@ -28,11 +28,11 @@ impl ToolCall {
         serde_json::from_value(serde_json::json!({ "tool": tool, "arguments": arguments }))
     }
 
-    /// The role that may make this call.
-    pub fn role(&self) -> Role {
+    /// Whether an agent in `role` may make this call.
+    pub fn is_for(&self, role: Role) -> bool {
         match self {
-            Self::Report { .. } => Role::Worker,
-            _ => Role::Supervisor,
+            Self::Report { .. } => role == Role::Worker,
+            _ => role == Role::Supervisor,
         }
     }
 }

@@ -227,6 +227,22 @@ impl Stage {
         wait_for(&format!("a request from {agent}"), || self.model.take(agent))
     }
 
+    /// Waits for the request that brings `words`, and ends the agent's turns until then.
+    ///
+    /// Mail may reach an agent within a turn or after it, and a story should hold either way.
+    #[track_caller]
+    pub fn told(&self, agent: &str, words: &str) -> Turn {
+        wait_for(&format!("{agent} to hear {words:?}"), || {
+            let turn = self.model.take(agent)?;
+            if turn.news.contains(words) {
+                return Some(turn);
+            }
+            eprintln!("{agent} heard, and rested: {}", turn.news);
+            turn.rest();
+            None
+        })
+    }
+
     /// The command line of every process that was started on this stage and still runs.
     pub fn processes(&self) -> Vec<String> {
         self.cast().iter().map(process::Process::command).collect()

@@ -68,7 +68,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let (sender, inputs) = mpsc::channel();
     let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?;
     let forward = sender.clone();
-    thread::spawn(move || signals.forever().try_for_each(|signal| forward.send(Input::Signal(signal))));
+    thread::spawn(move || signals.forever().try_for_each(|signal| forward.send(Input::Signal(signal)).ok()));
     let ring = sender.clone();
     let _watch = postman.inbox.watch(move || drop(ring.send(Input::Mail)));
 

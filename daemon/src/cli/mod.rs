@@ -10,6 +10,7 @@ mod start;
 
 use std::{
     io::{self, Write},
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -43,6 +44,7 @@ pub(crate) fn main() -> ExitCode {
 
 fn run(Args { dir, json, command }: Args) -> Outcome {
     let open = || Session::open(&dir, json);
+    let in_dir = |file: PathBuf| if dir == Path::new(".") { file } else { dir.join(file) };
     let Some(command) = command else { return open()?.show_supervisor() };
     match command {
         Command::Up => open()?.up(),
@@ -51,11 +53,11 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Plan(PlanCommand::Show { approved }) => open()?.show_plan(approved),
         Command::Plan(PlanCommand::Edit) => open()?.edit_plan(),
         Command::Plan(PlanCommand::Diff) => open()?.diff_plan(),
-        Command::Plan(PlanCommand::Check { file }) => plan::check(&dir.join(file), json),
-        Command::Plan(PlanCommand::Adopt { file }) => open()?.adopt(&dir.join(file)),
+        Command::Plan(PlanCommand::Check { file }) => plan::check(&in_dir(file), json),
+        Command::Plan(PlanCommand::Adopt { file }) => open()?.adopt(&in_dir(file)),
         Command::Ready(consent) => open()?.ready(&consent),
         Command::Clear => open()?.act("/v1/plan/clear", &serde_json::json!({})),
-        Command::Run { file, consent, timeout } => open()?.run_plan(&dir.join(file), &consent, timeout),
+        Command::Run { file, consent, timeout } => open()?.run_plan(&in_dir(file), &consent, timeout),
         Command::Wait { timeout } => open()?.wait(timeout),
         Command::Status => open()?.print_status(),
         Command::View { worker, detail } => open()?.view(worker, detail),

@@ -117,7 +117,7 @@ impl Session {
         if self.project.state.path().exists() {
             return Ok(());
         }
-        let cause = format!("vigil has not been started in {}", self.project.root.display());
+        let cause = format!("no night has been started in {}", self.project.root.display());
         Err(Problem::refused(cause).next("run `vigil` there, or name the project with -C DIR"))
     }
 

@@ -68,7 +68,7 @@ fn advice(message: &str, line: &str) -> String {
     } else {
         let message =
             message.replace("a sequence", "a list in [brackets]").replace("a string", "text in \"quotes\"");
-        format!("{}, in `{}`", message.trim(), text::line(line, 80))
+        format!("`{}`: {}", text::line(line, 80), message.trim())
     }
 }
 

@@ -20,6 +20,9 @@ mod tools;
 mod waiting;
 mod wake;
 
+#[cfg(test)]
+mod tests;
+
 use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{AgentName, GoalId, api::Problem};
 

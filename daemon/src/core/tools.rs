@@ -22,7 +22,7 @@ impl Step<'_> {
         let parsed = match ToolCall::parse(tool, arguments) {
             _ if arguments.to_string().len() > MAX_TEXT => Err(Refusal::TooLong),
             Err(error) => Err(Refusal::BadArguments(error.to_string())),
-            Ok(tool) if tool.role() != call.agent.role() => Err(Refusal::NotYourTool),
+            Ok(tool) if !tool.is_for(call.agent.role()) => Err(Refusal::NotYourTool),
             Ok(tool) => Ok(tool),
         };
         if let Some(result) = parsed.and_then(|tool| self.run_tool(call, tool)).transpose() {

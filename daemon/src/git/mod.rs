@@ -3,6 +3,9 @@
 mod land;
 mod workspace;
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},

@@ -31,6 +31,7 @@ const PLAN: &str = r#"# Better word counts
 ## Log
 "#;
 
+const FOLD: &str = "tr '[:upper:]' '[:lower:]' | ";
 const COUNT: &str = "sort | uniq -c | sort -k1,1nr -k2 | awk '{ print $1, $2 }'";
 
 fn wordfreq(fold: &str, cut: &str) -> String {
@@ -119,7 +120,7 @@ impl Demo<'_> {
             Say::call("write", json!({ "path": "wordfreq", "content": wordfreq("sed 's/^T/t/' | ", "") }));
         self.say("w1", half.thinking("Lower-casing a leading T ought to do it."));
         self.say("w1", Say::report("done", "Case is folded. It should work."));
-        let back = self.until_told("w1", "g1 is not done");
+        let back = self.stage.told("w1", "g1 is not done");
 
         self.narrate("w1", "vigil ran the check itself. It failed, so w1 is sent back with the output.");
         self.pause(3);
@@ -199,16 +200,6 @@ impl Demo<'_> {
         turn
     }
 
-    /// The news may come within the agent's turn, or after it.
-    fn until_told(&self, agent: &str, words: &str) -> Turn {
-        let turn = self.stage.turn(agent);
-        if turn.news.contains(words) {
-            return turn;
-        }
-        turn.reply(Say::text("Reported."));
-        self.heard(agent, words)
-    }
-
     fn attach(&mut self) {
         thread::sleep(Duration::from_secs(3));
         self.stage.model.pace(Duration::from_millis(50));
@@ -243,5 +234,3 @@ impl Demo<'_> {
         }
     }
 }
-
-const FOLD: &str = "tr '[:upper:]' '[:lower:]' | ";

@@ -82,7 +82,9 @@ class Bridge {
 		pi.on("session_shutdown", () => this.close());
 		pi.on("model_select", () => this.report("model_changed", { model: this.model() }));
 		pi.on("session_compact", () => this.report("compacted"));
-		pi.on("ui_prompt_start", () => this.menu || this.report("dialog", { open: true }));
+		pi.on("ui_prompt_start", () => {
+			if (this.menu === undefined) this.report("dialog", { open: true });
+		});
 		pi.on("ui_prompt_end", () => this.report("dialog", { open: false }));
 		pi.on("input", (event) => {
 			if (event.source === "interactive") this.report("human_spoke");
@@ -200,7 +202,10 @@ class Bridge {
 	private deliver(): void {
 		if (this.ctx === undefined || this.held.length === 0) return;
 		// No event marks the end of every kind of busyness, such as a compaction that was cancelled.
-		if (!this.ctx.isIdle()) return this.deliverIn(RETRY_MS);
+		if (!this.ctx.isIdle()) {
+			this.deliverIn(RETRY_MS);
+			return;
+		}
 		const wake = this.held.some(({ mail }) => mail.wake);
 		const messages = this.take();
 		for (const message of messages) this.pi.sendMessage(message, { triggerTurn: wake && message === messages.at(-1) });

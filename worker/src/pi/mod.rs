@@ -57,7 +57,7 @@ impl Adapter for Pi {
         command.arg("--session-dir").arg(dir.join("sessions"));
         match launch.session.as_ref().filter(|file| file.exists()) {
             // A session remembers its model, which the person may have changed since.
-            Some(file) => command.arg("--session").arg(file),
+            Some(file) => command.arg(resume_flag(file, &launch.cwd)).arg(file),
             None => command.args(launch.model.iter().flat_map(|model| ["--model", model])),
         };
         command.args(launch.trusted.map(|trusted| if trusted { "--approve" } else { "--no-approve" }));
@@ -78,6 +78,15 @@ impl Adapter for Pi {
     fn fold(&self, row: &Value, digest: &mut Digest) {
         rows::fold(row, digest);
     }
+}
+
+/// Pi ties a session to its folder, and stops to ask about one whose folder has moved. A fork has
+/// the same history in the new folder.
+fn resume_flag(session: &Path, cwd: &Path) -> &'static str {
+    let header = fs::File::open(session).ok().and_then(|file| BufReader::new(file).lines().next()?.ok());
+    let header: Value = header.and_then(|line| serde_json::from_str(&line).ok()).unwrap_or_default();
+    let recorded = header["cwd"].as_str().and_then(|dir| fs::canonicalize(dir).ok());
+    if recorded == cwd.canonicalize().ok() { "--session" } else { "--fork" }
 }
 
 /// Serves the bridge's connections, one after another.

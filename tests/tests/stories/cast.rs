@@ -1,0 +1,90 @@
+//! Agents that behave, for the parts of a story that it is not about.
+
+use serde_json::json;
+use vigil_tests::{Say, Stage, Turn};
+
+pub(crate) const SUPERVISOR: &str = "supervisor";
+
+/// A plan whose goals each say, in a `do:` note, what [`diligent`] workers should run.
+pub(crate) fn plan(goals: &[(&str, &str, &str)], settings: &str) -> String {
+    let goal = |(title, work, verify): &(&str, &str, &str)| {
+        format!("- [ ] goal: {title}\n  - do: `{work}`\n  - verify: `{verify}`\n")
+    };
+    format!("# Night\n{}## Settings\n```toml\n{settings}\n```\n", goals.iter().map(goal).collect::<String>())
+}
+
+pub(crate) fn greeting(settings: &str) -> String {
+    plan(&[("Greet", "echo hello > greeting", "grep -x hello greeting")], settings)
+}
+
+/// A supervisor that briefs and signs whatever is due, and workers that do as their goal says.
+pub(crate) fn diligent(turn: &Turn) -> Option<Say> {
+    let news = &turn.news;
+    let goal_before =
+        |words: &str| news.split_once(words).and_then(|(before, _)| before.split_whitespace().last());
+    Some(if turn.agent == SUPERVISOR {
+        if let Some(goal) = goal_before(" waits for your sign-off") {
+            Say::call(
+                "complete_goal",
+                json!({ "goal": goal, "observation": "I looked.", "evidence": [{ "path": "README.md" }] }),
+            )
+        } else if let Some(goal) = goal_before(" can start:") {
+            Say::call("open_worker", json!({ "goal": goal, "task": "Do as the goal says." }))
+        } else if news.contains("call `finish_plan`") {
+            Say::call("finish_plan", json!({ "summary": "It is all there." }))
+        } else {
+            Say::text("Nothing needs me.")
+        }
+    } else if let Some((_, work)) = news.split_once("- do: `") {
+        Say::bash(&format!("{} && echo the work is done", work.split('`').next()?))
+    } else if news.contains("the work is done") {
+        Say::report("done", "I did it.")
+    } else {
+        Say::text("I will wait.")
+    })
+}
+
+pub(crate) trait Nights {
+    /// Makes `plan` the project's plan, and starts the supervisor.
+    fn adopt(&self, plan: &str);
+
+    /// Approves `plan` with a diligent supervisor, and returns w1's first request.
+    fn start(&self, plan: &str) -> Turn;
+
+    /// Lets diligent agents run `plan` to its end, and returns all that `vigil run` printed.
+    fn night(&self, plan: &str, flags: &[&str]) -> String;
+
+    /// Lets diligent agents take it from here, and waits for the end.
+    fn finish(&self);
+}
+
+impl Nights for Stage {
+    fn adopt(&self, plan: &str) {
+        self.write_home("night.md", plan);
+        self.vigil(&["plan", "adopt", self.home.join("night.md").to_str().unwrap()]).ok();
+    }
+
+    fn start(&self, plan: &str) -> Turn {
+        self.model.script(|turn| diligent(turn).filter(|_| turn.agent == SUPERVISOR));
+        self.adopt(plan);
+        self.vigil(&["ready", "--yes"]).ok();
+        self.turn("w1")
+    }
+
+    fn night(&self, plan: &str, flags: &[&str]) -> String {
+        self.model.script(diligent);
+        self.write_home("night.md", plan);
+        let file = self.home.join("night.md");
+        self.vigil(&[&["run", file.to_str().unwrap(), "--yes", "--timeout", "90s"], flags].concat()).ok()
+    }
+
+    fn finish(&self) {
+        self.model.script(diligent);
+        self.vigil(&["wait", "--timeout", "90s"]).ok();
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: impl AsRef<str>, words: &str) {
+    assert!(text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
+}

@@ -1,0 +1,161 @@
+use serde_json::{Value, json};
+use vigil_protocol::status::Mode;
+use vigil_tests::{Say, Stage};
+
+use crate::cast::*;
+
+const PLAN: &str = "\
+# Greeting
+## User voice
+- > \"Say hello, in lower case\"
+## Goals
+1. [ ] goal: The greeting file says hello
+   - subtle failure mode: it has a capital
+   - discriminator: an exact match
+   - verify: `echo hello | diff - greeting`
+## Log
+";
+
+#[test]
+fn from_talk_to_report() {
+    let stage = Stage::in_git();
+    let open = || json!({ "goal": "g1", "task": "The file is ./greeting." });
+
+    // Talk, and a draft.
+    stage.vigil(&["up"]).ok();
+    stage.type_in(SUPERVISOR, "Say hello, in lower case");
+    stage.press(SUPERVISOR, &["Enter"]);
+    let path = stage.status().plan.unwrap().path;
+    let turn = stage.turn(SUPERVISOR).hears("Say hello, in lower case").hears(path.to_str().unwrap());
+    assert_eq!(turn.model, "strong");
+    turn.reply(Say::call("write", json!({ "path": path, "content": PLAN })).thinking("One file will do."));
+    stage.screen_shows(SUPERVISOR, "One file will do.");
+    stage.until("the draft", |status| status.plan.as_ref().unwrap().title.is_some());
+
+    // Early work is refused, by whichever tool.
+    stage.turn(SUPERVISOR).call("open_worker", open());
+    stage
+        .turn(SUPERVISOR)
+        .hears("has not said Ready")
+        .call("write", json!({ "path": "greeting", "content": "hello" }));
+    stage.turn(SUPERVISOR).hears("edits only plans").reply(Say::bash("touch scribble"));
+    assert!(!stage.vigil(&["log"]).ok().contains("Ready menu"));
+
+    // Ready, from Pi's own menu.
+    stage.turn(SUPERVISOR).call("request_plan_review", json!({}));
+    stage.turn(SUPERVISOR).hears("Nothing is approved yet").rest();
+    let screen = stage.screen_shows(SUPERVISOR, "Ready: approve this plan");
+    assert_has(&screen, "will run         echo hello | diff - greeting");
+    assert_has(&screen, "by the supervisor's shell: scribble");
+    stage.press(SUPERVISOR, &["Down", "Enter"]);
+    stage.turn(SUPERVISOR).hears("The user said Ready").call("open_worker", open());
+    stage.turn(SUPERVISOR).hears("w1 is starting").rest();
+    stage.screen_shows(SUPERVISOR, "next check-in");
+
+    // A false claim goes back to the worker, and costs the supervisor nothing.
+    let supervisor_requests = stage.model.requests(SUPERVISOR);
+    let turn =
+        stage.turn("w1").hears("an exact match").hears("The file is ./greeting.").hears("in lower case");
+    assert_eq!(turn.model, "cheap");
+    turn.call("write", json!({ "path": "greeting", "content": "Hello\n" }));
+    stage.turn("w1").reply(Say::report("done", "It says hello."));
+    let correction = stage.told("w1", "g1 is not done").hears("> Hello");
+    assert_eq!(stage.model.requests(SUPERVISOR), supervisor_requests);
+
+    // A check-in carries the worker view, and steering needs no form.
+    stage.vigil(&["checkin", "set", "1s"]).ok();
+    let checkin =
+        stage.turn(SUPERVISOR).hears("Check-in.").hears("## w1: working").hears("Files changed: greeting");
+    assert_has(stage.vigil(&["checkin", "set", "2h"]).ok(), "every 2h");
+    checkin.call("send", json!({ "to": "w1", "text": "Mind the capital." }));
+    stage.turn(SUPERVISOR).hears("Queued for w1").rest();
+    stage.screen_shows(SUPERVISOR, "Turns, newest first");
+
+    // The correction, and a sign-off whose first evidence is invented.
+    correction.reply(Say::bash("echo hello > greeting"));
+    stage.told("w1", "Mind the capital.").reply(Say::report("done", "It is lower case now."));
+    stage.turn("w1").rest();
+    let sign_off = |quote| json!({ "goal": "g1", "observation": "No capital.", "evidence": [{ "path": "greeting", "quote": quote }] });
+    stage.told(SUPERVISOR, "waits for your sign-off").call("complete_goal", sign_off("howdy"));
+    stage.turn(SUPERVISOR).hears("does not contain the quote").call("complete_goal", sign_off("hello"));
+    stage.turn(SUPERVISOR).hears("g1 is done").call("finish_plan", json!({ "summary": "It greets." }));
+    stage.turn(SUPERVISOR).rest();
+
+    // The morning.
+    stage.vigil(&["wait"]).ok();
+    let report = stage.vigil(&["report"]).ok();
+    for words in [
+        "1 of 1 goal done",
+        "vigil ran `echo hello | diff - greeting`",
+        "sent back",
+        "It greets.",
+        "vigil land",
+    ] {
+        assert_has(&report, words);
+    }
+    let status: Value = serde_json::from_str(&stage.vigil(&["status", "--json"]).ok()).unwrap();
+    assert_eq!((&status["mode"], &status["plan"]["branch"]), (&json!("finished"), &json!("vigil/greeting")));
+    assert_eq!(
+        status["goals"],
+        json!([{ "id": "g1", "title": "The greeting file says hello", "state": "done", "proof": ["checked", "signed"], "waiting": null }])
+    );
+    assert_eq!(stage.read(&path), PLAN.replace("[ ]", "[✓]"));
+    assert_eq!(stage.sh("git status --short"), "?? scribble");
+    stage.agent_is("w1", "idle");
+
+    stage.vigil(&["land"]).ok();
+    assert_eq!(stage.read("greeting"), "hello\n");
+}
+
+#[test]
+fn the_demo_proves_both_goals_and_leaves_the_checkout_untouched() {
+    let stage = Stage::new("demo");
+    let printed = stage.run(env!("CARGO_BIN_EXE_vigil-demo"), &["."]).ok();
+    for words in ["The model is scripted", "2 of 2 goals done", "sent back   `sh tests/case.sh`"] {
+        assert_has(&printed, words);
+    }
+    assert_eq!(stage.sh("git status --short; git log --format=%s"), "Start");
+    assert_eq!(stage.sh("git log --format=%s main..vigil/better-word-counts | uniq | wc -l").trim(), "2");
+    stage.sh("git switch -q --detach vigil/better-word-counts && for test in tests/*; do sh $test; done");
+}
+
+#[test]
+fn a_second_plan_follows_the_first() {
+    let stage = Stage::in_git();
+    stage.night(&greeting(""), &[]);
+    assert_has(stage.vigil(&["new", "Now", "say", "goodbye"]).ok(), "it stays on vigil/night");
+    assert_eq!(stage.status().mode, Mode::Planning);
+
+    assert_has(
+        stage.night(&plan(&[("Part", "echo bye > parting", "test -f parting")], ""), &[]),
+        "vigil/night-2",
+    );
+    assert_eq!(stage.sh("git show vigil/night:greeting vigil/night-2:parting"), "hello\nbye");
+}
+
+#[test]
+fn the_view_shows_a_running_command_and_detail_tells_the_ids_apart() {
+    let stage = Stage::in_git();
+    stage.start(&greeting("")).reply(Say::bash("echo draft > notes; cat missing"));
+    stage.turn("w1").reply(Say::bash("sleep 600"));
+    let view = vigil_tests::wait_for("the child", || {
+        Some(stage.vigil(&["view"]).ok()).filter(|view| view.contains("Child processes"))
+    });
+    for words in [
+        "`sleep 600`: no result yet",
+        "Files changed: notes",
+        "Latest error",
+        "missing",
+        "context ",
+        "spent ",
+    ] {
+        assert_has(&view, words);
+    }
+    assert!(view.len() <= 4096 && !view.contains("{\""), "{view}");
+
+    let (worker, detail) = (stage.agent_is("w1", "working"), stage.vigil(&["view", "w1", "--detail"]).ok());
+    assert_has(&detail, &format!("Process: {}", worker.pid.unwrap()));
+    assert_has(&detail, &format!("Pane: {}", worker.pane.unwrap()));
+    assert_has(&detail, "heartbeat alive");
+    assert_has(&detail, worker.session.unwrap().to_str().unwrap());
+}

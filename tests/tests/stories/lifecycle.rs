@@ -1,0 +1,94 @@
+use std::thread;
+
+use vigil_protocol::status::Mode;
+use vigil_tests::{Say, Stage, wait_for};
+
+use crate::cast::*;
+
+fn count(stage: &Stage, command: &str) -> usize {
+    stage.processes().iter().filter(|process| process.contains(command)).count()
+}
+
+#[test]
+fn starts_at_the_same_moment_find_one_daemon_and_one_supervisor() {
+    let stage = Stage::in_git();
+    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| stage.vigil(&["up"]).ok()))));
+    wait_for("the spare daemons to give way", || (count(&stage, "vigil daemon") == 1).then_some(()));
+    assert_eq!(count(&stage, "vigil host"), 1);
+    assert_eq!(stage.sh("ls ~/.local/state/vigil | wc -l; git status --short").trim(), "1");
+    assert_eq!(stage.sh("ls -ld ~/.local/state/vigil/* | cut -c1-10"), "drwx------");
+}
+
+#[test]
+fn down_leaves_nothing_running_and_up_resumes_the_saved_session() {
+    let stage = Stage::in_git();
+    stage
+        .start(&greeting(""))
+        .reply(Say::bash("(trap '' TERM; exec setsid sleep 601) > /dev/null 2>&1 & sleep 602"));
+    wait_for("the commands", || {
+        (count(&stage, "sleep 601") > 0 && stage.processes().contains(&"sleep 602".into())).then_some(())
+    });
+
+    stage.vigil(&["down"]).ok();
+    assert_eq!(
+        stage.processes().iter().filter(|process| !process.starts_with("tmux")).collect::<Vec<_>>(),
+        [""; 0]
+    );
+    let status = stage.status();
+    assert_eq!((status.mode, status.daemon), (Mode::Supervising, None));
+    stage.vigil(&["wait"]).fails(4, "vigil up");
+
+    stage.vigil(&["up"]).ok();
+    let resumed = stage.told("w1", "Your process was restarted");
+    assert_eq!(
+        resumed.history.matches("Your goal is g1").count(),
+        2,
+        "once as the task, and once as the reminder"
+    );
+    resumed.reply(Say::bash("echo hello > greeting; echo the work is done"));
+    stage.finish();
+}
+
+#[test]
+fn agents_that_were_kept_are_taken_up_again() {
+    let stage = Stage::in_git();
+    let worker = stage.start(&greeting(""));
+    let pid = stage.agent_is("w1", "working").pid;
+    stage.vigil(&["down", "--keep-agents"]).ok();
+    worker.reply(Say::bash("echo hello > greeting"));
+    stage.turn("w1").reply(Say::report("done", "While you were away."));
+    assert_eq!(stage.status().daemon, None);
+
+    stage.vigil(&["up"]).ok();
+    stage.finish();
+    assert_eq!(stage.agent_is("w1", "idle").pid, pid);
+}
+
+#[test]
+fn a_night_survives_git_clean_and_a_moved_checkout_and_a_copy_is_a_new_project() {
+    let mut stage = Stage::in_git();
+    stage.start(&greeting("")).reply(Say::bash("echo hello > greeting"));
+    let _busy = stage.turn("w1");
+    stage.vigil(&["down"]).ok();
+    stage.sh("git clean -qxdff && cp -R . ../copy && mv \"$PWD\" ../moved");
+    stage.project.set_file_name("copy");
+    let copy = stage.project.clone();
+    stage.project.set_file_name("moved");
+
+    stage.vigil(&["up"]).ok();
+    assert_has(stage.vigil(&["-C", copy.to_str().unwrap(), "status"]).ok(), "No plan");
+    stage.told("w1", "restarted").reply(Say::report("done", "It was there already."));
+    stage.finish();
+    stage.vigil(&["land"]).ok();
+    assert_eq!(stage.read("greeting"), "hello\n");
+}
+
+#[test]
+fn agents_get_the_callers_environment_and_not_the_pane_servers() {
+    let mut stage = Stage::in_git();
+    stage.env.insert("FLAVOUR".into(), "stale".into());
+    stage.tmux(&["new-session", "-d", "cat"]);
+    stage.env.insert("FLAVOUR".into(), "fresh".into());
+    stage.night(&plan(&[("Taste", "echo $FLAVOUR > taste", "grep -x $FLAVOUR taste")], ""), &[]);
+    assert_eq!(stage.sh("git show vigil/night:taste"), "fresh");
+}
