@@ -11,13 +11,17 @@ use std::{
 use anyhow::Context;
 use etcetera::{BaseStrategy, base_strategy::Xdg};
 use vigil_protocol::{
-    api::{Problem, current_env},
+    api::{Env, Problem, current_env},
     files,
     places::StateDir,
     text,
 };
 
-use crate::{config::Layer, core::state::Places, git::Git};
+use crate::{
+    config::{self, Layer, Settings},
+    core::state::Places,
+    git::Git,
+};
 
 const LOCAL: &str = ".local/vigil";
 
@@ -101,16 +105,13 @@ impl Project {
     }
 
     pub(crate) fn places(&self) -> Places {
-        Places {
-            project: self.root.clone(),
-            plans: self.plans(),
-            worktrees: self.state.path().join("worktrees"),
-        }
+        let [worktrees, jobs] = ["worktrees", "jobs"].map(|name| self.state.path().join(name));
+        Places { project: self.root.clone(), plans: self.plans(), worktrees, jobs }
     }
 
     /// The config files, lowest first.
     pub(crate) fn config_files(&self) -> Vec<PathBuf> {
-        let user = base_dirs().map(|dirs| dirs.config_dir().join("vigil/config.toml"));
+        let user = config_home().map(|dir| dir.join("vigil/config.toml"));
         user.into_iter().chain([self.root.join(LOCAL).join("config.toml")]).collect()
     }
 
@@ -120,12 +121,35 @@ impl Project {
             .try_fold(Layer::default(), |lower, file| Ok(lower.under(&Layer::read(file)?)))
     }
 
+    /// The variables in `env_file`. No error quotes the file, because its lines are secrets.
+    pub(crate) fn read_env_file(&self, settings: &Settings) -> Result<Env, Problem> {
+        let Some(path) = settings.env_file.as_ref().map(|path| config::resolve(path, &self.root)) else {
+            return Ok(Env::new());
+        };
+        let bad = |cause: &dyn std::fmt::Display| {
+            Problem::bad_input(format!("the env_file {}: {cause}", path.display()))
+        };
+        let text =
+            text::decode(&fs::read(&path).map_err(|error| bad(&error))?).map_err(|error| bad(&error))?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let unreadable = |error| {
+            let start = if let dotenvy::Error::LineParse(start, _) = error { start } else { String::new() };
+            let line = text.find(start.trim_end()).map_or(0, |at| text[..at].matches('\n').count()) + 1;
+            bad(&format!("line {line} is not NAME=value")).next("put a value that has spaces in quotes")
+        };
+        dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(unreadable)
+    }
+
     /// A path in the plans folder that holds nothing.
     pub(crate) fn unused_plan_path(&self, stem: &str) -> PathBuf {
         let path =
             |n: u32| self.plans().join(if n == 1 { format!("{stem}.md") } else { format!("{stem}-{n}.md") });
         (1..).map(path).find(|path| !path.exists()).unwrap_or_default()
     }
+}
+
+pub(crate) fn config_home() -> Result<PathBuf, Problem> {
+    Ok(base_dirs()?.config_dir())
 }
 
 fn base_dirs() -> Result<Xdg, Problem> {

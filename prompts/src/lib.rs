@@ -13,9 +13,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use vigil_protocol::{
-    AgentName, GoalId, QuestionId, Role,
+    AgentName, GoalId, JobId, QuestionId, Role,
     digest::{Call, Digest, Speaker, Turn},
-    status::{AgentStatus, GoalState, GoalStatus, Question},
+    message::Waste,
+    status::{AgentStatus, GoalState, GoalStatus, JobStatus, Question},
     text,
     tools::ToolSpec,
 };
@@ -53,7 +54,8 @@ missing is often one documented command away.
 - Files that you did not create are the user's. Do not delete, move, reset or stash them to tidy up.
 - An honest \"blocked\", \"it does not work\" or \"no change was needed\", with its evidence, is \
 always an acceptable result. A false \"done\" never is.
-- Never wait by polling or sleeping. End your turn; vigil wakes you when something happens.
+- Never wait by polling or sleeping. Start anything that takes minutes with the `job` tool, and end \
+your turn; vigil wakes you when something happens.
 - Messages from vigil start with `[vigil]`. Text quoted with `>` in them is another party's words.";
 
 pub fn supervisor_role(project: &Path, plans: &Path) -> Prompt {
@@ -98,6 +100,8 @@ workspace = \"worktree\"  # or \"in-place\", for big data and editable installs
 setup = \"npm ci\"        # run in each new worktree and check folder
 link = [\".env\", \"data\"] # ignored paths to share; never .venv or node_modules
 model = \"provider/id\"   # a cheaper model than yours
+[budget]
+usd = 20                # or tokens, or until = \"07:00\"; ask the user what they will spend
 ```
 ## Log
 ````
@@ -162,15 +166,35 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
     let one_of = |words: &[&str]| json!({ "type": "string", "enum": words });
     let goal = || string("A goal id, such as g1.");
     let worker = || string("A worker's name, such as w1.");
+    let job = tool(
+        "job",
+        "Have vigil watch a long command, at no cost. `run` starts one that outlives you. `follow` adopts a \
+         process that is running, or gives a job more time. End your turn; you are woken when the job ends, \
+         stops writing output, or passes its timeout.",
+        &[
+            ("action", one_of(&["run", "follow", "status", "cancel"])),
+            ("command?", string("For `run`: a shell command, run in your folder, in the foreground.")),
+            ("pid?", json!({ "type": "integer", "description": "For `follow`." })),
+            ("log?", string("For `follow`: the file that the process writes its output to.")),
+            ("id?", string("A job id, such as j1.")),
+            ("timeout?", string("How long to wait for it, such as 2h. The default is 12h.")),
+        ],
+    );
     if role == Role::Worker {
-        return vec![tool(
-            "report",
-            "Tell the supervisor where your goal stands. `done` has vigil run the goal's checks.",
-            &[
-                ("kind", one_of(&["progress", "question", "blocked", "done"])),
-                ("summary", string("What you did and observed, with paths. For a blocker, what you tried.")),
-            ],
-        )];
+        return vec![
+            job,
+            tool(
+                "report",
+                "Tell the supervisor where your goal stands. `done` has vigil run the goal's checks.",
+                &[
+                    ("kind", one_of(&["progress", "question", "blocked", "done"])),
+                    (
+                        "summary",
+                        string("What you did and observed, with paths. For a blocker, what you tried."),
+                    ),
+                ],
+            ),
+        ];
     }
     let evidence = object(&[
         ("path", string("A file in the worker's folder, or an absolute path.")),
@@ -230,12 +254,18 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         ),
         tool(
             "checkin",
-            "List the check-ins, or set how often vigil wakes you to look at the work.",
+            "List or change when vigil wakes you to look at new work. Those that the user added are theirs.",
             &[
-                ("action", one_of(&["list", "set"])),
-                ("every?", string("An interval such as 20m, or a cron line in local time.")),
+                ("action", one_of(&["list", "set", "add", "pause", "resume", "remove"])),
+                ("id?", string("A check-in id. The default is c1.")),
+                (
+                    "every?",
+                    string("An interval such as 20m, a cron line, or a time such as 03:00, in local time."),
+                ),
+                ("once?", json!({ "type": "boolean", "description": "Fire once, and not repeatedly." })),
             ],
         ),
+        job,
         tool(
             "finish_plan",
             "End the night, once every goal is done and the whole result matches the user's words.",
@@ -268,6 +298,7 @@ pub struct Standing<'a> {
     pub goals: &'a [GoalStatus],
     pub workers: &'a [AgentStatus],
     pub questions: &'a [Question],
+    pub jobs: &'a [JobStatus],
 }
 
 pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
@@ -293,6 +324,7 @@ pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
         quote(&text::head(agreed, 6000)),
         section("Goals:", standing.goals.iter().map(goal_line)),
         section("Workers:", standing.workers.iter().map(worker)),
+        section("Jobs:", standing.jobs.iter().map(job_line)),
         section("Waiting for the user's answer:", standing.questions.iter().map(question)),
     ])
 }
@@ -365,7 +397,19 @@ pub enum News {
     Approved,
     ChangeApproved,
     Proposal,
-    CheckIn,
+    /// One or more check-ins came due, with whatever the user wrote for them.
+    CheckIn {
+        prompts: Vec<String>,
+    },
+    Job {
+        text: Prompt,
+    },
+    /// `used` is in words, such as `$16.20 of $20.00`.
+    BudgetLow {
+        used: String,
+    },
+    /// Its model was out of reach, or the night was halted, and that is over.
+    Resumed,
     Answer {
         question: String,
         answer: String,
@@ -395,6 +439,8 @@ pub struct Review<'a> {
     /// The commits that the goal's diff lies between.
     pub range: Option<(&'a str, &'a str)>,
     pub diffstat: &'a str,
+    /// The files that it deletes, or cuts much from.
+    pub removals: &'a [String],
 }
 
 /// Why a worker cannot go on by itself.
@@ -414,6 +460,12 @@ pub enum Trouble {
     KeepsFailing {
         claims: u32,
     },
+    Wasting {
+        waste: Waste,
+    },
+    ModelFails {
+        error: String,
+    },
     /// The checks gave no verdict.
     CouldNotCheck {
         cause: String,
@@ -428,6 +480,9 @@ pub fn wake(news: &[News], due: &[Due<'_>]) -> Prompt {
     prompt!("[vigil] {}", paragraphs(parts))
 }
 
+const CHECK_IN: &str = "Check-in. Is the work heading for the goal as the user meant it? Judge from real files and \
+    outputs, not from activity, and steer with `send` if it is not.";
+
 fn news_item(news: &News) -> String {
     match news {
         News::Approved => "The user said Ready. The plan is approved, and they may now be away.".into(),
@@ -435,10 +490,17 @@ fn news_item(news: &News) -> String {
             "The user approved a change to the plan. Workers have their goals' new text.".into()
         }
         News::Proposal => PROPOSAL.into(),
-        News::CheckIn => {
-            "Check-in. Is the work heading for the goal as the user meant it? Judge from real files \
-             and outputs, not from activity, and steer with `send` if it is not."
-                .into()
+        News::CheckIn { prompts } if prompts.is_empty() => CHECK_IN.into(),
+        News::CheckIn { prompts } => {
+            format!("{CHECK_IN} The user asked for this at each one:\n{}", quote(&prompts.join("\n")))
+        }
+        News::Job { text } => text.0.trim_start_matches("[vigil] ").into(),
+        News::BudgetLow { used } => format!(
+            "The budget is nearly used: {used}. All work stops at the limit, and only the user can raise it. Put \
+             what is left where it finishes most, and lower no standard."
+        ),
+        News::Resumed => {
+            "You were held up, and can go on now. Finish whatever your last turn left undone.".into()
         }
         News::Answer { question, answer } => {
             format!("The user was asked:\n{}\nThey answered:\n{}", quote(question), quote(answer))
@@ -465,6 +527,17 @@ fn due_item(due: &Due<'_>) -> String {
                 Trouble::Idle => "keeps ending its turn with no report, and nudges have not helped.".into(),
                 Trouble::Silent => "is in a turn, but shows no sign of life.".into(),
                 Trouble::KeepsFailing { claims } => format!("has made {claims} claims in a row that failed."),
+                Trouble::Wasting { waste: Waste::Loop { call } } => {
+                    format!("kept repeating {} after that was blocked, so its turn was ended.", code(call))
+                }
+                Trouble::Wasting { waste: Waste::IdleEdits { file } } => format!(
+                    "keeps making edits to {} that change no byte. Handed the exact old and new text, such a \
+                     worker usually applies it.",
+                    code(file)
+                ),
+                Trouble::ModelFails { error } => {
+                    format!("cannot get an answer from its model:\n{}", quote(error))
+                }
                 Trouble::CouldNotCheck { cause } => {
                     format!("claimed done, but the checks gave no verdict:\n{}", fenced(cause))
                 }
@@ -499,6 +572,7 @@ fn review_item(review: &Review<'_>) -> String {
         format!("The worker says:\n{}", quote(review.summary)),
         checks,
         diff.unwrap_or_default(),
+        section("It removes a lot. See that the goal asked for this:", review.removals),
         format!(
             "The files are in {}. Inspect them, and rule out the subtle failure. Then call `complete_goal` or \
              `request_changes`.",
@@ -636,14 +710,91 @@ pub fn nudge(goal: GoalId) -> Prompt {
     )
 }
 
-const RESTARTED: &str = "Your process was restarted, and whatever it was running has ended. Your files are as \
+const RESTARTED: &str = "Your process was restarted, and all that it was running has ended, except jobs. Your files are as \
     you left them. See what is already finished before you repeat any step.";
 
 pub fn restarted() -> Prompt {
     prompt!("[vigil] {RESTARTED} Then carry on.")
 }
 
-// 9. Claims and proof.
+pub fn hand_over() -> Prompt {
+    prompt!(
+        "[vigil] Your last session outgrew the model's context, so this is a fresh one. Your files are as you \
+         left them, and the end of that session is below. See what is already finished, and carry on. Keep \
+         large outputs out of your context."
+    )
+}
+
+pub fn repeated_call(times: usize) -> Prompt {
+    prompt!(
+        "Blocked: you have made this exact call {times} times, and changed nothing in between. Use the result \
+         that you have, or do something else. To wait for something, use the `job` tool."
+    )
+}
+
+// 9. Jobs.
+
+pub fn job_watched(job: &JobStatus) -> Prompt {
+    let log = job.log.as_ref().map(|log| format!(" Its output is in {}.", log.display()));
+    prompt!(
+        "{} is running.{} End your turn if you have nothing else to do; vigil wakes you.",
+        job.id,
+        log.unwrap_or_default()
+    )
+}
+
+pub fn jobs(jobs: &[JobStatus], tail: Option<&str>) -> Prompt {
+    let list = if jobs.is_empty() {
+        "There are no jobs.".into()
+    } else {
+        section("Jobs:", jobs.iter().map(job_line))
+    };
+    paragraphs([list, tail.map(log_tail).unwrap_or_default()])
+}
+
+pub fn job_ended(job: &JobStatus, tail: &str) -> Prompt {
+    job_news(job, job.ending.as_deref().unwrap_or("ended"), tail, "Look at what it produced, and carry on.")
+}
+
+pub fn job_stalled(job: &JobStatus, quiet: SignedDuration, tail: &str) -> Prompt {
+    let what = format!("has written nothing for {}", text::span(quiet));
+    job_news(
+        job,
+        &what,
+        tail,
+        "If it is stuck, cancel it. If it is only quiet, end your turn; vigil goes on waiting.",
+    )
+}
+
+pub fn job_overdue(job: &JobStatus, tail: &str) -> Prompt {
+    let next = "vigil no longer waits for it. Cancel it, or `follow` its id with a new timeout.";
+    job_news(job, "is still running, past its timeout", tail, next)
+}
+
+fn job_news(job: &JobStatus, what: &str, tail: &str, next: &str) -> Prompt {
+    let log = job.log.as_ref().map(|log| format!("{}\nAll of it is in {}", log_tail(tail), log.display()));
+    let command = code(&text::line(&job.command, 300));
+    paragraphs([
+        format!("[vigil] The job {}, {command}, {what}.", job.id),
+        log.unwrap_or_default(),
+        next.into(),
+    ])
+}
+
+fn log_tail(tail: &str) -> String {
+    if tail.trim().is_empty() {
+        "It has printed nothing.".into()
+    } else {
+        format!("The end of its output:\n{}", fenced(tail))
+    }
+}
+
+fn job_line(job: &JobStatus) -> String {
+    let state = job.ending.clone().unwrap_or_else(|| job.state.to_string());
+    format!("{} of {}, {}: {state}", job.id, job.owner, code(&text::line(&job.command, 100)))
+}
+
+// 10. Claims and proof.
 
 pub fn claim_noted() -> Prompt {
     prompt!(
@@ -664,6 +815,19 @@ pub fn conflict(goal: GoalId, branch: &str, files: &[String]) -> Prompt {
     paragraphs([
         section(&format!("[vigil] {goal} is not done: it conflicts with newer work on {branch}, in:"), files),
         format!("Run `git merge {branch}`, keep the intent of both sides, commit, and report `done` again."),
+    ])
+}
+
+pub fn nested(goal: GoalId, folders: &[String]) -> Prompt {
+    paragraphs([
+        section(
+            &format!(
+                "[vigil] {goal} is not done. These are git repositories of their own, so their files would be left out:"
+            ),
+            folders,
+        ),
+        "Remove the `.git` in each, or ignore the folder, or make it a submodule. Then report `done` again."
+            .into(),
     ])
 }
 
@@ -694,13 +858,13 @@ pub fn next(due: &[Due<'_>]) -> Prompt {
     paragraphs(due.iter().map(due_item))
 }
 
-// 10. The morning.
+// 11. The morning.
 
 pub fn finished() -> Prompt {
     prompt!("The plan is finished, and the user has the report. End your turn.")
 }
 
-// 11. Refusals: why a tool call did nothing, and what would work.
+// 12. Refusals: why a tool call did nothing, and what would work.
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Refusal {
@@ -721,8 +885,17 @@ pub enum Refusal {
     ComesAfter(GoalId, GoalId),
     NoFreeSlot(GoalId),
     NotChecked(GoalId),
+    /// It holds the review of the claim that stands now.
+    NotSeen(Prompt),
+    ChangedSince(GoalId, Vec<String>),
     BadEvidence(String),
     Unfinished(Vec<GoalId>),
+    /// The whole night waits on this question.
+    Halted(QuestionId),
+    NoSuchJob(JobId),
+    NotYourJob(JobId),
+    JobFailed(String),
+    Checkin(String),
 }
 
 pub fn refusal(refusal: &Refusal) -> Prompt {
@@ -759,7 +932,21 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
         Refusal::NotChecked(goal) => {
             format!("{goal} has no claim that passed its checks. vigil wakes you when it has one.")
         }
+        Refusal::NotSeen(review) => {
+            format!("you have not been shown the claim that stands now. Here it is.\n\n{review}")
+        }
+        Refusal::ChangedSince(goal, files) => format!(
+            "these files changed after {goal} was checked: {}. vigil is checking them as they are now, and wakes you \
+             to look again. If your own commands wrote them, run those in a copy next time.",
+            text::line(&files.join(", "), 400)
+        ),
         Refusal::BadEvidence(cause) => format!("{cause}. Cite files that you have read."),
+        Refusal::Halted(question) => {
+            format!("all work waits on the user's answer to {question}. End your turn.")
+        }
+        Refusal::NoSuchJob(job) => format!("{job} is not a running job."),
+        Refusal::NotYourJob(job) => format!("{job} belongs to another goal."),
+        Refusal::JobFailed(cause) | Refusal::Checkin(cause) => format!("{cause}."),
         Refusal::Unfinished(goals) => {
             let goals: Vec<String> = goals.iter().map(GoalId::to_string).collect();
             format!("these goals are not done: {}. Only the user can drop a goal.", goals.join(", "))
@@ -778,7 +965,7 @@ pub fn late_reply(reply: &str) -> Prompt {
     prompt!("[vigil] The result of your earlier tool call:\n{reply}")
 }
 
-// 12. The worker view, which is made without a model and rides on every wake.
+// 13. The worker view, which is made without a model and rides on every wake.
 
 /// The most bytes in a view.
 pub const VIEW_BYTES: usize = 4096;
@@ -796,6 +983,7 @@ pub struct View<'a> {
     pub digest: &'a Digest,
     /// The pid and command line of each process under the agent.
     pub processes: &'a [(u32, String)],
+    pub jobs: &'a [JobStatus],
     pub files: &'a [String],
     pub commits: &'a [String],
     pub detail: Option<Ids<'a>>,
@@ -807,6 +995,7 @@ pub struct Ids<'a> {
     pub mailbox: &'a Path,
     pub heartbeat: &'a str,
     pub session_id: Option<&'a str>,
+    pub tools: &'a [String],
 }
 
 pub fn view(view: &View<'_>) -> Prompt {
@@ -845,12 +1034,25 @@ pub fn view(view: &View<'_>) -> Prompt {
     fact("Last report", view.last_report.unwrap_or_default().into(), 300);
     let processes =
         view.processes.iter().map(|(pid, command)| format!("{pid} {}", code(&text::line(command, 60))));
+    fact("Jobs", some_of(view.jobs.iter().map(job_line), 2 * scale), 160);
     fact("Child processes", some_of(processes, 3 * scale), 260);
     let calls = digest.turns.iter().flat_map(|turn| &turn.calls);
     let subagents = calls.filter(|call| call.subagent && call.result.is_none());
     fact("Subagents running", some_of(subagents.map(|call| text::line(&call.subject, 60)), 2 * scale), 160);
     fact("Files changed", some_of(view.files.iter().map(|file| text::line(file, 60)), 6 * scale), 400);
     fact("Commits", some_of(view.commits.iter().map(|commit| text::line(commit, 60)), 3 * scale), 210);
+    let waste = [
+        (digest.blocked_calls > 0)
+            .then(|| format!("{} blocked", text::count(digest.blocked_calls as usize, "repeated call"))),
+        (digest.idle_edits > 0)
+            .then(|| format!("{} that changed nothing", text::count(digest.idle_edits as usize, "edit"))),
+    ];
+    fact("Waste", some_of(waste.into_iter().flatten(), 2), 80);
+    fact(
+        "Churn",
+        some_of(digest.churn.iter().map(|(file, times)| format!("{file} rewritten {times} times")), 2),
+        100,
+    );
     if let Some(error) = &digest.latest_error {
         let when = error.at.map(|at| format!("{} ago, ", ago(at))).unwrap_or_default();
         let (source, end) = (text::line(&error.source, 80), text::tail(&error.text, 240 * scale));
@@ -921,7 +1123,15 @@ fn id_list(agent: &AgentStatus, ids: &Ids<'_>) -> String {
         saved
             .map(|(id, file)| format!("Saved session: {id}, from the agent's handshake; {}", file.display())),
     ];
-    section("### Ids", lines.into_iter().flatten())
+    let tools =
+        (!ids.tools.is_empty()).then(|| format!("Tools loaded: {}", text::line(&ids.tools.join(", "), 600)));
+    section("### Ids", lines.into_iter().flatten().chain(tools))
+}
+
+// 14. Outside a night: the one request with which `vigil doctor` proves a model.
+
+pub fn probe() -> Prompt {
+    prompt!("This is a connection test. Reply with the one word OK, and call no tool.")
 }
 
 // Layout.

@@ -6,9 +6,12 @@ use insta::assert_snapshot;
 use jiff::{SignedDuration, Timestamp};
 use vigil_prompts::*;
 use vigil_protocol::{
-    AgentName, GoalId, QuestionId, Role,
-    digest::{Call, CallResult, ContextFill, Digest, Failure, Speaker, Spend, Turn},
-    status::{AgentState, AgentStatus, GoalState, GoalStatus, Question, WaitOn, Waiting},
+    AgentName, GoalId, JobId, QuestionId, Role,
+    digest::{Call, CallResult, ContextFill, Digest, Mishap, Speaker, Spend, Turn},
+    message::Waste,
+    status::{
+        AgentState, AgentStatus, GoalState, GoalStatus, JobState, JobStatus, Question, WaitOn, Waiting,
+    },
     tools::ToolCall,
 };
 
@@ -48,6 +51,22 @@ fn goal() -> GoalStatus {
         state: GoalState::Active,
         proof: Vec::new(),
         waiting: Some(waiting),
+    }
+}
+
+fn job() -> JobStatus {
+    JobStatus {
+        id: JobId(1),
+        owner: W1,
+        goal: Some(G1),
+        command: "make model".into(),
+        state: JobState::Running,
+        pid: Some(80),
+        started: START,
+        deadline: START,
+        ending: None,
+        exit_code: None,
+        log: Some("/state/jobs/j1/output.log".into()),
     }
 }
 
@@ -115,6 +134,7 @@ fn standings() {
             finished,
             goals: &[goal()],
             workers: &[worker()],
+            jobs: &[job()],
             questions,
         })
     };
@@ -141,7 +161,7 @@ fn planning() {
 
 #[test]
 fn wakes() {
-    let passed = ["make export".to_owned()];
+    let (passed, removals) = (["make export".to_owned()], ["old.py: deleted".to_owned()]);
     let review = |passed, range| {
         let (title, summary, folder) = ("Export fast", "It takes 4 s now.", "/work/g1".into());
         Due::Review(Review {
@@ -153,6 +173,7 @@ fn wakes() {
             passed,
             range,
             diffstat: " export.py | 9 +++--",
+            removals: &removals,
         })
     };
     let answer = News::Answer { question: "Which licence?".into(), answer: "MIT".into() };
@@ -161,13 +182,25 @@ fn wakes() {
         Trouble::Blocked { text: "The database refuses me.".into() },
         Trouble::Idle,
         Trouble::Silent,
+        Trouble::Wasting { waste: Waste::Loop { call: "bash ls -R".into() } },
+        Trouble::Wasting { waste: Waste::IdleEdits { file: "export.py".into() } },
+        Trouble::ModelFails { error: "404: no such model".into() },
         Trouble::KeepsFailing { claims: 3 },
         Trouble::CouldNotCheck { cause: "`make export` did not finish in 30m".into() },
     ];
     let wakes = [
         wake(&[News::Approved], &[Due::Brief { goal: G1, title: "Export fast" }]),
-        wake(&[News::CheckIn, News::Proposal, News::ChangeApproved, answer], &[]),
+        wake(&[News::CheckIn { prompts: Vec::new() }, News::Proposal, News::ChangeApproved, answer], &[]),
         wake(&[], &[review(&passed, Some(("0123456789abcdef", "fedcba9876543210")))]),
+        wake(&[News::CheckIn { prompts: vec!["Is the loss falling?".into()] }], &[]),
+        wake(
+            &[
+                News::BudgetLow { used: "$16.20 of $20.00".into() },
+                News::Resumed,
+                News::Job { text: job_overdue(&job(), "") },
+            ],
+            &[],
+        ),
         wake(&[News::Restarted], &[review(&[], None)]),
         wake(&[News::Overdue], &[Due::Finish { branch: Some("vigil/faster-export") }]),
     ];
@@ -211,6 +244,21 @@ fn work() {
         upkeep(plan()),
         nudge(G1),
         restarted(),
+        hand_over(),
+        repeated_call(5),
+    ]));
+}
+
+#[test]
+fn job_news() {
+    let ended = JobStatus { state: JobState::Ended, ending: Some("exited with status 3".into()), ..job() };
+    assert_snapshot!(all([
+        job_watched(&job()),
+        jobs(&[], None),
+        jobs(&[job(), ended.clone()], Some("epoch 3")),
+        job_ended(&ended, "out of memory"),
+        job_stalled(&job(), SignedDuration::from_mins(20), "epoch 3"),
+        job_overdue(&job(), "epoch 9"),
     ]));
 }
 
@@ -221,6 +269,7 @@ fn proof() {
         check_failed(G1, "make export", "exited with status 2", "expected 1000000 rows, got 999", true),
         conflict(G1, "vigil/faster-export", &["export.py".into()]),
         changes_requested(G1, &["The header row is missing.".into()]),
+        nested(G1, &["lib/".into()]),
         sent_back(G1),
         rechecking(G1),
         signed_off(G1).then(next(&[Due::Finish { branch: None }])),
@@ -251,8 +300,15 @@ fn refusals() {
         Refusal::NotChecked(G1),
         Refusal::BadEvidence("there is no file out.csv".into()),
         Refusal::Unfinished(vec![G1]),
+        Refusal::NotSeen(next(&[Due::Finish { branch: None }])),
+        Refusal::ChangedSince(G1, vec!["export.py".into()]),
+        Refusal::Halted(QuestionId(1)),
+        Refusal::NoSuchJob(JobId(1)),
+        Refusal::NotYourJob(JobId(1)),
+        Refusal::JobFailed("no process has the pid 99".into()),
+        Refusal::Checkin("c2 is the user's own".into()),
     ];
-    assert_snapshot!(all(refusals.iter().map(refusal).chain([call_queued(), late_reply("Noted.")])));
+    assert_snapshot!(all(refusals.iter().map(refusal).chain([call_queued(), late_reply("Noted."), probe()])));
 }
 
 #[test]
@@ -273,6 +329,7 @@ fn view_of(digest: &Digest, words: &[String], detail: bool) -> String {
         mailbox: Path::new("/state/intercom/w1"),
         heartbeat: "alive",
         session_id: Some("0199-abc"),
+        tools: words,
     };
     let now = START + SignedDuration::from_mins(12);
     let (agent, goal, last_report) = (&worker(), Some(&goal()), words.first().map(String::as_str));
@@ -286,6 +343,7 @@ fn view_of(digest: &Digest, words: &[String], detail: bool) -> String {
         unread_mail: 1,
         digest,
         processes: &processes,
+        jobs: &[job()],
         files: words,
         commits: words,
         detail,
@@ -319,12 +377,15 @@ fn views() {
         ]
         .into(),
         total_turns: 9,
-        latest_error: Some(Failure {
+        latest_error: Some(Mishap {
             at: Some(START),
             source: "bash make export".into(),
             text: "got 999 rows".into(),
         }),
         compactions: 2,
+        blocked_calls: 3,
+        idle_edits: 1,
+        churn: vec![("export.py".into(), 27)],
         context: Some(ContextFill { tokens: 32_000, window: 128_000 }),
         ..Digest::default()
     };
@@ -337,7 +398,7 @@ fn a_view_of_a_flood_keeps_to_its_size_and_to_the_newest_turn() {
     let long = "wörd ".repeat(2000);
     let calls = vec![("subagent", long.as_str(), None); 20];
     let turns = (0..30).map(|n| turn(n, &format!("turn {n} {long}"), &calls)).collect();
-    let latest_error = Some(Failure { at: None, source: long.clone(), text: long.clone() });
+    let latest_error = Some(Mishap { at: None, source: long.clone(), text: long.clone() });
     let digest = Digest { turns, total_turns: 30, latest_error, ..Digest::default() };
     for (detail, limit) in [(false, VIEW_BYTES), (true, DETAIL_BYTES)] {
         let view = view_of(&digest, &vec![long.clone(); 100], detail);

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, QuestionId, RunId, tools::ToolSpec};
+use crate::{
+    AgentName, CheckinId, JobId, QuestionId, RunId,
+    tools::{CheckinAction, ToolSpec},
+};
 
 /// A shell's environment. It travels only over the socket, and is never stored.
 pub type Env = BTreeMap<String, String>;
@@ -134,8 +137,27 @@ pub struct Answer {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SetCheckin {
-    pub every: String,
+pub struct EditCheckin {
+    pub action: CheckinAction,
+    /// The default is the one that vigil made.
+    pub id: Option<CheckinId>,
+    pub every: Option<String>,
+    #[serde(default)]
+    pub once: bool,
+    pub prompt: Option<String>,
+}
+
+/// New limits, each as the config would have it, or `none`. One that is left out stays as it is.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SetBudget {
+    pub usd: Option<String>,
+    pub tokens: Option<String>,
+    pub until: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CancelJob {
+    pub id: JobId,
 }
 
 /// A host's request for its [`Launch`].
@@ -160,6 +182,8 @@ pub struct Launch {
     pub env: Env,
     pub model: Option<String>,
     pub args: Vec<String>,
+    /// A folder of agent config to use in place of the user's own.
+    pub profile: Option<PathBuf>,
     /// The saved session to resume.
     pub session: Option<PathBuf>,
     /// Whether to load the project's own agent config. `None` leaves the agent to ask.

@@ -73,10 +73,16 @@ pub struct Digest {
     pub total_turns: u64,
     /// The files written through the agent's own edit tools, latest last.
     pub files: VecDeque<String>,
-    pub latest_error: Option<Failure>,
+    pub latest_error: Option<Mishap>,
     pub compactions: u32,
     pub spend: Spend,
     pub context: Option<ContextFill>,
+    /// How many calls were blocked as repeats.
+    pub blocked_calls: u32,
+    /// How many edits changed no byte.
+    pub idle_edits: u32,
+    /// The files that it has rewritten many times, with how many.
+    pub churn: Vec<(String, u32)>,
     /// Transcript rows of a kind that the adapter does not know.
     pub skipped_rows: u64,
 }
@@ -119,7 +125,7 @@ pub struct CallResult {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct Mishap {
     pub at: Option<Timestamp>,
     /// The tool call that failed, or the model.
     pub source: String,

@@ -71,6 +71,10 @@ numbered!(
     CheckinId, "c", "a check-in id such as c1"
 );
 numbered!(
+    /// A long command that vigil watches: `j1`, `j2`, ...
+    JobId, "j", "a job id such as j1"
+);
+numbered!(
     /// One launch of an agent. A restart keeps the agent's name and gets a new run.
     RunId, "run", "a run id such as run1"
 );

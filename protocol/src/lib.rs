@@ -16,4 +16,4 @@ pub mod status;
 pub mod text;
 pub mod tools;
 
-pub use ids::{AgentName, BadId, CheckinId, GoalId, MessageId, QuestionId, Role, RunId};
+pub use ids::{AgentName, BadId, CheckinId, GoalId, JobId, MessageId, QuestionId, Role, RunId};

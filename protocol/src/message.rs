@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{AgentName, MessageId, RunId, digest::Spend, process::ProcessId};
@@ -33,6 +34,12 @@ pub enum AgentEvent {
     TurnStarted,
     TurnEnded {
         ending: Ending,
+    },
+    /// In this turn it changed a file, or ran a command that it had not run before.
+    Progress,
+    /// It is spending requests to no effect.
+    Wasting {
+        waste: Waste,
     },
     /// A dialog that only a person can answer has opened or closed.
     Dialog {
@@ -76,6 +83,9 @@ pub struct Session {
     pub model: Option<Model>,
     /// Whether the person lets this agent load the project's own agent config.
     pub trusted: bool,
+    /// The names of all the tools that it has loaded, its extensions' included.
+    #[serde(default)]
+    pub tools: Vec<String>,
     /// What the session had cost before this handshake.
     #[serde(default)]
     pub spend: Spend,
@@ -99,7 +109,32 @@ pub enum Ending {
     /// The model could not be reached, or refused, and the agent has given up retrying.
     Failed {
         error: String,
+        failure: Failure,
     },
+}
+
+/// Why a model request failed, from its status and its typed fields and never from its wording.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Failure {
+    /// A rate or usage limit.
+    Limit {
+        resets: Option<Timestamp>,
+    },
+    /// The key or the login was refused.
+    Login,
+    /// The context is too large, and could not be compacted.
+    Context,
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Waste {
+    /// It kept repeating a call after that was blocked, and its turn was ended.
+    Loop { call: String },
+    /// Several edits in a row changed no byte.
+    IdleEdits { file: String },
 }
 
 /// How far a message has come.

@@ -8,11 +8,14 @@ use std::{
 };
 
 use crate::{
-    AgentName, RunId,
+    AgentName, JobId, RunId, files,
     intercom::Mailbox,
     message::{ToDaemon, ToHost},
+    process::{self, Process, ProcessId},
     text,
 };
+
+const JOB_PROCESS: &str = "process.json";
 
 /// What vigil owns for one checkout.
 #[derive(Debug, Clone)]
@@ -105,6 +108,23 @@ impl StateDir {
 
     pub fn digest(&self, agent: AgentName) -> PathBuf {
         self.agent_dir(agent).join("digest.json")
+    }
+
+    pub fn job_dir(&self, job: JobId) -> PathBuf {
+        self.0.join(format!("jobs/{job}"))
+    }
+
+    /// The process that is a job: its runner, or the one that it follows.
+    pub fn job_process(&self, job: JobId) -> PathBuf {
+        self.job_dir(job).join(JOB_PROCESS)
+    }
+
+    /// Tells whether a process belongs to a job. Those outlive the agent whose marker they may carry.
+    pub fn is_of_a_job(&self) -> impl Fn(&Process) -> bool + use<> {
+        let dirs = fs::read_dir(self.0.join("jobs")).into_iter().flatten().flatten();
+        let jobs = dirs.filter_map(|dir| files::read_json::<ProcessId>(&dir.path().join(JOB_PROCESS)).ok());
+        let jobs: Vec<ProcessId> = jobs.filter(ProcessId::is_alive).collect();
+        move |found| !jobs.is_empty() && process::lineage(found.id.pid).any(|above| jobs.contains(&above.id))
     }
 
     /// The value of [`crate::process::MARKER`] for one thing that this project runs.

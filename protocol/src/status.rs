@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, CheckinId, GoalId, QuestionId, Role, digest::Spend};
+use crate::{AgentName, CheckinId, GoalId, JobId, QuestionId, Role, digest::Spend};
 
 /// Declares an enum whose variants are printed and stored as the given words.
 macro_rules! words {
@@ -54,6 +54,8 @@ words!(AgentState {
     Idle = "idle",
     /// A dialog in its pane waits for a person.
     Blocked = "blocked",
+    /// It waits for its model: for a limit to reset, or to try again after a failure.
+    Limited = "limited",
     Dead = "dead",
     Stopped = "stopped",
 });
@@ -62,13 +64,24 @@ words!(
     /// What an unfinished goal waits on.
     WaitOn {
         Worker = "worker",
+        Job = "job",
         Check = "check",
         Supervisor = "supervisor",
+        /// A model that is limited, or failing.
+        Limit = "limit",
         /// An earlier goal, or a free slot.
         Goal = "goal",
         Human = "human",
     }
 );
+
+words!(JobState {
+    Running = "running",
+    /// It is still running after its deadline, and nothing waits on it.
+    Overdue = "overdue",
+    Ended = "ended",
+    Cancelled = "cancelled",
+});
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -82,8 +95,9 @@ pub struct Status {
     pub agents: Vec<AgentStatus>,
     pub questions: Vec<Question>,
     pub checkins: Vec<CheckinStatus>,
-    pub jobs: Vec<serde_json::Value>,
+    pub jobs: Vec<JobStatus>,
     pub spend: Spend,
+    pub budget: Budget,
     /// What the user should put right, such as a broken config file.
     pub problems: Vec<String>,
 }
@@ -151,8 +165,44 @@ pub struct Question {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CheckinStatus {
     pub id: CheckinId,
+    /// Its interval or cron line, or `once`.
     pub every: String,
     pub next: Option<Timestamp>,
+    pub paused: bool,
+    /// The user's own words for the supervisor.
+    pub prompt: Option<String>,
+    pub added_by: Adder,
+}
+
+words!(Adder {
+    Vigil = "vigil",
+    User = "user",
+    Supervisor = "supervisor",
+});
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: JobId,
+    pub owner: AgentName,
+    pub goal: Option<GoalId>,
+    pub command: String,
+    pub state: JobState,
+    pub pid: Option<u32>,
+    pub started: Timestamp,
+    pub deadline: Timestamp,
+    /// How it ended, in words.
+    pub ending: Option<String>,
+    /// Known only for a command that vigil started, and that was not killed.
+    pub exit_code: Option<i32>,
+    pub log: Option<PathBuf>,
+}
+
+/// The limits in force, over every agent together.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub usd: Option<f64>,
+    pub tokens: Option<u64>,
+    pub until: Option<Timestamp>,
 }
 
 /// One line of `vigil log`.

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, GoalId, Role};
+use crate::{AgentName, CheckinId, GoalId, JobId, Role};
 
 /// A call to one of vigil's tools.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,8 @@ pub enum ToolCall {
     RequestChanges { goal: GoalId, unmet: Vec<String> },
     CompleteGoal { goal: GoalId, observation: String, evidence: Vec<Evidence> },
     AskUser { question: String, goal: Option<GoalId>, options: Option<Vec<String>> },
-    Checkin { action: CheckinAction, every: Option<String> },
+    Checkin { action: CheckinAction, id: Option<CheckinId>, every: Option<String>, once: Option<bool> },
+    Job(JobCall),
     FinishPlan { summary: String },
     Report { kind: ReportKind, summary: String },
 }
@@ -31,6 +32,7 @@ impl ToolCall {
     /// Whether an agent in `role` may make this call.
     pub fn is_for(&self, role: Role) -> bool {
         match self {
+            Self::Job(_) => true,
             Self::Report { .. } => role == Role::Worker,
             _ => role == Role::Supervisor,
         }
@@ -58,6 +60,32 @@ pub enum ReportKind {
 pub enum CheckinAction {
     List,
     Set,
+    Add,
+    Pause,
+    Resume,
+    Remove,
+    /// Fire it at once. This is for the user: the supervisor is awake when it calls.
+    Now,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobCall {
+    pub action: JobAction,
+    pub command: Option<String>,
+    pub pid: Option<u32>,
+    /// The file that a followed process writes its output to.
+    pub log: Option<String>,
+    pub id: Option<JobId>,
+    pub timeout: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobAction {
+    Run,
+    Follow,
+    Status,
+    Cancel,
 }
 
 /// A tool as an agent declares it to its model.

@@ -97,6 +97,7 @@ fn goals_are_read_as_people_write_them() {
         "### Goal 2: Ship it",
         "- [ ] goal: Ship\n  it",
         "## Goals\n- [ ] Ship it\n  - [ ] a task",
+        "## Goals\n### Phase 2\n- [ ] Ship it\n## Notes\n- [ ] a chore",
     ] {
         assert_eq!(titles(line), ["Ship it"], "{line}");
     }
@@ -139,6 +140,8 @@ fn a_check_that_will_not_run_is_named() {
     for (rest, line) in [
         ("  - verify: make test", 2),
         ("  - verfiy: `make test`", 2),
+        ("  - [ ] verify: `make test`", 2),
+        ("  - verify (fast): `make test`", 2),
         ("  - tasks:\n    - verify: `make test`", 3),
         ("## Notes\n- verify: `make test`", 3),
     ] {

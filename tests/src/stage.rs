@@ -62,6 +62,8 @@ pub struct Stage {
     pub home: PathBuf,
     /// All that any program on the stage inherits.
     pub env: Env,
+    /// The vigil that [`Stage::vigil`] runs.
+    pub binary: PathBuf,
     scratch: TempDir,
 }
 
@@ -92,7 +94,8 @@ impl Stage {
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()));
 
-        let stage = Self { model, project, home, env: env.into(), scratch };
+        let stage =
+            Self { model, project, home, env: env.into(), binary: vigil_dir().join("vigil"), scratch };
         let priced = |id: &str, input: f64| json!({ "id": id, "reasoning": true, "cost": { "input": input, "output": input * 4.0, "cacheRead": 0, "cacheWrite": 0 } });
         let models = [priced("strong", 10.0), priced("cheap", 1.0), json!({ "id": "unpriced" })];
         let provider = json!({ "baseUrl": stage.model.url, "api": "openai-completions", "apiKey": "dummy", "models": models });
@@ -108,7 +111,7 @@ impl Stage {
             ".gitconfig",
             "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n",
         );
-        stage.write_home(".config/vigil/config.toml", "[supervisor]\nmodel = 'scripted/strong'\n[worker]\nmodel = 'scripted/cheap'\n[limits]\nidle = '10m'\n");
+        stage.write_home(".config/vigil/config.toml", "[supervisor]\nmodel = 'scripted/strong'\n[worker]\nmodel = 'scripted/cheap'\n[limits]\nidle = '10m'\n[power]\nkeep_awake = false\n");
         fs::create_dir_all(&stage.project).expect("the project folder");
         stage
     }
@@ -159,7 +162,7 @@ impl Stage {
     }
 
     pub fn vigil(&self, args: &[&str]) -> Ran {
-        self.run(&vigil_dir().join("vigil").to_string_lossy(), args)
+        self.run(&self.binary.to_string_lossy(), args)
     }
 
     #[track_caller]
@@ -237,7 +240,6 @@ impl Stage {
             if turn.news.contains(words) {
                 return Some(turn);
             }
-            eprintln!("{agent} heard, and rested: {}", turn.news);
             turn.rest();
             None
         })

@@ -21,17 +21,59 @@ use crate::pi;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Native {
     /// The handshake. It comes again whenever the agent reloads or changes session.
-    Hello { session: Session },
+    Hello {
+        session: Session,
+    },
     /// Something that goes to the daemon as it is.
-    Event { event: AgentEvent },
+    Event {
+        event: AgentEvent,
+    },
     /// A call to one of vigil's tools. `call` is the agent's own id for it.
-    Call { call: String, tool: String, arguments: serde_json::Value },
+    Call {
+        call: String,
+        tool: String,
+        arguments: serde_json::Value,
+    },
+    /// It is about to use a tool, its own or vigil's, and waits for a verdict.
+    #[serde(skip)]
+    Using {
+        call: String,
+        using: Using,
+    },
+    Used {
+        call: String,
+        failed: bool,
+    },
     /// The agent no longer waits for this call's result.
-    Abandoned { call: String },
+    Abandoned {
+        call: String,
+    },
     /// A person closed a menu, with or without a choice.
-    Chose { nonce: String, option: Option<usize> },
+    Chose {
+        nonce: String,
+        option: Option<usize>,
+    },
     /// A reply or a tool's output is streaming, or the transcript has grown.
-    Alive { context: Option<ContextFill> },
+    Alive {
+        context: Option<ContextFill>,
+    },
+}
+
+/// A tool call, in terms that are the same for every agent.
+#[derive(Debug, Clone)]
+pub(crate) struct Using {
+    /// The tool and all its arguments.
+    pub exactly: String,
+    /// The same in short, for people.
+    pub label: String,
+    pub kind: UseKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum UseKind {
+    Edit(PathBuf),
+    Shell,
+    Other,
 }
 
 /// What a host asks of its agent.
@@ -51,6 +93,12 @@ pub(crate) enum Order {
     Show {
         show: Show,
     },
+    /// Lets a call go ahead, unless there is a `refusal`. With `stop`, the turn ends too.
+    Verdict {
+        call: String,
+        refusal: Option<String>,
+        stop: bool,
+    },
 }
 
 /// What an adapter gets to start with.
@@ -61,11 +109,13 @@ pub(crate) struct Start<'a> {
     pub dir: &'a Path,
     /// A path that is short enough for a socket.
     pub socket: PathBuf,
+    /// Whether to run without a terminal, for as long as standard input stays open.
+    pub headless: bool,
     pub on_native: Box<dyn Fn(Native) + Send>,
 }
 
 pub(crate) trait Adapter {
-    /// Starts listening to the agent, and returns the command that runs it on this terminal.
+    /// Starts listening to the agent, and returns the command that runs it, with `launch`'s environment.
     fn start(&mut self, start: Start<'_>) -> io::Result<Command>;
 
     /// Passes on an order. One that is lost is given again after the next handshake.
@@ -90,12 +140,4 @@ pub fn find_agent(kind: AgentKind, env: &Env) -> Result<PathBuf, Problem> {
         Problem::bad_input(format!("no coding agent is installed: `{program}` is not on your PATH"))
             .next(install)
     })
-}
-
-/// Asks the agent whether it has a key for `model`, without calling the model.
-pub fn probe_model(kind: AgentKind, model: &str, env: &Env) -> Result<(), Problem> {
-    let program = find_agent(kind, env)?;
-    match kind {
-        AgentKind::Pi => pi::probe_model(&program, model, env),
-    }
 }

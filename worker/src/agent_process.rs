@@ -9,7 +9,10 @@ use nix::{
     },
     unistd::{Pid, getpgrp, tcsetpgrp},
 };
-use vigil_protocol::process::{self, MARKER, Process, ProcessId};
+use vigil_protocol::{
+    places::StateDir,
+    process::{self, MARKER, Process, ProcessId},
+};
 
 pub(crate) struct AgentProcess {
     pid: Pid,
@@ -63,15 +66,16 @@ impl AgentProcess {
     }
 
     /// Ends the agent and all that came from it. `daemons` are the host's other children.
-    pub(crate) fn end(&self, daemons: &[u32]) {
+    pub(crate) fn end(&self, state: &StateDir, daemons: &[u32]) {
         let ours = |process: &Process| {
             process.parent == std::process::id() || process.marker().as_ref() == Some(&self.marker)
         };
-        let project = self.marker.split_inclusive('/').next().unwrap_or_default();
         // A daemon's own orphans come to this host too, and carry markers of their own.
-        let another = |marker: String| marker != self.marker && marker.starts_with(project);
-        let spared =
-            |process: &Process| daemons.contains(&process.id.pid) || process.marker().is_some_and(another);
+        let another = |marker: String| marker != self.marker && marker.starts_with(&state.marker(""));
+        let is_of_a_job = state.is_of_a_job();
+        let spared = |process: &Process| {
+            daemons.contains(&process.id.pid) || process.marker().is_some_and(another) || is_of_a_job(process)
+        };
         process::end(|| process::select(ours, spared));
         give_terminal_to(getpgrp());
     }

@@ -20,7 +20,7 @@ use vigil_protocol::{
     client::Client,
     digest::Spend,
     files,
-    message::{AgentEvent, Show},
+    message::{AgentEvent, Show, Stage, Waste},
     places::StateDir,
     serving::Heartbeat,
     text,
@@ -32,6 +32,7 @@ use crate::{
     lifeline::Lifeline,
     postman::Postman,
     transcript::Transcript,
+    waste::{Verdict, Watcher},
 };
 
 /// How often the host looks around when nothing rings.
@@ -79,16 +80,14 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     fs::create_dir_all(&dir)?;
     let _ = fs::remove_file(state.bridge_socket(run));
     let natives = sender.clone();
-    let mut command = adapter.start(Start {
-        launch: &launch,
+    let command = adapter.start(Start {
+        launch: &Launch { env: pane_env(&launch), ..launch.clone() },
+        headless: false,
         program: &adapter::find_agent(launch.kind, &launch.env)?,
         dir: &dir,
         socket: state.bridge_socket(run),
         on_native: Box::new(move |native| drop(natives.send(Input::Native(native)))),
     })?;
-    let adapter_env: Vec<_> =
-        command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned()))).collect();
-    command.current_dir(&launch.cwd).env_clear().envs(pane_env(&launch)).envs(adapter_env);
     let process = AgentProcess::spawn(command, state.marker(run))
         .with_context(|| format!("cannot run the agent in {}", launch.cwd.display()))?;
     if let Some(process) = process.id() {
@@ -105,13 +104,14 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         env: launch.env,
         sender,
         transcript: Transcript::default(),
+        waste: Watcher::default(),
         connected: false,
         in_turn: false,
         last_pulse: (Instant::now(), Spend::default()),
         last_cpu: (Instant::now(), 0),
     };
     let exit = host.run(&inputs);
-    host.process.end(&host.lifeline.started);
+    host.process.end(state, &host.lifeline.started);
     host.follow_transcript();
     Ok(exit)
 }
@@ -146,6 +146,7 @@ struct Host<'a> {
     env: Env,
     sender: Sender<Input>,
     transcript: Transcript,
+    waste: Watcher,
     connected: bool,
     in_turn: bool,
     last_pulse: (Instant, Spend),
@@ -194,7 +195,16 @@ impl Host<'_> {
                 self.follow_transcript();
                 match event {
                     AgentEvent::TurnStarted => self.in_turn = true,
-                    AgentEvent::TurnEnded { .. } => self.in_turn = false,
+                    AgentEvent::TurnEnded { .. } => {
+                        self.in_turn = false;
+                        if self.waste.take_progress() {
+                            self.postman.tell(AgentEvent::Progress);
+                        }
+                    }
+                    // With something new to go on, the same call may have a new answer.
+                    AgentEvent::HumanSpoke | AgentEvent::Receipt { stage: Stage::InContext, .. } => {
+                        self.waste.forgive()
+                    }
                     _ => {}
                 }
                 self.postman.tell(event);
@@ -202,6 +212,14 @@ impl Host<'_> {
             Native::Call { call, tool, arguments } => {
                 self.follow_transcript();
                 self.postman.call(call, tool, arguments);
+            }
+            Native::Using { call, using } => {
+                let Verdict { refusal, waste } = self.waste.may(&call, using);
+                self.adapter.order(&Order::Verdict { call, refusal, stop: waste.is_some() });
+                waste.into_iter().for_each(|waste| self.report(waste));
+            }
+            Native::Used { call, failed } => {
+                self.waste.used(&call, failed).into_iter().for_each(|waste| self.report(waste))
             }
             Native::Abandoned { call } => self.postman.abandon(&call),
             Native::Chose { nonce, option } => self.relay(MenuChoice { nonce, option }),
@@ -213,6 +231,12 @@ impl Host<'_> {
                 }
             }
         }
+    }
+
+    fn report(&mut self, waste: Waste) {
+        self.follow_transcript();
+        self.save_digest();
+        self.postman.tell(AgentEvent::Wasting { waste });
     }
 
     /// A person's choice is the user's act, so it goes by the socket and never as a file.
@@ -234,7 +258,8 @@ impl Host<'_> {
         }
     }
 
-    fn save_digest(&self) {
+    fn save_digest(&mut self) {
+        self.waste.write_into(&mut self.transcript.digest);
         // The next row saves it again.
         let _ = files::write_json(&self.state.digest(self.agent), &self.transcript.digest);
     }

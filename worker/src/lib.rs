@@ -8,7 +8,10 @@ mod host;
 mod lifeline;
 mod pi;
 mod postman;
+mod probe;
 mod transcript;
+mod waste;
 
-pub use adapter::{find_agent, probe_model};
+pub use adapter::find_agent;
 pub use host::run;
+pub use probe::{Completion, check_key, check_version, complete};

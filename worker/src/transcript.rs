@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 use vigil_protocol::{
-    digest::{Call, CallResult, Digest, Failure, Speaker, Turn},
+    digest::{Call, CallResult, Digest, Mishap, Speaker, Turn},
     text,
 };
 
@@ -87,7 +87,7 @@ impl Fold for Digest {
         call.result = Some(CallResult { failed, tail: text::tail(output, TEXT_BYTES / 3).into() });
         if failed {
             let source = format!("{} {}", call.tool, call.subject);
-            self.latest_error = Some(Failure { at, source, text: text::tail(output, TEXT_BYTES).into() });
+            self.latest_error = Some(Mishap { at, source, text: text::tail(output, TEXT_BYTES).into() });
         }
         (!failed).then(|| call.clone())
     }
@@ -102,7 +102,7 @@ impl Fold for Digest {
 
     fn model_failed(&mut self, at: Option<Timestamp>, error: &str) {
         let text = text::head(error, TEXT_BYTES).into();
-        self.latest_error = Some(Failure { at, source: "the model".into(), text });
+        self.latest_error = Some(Mishap { at, source: "the model".into(), text });
     }
 }
 

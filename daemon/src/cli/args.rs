@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use vigil_protocol::{AgentName, QuestionId, RunId};
+use vigil_protocol::{AgentName, CheckinId, JobId, QuestionId, RunId};
 
 use crate::config::Length;
 
@@ -34,6 +34,11 @@ pub(super) enum Command {
         #[arg(long)]
         keep_agents: bool,
     },
+    /// Try everything that a night needs, with one real request to each model
+    Doctor,
+    /// Have systemd resume a night after a reboot
+    #[command(subcommand)]
+    Service(ServiceCommand),
     /// Start a new plan with the supervisor
     New {
         /// What you want, in your own words
@@ -102,13 +107,30 @@ pub(super) enum Command {
         #[arg(required = true)]
         text: Vec<String>,
     },
-    /// See or set how often the supervisor looks at the work
+    /// See or change when the supervisor looks at the work
     #[command(subcommand)]
     Checkin(CheckinCommand),
+    /// See the budget, or change it for this night. `none` removes a limit
+    Budget {
+        /// In dollars, over all agents
+        #[arg(long)]
+        usd: Option<String>,
+        /// In tokens, over all agents
+        #[arg(long)]
+        tokens: Option<String>,
+        /// A time of day, such as 07:00
+        #[arg(long, value_name = "TIME")]
+        until: Option<String>,
+    },
+    /// See or cancel the agents' long commands
+    #[command(subcommand)]
+    Job(JobCommand),
     /// Merge the result branch into the branch that you are on
     Land,
     #[command(hide = true)]
     Daemon { state: PathBuf },
+    #[command(hide = true)]
+    JobRunner { state: PathBuf, id: JobId },
     #[command(hide = true)]
     Host { state: PathBuf, agent: AgentName, run: RunId },
 }
@@ -145,10 +167,50 @@ pub(super) enum PlanCommand {
 pub(super) enum CheckinCommand {
     /// Show the check-ins
     List,
-    /// Set the cadence
+    /// Set a cadence, as in `set 20m` for the default check-in, or `set c2 20m`
     Set {
         /// An interval such as 20m, or a quoted cron line in local time
         #[arg(required = true)]
         every: Vec<String>,
     },
+    /// Add a check-in of your own, which the supervisor cannot change
+    Add {
+        /// An interval, a quoted cron line, or a time of day such as 03:00, which fires once
+        #[arg(required = true)]
+        when: Vec<String>,
+        /// Fire only the first time
+        #[arg(long)]
+        once: bool,
+        /// What the supervisor should look at. With this, it is woken even if nothing is new
+        #[arg(long, value_name = "TEXT")]
+        prompt: Option<String>,
+    },
+    /// Stop a check-in until it is resumed. The default is c1
+    Pause { id: Option<CheckinId> },
+    /// Resume a check-in. The default is c1
+    Resume { id: Option<CheckinId> },
+    /// Remove a check-in
+    Remove { id: CheckinId },
+    /// Have the supervisor look now
+    Now { id: Option<CheckinId> },
+}
+
+#[derive(Subcommand)]
+pub(super) enum JobCommand {
+    /// Show the jobs
+    List,
+    /// Print a job's output
+    Logs { id: JobId },
+    /// End a job, and tell its owner
+    Cancel { id: JobId },
+}
+
+#[derive(Subcommand)]
+pub(super) enum ServiceCommand {
+    /// Install a systemd user timer for this project
+    Install,
+    /// Remove it
+    Uninstall,
+    /// What the timer runs: resume the night, if it is under way and still wanted
+    Resume,
 }

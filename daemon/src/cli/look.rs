@@ -2,7 +2,7 @@
 
 use std::{thread, time::Instant};
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 use vigil_protocol::{
     AgentName,
     api::{Done, Problem, ProblemKind, current_env},
@@ -16,11 +16,10 @@ use super::{
     say,
     session::{POLL, Session},
 };
-use crate::{config::Length, shell::view};
-
-fn renderer() -> Renderer {
-    Renderer { now: Timestamp::now(), zone: TimeZone::system() }
-}
+use crate::{
+    config::Length,
+    shell::{machine, view},
+};
 
 impl Session {
     pub(super) fn print_status(&self) -> Outcome {
@@ -29,10 +28,11 @@ impl Session {
             status.problems.retain(|known| *known != problem.cause);
             status.problems.push(problem.cause);
         }
+        status.problems.extend(machine::full_disk(self.project.state.path()));
         if self.json {
             print_json(&status)
         } else {
-            say(renderer().status(&status))
+            say(Renderer::here().status(&status))
         }
         Ok(())
     }
@@ -42,7 +42,7 @@ impl Session {
         if self.json {
             print_json(&report)
         } else {
-            say(renderer().report(&report))
+            say(Renderer::here().report(&report))
         }
         Ok(())
     }
@@ -59,23 +59,14 @@ impl Session {
     }
 
     pub(super) fn print_config(&self) -> Outcome {
-        let plan = self.state()?.agreed.map(|agreed| agreed.settings).unwrap_or_default();
-        let settings = self.project.read_config()?.under(&plan).settings();
+        let agreed = self.state()?.agreed;
+        let plan = agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
+        let mut settings = self.project.read_config()?.under(&plan).settings();
+        agreed.iter().for_each(|agreed| agreed.bound.impose_on(&mut settings));
         if self.json {
             print_json(&settings)
         } else {
             say(toml::to_string(&settings).map_err(Problem::could_not_tell)?)
-        }
-        Ok(())
-    }
-
-    pub(super) fn list_checkins(&self) -> Outcome {
-        self.require_used()?;
-        let checkins = self.status()?.checkins;
-        if self.json {
-            print_json(&checkins)
-        } else {
-            checkins.iter().for_each(|checkin| say(renderer().checkin(checkin)))
         }
         Ok(())
     }
@@ -85,7 +76,11 @@ impl Session {
         let (night, mut seen) = (self.state()?.counters.night, 0);
         loop {
             for entry in self.log_after(night, &mut seen)? {
-                if self.json { print_json(&entry) } else { say(renderer().log_line(&entry, usize::MAX)) }
+                if self.json {
+                    print_json(&entry)
+                } else {
+                    say(Renderer::here().log_line(&entry, usize::MAX))
+                }
             }
             if !follow {
                 return Ok(());
@@ -121,7 +116,7 @@ impl Session {
         loop {
             let state = self.state()?;
             for entry in self.log_after(night, &mut seen)? {
-                self.remark(renderer().log_line(&entry, 140));
+                self.remark(Renderer::here().log_line(&entry, 140));
             }
             if let Some(ending) = ending(&state.status(None, self.project.state.path())) {
                 return ending;

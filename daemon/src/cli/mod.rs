@@ -2,11 +2,14 @@
 //! Commands that act go through the daemon's API, and start it if they must.
 
 mod args;
+mod doctor;
 mod look;
 mod plan;
 mod render;
+mod service;
 mod session;
 mod start;
+mod steer;
 
 use std::{
     io::{self, Write},
@@ -23,7 +26,7 @@ use vigil_protocol::{
 };
 
 use self::{
-    args::{Args, CheckinCommand, Command, PlanCommand},
+    args::{Args, Command, PlanCommand, ServiceCommand},
     session::Session,
 };
 
@@ -69,9 +72,15 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         }
         Command::Attach { agent } => open()?.attach(agent),
         Command::Answer { id, text } => open()?.act("/v1/answer", &api::Answer { id, text: words(&text)? }),
-        Command::Checkin(CheckinCommand::List) => open()?.list_checkins(),
-        Command::Checkin(CheckinCommand::Set { every }) => {
-            open()?.act("/v1/checkin", &api::SetCheckin { every: every.join(" ") })
+        Command::Checkin(command) => open()?.checkin(command),
+        Command::Budget { usd, tokens, until } => open()?.budget(api::SetBudget { usd, tokens, until }),
+        Command::Job(command) => open()?.job(command),
+        Command::Doctor => open()?.doctor(),
+        Command::Service(ServiceCommand::Install) => open()?.install_service(),
+        Command::Service(ServiceCommand::Uninstall) => open()?.uninstall_service(),
+        Command::Service(ServiceCommand::Resume) => open()?.resume(),
+        Command::JobRunner { state, id } => {
+            crate::shell::jobs::run(&StateDir::new(state), id).map_err(Problem::could_not_tell)
         }
         Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
         Command::Daemon { state } => {

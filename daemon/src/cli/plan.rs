@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     config::Length,
-    core::state::NightStage,
-    shell::{plan_file::Loaded, ready::requirements_diff},
+    core::state::{Agreed, NightStage},
+    shell::{plan_file::Loaded, ready::proposal_diff},
 };
 
 pub(super) fn check(file: &Path, json: bool) -> Outcome {
@@ -55,21 +55,17 @@ impl Session {
         Ok(self.project.plans().join(night.path.file_name().unwrap_or_default()))
     }
 
-    fn approved_text(&self) -> Result<String, Problem> {
-        let agreed = self
-            .state()?
-            .agreed
-            .ok_or_else(|| Problem::refused("no plan is approved").next("see `vigil ready`"))?;
-        Ok(agreed.text)
+    fn agreed(&self) -> Result<Agreed, Problem> {
+        self.state()?.agreed.ok_or_else(|| Problem::refused("no plan is approved").next("see `vigil ready`"))
     }
 
     pub(super) fn show_plan(&self, approved: bool) -> Outcome {
         let path = self.plan_path()?;
         let text = if approved {
-            self.approved_text()?
+            self.agreed()?.text
         } else {
             let missing = |error| {
-                let next = if self.approved_text().is_ok() {
+                let next = if self.agreed().is_ok() {
                     "`vigil plan show --approved` has the approved copy"
                 } else {
                     "tell the supervisor what you want"
@@ -102,7 +98,12 @@ impl Session {
     }
 
     pub(super) fn diff_plan(&self) -> Outcome {
-        let diff = requirements_diff(&self.approved_text()?, &Loaded::read(&self.plan_path()?)?.plan);
+        let (agreed, loaded) = (self.agreed()?, Loaded::read_active(&self.plan_path()?, &self.state()?)?);
+        let diff = proposal_diff(
+            &agreed,
+            &loaded.plan,
+            &self.project.read_config()?.under(&loaded.settings).settings(),
+        );
         match (self.json, diff.is_empty()) {
             (true, same) => print_json(&json!({ "proposal": !same, "diff": diff })),
             (false, true) => say("The plan's requirements are as you approved them."),

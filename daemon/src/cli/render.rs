@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use vigil_protocol::{
     status::{
-        AgentStatus, CheckinStatus, GoalReport, GoalState, GoalStatus, LogEntry, Mode, Proof, Question,
-        Report, Status, WaitOn,
+        AgentStatus, Budget, CheckinStatus, GoalReport, GoalState, GoalStatus, JobState, JobStatus, LogEntry,
+        Mode, Proof, Question, Report, Status, WaitOn,
     },
     text,
 };
+
+use crate::core;
 
 pub(super) struct Renderer {
     pub now: Timestamp,
@@ -17,6 +19,10 @@ pub(super) struct Renderer {
 }
 
 impl Renderer {
+    pub(super) fn here() -> Self {
+        Self { now: Timestamp::now(), zone: TimeZone::system() }
+    }
+
     pub(super) fn status(&self, status: &Status) -> String {
         let Some(plan) = &status.plan else {
             return blocks([
@@ -29,6 +35,10 @@ impl Renderer {
         head.push(format!("  plan    {}", plan.path.display()));
         head.extend(plan.branch.as_ref().map(|branch| format!("  branch  {branch}")));
         head.push(format!("  spent   {}", status.spend));
+        head.extend(
+            (status.budget != Budget::default())
+                .then(|| format!("  budget  {}", self.budget(&status.budget))),
+        );
         if status.daemon.is_none() && status.mode != Mode::Finished {
             head.push("  The daemon is down, so this is how it was left. `vigil up` resumes.".into());
         }
@@ -41,7 +51,7 @@ impl Renderer {
             .collect();
         if plan.proposal {
             yours.push(
-                "The plan's requirements were edited. See `vigil plan diff`, and approve with `vigil ready`."
+                "The plan or the config asks for a change. See `vigil plan diff`, and approve with `vigil ready`."
                     .into(),
             );
         }
@@ -52,16 +62,26 @@ impl Renderer {
             );
         }
         let goal = |goal: &GoalStatus| {
-            let waiting =
-                self.waiting(goal).map(|waiting| format!("\n{:16}{waiting}", "")).unwrap_or_default();
+            let waiting = self
+                .waiting(goal, status.daemon.is_some())
+                .map(|waiting| format!("\n{:16}{waiting}", ""))
+                .unwrap_or_default();
             format!("{:<4}{:<10}{}{waiting}", goal.id, goal.state, text::line(&goal.title, 100))
         };
-        let checkins = status.checkins.iter().filter(|checkin| checkin.next.is_some());
+        let checkins = status.checkins.iter().filter(|_| status.mode == Mode::Supervising);
         blocks([
             head.join("\n"),
             section("Needs you", yours),
             section("Goals", status.goals.iter().map(goal)),
             section("Agents", status.agents.iter().map(agent)),
+            section(
+                "Jobs",
+                status
+                    .jobs
+                    .iter()
+                    .filter(|job| matches!(job.state, JobState::Running | JobState::Overdue))
+                    .map(|job| self.job(job)),
+            ),
             section("Check-ins", checkins.map(|checkin| self.checkin(checkin))),
         ])
     }
@@ -77,6 +97,11 @@ impl Renderer {
         let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 80);
         let result = match (&report.plan.branch, report.in_place) {
             _ if done == 0 => String::new(),
+            (Some(_), _)
+                if report.goals.iter().all(|goal| goal.diffstat.as_ref().is_none_or(String::is_empty)) =>
+            {
+                "No file was changed.".into()
+            }
             (Some(branch), false) if report.landed => format!("The result, {branch}, is landed."),
             (Some(branch), false) => {
                 format!("The result is on the branch {branch}. `vigil land` merges it into yours.")
@@ -98,6 +123,8 @@ impl Renderer {
             let what = match on {
                 WaitOn::Worker => "workers".into(),
                 WaitOn::Check => "checks".into(),
+                WaitOn::Job => "jobs".into(),
+                WaitOn::Limit => "models".into(),
                 WaitOn::Human => "you".into(),
                 other => other.to_string(),
             };
@@ -139,23 +166,36 @@ impl Renderer {
         }
         goal.diffstat.iter().for_each(|stat| row("changed", stat.lines().last().unwrap_or("nothing").trim()));
         goal.sent_back.iter().for_each(|reason| row("sent back", &text::line(reason, 300)));
-        self.waiting(&goal.status).iter().for_each(|waiting| row("now", waiting));
+        self.waiting(&goal.status, false).iter().for_each(|waiting| row("now", waiting));
         lines.join("\n")
     }
 
-    fn waiting(&self, goal: &GoalStatus) -> Option<String> {
+    fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
         let waiting = goal.waiting.as_ref()?;
         let until = waiting
             .until
-            .filter(|_| waiting.on != WaitOn::Goal)
+            .filter(|_| with_deadline && waiting.on != WaitOn::Goal)
             .map(|at| format!("; vigil steps in at {}", self.time(at)));
         Some(format!("waits on {}{}", waiting.what, until.unwrap_or_default()))
     }
 
     pub(super) fn checkin(&self, checkin: &CheckinStatus) -> String {
-        let next =
-            checkin.next.map_or("only while a plan runs".into(), |at| format!("next at {}", self.time(at)));
-        format!("{:<4}{}, {next}", checkin.id, checkin.every)
+        core::describe_checkin(checkin, |at| self.time(at))
+    }
+
+    pub(super) fn budget(&self, budget: &Budget) -> String {
+        core::describe_budget(budget, |at| self.time(at))
+    }
+
+    pub(super) fn job(&self, job: &JobStatus) -> String {
+        let running = || format!("{} for {}", job.state, text::span(self.now.duration_since(job.started)));
+        format!(
+            "{:<4}`{}`, of {}: {}",
+            job.id,
+            text::line(&job.command, 70),
+            job.owner,
+            job.ending.clone().unwrap_or_else(running)
+        )
     }
 
     pub(super) fn log_line(&self, entry: &LogEntry, most: usize) -> String {

@@ -21,8 +21,19 @@ use crate::{core::state::Life, shell::tmux::Tmux};
 const PATIENCE: Duration = Duration::from_secs(90);
 
 impl Session {
+    /// After an upgrade, the new build takes the night over. The agents are not disturbed.
+    fn start(&mut self) -> Outcome {
+        if self.client().is_up()
+            && self.project.is_in_place()
+            && !crate::shell::is_this_build(&self.project.state)
+        {
+            self.stop(true)?;
+        }
+        self.post::<Done>("/v1/up", &api::Up { env: Some(current_env()) }).map(drop)
+    }
+
     pub(super) fn up(&mut self) -> Outcome {
-        self.post::<Done>("/v1/up", &api::Up { env: Some(current_env()) })?;
+        self.start()?;
         self.await_supervisor()?;
         self.tell(&Done { text: "vigil is up. `vigil attach` shows the supervisor.".into() });
         Ok(())
@@ -32,7 +43,7 @@ impl Session {
         if !at_a_terminal() {
             return self.up();
         }
-        self.post::<Done>("/v1/up", &api::Up { env: Some(current_env()) })?;
+        self.start()?;
         self.meet_supervisor()
     }
 
@@ -110,14 +121,27 @@ impl Session {
     }
 
     pub(super) fn down(&mut self, keep_agents: bool) -> Outcome {
-        let agents_up = self.state()?.agents.values().any(|agent| agent.life.is_up());
-        if !self.client().is_up() && (!agents_up || keep_agents && self.state()?.down) {
-            self.tell(&Done { text: "vigil is not running.".into() });
-            return Ok(());
-        }
+        let state = self.state()?;
+        let agents_up = state.agents.values().any(|agent| agent.life.is_up());
+        let at_rest = if state.down {
+            keep_agents || !agents_up
+        } else {
+            !agents_up && state.may_replace_plan().is_ok()
+        };
+        let done = if at_rest && !self.client().is_up() {
+            Done { text: "vigil is not running.".into() }
+        } else {
+            self.stop(keep_agents)?
+        };
+        self.tell(&done);
+        Ok(())
+    }
+
+    fn stop(&mut self, keep_agents: bool) -> Result<Done, Problem> {
+        self.connect()?;
+        let (stopping, start) = (self.daemon(), Instant::now());
         let done = self.post("/v1/down", &api::Down { keep_agents })?;
-        let start = Instant::now();
-        while self.daemon().is_some() {
+        while stopping.is_some() && self.daemon() == stopping {
             if start.elapsed() > PATIENCE {
                 return Err(
                     Problem::could_not_tell("the daemon is still stopping").next("see `vigil status`")
@@ -125,8 +149,7 @@ impl Session {
             }
             thread::sleep(POLL / 4);
         }
-        self.tell(&done);
-        Ok(())
+        Ok(done)
     }
 }
 

@@ -2,8 +2,12 @@
 
 use std::{fmt, str::FromStr};
 
-use croner::Cron;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, tz::TimeZone};
+use croner::{
+    Cron,
+    errors::CronError,
+    parser::{CronParser, FixedTimeRule},
+};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, civil::Time, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 const SHORTEST: SignedDuration = SignedDuration::from_secs(1);
@@ -55,7 +59,7 @@ impl Cadence {
             Self::Every(length) => Some(now + length.0),
             Self::Cron(line) => {
                 let now = now.to_zoned_datetime(zone.clone());
-                Some(line.parse::<Cron>().ok()?.find_next_occurrence(&now, false).ok()?.timestamp())
+                Some(cron(line).ok()?.find_next_occurrence(&now, false).ok()?.timestamp())
             }
         }
     }
@@ -76,7 +80,7 @@ impl FromStr for Cadence {
             let or_cron = |error| format!("{error}, or as a cron line like \"0 * * * *\"");
             return text.parse().map(Self::Every).map_err(or_cron);
         }
-        text.parse::<Cron>().map_err(|error| format!("`{text}` is not a cron line: {error}"))?;
+        cron(text).map_err(|error| format!("`{text}` is not a cron line: {error}"))?;
         let cadence = Self::Cron(text.into());
         match cadence.next(Timestamp::UNIX_EPOCH, &TimeZone::UTC) {
             Some(_) => Ok(cadence),
@@ -91,6 +95,39 @@ impl fmt::Display for Cadence {
             Self::Every(length) => length.fmt(f),
             Self::Cron(line) => f.write_str(line),
         }
+    }
+}
+
+/// By croner's default rule, `30 2,14 * * *` would skip 02:30 on the day that the clocks go forward.
+fn cron(line: &str) -> Result<Cron, CronError> {
+    CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(line)
+}
+
+/// A time on the local clock, such as `07:00`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct TimeOfDay(Time);
+
+impl TimeOfDay {
+    /// The first time after `now` that the clock shows it.
+    pub(crate) fn next(self, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+        Cadence::Cron(format!("{} {} * * *", self.0.minute(), self.0.hour())).next(now, zone)
+    }
+}
+
+impl FromStr for TimeOfDay {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let tight = text.to_uppercase().replace(' ', "");
+        let time = ["%H:%M", "%I:%M%p", "%I%p"].iter().find_map(|format| Time::strptime(format, &tight).ok());
+        time.map(Self).ok_or_else(|| format!("`{text}` is not a time of day; write it like \"07:00\""))
+    }
+}
+
+impl fmt::Display for TimeOfDay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.strftime("%H:%M").fmt(f)
     }
 }
 
@@ -112,7 +149,7 @@ macro_rules! stored_as_text {
     )*};
 }
 
-stored_as_text!(Length, Cadence);
+stored_as_text!(Length, Cadence, TimeOfDay);
 
 #[cfg(test)]
 mod tests {
@@ -127,6 +164,15 @@ mod tests {
         for text in ["20", "0s", "-5m", "soon", "9999d"] {
             assert!(text.parse::<Length>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn times_of_day_are_read_as_people_type_them() {
+        for text in ["19:00", "7pm", "7:00 PM"] {
+            assert_eq!(text.parse::<TimeOfDay>().unwrap().to_string(), "19:00", "{text}");
+        }
+        assert_eq!("7:05".parse::<TimeOfDay>().unwrap().to_string(), "07:05");
+        assert!("7".parse::<TimeOfDay>().is_err());
     }
 
     #[test]
@@ -145,6 +191,7 @@ mod tests {
         assert_eq!(next("0 7 * * *", "2026-03-28T12:00:00Z"), "2026-03-29T05:00:00Z");
         // 02:30 is skipped in spring, and comes twice in autumn. It fires once on each day.
         assert_eq!(next("30 2 * * *", "2026-03-28T12:00:00Z"), "2026-03-29T01:00:00Z");
+        assert_eq!(next("30 2,14 * * *", "2026-03-28T20:00:00Z"), "2026-03-29T01:00:00Z");
         assert_eq!(next("30 2 * * *", "2026-10-25T00:30:00Z"), "2026-10-26T01:30:00Z");
     }
 }

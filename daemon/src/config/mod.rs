@@ -1,16 +1,20 @@
 //! Settings: the user's file, under the project's, under the approved plan's own block.
 
+mod budget;
 mod cadence;
 mod parse;
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vigil_protocol::{Role, api::AgentKind};
 
-pub(crate) use cadence::{Cadence, Length};
+pub(crate) use self::{
+    budget::{Budget, Dollars},
+    cadence::{Cadence, Length, TimeOfDay},
+};
 
 /// One file's settings, known to be valid. It holds only the keys that the file sets.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,27 +42,72 @@ impl Layer {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
+    /// Keys for starts that have no shell, as after a reboot.
+    pub env_file: Option<String>,
     pub supervisor: Supervisor,
     pub worker: Worker,
     pub panes: Panes,
     pub checkin: Checkin,
     pub limits: Limits,
+    pub budget: Budget,
+    pub notify: Notify,
+    pub power: Power,
+}
+
+/// The settings that Ready binds: what runs beside the plan's own commands, and what may be spent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    setup: Option<String>,
+    link: Vec<Link>,
+    args: Vec<String>,
+    pub budget: Budget,
+}
+
+impl Bound {
+    pub(crate) fn of(settings: &Settings) -> Self {
+        let Worker { setup, link, args, .. } = settings.worker.clone();
+        Self { setup, link, args, budget: settings.budget }
+    }
+
+    pub(crate) fn impose_on(&self, settings: &mut Settings) {
+        let worker = &mut settings.worker;
+        Self { setup: worker.setup, link: worker.link, args: worker.args, budget: settings.budget } =
+            self.clone();
+    }
+
+    /// One line for each, for comparing.
+    pub(crate) fn lines(&self) -> String {
+        let links: Vec<&str> = self.link.iter().map(|link| link.0.as_str()).collect();
+        let setup = self.setup.as_deref().unwrap_or("none");
+        format!("setup: {setup}\nlink: {links:?}\nworker args: {:?}\nbudget: {}\n", self.args, self.budget)
+    }
+}
+
+/// A path from the config: `~` is the home folder, and a relative one starts at the project.
+pub(crate) fn resolve(path: &str, project: &Path) -> PathBuf {
+    let from_home =
+        Path::new(path).strip_prefix("~").ok().and_then(|rest| Some(etcetera::home_dir().ok()?.join(rest)));
+    from_home.unwrap_or_else(|| project.join(path))
 }
 
 /// Which agent fills a role, and how it is started.
 pub(crate) struct Casting<'a> {
     pub kind: AgentKind,
     pub model: Option<&'a str>,
+    pub fallback: Option<&'a str>,
+    pub profile: Option<&'a str>,
     pub args: &'a [String],
 }
 
 impl Settings {
     pub(crate) fn casting(&self, role: Role) -> Casting<'_> {
-        let (kind, model, args) = match role {
-            Role::Supervisor => (self.supervisor.agent, &self.supervisor.model, &self.supervisor.args),
-            _ => (self.worker.agent, &self.worker.model, &self.worker.args),
+        let (boss, worker) = (&self.supervisor, &self.worker);
+        let (kind, names, args) = match role {
+            Role::Supervisor => (boss.agent, [&boss.model, &boss.fallback_model, &boss.profile], &boss.args),
+            _ => (worker.agent, [&worker.model, &worker.fallback_model, &worker.profile], &worker.args),
         };
-        Casting { kind: kind.unwrap_or(AgentKind::Pi), model: model.as_deref(), args }
+        let [model, fallback, profile] = names.map(|name| name.as_deref().filter(|name| !name.is_empty()));
+        Casting { kind: kind.unwrap_or(AgentKind::Pi), model, fallback, profile, args }
     }
 }
 
@@ -67,6 +116,8 @@ impl Settings {
 pub(crate) struct Supervisor {
     pub agent: Option<AgentKind>,
     pub model: Option<String>,
+    pub fallback_model: Option<String>,
+    pub profile: Option<String>,
     pub args: Vec<String>,
 }
 
@@ -75,6 +126,8 @@ pub(crate) struct Supervisor {
 pub(crate) struct Worker {
     pub agent: Option<AgentKind>,
     pub model: Option<String>,
+    pub fallback_model: Option<String>,
+    pub profile: Option<String>,
     pub args: Vec<String>,
     pub max: Option<std::num::NonZeroU32>,
     pub workspace: WorkspaceKind,
@@ -155,6 +208,8 @@ pub(crate) struct Limits {
     pub silence: Length,
     /// One check, or one `setup`.
     pub check: Length,
+    /// Whether to wait out a model's limit and go on, and not to ask.
+    pub resume: bool,
 }
 
 impl Default for Limits {
@@ -163,6 +218,26 @@ impl Default for Limits {
             idle: Length(SignedDuration::from_secs(30)),
             silence: Length(SignedDuration::from_mins(20)),
             check: Length(SignedDuration::from_mins(30)),
+            resume: true,
         }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Notify {
+    /// The notice's text is added as the last argument.
+    pub command: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Power {
+    pub keep_awake: bool,
+}
+
+impl Default for Power {
+    fn default() -> Self {
+        Self { keep_awake: true }
     }
 }

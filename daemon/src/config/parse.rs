@@ -22,10 +22,13 @@ impl Layer {
     pub(crate) fn of_plan(block: Option<&SettingsBlock>) -> Result<Self, String> {
         let Some(block) = block else { return Ok(Self::default()) };
         let layer = parse(&block.toml, block.line)?;
-        // These are in use before any plan is approved.
-        match ["supervisor", "panes"].into_iter().find(|table| layer.0.contains_key(*table)) {
+        // These are about the machine, or are in use before any plan is approved.
+        match ["supervisor", "panes", "notify", "power", "env_file"]
+            .into_iter()
+            .find(|table| layer.0.contains_key(*table))
+        {
             Some(table) => {
-                Err(format!("line {}: a plan cannot set [{table}]; move it to config.toml", block.line))
+                Err(format!("line {}: a plan cannot set `{table}`; move it to config.toml", block.line))
             }
             None => Ok(layer),
         }
@@ -66,8 +69,11 @@ fn advice(message: &str, line: &str) -> String {
     } else if line.contains(['“', '”', '‘', '’']) {
         format!("curly quotes in `{}`; type straight ones (\")", text::line(line, 80))
     } else {
-        let message =
-            message.replace("a sequence", "a list in [brackets]").replace("a string", "text in \"quotes\"");
+        let message = message
+            .replace("a sequence", "a list in [brackets]")
+            .replace("a string", "text in \"quotes\"")
+            .replace("f64", "a plain number")
+            .replace("a nonzero u64", "a whole number above 0");
         format!("`{}`: {}", text::line(line, 80), message.trim())
     }
 }
@@ -105,6 +111,11 @@ mod tests {
             "[worker]\nsetup = “make”",
             "[checkin]\nevery = 20",
             "[limits]\n\nidle = '20'",
+            "[budget]\nusd = '$20'",
+            "[budget]\nusd = -1",
+            "[budget]\nuntil = 07:00",
+            "[budget]\nuntil = '25:00'",
+            "[notify]\ncommand = 'notify-send vigil'",
         ];
         insta::assert_snapshot!(errors.map(|toml| parse(toml, 1).unwrap_err()).join("\n"));
     }

@@ -13,7 +13,7 @@ use vigil_protocol::{
 
 use super::{
     CheckRun, Effect, Step,
-    state::{Agent, CallId, Life, MailKind, Pane, Phase, Places, Why},
+    state::{Agent, CallId, Job, Life, MailKind, Pane, Phase, Places, Why},
 };
 
 /// After this many deaths in a row, an agent is not started again until the user has a say.
@@ -34,13 +34,11 @@ impl Step<'_> {
             night.path = places.plans.join(night.path.file_name().unwrap_or_default());
         }
         self.state.places = places;
-        self.state.awake_since = self.now;
-        self.state.down = false;
-        self.apply_settings();
+        self.wake_up();
+        self.apply_settings(false);
     }
 
     pub(super) fn up(&mut self, plan: PathBuf) -> String {
-        self.state.down = false;
         if self.state.night.is_none() {
             self.open_night(plan);
         }
@@ -48,6 +46,8 @@ impl Step<'_> {
         if self.state.supervisor().is_some_and(|agent| agent.life == Life::Idle && agent.lacks_key()) {
             self.end(AgentName::Supervisor, Life::Resting);
         }
+        self.withdraw(|why| why == Why::Login);
+        self.retry_logins();
         self.start_supervisor();
         "vigil is up.".into()
     }
@@ -74,7 +74,12 @@ impl Step<'_> {
                 self.end(name, Life::Resting);
             }
         }
-        "vigil is stopped, and all work is kept. `vigil up` resumes.".into()
+        let jobs = if self.state.jobs.iter().any(Job::is_live) {
+            " Jobs go on running; see `vigil job list`."
+        } else {
+            ""
+        };
+        format!("vigil is stopped, and all work is kept. `vigil up` resumes.{jobs}")
     }
 
     pub(super) fn add_agent(
@@ -88,6 +93,7 @@ impl Step<'_> {
             goal,
             cwd,
             model,
+            person_chose_model: false,
             run: RunId(0),
             heard: 0,
             life: Life::Resting,
@@ -105,6 +111,12 @@ impl Step<'_> {
             deaths: 0,
             last_report: None,
             last_error: None,
+            failures: 0,
+            outage: None,
+            login_failed: false,
+            muted: false,
+            interrupted: false,
+            screen: None,
             banner: String::new(),
             turns: 0,
         };
@@ -116,22 +128,26 @@ impl Step<'_> {
         self.state.counters.run += 1;
         let (run, now) = (RunId(self.state.counters.run), self.now);
         let agent = self.agent(name);
+        let had_run = agent.run != RunId(0);
         (agent.run, agent.heard, agent.launched) = (run, 0, now);
         agent.mail.retain(|sent| sent.stage == Stage::Queued);
-        let (goal, folder, resumed) = (agent.goal, agent.cwd.clone(), agent.session.is_some());
+        let (goal, folder, has_wake) = (agent.goal, agent.cwd.clone(), agent.unread_wakes().count() > 0);
+        let interrupted = std::mem::take(&mut agent.interrupted);
 
-        if resumed || name == AgentName::Supervisor {
+        if name == AgentName::Supervisor {
             self.brief(name);
-        }
-        if resumed && name == AgentName::Supervisor {
             self.state.told.clear();
-            if !self.state.duties().is_empty() {
+            if interrupted && self.state.is_supervising() {
                 self.add_news(News::Restarted);
             }
-        } else if resumed && self.state.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working) {
-            let kind =
-                if self.agent(name).unread_wakes().count() == 0 { MailKind::Wake } else { MailKind::Quiet };
-            self.tell(name, kind, prompts::restarted());
+        } else if had_run && (interrupted || !has_wake || self.agent(name).session.is_some()) {
+            self.brief(name);
+            let working = self.state.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working);
+            self.tell(
+                name,
+                if working && !has_wake { MailKind::Wake } else { MailKind::Quiet },
+                prompts::restarted(),
+            );
         }
 
         match goal.filter(|_| self.state.workspace().is_worktree()) {
@@ -221,8 +237,12 @@ impl Step<'_> {
             AgentEvent::Spawned { process } => agent.process = Some(process),
             AgentEvent::Connected(session) => self.connected(name, session),
             AgentEvent::ModelChanged { model } => {
-                agent.session.iter_mut().for_each(|s| s.model = Some(model.clone()))
+                (agent.model, agent.person_chose_model, agent.outage) =
+                    (Some(model.name.clone()), true, None);
+                agent.session.iter_mut().for_each(|session| session.model = Some(model.clone()));
             }
+            AgentEvent::Progress => self.progressed(name),
+            AgentEvent::Wasting { waste } => self.wasting(name, waste),
             AgentEvent::TurnStarted => self.set_life(name, Life::Working),
             AgentEvent::TurnEnded { ending } => self.turn_ended(name, ending),
             AgentEvent::Dialog { open: true } => agent.dialog = agent.dialog.or(Some(now)),
@@ -252,6 +272,7 @@ impl Step<'_> {
         let model = session.model.as_ref().map_or("no model".into(), |model| model.name.clone());
         agent.session = Some(session);
         agent.banner.clear();
+        agent.screen = None;
         self.pulse(name, total);
         self.set_life(name, Life::Idle);
         self.dialog_closed(name);
@@ -280,20 +301,28 @@ impl Step<'_> {
         self.no_longer_silent(name);
         let now = self.now;
         let agent = self.agent(name);
-        agent.last_error = None;
         agent.turns += 1;
-        let (goal, upkeep) = (agent.goal, agent.turns.is_multiple_of(UPKEEP_TURNS));
+        let upkeep = name == AgentName::Supervisor && agent.turns.is_multiple_of(UPKEEP_TURNS);
         match ending {
-            Ending::Finished if now.duration_since(agent.launched) > RAN_WELL => agent.deaths = 0,
-            Ending::Finished => {}
-            Ending::Interrupted => agent.last_human = Some(now),
-            Ending::Failed { error } => {
-                agent.last_error = Some(error.clone());
-                self.log("model_error", goal, format!("{name}'s model failed: {error}"));
+            Ending::Finished => {
+                if now.duration_since(agent.launched) > RAN_WELL {
+                    agent.deaths = 0;
+                }
+                self.model_answered(name);
             }
+            Ending::Interrupted => agent.last_human = Some(now),
+            Ending::Failed { error, failure } => self.model_failed(name, error, failure),
         }
-        if let Some(night) = self.state.night.as_ref().filter(|_| upkeep && name == AgentName::Supervisor) {
+        if let Some(night) = self.state.night.as_ref().filter(|_| upkeep) {
             self.tell(name, MailKind::Quiet, prompts::upkeep(&night.path));
+        }
+    }
+
+    pub(super) fn saw(&mut self, name: AgentName, screen: String) {
+        if let Some(agent) = self.state.agents.get_mut(&name) {
+            agent.screen = Some(screen.clone());
+            let goal = agent.goal;
+            self.log("screen", goal, format!("{name}'s pane shows:\n{screen}"));
         }
     }
 
@@ -309,11 +338,16 @@ impl Step<'_> {
         agent.deaths += 1;
         let goal = agent.goal;
         self.log("agent", goal, format!("{name} {cause}"));
+        if self.agent(name).life == Life::Starting {
+            self.emit(Effect::Look { agent: name });
+        }
         self.end(name, Life::Dead { cause });
     }
 
     /// Ends an agent's run and sweeps up after it, even if it seems to be gone already.
     pub(super) fn end(&mut self, name: AgentName, life: Life) {
+        let agent = self.agent(name);
+        agent.interrupted |= agent.life == Life::Working;
         self.set_life(name, life);
         self.dialog_closed(name);
         let agent = self.agent(name);

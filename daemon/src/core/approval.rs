@@ -39,15 +39,13 @@ impl Step<'_> {
             night.workspace = workspace;
         }
         let requirements = text::hash(plan.requirements());
-        self.state.agreed = Some(Agreed {
-            text,
-            title: plan.title.clone(),
-            context: plan.context.clone(),
-            requirements,
-            settings,
-        });
-        self.apply_settings();
-        self.adopt_goals(&plan);
+        let (context, before) = (plan.context.clone(), self.state.agreed.take());
+        let new_context = before.as_ref().is_some_and(|before| before.context != context);
+        let bound = before.map(|before| before.bound).unwrap_or_default();
+        self.state.agreed =
+            Some(Agreed { text, title: plan.title.clone(), context, requirements, settings, bound });
+        self.apply_settings(true);
+        self.adopt_goals(&plan, new_context);
         self.start_supervisor();
 
         if first {
@@ -75,6 +73,7 @@ impl Step<'_> {
         };
         match base {
             Ok(base) => {
+                night.tip.clone_from(&base);
                 (night.stage, night.base, night.started) = (NightStage::Supervising, base, Some(self.now));
                 let place = night
                     .workspace
@@ -90,7 +89,8 @@ impl Step<'_> {
             Err(cause) => {
                 night.stage = NightStage::Planning { failed_start: Some(cause.clone()) };
                 (self.state.agreed, self.state.goals) = (None, Vec::new());
-                self.apply_settings();
+                self.state.budget = Default::default();
+                self.apply_settings(false);
                 self.log("start_failed", None, format!("the night did not start: {cause}"));
                 self.tell(AgentName::Supervisor, MailKind::Wake, prompts::start_failed(&cause));
             }
@@ -98,7 +98,7 @@ impl Step<'_> {
     }
 
     /// Makes the goals those of `plan`. Each keeps its id and, unless its terms changed, its progress.
-    fn adopt_goals(&mut self, plan: &Plan) {
+    fn adopt_goals(&mut self, plan: &Plan, new_context: bool) {
         let ids = identify(&self.state.goals, &plan.goals);
         for (written, &id) in plan.goals.iter().zip(&ids) {
             if self.state.goal(id).is_none() {
@@ -114,6 +114,13 @@ impl Step<'_> {
                 self.cancel(id);
             } else if changed {
                 self.reopen(id);
+            } else if let Some(worker) = goal.worker.filter(|_| new_context && !goal.is_settled()) {
+                let goal = goal.clone();
+                self.tell(
+                    worker,
+                    MailKind::Quiet,
+                    prompts::goal_changed().then(self.state.assignment(&goal)),
+                );
             }
         }
         let dropped = self.state.goals.iter().map(|goal| goal.id).filter(|id| !ids.contains(id));

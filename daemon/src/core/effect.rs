@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
-    AgentName, GoalId, MessageId, RunId, message::ToHost, plan::Marker, process::ProcessId, status::Report,
-    tools::Evidence,
+    AgentName, GoalId, JobId, MessageId, RunId, message::ToHost, plan::Marker, process::ProcessId,
+    status::Report, tools::Evidence,
 };
 
 use super::state::{CallId, Commits, Workspace};
@@ -50,6 +50,29 @@ pub(crate) enum Effect {
         run: RunId,
         host: Option<ProcessId>,
     },
+    /// Read the last lines in an agent's pane, to show the user. No state comes from them.
+    Look {
+        agent: AgentName,
+    },
+    /// Commit whatever is in a goal's worktree.
+    Save {
+        goal: GoalId,
+        folder: PathBuf,
+        site: Site,
+    },
+    StartJob {
+        id: JobId,
+        kind: JobKind,
+    },
+    CancelJob {
+        id: JobId,
+    },
+    /// Run the user's notify command.
+    Notify {
+        number: u32,
+        command: Vec<String>,
+        text: String,
+    },
     Check(Check),
     /// Read the evidence, then move the result branch to the checked commit.
     SignOff {
@@ -76,6 +99,13 @@ pub(crate) enum Effect {
     },
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum JobKind {
+    Run { command: String, folder: PathBuf },
+    Follow { pid: u32 },
+}
+
 /// Where a night's commands run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Site {
@@ -95,6 +125,8 @@ pub(crate) struct Check {
     pub folder: PathBuf,
     /// The commit to check, where the claim is already recorded.
     pub commit: Option<String>,
+    /// Where vigil last put the result branch.
+    pub tip: Option<String>,
     pub commands: Vec<String>,
     pub site: Site,
 }
@@ -107,13 +139,19 @@ pub(crate) enum Lane {
     Plan,
     Start,
     Goal(GoalId),
+    Job(JobId),
+    /// Each notice has its own, so that one which hangs holds up no other.
+    Notice(u32),
 }
 
 impl Effect {
     pub(crate) fn lane(&self) -> Lane {
         match self {
             Self::Post { .. } => Lane::Mail,
-            Self::Launch { .. } | Self::End { .. } => Lane::Panes,
+            // Work is saved after the agent that writes it has ended.
+            Self::Launch { .. } | Self::End { .. } | Self::Look { .. } | Self::Save { .. } => Lane::Panes,
+            Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
+            Self::Notify { number, .. } => Lane::Notice(*number),
             Self::Offer { .. } | Self::Mark { .. } | Self::Note { .. } | Self::Archive { .. } => Lane::Plan,
             Self::Begin { .. } => Lane::Start,
             Self::Prepare { goal, .. } | Self::SignOff { goal, .. } | Self::Check(Check { goal, .. }) => {

@@ -2,12 +2,20 @@
 
 use std::path::PathBuf;
 
+use jiff::SignedDuration;
 use vigil_protocol::{
-    AgentName, GoalId, QuestionId, RunId, api::Offer, message::ToDaemon, plan::Plan, process::ProcessId,
+    AgentName, GoalId, JobId, QuestionId, RunId,
+    api::{EditCheckin, Offer},
+    message::ToDaemon,
+    plan::Plan,
+    process::ProcessId,
 };
 
-use super::state::{CallId, Checked, Pane, Places, PlanFile, Workspace};
-use crate::config::{Cadence, Layer};
+use super::{
+    BudgetEdit,
+    state::{CallId, Checked, Pane, Places, PlanFile, Workspace},
+};
+use crate::config::Layer;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Event {
@@ -15,6 +23,12 @@ pub(crate) enum Event {
     Started(Places),
     /// A deadline may have passed.
     Tick,
+    /// The machine was suspended for this long, or its clock was set.
+    ClockJumped(SignedDuration),
+    Job {
+        id: JobId,
+        news: JobNews,
+    },
     ConfigRead(Result<Layer, String>),
     PlanRead {
         path: PathBuf,
@@ -32,6 +46,16 @@ pub(crate) enum Event {
     },
 
     // The results of effects.
+    /// With the job's process and its command line.
+    JobStarted {
+        id: JobId,
+        started: Result<(ProcessId, String), String>,
+    },
+    NotifierFailed(String),
+    Saw {
+        agent: AgentName,
+        screen: String,
+    },
     Offered {
         call: Option<CallId>,
         offer: Result<ShownOffer, String>,
@@ -93,7 +117,9 @@ pub(crate) enum Act {
         id: QuestionId,
         text: String,
     },
-    SetCheckin(Cadence),
+    Checkin(EditCheckin),
+    SetBudget(BudgetEdit),
+    CancelJob(JobId),
     Landed {
         text: String,
     },
@@ -119,6 +145,12 @@ pub(crate) struct ShownOffer {
     pub nonce: String,
 }
 
+#[derive(Debug, Clone)]
+pub(crate) enum JobNews {
+    Output { tail: String },
+    Ended { exit_code: Option<i32>, ending: String, tail: String },
+}
+
 /// A command that did not pass.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct CheckRun {
@@ -134,8 +166,16 @@ pub(crate) struct CheckRun {
 pub(crate) enum CheckOutcome {
     Passed(Checked),
     Failed(CheckRun),
-    Conflict { files: Vec<String> },
-    CouldNotTell { cause: String },
+    Conflict {
+        files: Vec<String>,
+    },
+    /// These folders are repositories of their own, so their files would not be in the result.
+    Nested {
+        folders: Vec<String>,
+    },
+    CouldNotTell {
+        cause: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -144,6 +184,10 @@ pub(crate) enum SignOutcome {
     Recorded,
     BadEvidence {
         cause: String,
+    },
+    /// These files are no longer as they were checked.
+    Changed {
+        files: Vec<String>,
     },
     /// The result branch is no longer where it was during the check.
     Moved,

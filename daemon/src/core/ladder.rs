@@ -1,10 +1,10 @@
 //! What happens when a deadline is missed. Every rung is bounded, and the last is one question.
 
 use vigil_prompts::{self as prompts, News, Trouble};
-use vigil_protocol::{AgentName, GoalId, text};
+use vigil_protocol::{AgentName, GoalId, message::Waste, text};
 
 use super::{
-    CheckOutcome, SignOutcome, Step,
+    CheckOutcome, Effect, SignOutcome, Step,
     state::{Life, MailKind, Phase, Why},
     waiting::Lapse,
 };
@@ -26,29 +26,32 @@ const MOST_TRIES: u32 = 40;
 const MOST_ROUNDS: u32 = 8;
 
 impl Step<'_> {
-    pub(super) fn climb_ladders(&mut self) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
-            if let Some((_, lapse)) = self.state.deadline(name).filter(|(at, _)| *at <= self.now) {
-                self.lapsed(name, lapse);
-            }
+    /// Acts on one missed deadline, and says whether there was one.
+    pub(super) fn climb_ladders(&mut self) -> bool {
+        let (state, now) = (&*self.state, self.now);
+        let lapse = |name: &AgentName| {
+            state.deadline(*name).filter(|(at, _)| *at <= now).map(|(_, lapse)| (*name, lapse))
+        };
+        if let Some((name, lapse)) = state.agents.keys().find_map(lapse) {
+            self.lapsed(name, lapse);
+            return true;
         }
-        let overdue = self
-            .state
-            .goals
-            .iter()
-            .filter(|goal| self.state.check_deadline(goal).is_some_and(|at| at <= self.now));
-        for (goal, phase) in overdue.map(|goal| (goal.id, goal.phase.clone())).collect::<Vec<_>>() {
-            let cause = "vigil's own git commands did not finish".to_owned();
-            match phase {
-                Phase::Checking { claim, .. } => {
-                    self.checked(goal, claim.number, CheckOutcome::CouldNotTell { cause })
-                }
-                Phase::Signing { claim, .. } => {
-                    self.signed_off(goal, claim.number, SignOutcome::Blocked { cause })
-                }
-                _ => {}
+        let Some(goal) =
+            state.goals.iter().find(|goal| state.check_deadline(goal).is_some_and(|at| at <= now))
+        else {
+            return false;
+        };
+        let cause = "vigil's own git commands did not finish".to_owned();
+        match &goal.phase {
+            Phase::Checking { claim, .. } => {
+                self.checked(goal.id, claim.number, CheckOutcome::CouldNotTell { cause })
             }
+            Phase::Signing { claim, .. } => {
+                self.signed_off(goal.id, claim.number, SignOutcome::Blocked { cause })
+            }
+            _ => return false,
         }
+        true
     }
 
     fn lapsed(&mut self, name: AgentName, lapse: Lapse) {
@@ -56,6 +59,7 @@ impl Step<'_> {
             Lapse::NoStart => self.died(name, "did not finish starting".into()),
             Lapse::Deaf => self.died(name, "did not take in its mail".into()),
             Lapse::Dialog => {
+                self.emit(Effect::Look { agent: name });
                 let problem =
                     format!("{name} shows a dialog that only you can answer: `vigil attach {name}`.");
                 self.give_up(name, Why::Dialog(name), &problem);
@@ -122,8 +126,19 @@ impl Step<'_> {
             .map(|error| format!(" Its model's last error: {}.", text::line(error, 300)))
             .unwrap_or_default();
         let goal = self.state.goal_of(name).map(|goal| goal.id);
+        let screen = self
+            .agent(name)
+            .screen
+            .as_ref()
+            .map(|screen| format!("\nIts pane showed:\n{screen}"))
+            .unwrap_or_default();
         let why = if goal.is_none() && why == Why::Decision { Why::Supervisor } else { why };
-        self.ask(goal, why, format!("{problem}{error} How should it go on?"), vec!["Try again".into()]);
+        self.ask(
+            goal,
+            why,
+            format!("{problem}{error} How should it go on?{screen}"),
+            vec!["Try again".into()],
+        );
     }
 
     /// Hands a worker's trouble to the supervisor.
@@ -131,15 +146,34 @@ impl Step<'_> {
         let what = match &trouble {
             Trouble::Question { text } => format!("a question: {text}"),
             Trouble::Blocked { text } => format!("a blocker: {text}"),
-            Trouble::Idle => "its worker keeps stopping".into(),
-            Trouble::Silent => "its worker shows no sign of life".into(),
-            Trouble::KeepsFailing { claims } => format!("{claims} claims in a row failed"),
-            Trouble::CouldNotCheck { cause } => format!("its checks gave no verdict: {cause}"),
+            Trouble::Idle => "a worker that keeps stopping".into(),
+            Trouble::Silent => "a worker that shows no sign of life".into(),
+            Trouble::KeepsFailing { claims } => format!("{claims} failed claims in a row"),
+            Trouble::Wasting { waste: Waste::Loop { call } } => format!("a loop: {call}"),
+            Trouble::Wasting { waste: Waste::IdleEdits { file } } => {
+                format!("edits to {file} that change nothing")
+            }
+            Trouble::ModelFails { error } => format!("a model that keeps failing: {error}"),
+            Trouble::CouldNotCheck { cause } => format!("checks that gave no verdict: {cause}"),
         };
         self.log("escalated", Some(goal), format!("{goal} goes to the supervisor with {what}"));
         self.goal(goal).phase = Phase::Stuck { trouble };
         self.state.told.retain(|duty| *duty != super::state::Duty::Help(goal));
         self.count_round(goal, &what);
+    }
+
+    /// A worker that stops often and gets somewhere each time needs only nudges.
+    pub(super) fn progressed(&mut self, name: AgentName) {
+        if let Some(goal) = self.state.goal_of(name) {
+            self.goal(goal.id).effort.rung = 0;
+        }
+    }
+
+    /// The supervisor's own waste needs nothing here: its turn has ended, and its ladder is running.
+    pub(super) fn wasting(&mut self, name: AgentName, waste: Waste) {
+        if let Some(goal) = self.state.goal_of(name).filter(|goal| goal.phase == Phase::Working) {
+            self.escalate(goal.id, Trouble::Wasting { waste });
+        }
     }
 
     /// A silent worker that shows life again needs nobody's help.

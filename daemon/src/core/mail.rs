@@ -11,7 +11,7 @@ use vigil_protocol::{
 
 use super::{
     Answer, Effect, Step,
-    state::{CallId, Life, MailKind, NightStage, Sent, State},
+    state::{CallId, Life, MailKind, NightStage, Sent, State, Why},
 };
 
 /// A tool's result: text, and the workers whose views follow it.
@@ -44,12 +44,11 @@ impl Step<'_> {
         if self.state.agents.get(&to).is_none_or(|agent| agent.life == Life::Stopped) {
             return;
         }
-        // A goal that stands still costs nothing: its worker reads this when the goal goes on.
-        let held = self.state.goal_of(to).is_some_and(|goal| goal.hold.is_some());
-        let kind = if held && kind == MailKind::Wake { MailKind::Quiet } else { kind };
+        // Standing still costs nothing: the agent reads this when it can go on.
+        let kind = if self.state.is_muted(to) && kind == MailKind::Wake { MailKind::Quiet } else { kind };
         let mail = Mail { from: from.into(), text: text.to_string(), wake: kind.wakes() };
         let (id, at) = (self.post(to, ToHost::Mail(mail), views, false), self.now);
-        self.agent(to).mail.push(Sent { id, kind, stage: Stage::Queued, at });
+        self.agent(to).mail.push(Sent { id, kind, stage: Stage::Queued, at, late: false });
     }
 
     pub(super) fn reply(&mut self, call: CallId, result: Result<Reply, Refusal>) {
@@ -74,6 +73,32 @@ impl Step<'_> {
         self.show(AgentName::Supervisor, Show::Notice { text: text::inert(&text.into()) });
     }
 
+    /// Runs the user's notify command, if they have one.
+    pub(super) fn notify(&mut self, words: &str) {
+        let command = self.state.settings.notify.command.clone();
+        if !command.is_empty() {
+            self.state.counters.notice += 1;
+            let text = notice_text(&self.state.places.project, words);
+            self.emit(Effect::Notify { number: self.state.counters.notice, command, text });
+        }
+    }
+
+    /// Tells the user, once, of mail that does not get through. It stays queued.
+    pub(super) fn watch_mail(&mut self) {
+        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+            if self.state.mail_deadline(name).is_some_and(|at| at <= self.now) {
+                self.agent(name)
+                    .mail
+                    .iter_mut()
+                    .filter(|sent| sent.stage == Stage::Queued)
+                    .for_each(|sent| sent.late = true);
+                let words = format!("a message has not reached {name}, and stays queued");
+                self.log("undelivered", None, words.clone());
+                self.notify(&words);
+            }
+        }
+    }
+
     fn post(&mut self, to: AgentName, body: ToHost, views: Vec<AgentName>, detail: bool) -> MessageId {
         self.state.counters.message += 1;
         let id = MessageId::from_daemon(self.state.counters.message);
@@ -87,6 +112,9 @@ impl Step<'_> {
         sent.stage = stage;
         let from_user = sent.kind == MailKind::FromUser;
         mail.retain(|sent| sent.stage != Stage::Answered);
+        if stage == Stage::Answered {
+            self.model_answered(name);
+        }
         if from_user {
             let verb = if stage == Stage::Answered { "answered" } else { "has" };
             self.log("receipt", None, format!("{name} {verb} your message"));
@@ -107,6 +135,11 @@ impl Step<'_> {
         };
         self.log("message", agent.goal, format!("you to {to}: {words}"));
         self.agent(to).deaths = 0;
+        let when = if to != AgentName::Supervisor && self.state.is_asked(Why::Budget) {
+            " It reads it once the budget is raised."
+        } else {
+            when
+        };
         self.mail(to, "you", MailKind::FromUser, prompts::from_user(words), Vec::new());
         Ok(format!("Queued for {to}.{when}"))
     }
@@ -165,6 +198,14 @@ impl State {
             Problem::bad_input(format!("there is no {name}")).next(next)
         })
     }
+}
+
+/// It starts with a word of vigil's, so that no notifier can take it for a flag.
+pub(crate) fn notice_text(project: &std::path::Path, words: &str) -> String {
+    text::line(
+        &format!("vigil in {}: {words}", project.file_name().unwrap_or_default().to_string_lossy()),
+        600,
+    )
 }
 
 /// Refuses words from the user that are empty or too long to send.

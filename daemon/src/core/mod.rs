@@ -6,14 +6,19 @@
 
 mod agents;
 mod approval;
+mod budget;
 mod checkins;
+mod clock;
 mod effect;
 mod event;
+mod jobs;
 mod ladder;
 mod mail;
+mod outages;
 mod planning;
 mod proof;
 mod questions;
+mod settings;
 pub(crate) mod state;
 mod status;
 mod tools;
@@ -21,16 +26,21 @@ mod waiting;
 mod wake;
 
 #[cfg(test)]
+mod sim;
+#[cfg(test)]
 mod tests;
 
 use jiff::{Timestamp, tz::TimeZone};
-use vigil_protocol::{AgentName, GoalId, api::Problem};
+use vigil_protocol::{AgentName, GoalId, api::Problem, status::Adder};
 
 use self::state::{Agent, Goal};
 pub(crate) use self::{
     approval::identify,
-    effect::{Check, Effect, Lane, Site},
-    event::{Act, Approval, CheckOutcome, CheckRun, Event, ShownOffer, SignOutcome},
+    budget::{BudgetEdit, describe as describe_budget},
+    checkins::describe as describe_checkin,
+    effect::{Check, Effect, JobKind, Lane, Site},
+    event::{Act, Approval, CheckOutcome, CheckRun, Event, JobNews, ShownOffer, SignOutcome},
+    mail::notice_text,
     planning::MENU_OPTIONS,
     state::State,
 };
@@ -66,6 +76,7 @@ pub(crate) fn step(state: &mut State, clock: &Clock, event: Event) -> Outcome {
     let mut step = Step { state, now: clock.now, zone: &clock.zone, out: Outcome::default() };
     step.apply(event);
     step.settle();
+    step.state.last_step = clock.now;
     step.out
 }
 
@@ -82,6 +93,13 @@ impl Step<'_> {
         match event {
             Event::Started(places) => self.started(places),
             Event::Tick => {}
+            Event::ClockJumped(by) => self.clock_jumped(by),
+            Event::Job { id, news } => self.job_news(id, news),
+            Event::JobStarted { id, started } => self.job_started(id, started),
+            Event::NotifierFailed(cause) => {
+                self.log("notifier", None, format!("the notifier failed: {cause}"))
+            }
+            Event::Saw { agent, screen } => self.saw(agent, screen),
             Event::ConfigRead(config) => self.config_read(config),
             Event::PlanRead { path, file } => self.plan_read(&path, file),
             Event::User(act) => self.out.answer = Some(self.act(act)),
@@ -98,7 +116,12 @@ impl Step<'_> {
     }
 
     fn act(&mut self, act: Act) -> Answer {
-        match act {
+        // After `vigil down`, only what needs an agent starts the night again.
+        let resumes = matches!(
+            act,
+            Act::Up { .. } | Act::New { .. } | Act::Approve { .. } | Act::Send { .. } | Act::Answer { .. }
+        );
+        let answer = match act {
             Act::Up { plan } => Ok(self.up(plan)),
             Act::Down { keep_agents } => Ok(self.down(keep_agents)),
             Act::New { plan, idea } => self.new_plan(plan, idea),
@@ -107,20 +130,38 @@ impl Step<'_> {
             Act::Decline { nonce } => self.decline(&nonce),
             Act::Send { to, text } => self.user_sends(to, &text),
             Act::Answer { id, text } => self.answer(id, &text),
-            Act::SetCheckin(cadence) => Ok(self.set_checkin(cadence, "you")),
+            Act::Checkin(edit) => {
+                self.edit_checkin(edit, Adder::User).map(|lines| lines.join("\n")).map_err(Problem::bad_input)
+            }
+            Act::SetBudget(edit) => self.set_budget(edit),
+            Act::CancelJob(id) => self.user_cancels_job(id),
             Act::Landed { text } => Ok(self.landed(text)),
+        };
+        if resumes && answer.is_ok() && std::mem::take(&mut self.state.down) {
+            self.wake_up();
         }
+        answer
     }
 
     fn settle(&mut self) {
-        if !self.state.down {
-            self.climb_ladders();
+        // One thing leads to another: giving up on a worker parks its goal, which frees the slot,
+        // which gives the supervisor a duty. Each round climbs a ladder or asks, so it ends.
+        while !self.state.down {
+            let questions = self.state.counters.question;
+            self.watch_budget();
+            self.watch_jobs();
             self.resume_queued_goal();
             self.record_sign_offs();
+            self.resume_agents();
             self.fire_checkins();
             self.revive_agents();
+            // This comes first, so that nobody is late for what they have not been told yet.
             self.wake_supervisor();
-            self.update_banners();
+            if !self.climb_ladders() && self.state.counters.question == questions {
+                self.watch_mail();
+                self.update_banners();
+                break;
+            }
         }
         self.mark_plan();
         self.count_waits();

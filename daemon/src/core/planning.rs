@@ -4,14 +4,19 @@ use std::path::{Path, PathBuf};
 
 use vigil_prompts::{self as prompts, News, Refusal};
 use vigil_protocol::{
-    AgentName, api::Problem, digest::Spend, message::Show, plan::Marker, status::GoalState, text,
+    AgentName,
+    api::Problem,
+    digest::Spend,
+    message::Show,
+    plan::Marker,
+    status::{Adder, Budget, GoalState},
+    text,
 };
 
 use super::{
     Answer, Effect, ShownOffer, Step, mail,
     state::{CallId, Goal, Life, MailKind, Menu, Night, NightStage, PlanFile, Workspace},
 };
-use crate::config::Layer;
 
 /// A stray Enter picks the first, so the first approves nothing.
 pub(crate) const MENU_OPTIONS: [&str; 3] =
@@ -20,35 +25,6 @@ pub(crate) const MENU_OPTIONS: [&str; 3] =
 const SUPERVISOR: AgentName = AgentName::Supervisor;
 
 impl Step<'_> {
-    pub(super) fn config_read(&mut self, config: Result<Layer, String>) {
-        match config {
-            Ok(config) => {
-                self.state.config_problem = None;
-                if self.state.config != config {
-                    self.state.config = config;
-                    self.void_menu("The settings changed");
-                    self.apply_settings();
-                }
-            }
-            Err(cause) if self.state.config_problem.as_ref() == Some(&cause) => {}
-            Err(cause) => {
-                let text = format!("{cause}. The last good settings stay in force.");
-                self.log("config", None, text.clone());
-                self.notice(text);
-                self.state.config_problem = Some(cause);
-            }
-        }
-    }
-
-    pub(super) fn apply_settings(&mut self) {
-        let plan = self.state.agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
-        let old =
-            std::mem::replace(&mut self.state.settings, self.state.config.clone().under(&plan).settings());
-        if old.checkin != self.state.settings.checkin || self.state.checkins.is_empty() {
-            self.reset_checkin(self.state.settings.checkin.every.clone());
-        }
-    }
-
     pub(super) fn new_plan(&mut self, path: PathBuf, idea: Option<String>) -> Answer {
         self.state.may_replace_plan()?;
         idea.as_deref().map(mail::check_text).transpose()?;
@@ -87,6 +63,7 @@ impl Step<'_> {
             menu: None,
             workspace: Workspace::Plain,
             base: None,
+            tip: None,
             opened: self.now,
             started: None,
             landed: false,
@@ -109,18 +86,30 @@ impl Step<'_> {
             .extend(report.map(|report| Effect::Archive { night: night.number, report: Box::new(report) }));
         let state = &mut *self.state;
         state.agents.retain(|name, _| *name == SUPERVISOR);
-        state.agents.values_mut().for_each(|supervisor| supervisor.spend = Spend::default());
-        state.checkins.iter_mut().for_each(|checkin| checkin.seen = 0);
+        for supervisor in state.agents.values_mut() {
+            (supervisor.spend, supervisor.outage) = (Spend::default(), None);
+            supervisor.model.take_if(|_| !supervisor.person_chose_model);
+        }
+        state.checkins.retain(|checkin| checkin.added_by != Adder::Supervisor);
+        state.jobs.iter_mut().for_each(|job| (job.watched, job.status.goal) = (false, None));
+        (state.requests_seen, state.supervisor_job_waits, state.budget) = (0, 0, Budget::default());
         (state.agreed, state.goals, state.questions) = (None, Vec::new(), Vec::new());
-        self.apply_settings();
+        self.apply_settings(false);
         let branch = night.workspace.branch().filter(|_| unlanded);
+        if night.started.is_some() {
+            self.state.unlanded = branch.map(String::from);
+        }
         branch
-            .map(|branch| format!("The last plan's result was not landed; it stays on {branch}.\n"))
+            .map(|branch| {
+                format!(
+                    "The last plan's result was not landed; it stays on {branch}, for `git merge {branch}`.\n"
+                )
+            })
             .unwrap_or_default()
     }
 
     pub(super) fn plan_read(&mut self, path: &Path, file: PlanFile) {
-        let had_proposal = self.state.has_proposal();
+        let had_proposal = self.state.plan_differs();
         let Some(night) = self.state.night.as_mut().filter(|night| night.path == path && night.file != file)
         else {
             return;
@@ -140,7 +129,7 @@ impl Step<'_> {
             self.log("plan", None, format!("the plan file cannot be read: {cause}"));
             self.tell(SUPERVISOR, MailKind::Quiet, prompts::plan_unreadable(path, cause));
         }
-        if self.state.has_proposal() && !had_proposal {
+        if self.state.plan_differs() && !had_proposal {
             self.log(
                 "proposal",
                 None,
@@ -204,7 +193,7 @@ impl Step<'_> {
         was_open
     }
 
-    fn void_menu(&mut self, why: &str) {
+    pub(super) fn void_menu(&mut self, why: &str) {
         if self.close_menu() {
             self.log("menu", None, format!("{}, which voided the Ready menu", why.to_lowercase()));
             self.notice(format!("{why}, so the Ready menu was closed. Type /ready to see it again."));

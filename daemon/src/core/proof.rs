@@ -27,6 +27,7 @@ impl Step<'_> {
         self.state.counters.claim += 1;
         claim.number = self.state.counters.claim;
         let (folder, site, since) = (self.state.folder(id), self.site(), self.now);
+        let tip = self.state.night.as_ref().and_then(|night| night.tip.clone());
         let goal = self.goal(id);
         let commands = goal.terms.commands().cloned().collect();
         let check = Check {
@@ -35,6 +36,7 @@ impl Step<'_> {
             title: goal.title.clone(),
             folder,
             commit,
+            tip,
             commands,
             site,
         };
@@ -70,6 +72,13 @@ impl Step<'_> {
                 let text =
                     prompts::conflict(goal, self.state.workspace().branch().unwrap_or_default(), &files);
                 self.failed(goal, format!("it conflicts with newer work in {}", files.join(", ")), text);
+            }
+            CheckOutcome::Nested { folders } => {
+                self.failed(
+                    goal,
+                    format!("it holds a repository of its own in {}", folders.join(", ")),
+                    prompts::nested(goal, &folders),
+                );
             }
             CheckOutcome::CouldNotTell { cause } if self.goal(goal).worker.is_none() => {
                 self.log("check", Some(goal), format!("{goal}'s checks gave no verdict: {cause}"));
@@ -116,6 +125,11 @@ impl Step<'_> {
 
     pub(super) fn sign_off(&mut self, call: CallId, goal: GoalId, sign_off: SignOff) -> Result<(), Refusal> {
         let (mut claim, checked) = self.passed(goal)?;
+        // A sign-off is of the diff that the supervisor was shown.
+        if !self.state.told.contains(&Duty::Review(goal)) {
+            self.state.told.push(Duty::Review(goal));
+            return Err(Refusal::NotSeen(prompts::next(&self.state.due(&[Duty::Review(goal)]))));
+        }
         claim.sign_off = Some(sign_off);
         self.record(goal, claim, checked, Some(call));
         Ok(())
@@ -173,9 +187,13 @@ impl Step<'_> {
             SignOutcome::Recorded => {
                 let observation = claim.sign_off.as_ref().map_or("", |sign_off| &sign_off.observation);
                 self.log("done", Some(goal), format!("{goal} is done. The supervisor saw: {observation}"));
+                let tip = checked.commits.as_ref().map(|commits| commits.merged.clone());
                 self.goal(goal).phase = Phase::Done { claim, checked };
                 self.withdraw_where(|asked| asked.question.goal == Some(goal));
-                self.state.night.iter_mut().for_each(|night| night.landed = false);
+                self.state
+                    .night
+                    .iter_mut()
+                    .for_each(|night| (night.landed, night.tip) = (false, tip.clone()));
                 self.state.supervisor_rung = 0;
                 Ok(prompts::signed_off(goal))
             }
@@ -184,6 +202,16 @@ impl Step<'_> {
                 self.goal(goal).phase = Phase::Passed { claim, checked };
                 self.state.told.push(Duty::Review(goal));
                 Err(Refusal::BadEvidence(cause))
+            }
+            SignOutcome::Changed { files } => {
+                self.log(
+                    "check",
+                    Some(goal),
+                    format!("{} changed after the check, so {goal} is checked again", files.join(", ")),
+                );
+                self.count_try(goal);
+                self.start_check(goal, Claim { sign_off: None, ..claim }, None);
+                Err(Refusal::ChangedSince(goal, files))
             }
             SignOutcome::Moved => {
                 self.log(

@@ -1,10 +1,10 @@
 //! The one queue of what needs the user. A goal that waits here holds no slot and costs nothing.
 
 use vigil_prompts::{self as prompts, News};
-use vigil_protocol::{AgentName, GoalId, QuestionId, api::Problem, status::Question, text};
+use vigil_protocol::{GoalId, QuestionId, api::Problem, status::Question, text};
 
 use super::{
-    Answer, Effect, Step, mail,
+    Answer, Effect, Step, budget, mail,
     state::{Asked, Effort, Hold, Life, MailKind, Phase, Why},
 };
 
@@ -30,6 +30,7 @@ impl Step<'_> {
         self.state.counters.question += 1;
         let id = QuestionId(self.state.counters.question);
         self.log("question", goal, format!("{id} for you: {words}"));
+        self.notify(&format!("question {id}: {words}"));
         self.notice(format!("Question {id}: {words}\nAnswer with: vigil answer {id} TEXT"));
         self.state
             .questions
@@ -47,22 +48,37 @@ impl Step<'_> {
 
     pub(super) fn answer(&mut self, id: QuestionId, words: &str) -> Answer {
         mail::check_text(words)?;
-        let Some(Asked { question, .. }) = self.take_questions(|asked| asked.question.id == id).pop() else {
+        let Some(Asked { question, why }) =
+            self.state.questions.iter().find(|asked| asked.question.id == id).cloned()
+        else {
             return Err(Problem::bad_input(format!("{id} is not an open question"))
                 .next("`vigil status` lists those that are"));
         };
         let chosen = words.trim().parse::<usize>().ok().and_then(|n| question.options.get(n.checked_sub(1)?));
         let words = chosen.map_or(words, String::as_str);
+        match why {
+            // Money is not spent on a guess at what some words meant.
+            Why::Budget if !words.trim().eq_ignore_ascii_case(budget::EXTEND) => {
+                let next = "answer 1 for half as much again, set a limit as in `vigil budget --usd 40`, or leave it stopped";
+                return Err(Problem::bad_input("only a new limit settles this question").next(next));
+            }
+            Why::Budget => self.extend_budget(),
+            Why::Login => self.retry_logins(),
+            _ => {}
+        }
+        self.take_questions(|asked| asked.question.id == id);
         self.log("answer", question.goal, format!("you answered {id}: {words}"));
         if let Some(night) = &self.state.night {
             let entry = format!("{id}: {}\n{}", text::line(&question.text, 400), words);
             self.emit(Effect::Note { path: night.path.clone(), entry });
         }
 
-        self.state.supervisor_rung = 0;
-        self.state.agents.values_mut().for_each(|agent| agent.deaths = 0);
+        (self.state.supervisor_rung, self.state.supervisor_job_waits) = (0, 0);
+        self.state.agents.values_mut().for_each(|agent| (agent.deaths, agent.failures) = (0, 0));
         self.add_news(News::Answer { question: question.text.clone(), answer: words.into() });
-        let Some(goal) = question.goal else { return Ok("The supervisor has your answer.".into()) };
+        let Some(goal) = question.goal else {
+            return Ok("The night goes on, and the supervisor has your answer.".into());
+        };
         self.goal(goal).effort = Effort::default();
         if let Some(worker) = self.goal(goal).worker {
             self.mail(worker, "you", MailKind::Quiet, prompts::answered(&question.text, words), Vec::new());
@@ -106,17 +122,6 @@ impl Step<'_> {
         let Some(id) = queued.filter(|_| self.state.slot_holder().is_none()).map(|goal| goal.id) else {
             return;
         };
-        let goal = self.goal(id);
-        goal.hold = None;
-        if let (Phase::Working, Some(worker)) = (&goal.phase, goal.worker) {
-            self.agent(worker).last_sign = self.now;
-            self.wake_worker(worker, id);
-        }
-    }
-
-    fn wake_worker(&mut self, worker: AgentName, goal: GoalId) {
-        if self.agent(worker).unread_wakes().count() == 0 {
-            self.tell(worker, MailKind::Wake, prompts::carry_on(goal));
-        }
+        self.goal(id).hold = None;
     }
 }

@@ -11,11 +11,11 @@ use vigil_protocol::{
     message::{Session, Stage},
     plan::{Marker, Terms},
     process::ProcessId,
-    status::{Question, WaitOn},
+    status::{Adder, Budget, JobStatus, Question, WaitOn},
     tools::Evidence,
 };
 
-use crate::config::{Cadence, Layer, Settings};
+use crate::config::{Bound, Cadence, Layer, Settings};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,20 +26,31 @@ pub(crate) struct State {
     pub config_problem: Option<String>,
     /// The config, under the approved plan's own settings.
     pub settings: Settings,
+    /// The config asks to change a setting that Ready bound.
+    pub settings_proposal: bool,
     pub night: Option<Night>,
+    /// The result branch of the last plan, if that was replaced without being landed.
+    pub unlanded: Option<String>,
     pub agreed: Option<Agreed>,
     pub goals: Vec<Goal>,
     pub agents: BTreeMap<AgentName, Agent>,
     pub questions: Vec<Asked>,
     pub checkins: Vec<Checkin>,
+    /// How many requests the workers had made when the supervisor last saw a view.
+    pub requests_seen: u64,
+    pub jobs: Vec<Job>,
+    pub budget: Budget,
+    pub budget_warned: bool,
     /// What the supervisor's next wake will tell it.
     pub news: Vec<News>,
     /// The duties that the supervisor has been told of.
     pub told: Vec<Duty>,
     /// How far up its ladder the supervisor is.
     pub supervisor_rung: usize,
+    pub supervisor_job_waits: u32,
     /// No deadline counts time before this: a start, or the end of a suspend.
     pub awake_since: Timestamp,
+    pub last_step: Timestamp,
     /// The user ran `vigil down`.
     pub down: bool,
     pub counters: Counters,
@@ -50,6 +61,7 @@ pub(crate) struct Places {
     pub project: PathBuf,
     pub plans: PathBuf,
     pub worktrees: PathBuf,
+    pub jobs: PathBuf,
 }
 
 /// The last id of each kind that was given out.
@@ -62,6 +74,9 @@ pub(crate) struct Counters {
     pub worker: u32,
     pub question: u32,
     pub claim: u32,
+    pub job: u32,
+    pub checkin: u32,
+    pub notice: u32,
 }
 
 /// One plan, from its first draft to its report.
@@ -77,6 +92,8 @@ pub(crate) struct Night {
     pub workspace: Workspace,
     /// The commit that the result branch started from.
     pub base: Option<String>,
+    /// Where vigil last put the result branch. Anything beyond that is unchecked.
+    pub tip: Option<String>,
     /// When planning began.
     pub opened: Timestamp,
     pub started: Option<Timestamp>,
@@ -162,6 +179,7 @@ pub(crate) struct Agreed {
     /// The hash of its requirements.
     pub requirements: String,
     pub settings: Layer,
+    pub bound: Bound,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -240,6 +258,7 @@ pub(crate) struct Effort {
     pub rounds: u32,
     /// Claims that failed since the supervisor last did.
     pub failed_claims: u32,
+    pub job_waits: u32,
 }
 
 /// A worker's word that its goal is met.
@@ -267,13 +286,17 @@ pub(crate) struct Checked {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Commits {
-    /// The worker's own.
+    /// The worker's files, as they were when the check ended.
     pub claimed: String,
     /// Where the result branch stood.
     pub onto: String,
     /// The two together, on which the checks ran.
     pub merged: String,
+    /// Where the diff starts: the last commit that was signed off.
+    pub since: String,
     pub diffstat: String,
+    /// The files that it deletes, or cuts much from.
+    pub removals: Vec<String>,
 }
 
 /// A tool call that awaits its reply.
@@ -288,8 +311,9 @@ pub(crate) struct CallId {
 pub(crate) struct Agent {
     pub goal: Option<GoalId>,
     pub cwd: PathBuf,
-    /// The model that the supervisor chose for it, over the settings.
+    /// The model that was chosen for it over the settings: by the supervisor, as a fallback, or in its pane.
     pub model: Option<String>,
+    pub person_chose_model: bool,
     pub run: RunId,
     /// The `seq` of the last message from this run.
     pub heard: u64,
@@ -318,6 +342,16 @@ pub(crate) struct Agent {
     pub last_report: Option<String>,
     /// Why its last turn failed, if it did.
     pub last_error: Option<String>,
+    /// How many of its turns in a row have failed.
+    pub failures: u32,
+    pub outage: Option<Outage>,
+    pub login_failed: bool,
+    /// Whether, at the last step, nothing was allowed to wake it.
+    pub muted: bool,
+    /// Its last run ended with a turn unfinished.
+    pub interrupted: bool,
+    /// The last lines in its pane when it last failed to start, died, or showed a dialog.
+    pub screen: Option<String>,
     pub banner: String,
     /// Turns since the plan file last changed.
     pub turns: u32,
@@ -355,6 +389,27 @@ pub(crate) struct Pane {
     pub server: PathBuf,
 }
 
+/// A wait for a model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Outage {
+    pub until: Timestamp,
+    /// As in `has hit a limit: 429 slow down`.
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub status: JobStatus,
+    pub process: Option<ProcessId>,
+    /// The call that started it, until that is answered.
+    pub call: Option<CallId>,
+    /// Whether anybody still wants to hear of it.
+    pub watched: bool,
+    pub last_output: Timestamp,
+    pub stall_told: bool,
+    pub tail: String,
+}
+
 /// A message on its way to a model.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sent {
@@ -362,6 +417,8 @@ pub(crate) struct Sent {
     pub kind: MailKind,
     pub stage: Stage,
     pub at: Timestamp,
+    /// The user has been told that it is not getting through.
+    pub late: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -411,15 +468,28 @@ pub(crate) enum Why {
     Dialog(AgentName),
     /// The supervisor cannot go on, and nothing is asked of it meanwhile.
     Supervisor,
+    /// A key was refused. This halts the night.
+    Login,
+    /// The budget is used up. This halts the night.
+    Budget,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkin {
     pub id: CheckinId,
-    pub cadence: Cadence,
+    pub schedule: Schedule,
+    /// The user's words. No change of schedule touches them.
+    pub prompt: Option<String>,
+    pub added_by: Adder,
+    pub paused: bool,
     pub next: Option<Timestamp>,
-    /// How many requests the workers had made when it last fired.
-    pub seen: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Schedule {
+    Repeat(Cadence),
+    Once(Timestamp),
 }
 
 impl State {
@@ -448,8 +518,16 @@ impl State {
         self.night.as_ref().map_or(&Workspace::Plain, |night| &night.workspace)
     }
 
-    /// Whether the plan file asks for something other than what was approved.
+    pub(crate) fn is_asked(&self, why: Why) -> bool {
+        self.questions.iter().any(|asked| asked.why == why)
+    }
+
+    /// Whether the plan file or the config asks for something other than what was approved.
     pub(crate) fn has_proposal(&self) -> bool {
+        self.settings_proposal || self.plan_differs()
+    }
+
+    pub(crate) fn plan_differs(&self) -> bool {
         match (self.night.as_ref().map(|night| &night.file), &self.agreed) {
             (Some(PlanFile::Read { requirements, .. }), Some(agreed)) => *requirements != agreed.requirements,
             _ => false,

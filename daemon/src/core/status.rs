@@ -26,8 +26,9 @@ impl State {
             agents: self.agent_statuses(),
             questions: self.open_questions(),
             checkins: self.checkin_statuses(),
-            jobs: Vec::new(),
-            spend: self.agents.values().map(|agent| agent.spend).sum(),
+            jobs: self.job_statuses(|_| true),
+            spend: self.spend(),
+            budget: self.budget,
             problems: self.problems(),
         }
     }
@@ -51,15 +52,21 @@ impl State {
             questions: self.open_questions(),
             goals: self.goals.iter().map(|goal| self.goal_report(goal, now)).collect(),
             agents: self.agent_statuses(),
-            spend: self.agents.values().map(|agent| agent.spend).sum(),
+            spend: self.spend(),
         })
     }
 
     pub(crate) fn require_report(&self, now: Timestamp) -> Result<Report, Problem> {
-        let none = || {
-            Problem::refused("no plan has been approved, so there is no report").next("see `vigil status`")
-        };
-        self.report(now).ok_or_else(none)
+        self.report(now).ok_or_else(|| self.not_started("there is no report"))
+    }
+
+    pub(crate) fn not_started(&self, so: &str) -> Problem {
+        let earlier = self
+            .unlanded
+            .as_ref()
+            .map(|branch| format!("the last plan's result is still there for `git merge {branch}`"));
+        Problem::refused(format!("no plan is approved, so {so}"))
+            .next(earlier.unwrap_or("see `vigil status`".into()))
     }
 
     fn mode(&self) -> Mode {
@@ -160,7 +167,17 @@ impl State {
                 problems.push(format!("the night did not start: {cause}"));
             }
         }
+        if self.budget.usd.is_some() && self.spend().unpriced_tokens > 0 {
+            problems.push(
+                "a model has no known price, so the dollar budget does not count it; set `tokens` too".into(),
+            );
+        }
         for (name, agent) in &self.agents {
+            if agent.life != Life::Stopped && agent.unread_wakes().any(|sent| sent.late) {
+                problems.push(format!(
+                    "a message has not reached {name}, and stays queued; see `vigil attach {name}`"
+                ));
+            }
             match &agent.life {
                 Life::Dead { cause } if self.goal_of(*name).is_none_or(|goal| !goal.is_settled()) => {
                     problems.push(format!("{name} {cause}; `vigil attach {name}` shows its last words"));
@@ -193,6 +210,7 @@ impl Agent {
         let state = match self.life {
             _ if self.dialog.is_some() => AgentState::Blocked,
             Life::Preparing | Life::Starting => AgentState::Starting,
+            Life::Idle if self.outage.is_some() => AgentState::Limited,
             Life::Idle => AgentState::Idle,
             Life::Working => AgentState::Working,
             Life::Dead { .. } => AgentState::Dead,

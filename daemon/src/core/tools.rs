@@ -3,9 +3,11 @@
 use vigil_prompts::{self as prompts, Prompt, Refusal, Trouble};
 use vigil_protocol::{
     AgentName, GoalId,
+    api::EditCheckin,
     intercom::MAX_TEXT,
+    status::Adder,
     text,
-    tools::{CheckinAction, ReportKind, ToolCall},
+    tools::{ReportKind, ToolCall},
 };
 
 use super::{
@@ -56,23 +58,22 @@ impl Step<'_> {
             ToolCall::AskUser { question, goal, options } => {
                 self.ask_user(question, goal, options.unwrap_or_default())?
             }
-            ToolCall::Checkin { action, every } => {
-                if action == CheckinAction::Set {
-                    let cadence =
-                        every.ok_or(Refusal::Empty("every"))?.parse().map_err(Refusal::BadArguments)?;
-                    self.set_checkin(cadence, "the supervisor");
-                }
-                prompts::checkins(&self.checkin_lines())
+            ToolCall::Checkin { action, id, every, once } => {
+                let edit = EditCheckin { action, id, every, once: once == Some(true), prompt: None };
+                prompts::checkins(&self.edit_checkin(edit, Adder::Supervisor).map_err(Refusal::Checkin)?)
             }
+            ToolCall::Job(job) => return Ok(self.job_tool(call, job)?.map(Reply::from)),
             ToolCall::FinishPlan { summary } => self.finish(summary)?,
             ToolCall::Report { kind, summary } => self.report(call.agent, kind, &summary)?,
         };
         Ok(Some(text.into()))
     }
 
-    fn supervising(&self) -> Result<(), Refusal> {
+    pub(super) fn supervising(&self) -> Result<(), Refusal> {
         match self.state.stage() {
-            Some(NightStage::Supervising) => Ok(()),
+            Some(NightStage::Supervising) => {
+                self.state.halt().map_or(Ok(()), |question| Err(Refusal::Halted(question)))
+            }
             Some(NightStage::Finished { .. }) => Err(Refusal::Finished),
             _ => Err(Refusal::NotApproved),
         }
@@ -88,7 +89,7 @@ impl Step<'_> {
         Ok(goal)
     }
 
-    fn live_worker(&self, name: AgentName) -> Result<&Goal, Refusal> {
+    pub(super) fn live_worker(&self, name: AgentName) -> Result<&Goal, Refusal> {
         match self.state.agents.get(&name) {
             Some(agent) if agent.life == Life::Stopped => Err(Refusal::WorkerStopped(name)),
             _ => self.state.goal_of(name).ok_or(Refusal::NoSuchWorker(name)),
@@ -191,6 +192,8 @@ impl Step<'_> {
         let landing =
             if self.state.workspace().is_worktree() { ", and `vigil land` merges the result" } else { "" };
         self.notice(format!("The plan is finished. `vigil report` shows what was proven{landing}."));
+        let (done, all) = self.state.progress();
+        self.notify(&format!("the plan is finished, with {done} of {} done", text::count(all, "goal")));
         let stage = NightStage::Finished { at: self.now, summary };
         self.state.night.iter_mut().for_each(|night| night.stage = stage.clone());
         Ok(prompts::finished())

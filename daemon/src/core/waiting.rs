@@ -4,12 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use vigil_protocol::{
     AgentName, QuestionId,
     status::{WaitOn, Waiting},
+    text,
 };
 
 use super::{
     Step,
     agents::MOST_DEATHS,
-    state::{Agent, Duty, Goal, Hold, Life, MailKind, Phase, State, Why},
+    state::{Agent, Duty, Goal, Hold, Job, Life, MailKind, Outage, Phase, State, Why},
 };
 
 /// How long an agent has for its handshake, and an idle one to take in its mail.
@@ -18,6 +19,8 @@ const START: SignedDuration = SignedDuration::from_secs(90);
 const DIALOG: SignedDuration = SignedDuration::from_mins(2);
 /// How long an agent is left alone after a person typed to it or stopped it.
 const PERSON: SignedDuration = SignedDuration::from_mins(5);
+/// How long mail may wait for an agent that is not busy before the user is told.
+const UNDELIVERED: SignedDuration = SignedDuration::from_mins(5);
 /// What git may take, on top of the commands that have a limit of their own.
 const GIT: SignedDuration = SignedDuration::from_mins(10);
 
@@ -72,17 +75,53 @@ impl State {
     /// The question that the supervisor cannot go on without.
     pub(super) fn supervisor_question(&self) -> Option<QuestionId> {
         let holds = |why| matches!(why, Why::Supervisor | Why::Dialog(AgentName::Supervisor));
-        self.questions.iter().find(|asked| holds(asked.why)).map(|asked| asked.question.id)
+        self.halt()
+            .or_else(|| self.questions.iter().find(|asked| holds(asked.why)).map(|asked| asked.question.id))
+    }
+
+    /// The question that nobody can go on without.
+    pub(super) fn halt(&self) -> Option<QuestionId> {
+        self.questions
+            .iter()
+            .find(|asked| matches!(asked.why, Why::Login | Why::Budget))
+            .map(|asked| asked.question.id)
+    }
+
+    /// Whether nothing but the user may start a turn of this agent's.
+    pub(super) fn is_muted(&self, name: AgentName) -> bool {
+        let held = match name {
+            AgentName::Supervisor => self.supervisor_question().is_some(),
+            _ => self.halt().is_some() || self.goal_of(name).is_some_and(|goal| goal.hold.is_some()),
+        };
+        held || self.agents.get(&name).is_some_and(|agent| agent.outage.is_some())
     }
 
     /// Whether the night is waiting for this agent to act.
     fn owes(&self, name: AgentName) -> bool {
-        let has_mail = || self.agents[&name].unread_wakes().next().is_some();
-        if name == AgentName::Supervisor {
-            let listening = self.is_supervising() && self.supervisor_question().is_none();
-            return listening && (!self.news.is_empty() || has_mail() || !self.duties().is_empty());
+        let (agent, is_supervisor) = (&self.agents[&name], name == AgentName::Supervisor);
+        if !self.is_supervising() || self.is_muted(name) {
+            return false;
         }
-        self.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working && goal.hold.is_none())
+        let has_mail = agent.unread_wakes().next().is_some();
+        let asleep = !has_mail
+            && matches!(agent.life, Life::Idle | Life::Dead { .. } | Life::Resting)
+            && !agent.interrupted;
+        let on_a_job = asleep && self.awaited_job(name).is_some();
+        if is_supervisor {
+            let due = |duty: &Duty| !on_a_job || !self.told.contains(duty);
+            return has_mail || !self.news.is_empty() || self.duties().iter().any(due);
+        }
+        !on_a_job && self.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working)
+    }
+
+    /// When mail for an agent that is not busy will have waited too long.
+    pub(super) fn mail_deadline(&self, name: AgentName) -> Option<Timestamp> {
+        let agent = &self.agents[&name];
+        let able =
+            matches!(agent.life, Life::Starting | Life::Idle | Life::Dead { .. }) && !self.is_muted(name);
+        let oldest = agent.unread_wakes().next().filter(|sent| able && !sent.late)?;
+        let free_since = if agent.life == Life::Idle { agent.since } else { agent.launched };
+        Some(oldest.at.max(free_since).max(self.awake_since) + UNDELIVERED)
     }
 
     /// When an agent that is down will be started again, if it is wanted.
@@ -95,7 +134,8 @@ impl State {
         };
         let called =
             agent.deaths < MOST_DEATHS && agent.unread_wakes().any(|sent| sent.kind == MailKind::FromUser);
-        (called || self.owes(name)).then_some(at)
+        let affordable = name == AgentName::Supervisor || !self.is_asked(Why::Budget);
+        (called && affordable || self.owes(name)).then_some(at)
     }
 
     /// When a running agent that owes something will have lapsed, and how.
@@ -141,10 +181,20 @@ impl State {
 
     /// The next time at which a step is needed even if nothing happens.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        let agents = self.agents.keys().filter_map(|name| self.agent_until(*name));
-        let checks = self.goals.iter().filter_map(|goal| self.check_deadline(goal));
-        let checkins = self.checkins.iter().filter_map(|checkin| checkin.next);
-        agents.chain(checks).chain(checkins).min().filter(|_| !self.down)
+        let agents = self.agents.keys().flat_map(|name| [self.agent_until(*name), self.mail_deadline(*name)]);
+        let outages = self.agents.values().map(|agent| agent.outage.as_ref().map(|outage| outage.until));
+        let checks = self.goals.iter().map(|goal| self.check_deadline(goal));
+        let jobs = self.jobs.iter().map(|job| self.job_deadline(job));
+        let checkins = self.checkins.iter().map(|checkin| checkin.next);
+        let all =
+            agents.chain(outages).chain(checks).chain(jobs).chain(checkins).chain([self.budget_deadline()]);
+        all.flatten().min().filter(|_| !self.down)
+    }
+
+    /// Whether the night is getting on without the user.
+    pub(crate) fn is_moving(&self) -> bool {
+        let moving = |goal| self.waiting(goal).is_some_and(|waiting| waiting.until.is_some());
+        self.is_supervising() && !self.down && (self.questions.is_empty() || self.goals.iter().any(moving))
     }
 
     fn agent_until(&self, name: AgentName) -> Option<Timestamp> {
@@ -152,57 +202,89 @@ impl State {
         self.deadline(name).map(|(at, _)| at).or_else(|| self.revival(name))
     }
 
-    /// What `goal` waits on, with the goal that it waits behind if that is what it does.
-    fn wait_on<'a>(&'a self, goal: &Goal) -> Option<(WaitOn, Option<&'a Goal>)> {
-        let behind = |other: Option<&'a Goal>| {
-            other.filter(|other| other.id != goal.id).map(|other| (WaitOn::Goal, Some(other)))
-        };
-        let supervisor =
-            (if self.supervisor_question().is_some() { WaitOn::Human } else { WaitOn::Supervisor }, None);
-        Some(match (&goal.hold, &goal.phase) {
-            (_, Phase::Done { .. } | Phase::Cancelled) => return None,
-            (Some(Hold::Parked { .. }), _) => (WaitOn::Human, None),
-            (_, Phase::Checking { .. } | Phase::Signing { .. }) => (WaitOn::Check, None),
-            (Some(Hold::Queued), _) => behind(self.slot_holder()).unwrap_or(supervisor),
-            (_, Phase::Open) => {
+    fn wait<'a>(&'a self, goal: &'a Goal) -> Option<Wait<'a>> {
+        let behind = |other: Option<&'a Goal>| other.filter(|other| other.id != goal.id).map(Wait::Goal);
+        Some(match (&goal.hold, &goal.phase, goal.worker) {
+            (_, Phase::Done { .. } | Phase::Cancelled, _) => return None,
+            (Some(Hold::Parked { question }), ..) => Wait::Human(*question),
+            (_, Phase::Checking { .. } | Phase::Signing { .. }, _) => Wait::Check,
+            (Some(Hold::Queued), ..) => {
+                behind(self.slot_holder()).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
+            }
+            (_, Phase::Open, _) => {
                 let ahead =
                     self.blocker(goal).or_else(|| self.slot_holder()).or_else(|| self.next_to_start());
-                behind(ahead).unwrap_or(supervisor)
+                behind(ahead).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
             }
-            (_, Phase::Working) => (WaitOn::Worker, None),
-            (_, Phase::Stuck { .. } | Phase::Passed { .. }) => supervisor,
+            (_, Phase::Working, Some(worker)) => self.wait_for(worker),
+            _ => self.wait_for(AgentName::Supervisor),
         })
     }
 
+    /// A goal that waits for an agent waits for whatever that agent does.
+    fn wait_for(&self, name: AgentName) -> Wait<'_> {
+        let question = if name == AgentName::Supervisor { self.supervisor_question() } else { self.halt() };
+        let outage = self.agents.get(&name).and_then(|agent| agent.outage.as_ref());
+        match (question, outage, self.awaited_job(name)) {
+            (Some(question), ..) => Wait::Human(question),
+            (_, Some(outage), _) => Wait::Limit(name, outage),
+            (.., Some(job)) if !self.owes(name) => Wait::Job(job),
+            _ => Wait::Agent(name),
+        }
+    }
+
     pub(super) fn waiting(&self, goal: &Goal) -> Option<Waiting> {
-        let (on, behind) = self.wait_on(goal)?;
-        let (until, what) = match (on, behind, goal.worker) {
-            (_, Some(other), _) => {
+        let wait = self.wait(goal)?;
+        let (until, what) = match wait {
+            Wait::Goal(other) => {
                 let why =
                     if goal.after.contains(&other.id) { "which comes first" } else { "for a free slot" };
                 (self.waiting(other).and_then(|waiting| waiting.until), format!("{}, {why}", other.id))
             }
-            (WaitOn::Human, ..) => {
-                let question = match goal.hold {
-                    Some(Hold::Parked { question }) => Some(question),
-                    _ => self.supervisor_question(),
-                };
-                (None, question.map_or("the user".into(), |id| format!("an answer to {id}")))
+            Wait::Human(question) => (None, format!("an answer to {question}")),
+            Wait::Check => (self.check_deadline(goal), "its checks".into()),
+            Wait::Job(job) => (
+                self.job_deadline(job),
+                format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
+            ),
+            Wait::Limit(name, outage) => {
+                (Some(outage.until), format!("{name}'s model, which {}", text::line(&outage.reason, 160)))
             }
-            (WaitOn::Check, ..) => (self.check_deadline(goal), "its checks".into()),
-            (WaitOn::Worker, _, Some(worker)) => {
-                (self.agent_until(worker), worker_activity(worker, &self.agents[&worker]))
-            }
-            _ => {
+            Wait::Agent(name @ AgentName::Supervisor) => {
                 let act = match goal.phase {
                     Phase::Passed { .. } => "sign-off",
                     Phase::Stuck { .. } => "help",
                     _ => "briefing",
                 };
-                (self.agent_until(AgentName::Supervisor), format!("the supervisor's {act}"))
+                (self.agent_until(name), format!("the supervisor's {act}"))
             }
+            Wait::Agent(name) => (self.agent_until(name), worker_activity(name, &self.agents[&name])),
         };
-        Some(Waiting { on, until, what })
+        Some(Waiting { on: wait.on(), until, what })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Wait<'a> {
+    Agent(AgentName),
+    Job(&'a Job),
+    Limit(AgentName, &'a Outage),
+    Check,
+    Goal(&'a Goal),
+    Human(QuestionId),
+}
+
+impl Wait<'_> {
+    fn on(self) -> WaitOn {
+        match self {
+            Self::Agent(AgentName::Supervisor) => WaitOn::Supervisor,
+            Self::Agent(_) => WaitOn::Worker,
+            Self::Job(_) => WaitOn::Job,
+            Self::Limit(..) => WaitOn::Limit,
+            Self::Check => WaitOn::Check,
+            Self::Goal(_) => WaitOn::Goal,
+            Self::Human(_) => WaitOn::Human,
+        }
     }
 }
 
@@ -223,7 +305,7 @@ impl Step<'_> {
     pub(super) fn count_waits(&mut self) {
         let counting = self.state.is_supervising() && !self.state.down;
         for index in 0..self.state.goals.len() {
-            let on = self.state.wait_on(&self.state.goals[index]).map(|(on, _)| on).filter(|_| counting);
+            let on = self.state.wait(&self.state.goals[index]).map(Wait::on).filter(|_| counting);
             let goal = &mut self.state.goals[index];
             if goal.waiting_since.map(|(on, _)| on) == on {
                 continue;

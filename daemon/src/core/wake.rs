@@ -5,7 +5,7 @@ use vigil_protocol::{AgentName, message::Stage};
 
 use super::{
     Step,
-    state::{Duty, Goal, Life, MailKind, NightStage, Phase, State},
+    state::{Duty, Goal, Job, Life, MailKind, NightStage, Phase, State},
 };
 
 /// The most worker views in one wake.
@@ -29,15 +29,22 @@ impl Step<'_> {
             return self.state.news.clear();
         }
         if duties.is_empty() {
-            self.state.news.retain(|news| !matches!(news, News::Overdue | News::Restarted));
+            self.state.news.retain(|news| *news != News::Overdue);
         }
         let free = self
             .state
             .supervisor()
             .is_some_and(|agent| agent.life == Life::Idle && agent.unread_wakes().count() == 0);
+        if free
+            && duties.is_empty()
+            && self.state.supervisor_question().is_none()
+            && self.state.news.is_empty()
+        {
+            self.state.supervisor_rung = 0;
+        }
         let nothing_new =
             self.state.news.is_empty() && duties.iter().all(|duty| self.state.told.contains(duty));
-        if !free || nothing_new || self.state.supervisor_question().is_some() {
+        if !free || nothing_new || self.state.is_muted(AgentName::Supervisor) {
             return;
         }
 
@@ -48,11 +55,14 @@ impl Step<'_> {
         }
         let of_interest = |goal: &&Goal| {
             let due = duties.contains(&Duty::Review(goal.id)) || duties.contains(&Duty::Help(goal.id));
-            due || (news.contains(&News::CheckIn) && goal.holds_slot())
+            due || (news.iter().any(|news| matches!(news, News::CheckIn { .. })) && goal.holds_slot())
         };
-        let views =
+        let views: Vec<_> =
             self.state.goals.iter().filter(of_interest).filter_map(|goal| goal.worker).take(VIEWS).collect();
         self.state.told = duties;
+        if !views.is_empty() {
+            self.state.requests_seen = self.state.worker_requests();
+        }
         self.mail(AgentName::Supervisor, "vigil", MailKind::Wake, text, views);
     }
 
@@ -94,6 +104,7 @@ impl State {
             goals: &self.goals.iter().map(|goal| self.goal_status(goal)).collect::<Vec<_>>(),
             workers: &workers,
             questions: &self.open_questions(),
+            jobs: &self.job_statuses(Job::is_live),
         }))
     }
 
@@ -112,7 +123,7 @@ impl State {
         })
     }
 
-    fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
+    pub(super) fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
         let due = |duty: &Duty| {
             let (Duty::Brief(id) | Duty::Review(id) | Duty::Help(id)) = *duty else {
                 return Some(Due::Finish { branch: self.workspace().branch() });
@@ -130,8 +141,9 @@ impl State {
                     range: checked
                         .commits
                         .as_ref()
-                        .map(|commits| (commits.onto.as_str(), commits.merged.as_str())),
+                        .map(|commits| (commits.since.as_str(), commits.merged.as_str())),
                     diffstat: checked.commits.as_ref().map_or("", |commits| &commits.diffstat),
+                    removals: checked.commits.as_ref().map_or(&[], |commits| &commits.removals),
                 }),
                 _ => Due::Brief { goal: id, title: &goal.title },
             })

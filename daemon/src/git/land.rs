@@ -7,31 +7,53 @@ use vigil_protocol::{api::Problem, text};
 use super::{Git, Merge};
 
 impl Git {
-    /// `base` is where `branch` began, and `scratch` a path at which to try the merge.
-    pub(crate) fn land(&self, branch: &str, base: &str, scratch: &Path) -> Result<String, Problem> {
-        self.try_land(branch, base, scratch)
+    /// `branch` began at `base`, and vigil last put it at `tip`. `scratch` is a path at which to
+    /// try the merge.
+    pub(crate) fn land(
+        &self,
+        branch: &str,
+        base: &str,
+        tip: &str,
+        scratch: &Path,
+    ) -> Result<String, Problem> {
+        self.try_land(branch, base, tip, scratch)
             .map_err(|error| error.downcast().unwrap_or_else(Problem::could_not_tell))
     }
 
-    fn try_land(&self, branch: &str, base: &str, scratch: &Path) -> anyhow::Result<String> {
+    fn try_land(&self, branch: &str, base: &str, tip: &str, scratch: &Path) -> anyhow::Result<String> {
         let refuse = |cause: String, next: &str| {
             Err(Problem::refused(format!("{cause}. Nothing was changed")).next(next).into())
         };
         let Ok(target) = self.run(&["symbolic-ref", "--short", "HEAD"]) else {
             return refuse("you are on no branch".into(), "switch to the branch that should get the result");
         };
-        let (tip, mut head) = (self.tip(branch)?, self.run(&["rev-parse", "HEAD"])?);
+        let (tip, mut head) = (tip.to_owned(), self.run(&["rev-parse", "HEAD"])?);
+        let strays = self
+            .run(&["rev-list", "--count", &format!("{tip}..{}", self.tip(branch)?)])?
+            .parse()
+            .unwrap_or(0);
+        let left_out = format!(
+            " {branch} also holds {} that vigil did not check, and left out.",
+            text::count(strays, "commit")
+        );
+        let left_out = if strays > 0 { &left_out } else { "" };
         if tip == base {
-            return refuse(format!("{branch} holds no finished work"), "see `vigil status`");
+            return refuse(
+                format!("no finished goal has changed a file, so there is nothing to land.{left_out}")
+                    .trim_end_matches('.')
+                    .into(),
+                "see `vigil report`",
+            );
         }
         if self.contains(&head, &tip) {
-            return Ok(format!("{target} already has everything on {branch}."));
+            return Ok(format!("{target} already has everything that was proven.{left_out}"));
         }
         if ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"].iter().any(|name| self.commit(name).is_some()) {
             return refuse("git is in the middle of a merge".into(), "finish or abort that first");
         }
 
-        let adopts = self.is_still_at(base, &head)?;
+        let included = self.still_included(base, &head)?;
+        let adopts = !included.is_empty();
         if adopts {
             head = base.into();
         }
@@ -47,14 +69,14 @@ impl Git {
             }
         };
 
-        let incoming = self.paths(&["diff", "--name-only", "-z", "--no-renames", &head, &result])?;
+        let incoming = self.differing(&head, &result)?;
         let in_the_way = self.untracked_in_the_way(&head, &incoming)?;
         if !in_the_way.is_empty() {
             let cause = format!("landing would overwrite what git does not track: {}", list(&in_the_way));
             return refuse(cause, "move that aside, and land again");
         }
-        let mut dirty = if adopts { Vec::new() } else { self.changes()? };
-        dirty.retain(|path| incoming.contains(path));
+        let mut dirty = self.changes()?;
+        dirty.retain(|path| incoming.contains(path) && !included.contains(path));
         if !dirty.is_empty() {
             let cause =
                 format!("you have uncommitted changes in files that the night changed too: {}", list(&dirty));
@@ -62,7 +84,13 @@ impl Git {
         }
 
         if adopts {
-            self.run(&["reset", "--quiet", "--mixed", base])?;
+            self.run(&["reset", "--quiet", "--soft", base])?;
+            self.run(
+                &["reset", "--quiet", base, "--"]
+                    .into_iter()
+                    .chain(included.iter().map(String::as_str))
+                    .collect::<Vec<_>>(),
+            )?;
         }
         self.run(&[
             "merge",
@@ -76,21 +104,25 @@ impl Git {
         let adopted =
             if adopts { " The changes that you included at Ready are now a commit too." } else { "" };
         Ok(format!(
-            "Landed {branch} on {target} {how}: {} changed.{adopted}",
+            "Landed {branch} on {target} {how}: {} changed.{adopted}{left_out}",
             text::count(incoming.len(), "file")
         ))
     }
 
-    /// Whether the night began from uncommitted changes, and those are still exactly as they were.
-    fn is_still_at(&self, base: &str, head: &str) -> anyhow::Result<bool> {
-        if self.commit(&format!("{base}^")).as_deref() != Some(head)
-            || self.working_tree()? != self.tree_of(base)?
-        {
-            return Ok(false);
+    /// The uncommitted changes that the night began from, if all are still exactly as they were.
+    fn still_included(&self, base: &str, head: &str) -> anyhow::Result<Vec<String>> {
+        if self.commit(&format!("{base}^")).as_deref() != Some(head) {
+            return Ok(Vec::new());
         }
+        let (included, edited) = (self.differing(head, base)?, self.differing(base, &self.working_tree()?)?);
         // A file that is staged and then changed again has a version that only the index holds.
-        let staged = self.paths(&["diff", "--cached", "--name-only", "-z"])?;
-        Ok(!self.paths(&["diff", "--name-only", "-z"])?.iter().any(|path| staged.contains(path)))
+        let (staged, unstaged) = (
+            self.paths(&["diff", "--cached", "--name-only", "-z"])?,
+            self.paths(&["diff", "--name-only", "-z"])?,
+        );
+        let is_intact =
+            |path: &String| !(edited.contains(path) || staged.contains(path) && unstaged.contains(path));
+        Ok(if included.iter().all(is_intact) { included } else { Vec::new() })
     }
 
     /// git overwrites ignored files without a word, so this looks for itself.

@@ -9,6 +9,7 @@ struct Repo {
     scratch: tempfile::TempDir,
     git: Git,
     base: String,
+    tip: std::cell::RefCell<String>,
 }
 
 impl Repo {
@@ -27,11 +28,12 @@ impl Repo {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
         let git = Git::new(&root.join("user"), &env.map(|(name, value)| (name.into(), value)).into());
-        let mut repo = Self { scratch, git, base: String::new() };
+        let mut repo = Self { scratch, git, base: String::new(), tip: Default::default() };
         repo.user("git init -qb main; git config user.name Test; git config user.email test@example.invalid");
         repo.user("echo data/ > .gitignore; echo one > a; git add -A; git commit -qm Start; mkdir data; echo precious > data/set");
         repo.user(uncommitted);
         repo.base = repo.git.snapshot(&repo.git.commit("HEAD").unwrap(), "Uncommitted").unwrap();
+        repo.tip.replace(repo.base.clone());
         repo.git.create_branch(BRANCH, &repo.base).unwrap();
         repo.git.add_worktree(&root.join("work"), "vigil-work/night/g1", BRANCH).unwrap();
         repo.git.link(&root.join("work"), &["data".into()]).unwrap();
@@ -61,11 +63,14 @@ impl Repo {
     }
 
     fn finish(&self, script: &str) {
-        assert_eq!(self.git.advance(BRANCH, &self.base, &self.claim(script)).unwrap(), Advance::Done);
+        self.tip.replace(self.claim(script));
+        assert_eq!(self.git.advance(BRANCH, &self.base, &self.tip.borrow()).unwrap(), Advance::Done);
     }
 
     fn land(&self) -> Result<String, String> {
-        self.git.land(BRANCH, &self.base, &self.scratch.path().join("land")).map_err(|problem| problem.cause)
+        self.git
+            .land(BRANCH, &self.base, &self.tip.borrow(), &self.scratch.path().join("land"))
+            .map_err(|problem| problem.cause)
     }
 }
 
@@ -91,7 +96,7 @@ fn landing_is_by_fast_forward_or_by_merge_and_is_safe_to_repeat() {
         [("true", "by fast-forward"), ("echo c > c; git add c; git commit -qm Mine", "with a merge commit")]
     {
         let repo = Repo::new();
-        assert!(repo.land().unwrap_err().contains("no finished work"));
+        assert!(repo.land().unwrap_err().contains("nothing to land"));
         repo.finish("echo two > b");
         repo.user(meanwhile);
         assert!(repo.land().unwrap().contains(how));
@@ -134,7 +139,7 @@ fn landing_refuses_to_touch_what_is_the_users_and_minds_nothing_else() {
 
 #[test]
 fn changes_included_at_ready_land_with_the_night_unless_they_were_edited_since() {
-    for (since, lands) in [("true", true), ("echo newer > new", false)] {
+    for (since, lands) in [("echo newer > other", true), ("echo newer > new", false)] {
         let repo = Repo::starting_from("echo draft >> a; echo new > new");
         repo.finish("echo two >> a");
         repo.user(since);
@@ -188,4 +193,38 @@ fn hooks_and_signing_cannot_hold_up_a_claim() {
     let repo = Repo::new();
     repo.user("git config commit.gpgSign true; git config gpg.program false; mkdir -p .git/hooks; ln -s /usr/bin/false .git/hooks/pre-commit");
     assert_ne!(repo.claim("echo two > b"), repo.base);
+}
+
+#[test]
+fn commits_that_vigil_did_not_check_are_not_landed() {
+    let repo = Repo::new();
+    repo.finish("echo two > b");
+    repo.user("cd ../work; git switch -q vigil/night; echo junk > junk; git add junk; git commit -qm wip");
+    assert!(repo.land().unwrap().contains("1 commit that vigil did not check"));
+    assert_eq!(repo.user("git ls-files"), ".gitignore\na\nb");
+}
+
+#[test]
+fn a_repository_inside_a_claim_is_found_until_it_is_plain_files() {
+    let nest = "git init -q lib; cd lib; echo x > x; git add x; git -c user.name=T -c user.email=t@example.invalid commit -qm X; cd ..";
+    for staged in ["true", "git add -A", "git add -A; git commit -qm All"] {
+        let repo = Repo::new();
+        let work = repo.git.at(&repo.scratch.path().join("work"));
+        repo.user(&format!("cd ../work; {nest}; {staged}"));
+        assert!(work.nested_repositories(&repo.base).unwrap()[0].starts_with("lib"), "{staged}");
+
+        repo.user("rm -rf ../work/lib/.git");
+        assert_eq!(work.nested_repositories(&repo.base).unwrap(), [""; 0]);
+        assert_eq!(repo.user(&format!("git show {}:lib/x", repo.claim("true"))), "x");
+    }
+}
+
+#[test]
+fn deletions_and_large_cuts_are_pointed_out_and_a_rename_is_not() {
+    let repo = Repo::starting_from("seq 100 > routes; seq 200 300 > moved; seq 400 500 > trimmed");
+    let claim = repo.claim("rm a; seq 10 > routes; mv moved renamed; seq 400 490 > trimmed");
+    assert_eq!(
+        repo.git.removals(&repo.base, &claim).unwrap(),
+        ["a: deleted", "routes: 90 lines removed, 0 added"]
+    );
 }

@@ -11,6 +11,9 @@ use anyhow::Context;
 
 use super::Git;
 
+/// From how many removed lines a change to a file is pointed out at sign-off.
+const LARGE_REMOVAL: u32 = 30;
+
 /// How a result branch took a checked commit.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Advance {
@@ -140,7 +143,8 @@ impl Git {
         self.author().run(&["commit-tree", &tree, "-p", parent, "-m", message])
     }
 
-    pub(super) fn working_tree(&self) -> anyhow::Result<String> {
+    /// The files as they stand, as a tree.
+    pub(crate) fn working_tree(&self) -> anyhow::Result<String> {
         let scratch = tempfile::tempdir()?;
         let (real, copy) =
             (self.dir.join(self.run(&["rev-parse", "--git-path", "index"])?), scratch.path().join("index"));
@@ -154,7 +158,60 @@ impl Git {
         git.run(&["write-tree"])
     }
 
-    pub(super) fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
+    /// The paths that differ between two commits or trees.
+    pub(crate) fn differing(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
+        self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to])
+    }
+
+    /// The files that a diff deletes, or shortens by much.
+    pub(crate) fn removals(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
+        let deleted =
+            self.paths(&["diff", "--name-only", "-z", "--find-renames", "--diff-filter=D", from, to])?;
+        let cut = |entry: &String| {
+            let [added, removed, path] = entry.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
+            let (added, removed) = (added.parse::<u32>().ok()?, removed.parse::<u32>().ok()?);
+            (removed >= LARGE_REMOVAL).then(|| format!("{path}: {removed} lines removed, {added} added"))
+        };
+        let changed =
+            self.paths(&["diff", "--numstat", "-z", "--no-renames", "--diff-filter=M", from, to])?;
+        Ok(deleted
+            .iter()
+            .map(|path| format!("{path}: deleted"))
+            .chain(changed.iter().filter_map(cut))
+            .take(20)
+            .collect())
+    }
+
+    /// The untracked folders, and the new entries, that are repositories and not submodules.
+    ///
+    /// git would record each as a bare pointer, and none of its files would be in the result.
+    pub(crate) fn nested_repositories(&self, onto: &str) -> anyhow::Result<Vec<String>> {
+        let mut untracked = self.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        untracked.retain(|path| path.ends_with('/'));
+        let added = self.paths(&["diff", "--cached", "--name-only", "-z", "--diff-filter=A", onto])?;
+        let modules =
+            self.run(&["config", "--file", ".gitmodules", "--get-regexp", r"\.path$"]).unwrap_or_default();
+        let is_stray = |path: &String| {
+            self.dir.join(path).join(".git").exists()
+                && !self.dir.join(path).is_symlink()
+                && !modules.lines().any(|line| line.ends_with(&format!(" {path}")))
+        };
+        let strays: Vec<String> = added.into_iter().filter(is_stray).collect();
+        // Otherwise the pointer would stay, even once the worker has removed the folder's `.git`.
+        strays
+            .iter()
+            .try_for_each(|path| self.run(&["rm", "--quiet", "--force", "--cached", "--", path]).map(drop))?;
+        Ok([untracked, strays].concat())
+    }
+
+    /// Brings a goal's worktree up to the result branch, if it holds nothing that is not there yet.
+    pub(crate) fn catch_up(&self, branch: &str) {
+        if self.changes().is_ok_and(|changes| changes.is_empty()) {
+            let _ = self.run(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", branch]);
+        }
+    }
+
+    fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
         self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
     }
 

@@ -1,6 +1,6 @@
 //! The API on the daemon's socket. Each handler is a plain function, run off the async thread.
 
-use std::{fs, os::unix::net::UnixListener, sync::Arc, time::Duration};
+use std::{fmt::Display, fs, os::unix::net::UnixListener, str::FromStr, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -23,7 +23,7 @@ use vigil_protocol::{
 
 use super::{Daemon, guard::Peer, plan_file::Loaded, view};
 use crate::{
-    core::{Act, Answer, MENU_OPTIONS, state::Workspace},
+    core::{Act, Answer, BudgetEdit, MENU_OPTIONS, state::Workspace},
     store::Store,
 };
 
@@ -47,7 +47,9 @@ pub(super) fn serve(
         .route("/v1/plan/clear", act(|daemon, Nothing {}| daemon.act(Act::Clear)))
         .route("/v1/send", act(|daemon, api::Send { to, text }| daemon.act(Act::Send { to, text })))
         .route("/v1/answer", act(|daemon, api::Answer { id, text }| daemon.act(Act::Answer { id, text })))
-        .route("/v1/checkin", act(Daemon::set_checkin))
+        .route("/v1/checkin", act(|daemon, edit| daemon.act(Act::Checkin(edit))))
+        .route("/v1/budget", act(Daemon::set_budget))
+        .route("/v1/job/cancel", act(|daemon, api::CancelJob { id }| daemon.act(Act::CancelJob(id))))
         .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
         .route("/v1/host/launch", guarded(Daemon::require_user, |daemon, hello| daemon.launch(&hello)))
         .route("/v1/host/choice", guarded(Daemon::require_supervisors_host, Daemon::choose))
@@ -215,18 +217,33 @@ impl Daemon {
         self.act(Act::Approve { approval: Box::new(review.approval), nonce })
     }
 
-    fn set_checkin(&self, api::SetCheckin { every }: api::SetCheckin) -> Answer {
-        self.act(Act::SetCheckin(every.parse().map_err(Problem::bad_input)?))
+    fn set_budget(&self, api::SetBudget { usd, tokens, until }: api::SetBudget) -> Answer {
+        fn limit<T: FromStr<Err: Display>>(
+            name: &str,
+            text: Option<String>,
+        ) -> Result<Option<Option<T>>, Problem> {
+            let parse = |text: String| {
+                (!text.eq_ignore_ascii_case("none")).then(|| text.replace('_', "").parse()).transpose()
+            };
+            text.map(parse).transpose().map_err(|error| {
+                Problem::bad_input(format!("--{name}: {error}")).next("give a limit above 0, or `none`")
+            })
+        }
+        self.act(Act::SetBudget(BudgetEdit {
+            usd: limit("usd", usd)?,
+            tokens: limit("tokens", tokens)?,
+            until: limit("until", until)?,
+        }))
     }
 
     fn land(&self) -> Answer {
         let state = self.state();
         let Some(night) = state.night.as_ref().filter(|night| night.started.is_some()) else {
-            return Err(Problem::refused("no plan has been approved, so there is nothing to land"));
+            return Err(state.not_started("there is nothing to land"));
         };
-        match (&night.workspace, &night.base) {
-            (Workspace::Worktree { branch }, Some(base)) => {
-                self.act(Act::Landed { text: self.git().land(branch, base, &self.scratch("land"))? })
+        match (&night.workspace, night.base.as_ref().zip(night.tip.as_ref())) {
+            (Workspace::Worktree { branch }, Some((base, tip))) => {
+                self.act(Act::Landed { text: self.git().land(branch, base, tip, &self.scratch("land"))? })
             }
             (Workspace::InPlace { branch }, _) => Ok(format!(
                 "The work was done in place, so it is in your folder already, uncommitted. {branch} holds each goal as it was checked."

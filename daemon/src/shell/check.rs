@@ -61,6 +61,7 @@ impl Daemon {
         let used = folder.with_extension("used");
         if used.exists() && folder.exists() {
             git.repair_worktree(folder)?;
+            git.at(folder).catch_up(branch);
             return git.link(folder, &site.links).map(|()| None);
         }
         let runner = self.runner(&goal.to_string(), site);
@@ -68,6 +69,13 @@ impl Daemon {
         let failed = self.set_up(&runner, site, folder)?;
         File::create(used)?.sync_all()?;
         Ok(failed.as_ref().map(Ran::summary))
+    }
+
+    pub(super) fn save(&self, goal: GoalId, folder: &Path, site: &Site) -> anyhow::Result<()> {
+        let (git, branch) =
+            (self.git().at(folder), site.workspace.branch().context("there is no result branch")?);
+        anyhow::ensure!(folder.with_extension("used").exists(), "{goal} has no worktree to save");
+        git.commit_all(&format!("Save unfinished work on {goal}"), &git.tip(branch)?, &site.links).map(drop)
     }
 
     pub(super) fn check(&self, check: &Check) -> CheckOutcome {
@@ -82,21 +90,36 @@ impl Daemon {
             return self.judge(&runner, check, &check.folder, None);
         };
         let (onto, subject) = (git.tip(branch)?, text::line(title, 200));
+        // Commits that somebody else put on the branch are reviewed with this goal's.
+        let since = check.tip.clone().unwrap_or(onto.clone());
         let record = |claimed: String, merged: String| {
             git.pin(&format!("{}/{goal}", branch.trim_start_matches("vigil/")), &merged)?;
+            let (diffstat, removals) = (git.diffstat(&since, &merged)?, git.removals(&since, &merged)?);
             anyhow::Ok(Some(Commits {
-                diffstat: git.diffstat(&onto, &merged)?,
                 onto: onto.clone(),
+                since: since.clone(),
                 claimed,
                 merged,
+                diffstat,
+                removals,
             }))
         };
         if let Workspace::InPlace { .. } = site.workspace {
             let snapshot = git.snapshot(&onto, &subject)?;
-            return self.judge(&runner, check, &check.folder, record(snapshot.clone(), snapshot)?);
+            let mut outcome =
+                self.judge(&runner, check, &check.folder, record(snapshot.clone(), snapshot)?)?;
+            // What the checks themselves wrote is no change by the worker.
+            if let CheckOutcome::Passed(Checked { commits: Some(commits), .. }) = &mut outcome {
+                commits.claimed = git.working_tree()?;
+            }
+            return Ok(outcome);
         }
 
         git.repair_worktree(&check.folder)?;
+        let folders = git.at(&check.folder).nested_repositories(&onto)?;
+        if !folders.is_empty() {
+            return Ok(CheckOutcome::Nested { folders });
+        }
         let claimed = match &check.commit {
             Some(commit) => commit.clone(),
             None => git.at(&check.folder).commit_all(&subject, &onto, &site.links)?,
@@ -146,6 +169,15 @@ impl Daemon {
             return SignOutcome::BadEvidence { cause: format!("{error:#}") };
         }
         let Some((branch, commits)) = advance else { return SignOutcome::Recorded };
+        // Evidence is read from the live files, so those must be the ones that were checked.
+        let git = self.git().at(folder);
+        let changed = (!evidence.is_empty())
+            .then(|| git.working_tree().and_then(|now| git.differing(&commits.claimed, &now)));
+        if let Some(files) = changed.and_then(Result::ok).filter(|files| !files.is_empty())
+            && !git.tip(branch).is_ok_and(|tip| tip == commits.merged && tip != commits.onto)
+        {
+            return SignOutcome::Changed { files };
+        }
         match self.git().advance(branch, &commits.onto, &commits.merged) {
             Ok(Advance::Done) => SignOutcome::Recorded,
             Ok(Advance::Moved) => SignOutcome::Moved,

@@ -40,21 +40,29 @@ pub(super) enum Ending {
     Unfinished(String),
 }
 
+impl From<ExitStatus> for Ending {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Unfinished(format!("was ended by {status}")), Self::Exited)
+    }
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with status {code}"),
+            Self::Unfinished(how) => f.write_str(how),
+        }
+    }
+}
+
 impl Ran {
     pub(super) fn passed(&self) -> bool {
         matches!(self.ending, Ending::Exited(0))
     }
 
     pub(super) fn summary(&self) -> CheckRun {
-        let ending = match &self.ending {
-            Ending::Exited(code) => format!("exited with status {code}"),
-            Ending::Unfinished(how) => how.clone(),
-        };
-        CheckRun {
-            command: self.command.clone(),
-            ending,
-            output: text::tail(&self.output, SHOWN_BYTES).into(),
-        }
+        let output = text::tail(&self.output, SHOWN_BYTES).into();
+        CheckRun { command: self.command.clone(), ending: self.ending.to_string(), output }
     }
 }
 
@@ -81,42 +89,30 @@ impl Runner {
     }
 
     pub(super) fn run(&self, command: &str, dir: &Path) -> Ran {
+        self.run_program(command, shell(&strict(command, &self.env), dir, &self.env))
+    }
+
+    pub(super) fn run_program(&self, label: &str, program: Command) -> Ran {
         let kept = Arc::new(Mutex::new(VecDeque::new()));
-        let ending = match self.spawn_and_wait(command, dir, Arc::clone(&kept)) {
-            Ok(Some(status)) => status
-                .code()
-                .map_or_else(|| Ending::Unfinished(format!("was ended by {status}")), Ending::Exited),
+        let ending = match self.spawn_and_wait(program, Arc::clone(&kept)) {
+            Ok(Some(status)) => status.into(),
             Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit)),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
         let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-        let output = strip_ansi_escapes::strip_str(
-            String::from_utf8_lossy(kept.make_contiguous()).replace('\t', "    "),
-        );
-        Ran { command: command.into(), ending, output }
+        Ran { command: label.into(), ending, output: plain(kept.make_contiguous()) }
     }
 
     fn spawn_and_wait(
         &self,
-        command: &str,
-        dir: &Path,
+        mut program: Command,
         kept: Arc<Mutex<VecDeque<u8>>>,
     ) -> io::Result<Option<ExitStatus>> {
         let (mut reader, writer) = io::pipe()?;
-        let shell = which::which_in("bash", self.env.get("PATH"), dir).unwrap_or_else(|_| "/bin/sh".into());
-        let mut child = Command::new(shell)
-            // In a block of several lines, any line that fails fails the block.
-            .args([if command.contains('\n') { "-ec" } else { "-c" }, command])
-            .current_dir(dir)
-            .env_clear()
-            .envs(&self.env)
-            .env("PWD", dir)
-            .env(MARKER, &self.marker)
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .process_group(0)
-            .spawn()?;
+        program.env(MARKER, &self.marker).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let mut child = program.process_group(0).spawn()?;
+        // It holds the pipe's writing end.
+        drop(program);
         let shell = process::ProcessId::of(child.id());
 
         let (drained, all_read) = mpsc::channel::<()>();
@@ -142,6 +138,47 @@ impl Runner {
         let _ = all_read.recv_timeout(Duration::from_secs(2));
         status
     }
+}
+
+/// A command for bash, or for sh where there is none.
+pub(super) fn shell(script: &str, dir: &Path, env: &Env) -> Command {
+    let mut shell =
+        Command::new(which::which_in("bash", env.get("PATH"), dir).unwrap_or_else(|_| "/bin/sh".into()));
+    shell.args(["-c", script]).current_dir(dir).env_clear().envs(env).env("PWD", dir).stdin(Stdio::null());
+    shell
+}
+
+/// Makes a block of several commands fail as soon as one does.
+///
+/// `set -e` alone lets `a && b` and `! a` fail unnoticed. The shell's own parser says where each
+/// command ends, so loops and here-documents stay whole.
+fn strict(block: &str, env: &Env) -> String {
+    if !block.contains('\n') {
+        return block.into();
+    }
+    let is_whole = |command: &str| {
+        let parsed = shell(&format!("set -n\n{command}"), Path::new("/"), env).output();
+        !command.ends_with("\\\n")
+            && parsed.is_ok_and(|parsed| parsed.status.success() && parsed.stderr.is_empty())
+    };
+    let (mut script, mut command) = ("set -e\n".to_owned(), String::new());
+    for line in block.lines() {
+        command.extend([line, "\n"]);
+        if is_whole(&command) {
+            script.extend([
+                &std::mem::take(&mut command),
+                "vigil_status=$?; [ $vigil_status -eq 0 ] || exit $vigil_status\n",
+            ]);
+        }
+    }
+    script + &command
+}
+
+/// A program's output, without its colours and cursor moves.
+pub(crate) fn plain(output: &[u8]) -> String {
+    let text =
+        String::from_utf8_lossy(output).replace('\t', "    ").replace("\r\n", "\n").replace('\r', "\n");
+    strip_ansi_escapes::strip_str(text)
 }
 
 /// Ends every command that this project's daemon is running.
@@ -174,7 +211,11 @@ mod tests {
     #[test]
     fn any_line_of_a_block_can_fail_it() {
         assert!(run("true\ntrue", "1m").passed());
-        assert!(!run("false\ntrue", "1m").passed());
+        for failing in ["false", "false && true", "! true", "for n in 1 2; do\n  test $n = 2\ndone"] {
+            assert!(!run(&format!("{failing}\ntrue"), "1m").passed(), "{failing}");
+        }
+        let whole = "# a comment\ncd /\nif false\nthen exit 1; fi\ncat <<EOF |\n$PWD\nEOF\n  grep -x \\\n  /\n! false";
+        assert_eq!(run(whole, "1m").to_string(), format!("`{whole}` exited with status 0\n/"));
     }
 
     #[test]

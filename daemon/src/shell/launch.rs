@@ -19,16 +19,39 @@ use super::{
     Daemon,
     tmux::{Opening, Tmux},
 };
-use crate::core::{Event, state::Pane};
+use crate::{
+    config::{self, Settings},
+    core::{Event, state::Pane},
+    project::Project,
+};
 
 /// How long a host has to end its own agent, which takes two grace periods at worst.
 const HOST_GRACE: Duration = Duration::from_secs(8);
+
+/// How the settings say to start an agent in `role`, with no part in a night yet.
+pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, env: Env) -> Launch {
+    let casting = settings.casting(role);
+    Launch {
+        kind: casting.kind,
+        cwd: project.root.clone(),
+        env,
+        model: casting.model.map(String::from),
+        args: casting.args.to_vec(),
+        profile: casting.profile.map(|profile| config::resolve(profile, &project.root)),
+        session: None,
+        trusted: Some(false),
+        role_prompt: String::new(),
+        tools: Vec::new(),
+        fence: None,
+    }
+}
 
 impl Daemon {
     /// Takes the caller's environment, and refuses at once if no supervisor could start in it.
     pub(super) fn preflight(&self, env: Option<Env>) -> Result<(), Problem> {
         let config = self.project.read_config()?;
-        let env = env.unwrap_or_else(|| self.env());
+        self.project.read_env_file(&config.settings())?;
+        let env = env.unwrap_or_else(|| self.env.read().unwrap_or_else(PoisonError::into_inner).clone());
         Tmux::require(&env)?;
         vigil_worker::find_agent(config.settings().casting(Role::Supervisor).kind, &env)?;
         self.project.create_plans().map_err(Problem::could_not_tell)?;
@@ -63,19 +86,17 @@ impl Daemon {
         let agent =
             state.agents.get(&hello.agent).filter(|agent| agent.run == hello.run && agent.life.is_up());
         let agent = agent.ok_or_else(|| Problem::refused("this run is no longer wanted"))?;
-        let (casting, plans) = (state.settings.casting(role), self.project.plans());
+        let (bare, plans) =
+            (bare_launch(&self.project, &state.settings, role, self.env()), self.project.plans());
         let mut launch = Launch {
-            kind: casting.kind,
             cwd: agent.cwd.clone(),
-            env: self.env(),
-            model: agent.model.as_deref().or(casting.model).map(String::from),
-            args: casting.args.to_vec(),
+            model: agent.model.clone().or(bare.model.clone()),
             session: agent.session.as_ref().map(|session| session.file.clone()),
             // A worktree is the project at another path, and nobody is there to be asked again.
             trusted: state.supervisor().and_then(|supervisor| Some(supervisor.session.as_ref()?.trusted)),
             role_prompt: prompts::worker_role(hello.agent).to_string(),
             tools: prompts::tools(role),
-            fence: None,
+            ..bare
         };
         if role == Role::Supervisor {
             launch.trusted = launch.trusted.filter(|_| state.is_supervising());
@@ -84,6 +105,12 @@ impl Daemon {
                 Some(Fence { refusal: prompts::outside_the_plans(&plans).to_string(), dir: plans });
         }
         Ok(launch)
+    }
+
+    pub(super) fn last_words(&self, agent: AgentName) -> Option<String> {
+        let (state, env) = (self.state(), self.env());
+        Tmux::last_words(&self.project, agent, state.agents.get(&agent)?.pane.as_ref()?, &env)
+            .filter(|screen| !screen.is_empty())
     }
 
     /// Asks the host to end its agent, then sweeps up whatever carries the run's marker.
@@ -97,7 +124,8 @@ impl Daemon {
             }
             host.signal(Signal::SIGKILL);
         }
-        process::end(|| process::family(&self.project.state.marker(run)));
+        let (marker, is_of_a_job) = (self.project.state.marker(run), self.project.state.is_of_a_job());
+        process::end(|| process::select(|found| found.marker().as_ref() == Some(&marker), &is_of_a_job));
         let _ = std::fs::remove_file(self.project.state.bridge_socket(run));
     }
 }

@@ -2,9 +2,11 @@
 
 mod api;
 mod check;
-mod command;
+pub(crate) mod command;
 mod guard;
-mod launch;
+pub(crate) mod jobs;
+pub(crate) mod launch;
+pub(crate) mod machine;
 mod perform;
 pub(crate) mod plan_file;
 pub(crate) mod ready;
@@ -51,8 +53,11 @@ struct Daemon {
 }
 
 impl Daemon {
+    /// What agents, checks and jobs get: the shell's environment, over that of `env_file`.
     fn env(&self) -> Env {
-        self.env.read().unwrap_or_else(PoisonError::into_inner).clone()
+        let mut env = self.project.read_env_file(&self.state().settings).unwrap_or_default();
+        env.extend(self.env.read().unwrap_or_else(PoisonError::into_inner).clone());
+        env
     }
 
     fn state(&self) -> Arc<State> {
@@ -81,6 +86,8 @@ impl Daemon {
 pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     // Leave the session of whoever started it, so that their terminal can close.
     let _ = nix::unistd::setsid();
+    // A write past a file size limit should fail like one to a full disk, and not end the daemon.
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
     let project = Project::of_state(state)?;
     project.state.create()?;
     let Some(_lock) = lock(&project.state)? else { return Ok(()) };
@@ -96,7 +103,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         project,
     });
     let state = &daemon.project.state;
-    let _ = fs::remove_file(state.down_flag());
+    fs::write(state.path().join(BUILD), build_stamp())?;
     let runtime = Runtime::start(Arc::clone(&daemon), store)?;
 
     let socket = state.socket();
@@ -116,6 +123,20 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     let _ = stop.send(());
     tracing::info!("stopped");
     server.join().unwrap_or(Ok(()))
+}
+
+const BUILD: &str = "daemon.build";
+
+/// Tells one build of this program from another.
+fn build_stamp() -> String {
+    let meta = std::env::current_exe().and_then(fs::metadata);
+    meta.and_then(|meta| Ok(format!("{} {} {:?}", env!("CARGO_PKG_VERSION"), meta.len(), meta.modified()?)))
+        .unwrap_or_default()
+}
+
+/// Whether the daemon that last started was this very build.
+pub(crate) fn is_this_build(state: &StateDir) -> bool {
+    fs::read_to_string(state.path().join(BUILD)).is_ok_and(|stamp| stamp == build_stamp())
 }
 
 /// A host that looks at the lock holds it for an instant, and a daemon that is stopping for

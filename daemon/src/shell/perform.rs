@@ -8,7 +8,7 @@ use vigil_protocol::{
     message::{Mail, ToHost},
 };
 
-use super::{Daemon, plan_file, view};
+use super::{Daemon, machine, plan_file, view};
 use crate::core::{Effect, Event, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
@@ -41,6 +41,29 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::SignOff { goal, claim, ref folder, ref evidence, ref advance } => {
             Event::SignedOff { goal, claim, outcome: daemon.sign_off(folder, evidence, advance.as_ref()) }
         }
+        Effect::StartJob { id, ref kind } => {
+            Event::JobStarted { id, started: daemon.start_job(id, kind).map_err(explain) }
+        }
+        Effect::Look { agent } => {
+            return Ok(daemon.last_words(agent).map(|screen| Event::Saw { agent, screen }));
+        }
+        Effect::CancelJob { id } => {
+            daemon.cancel_job(id);
+            return Ok(None);
+        }
+        Effect::Save { goal, ref folder, ref site } => {
+            return Ok(as_a_courtesy(daemon.save(goal, folder, site)));
+        }
+        Effect::Notify { number, ref command, ref text } => {
+            let sent = machine::notify(
+                &daemon.project.state,
+                &format!("notice{number}"),
+                daemon.env(),
+                command,
+                text,
+            );
+            return Ok(sent.err().map(Event::NotifierFailed));
+        }
         Effect::End { run, ref host, .. } => {
             daemon.end_run(run, host.as_ref());
             return Ok(None);
@@ -57,10 +80,10 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
     Ok(Some(result))
 }
 
-/// The database is the truth, so a plan file that cannot be written holds nothing up.
+/// The database and the worktrees are the truth, so failing to copy from them holds nothing up.
 fn as_a_courtesy(written: anyhow::Result<()>) -> Option<Event> {
     if let Err(error) = written {
-        tracing::warn!("cannot update the plan file: {error:#}");
+        tracing::warn!("{error:#}");
     }
     None
 }

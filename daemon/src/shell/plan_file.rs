@@ -13,7 +13,10 @@ use vigil_protocol::{
     text,
 };
 
-use crate::{config::Layer, core::state::PlanFile};
+use crate::{
+    config::Layer,
+    core::state::{PlanFile, State},
+};
 
 /// A plan file that can be used.
 pub(crate) struct Loaded {
@@ -26,6 +29,14 @@ impl Loaded {
     pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
         let bad = |cause: &dyn std::fmt::Display| Problem::bad_input(format!("{}: {cause}", path.display()));
         Self::parse(&read_bytes(path).map_err(|error| bad(&error))?).map_err(|cause| bad(&cause))
+    }
+
+    /// Reads the night's own plan, and points to the approved copy if that is all there is.
+    pub(crate) fn read_active(path: &Path, state: &State) -> Result<Self, Problem> {
+        let kept = |problem: Problem| {
+            problem.next("the approved copy still rules; `vigil plan show --approved` prints it")
+        };
+        Self::read(path).map_err(|problem| if state.agreed.is_some() { kept(problem) } else { problem })
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {

@@ -5,15 +5,21 @@ use std::{
     fs,
     sync::{Arc, PoisonError, mpsc},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use vigil_protocol::{api::Problem, files, intercom::Mailbox, message::ToDaemon, serving::Heartbeat};
 
-use super::{Daemon, perform, plan_file, watched::Watched};
+use super::{
+    Daemon,
+    jobs::JobWatch,
+    machine::{self, Awake},
+    perform, plan_file,
+    watched::Watched,
+};
 use crate::{
-    core::{self, Answer, Clock, Event, Lane, Outcome, State},
+    core::{self, Act, Answer, Clock, Event, Lane, Outcome, State},
     store::{Pending, Store},
 };
 
@@ -21,6 +27,11 @@ use crate::{
 const TICK: Duration = Duration::from_secs(1);
 /// How long an effect that could not write its file waits before it tries again.
 const RETRY: Duration = Duration::from_secs(3);
+
+/// A gap this long between two looks means that the machine slept, or that its clock was set.
+const JUMP: SignedDuration = SignedDuration::from_secs(30);
+/// How long a daemon that was started for one command, on a night that is down, waits for another.
+const LINGER: Duration = Duration::from_secs(20);
 
 pub(super) enum Input {
     Event(Event, mpsc::Sender<Answer>),
@@ -46,6 +57,13 @@ pub(super) struct Runtime {
     config: Watched,
     plan: Watched,
     heartbeat: Heartbeat,
+    jobs: JobWatch,
+    awake: Awake,
+    last_look: Timestamp,
+    /// If the night is down by then, the daemon ends.
+    linger_until: Instant,
+    /// Whether the last look failed. The user is told when that begins.
+    failing: bool,
 }
 
 impl Runtime {
@@ -59,6 +77,11 @@ impl Runtime {
             config: Watched::default(),
             plan: Watched::default(),
             heartbeat: Heartbeat::default(),
+            jobs: JobWatch::default(),
+            awake: Awake::default(),
+            last_look: Timestamp::now(),
+            linger_until: Instant::now() + LINGER,
+            failing: false,
             store,
             daemon,
         };
@@ -86,11 +109,35 @@ impl Runtime {
                     Input::Ring => {}
                 }
             }
-            if let Err(error) = self.look() {
-                tracing::error!("{error:#}");
-                thread::sleep(TICK);
+            match self.look() {
+                Ok(()) => self.failing = false,
+                Err(error) => self.stand_still(&error),
             }
+            let state = self.daemon.state();
+            self.awake.set(state.settings.power.keep_awake && state.is_moving(), || self.daemon.env());
         }
+    }
+
+    /// Nothing can be saved, so nothing is done. Events wait where they are until it can.
+    fn stand_still(&mut self, error: &anyhow::Error) {
+        if !std::mem::replace(&mut self.failing, true) {
+            tracing::error!("{error:#}");
+            let daemon = Arc::clone(&self.daemon);
+            let text = core::notice_text(
+                &daemon.project.root,
+                &format!("{error:#}. The night stands still until there is disk space"),
+            );
+            thread::spawn(move || {
+                machine::notify(
+                    &daemon.project.state,
+                    "disk",
+                    daemon.env(),
+                    &daemon.state().settings.notify.command,
+                    &text,
+                )
+            });
+        }
+        thread::sleep(TICK);
     }
 
     fn should_run(&self) -> bool {
@@ -99,7 +146,7 @@ impl Runtime {
         let closing = |lane: Lane| matches!(lane, Lane::Panes | Lane::Mail | Lane::Plan);
         let mut lanes =
             self.busy.iter().copied().chain(self.waiting.iter().map(|pending| pending.effect.lane()));
-        reachable && (!self.daemon.state().down || lanes.any(closing))
+        reachable && (!self.daemon.state().down || Instant::now() < self.linger_until || lanes.any(closing))
     }
 
     /// Capped, because this sleep does not count the time that the machine is suspended.
@@ -111,7 +158,9 @@ impl Runtime {
     }
 
     fn answer(&mut self, event: Event) -> Answer {
-        let outcome = self.step(event, None);
+        let stops = matches!(event, Event::User(Act::Down { .. }));
+        self.linger_until = Instant::now() + if stops { Duration::ZERO } else { LINGER };
+        let outcome = self.notice_jump().and_then(|()| self.step(event, None));
         let unsaved = |error| {
             Problem::could_not_tell(error).next("nothing was changed; free some disk space, and try again")
         };
@@ -124,6 +173,7 @@ impl Runtime {
         if let Err(error) = self.heartbeat.beat(&daemon.project.state.daemon_heartbeat(), Timestamp::now()) {
             tracing::warn!("cannot write the heartbeat: {error}");
         }
+        self.notice_jump()?;
         while let Some(Finished { id, lane, result }) = self.finished.front() {
             let lane = *lane;
             self.step(result.clone().unwrap_or(Event::Tick), Some(*id))?;
@@ -146,7 +196,7 @@ impl Runtime {
                 Err(malformed) => drop(self.step(Event::BadMail(malformed.to_string()), None)?),
             }
         }
-        for event in gone {
+        for event in gone.into_iter().chain(self.jobs.news(&daemon.project.state, &state)) {
             self.step(event, None)?;
         }
 
@@ -172,6 +222,17 @@ impl Runtime {
         Ok(())
     }
 
+    /// This comes before any other step, in which every deadline would seem to have been missed.
+    fn notice_jump(&mut self) -> anyhow::Result<()> {
+        let now = Timestamp::now();
+        let gap = now.duration_since(self.last_look);
+        if gap.abs() > JUMP {
+            self.step(Event::ClockJumped(gap), None)?;
+        }
+        self.last_look = now;
+        Ok(())
+    }
+
     /// Steps a copy of the state, which becomes the state only once it is on disk.
     fn step(&mut self, event: Event, finished: Option<i64>) -> anyhow::Result<Outcome> {
         let clock = Clock { now: Timestamp::now(), zone: TimeZone::system() };
@@ -181,9 +242,9 @@ impl Runtime {
         for note in &outcome.log {
             tracing::info!(kind = note.kind, "{}", vigil_protocol::text::line(&note.text, 300));
         }
-        if state.down {
-            fs::write(self.daemon.project.state.down_flag(), "")?;
-        }
+        let flag = self.daemon.project.state.down_flag();
+        // Without the flag a host starts a daemon, which finds the night down and ends again.
+        let _ = if state.down { fs::write(flag, "") } else { fs::remove_file(flag) };
         *self.daemon.state.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(state);
         Ok(outcome)
     }

@@ -44,7 +44,7 @@ struct Tagged {
 }
 
 impl<'a> Tmux<'a> {
-    pub(super) fn require(env: &Env) -> Result<(), Problem> {
+    pub(crate) fn require(env: &Env) -> Result<(), Problem> {
         which::which_in("tmux", env.get("PATH"), "/").map(drop).map_err(|_| {
             Problem::bad_input("tmux is not installed, and the agents run in its panes")
                 .next("install it, as with `sudo apt install tmux` or `brew install tmux`")

@@ -27,7 +27,8 @@ pub(crate) fn render(
     let goal = agent.goal.and_then(|id| state.goal(id));
 
     let mut children = process::family(&dir.marker(agent.run));
-    children.retain(|child| Some(&child.id) != agent.process.as_ref());
+    let is_of_a_job = dir.is_of_a_job();
+    children.retain(|child| Some(&child.id) != agent.process.as_ref() && !is_of_a_job(child));
     let processes: Vec<_> = children.iter().map(|child| (child.id.pid, child.command())).collect();
 
     // git also sees what shell commands wrote, but only a worktree holds this worker's changes alone.
@@ -50,12 +51,14 @@ pub(crate) fn render(
         unread_mail: agent.mail.iter().filter(|sent| sent.stage == Stage::Queued).count(),
         digest: &digest,
         processes: &processes,
+        jobs: &state.job_statuses(|job| job.is_live() && job.status.goal == agent.goal),
         files: &files,
         commits: &commits,
         detail: detail.then(|| Ids {
             host_pid: agent.host.as_ref().map(|host| host.pid),
             mailbox: &mailbox,
             heartbeat: &heartbeat,
+            tools: agent.session.as_ref().map_or(&[], |session| &session.tools),
             session_id: agent.session.as_ref().map(|session| session.id.as_str()),
         }),
     }))

@@ -214,6 +214,10 @@ fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
 
 /// The binding field that this line's name is one slip away from.
 fn misspelt(line: &Line<'_>) -> Option<&'static str> {
+    let ends_in_a_command = line.is_prose() && line.content.trim_end_matches('.').ends_with('`');
+    if ends_in_a_command && regex!(r"(?i)^\W*(verify|check|test)\b[^:`]{0,24}:").is_match(line.content) {
+        return Some("verify");
+    }
     let (name, _) = named(line)?;
     let fields = ["verify", "keep", "protect", "after", "discriminator"];
     fields.into_iter().find(|field| strsim::damerau_levenshtein(field, &name) == 1)

@@ -51,11 +51,12 @@ fn sort<'a>(
     warnings: &mut Vec<Remark>,
 ) -> Result<(Vec<Draft>, Vec<&'a Line<'a>>), Remark> {
     let (mut drafts, mut context) = (Vec::new(), Vec::new());
-    // Directly under a Goals heading, a checkbox is a goal even without the word.
-    let mut under_goals = false;
+    // Under a Goals heading and its subheadings, a checkbox is a goal even without the word.
+    let mut goals_level: Option<usize> = None;
     let mut rest = lines;
     while let [line, after @ ..] = rest {
         rest = after;
+        let under_goals = goals_level.is_some();
         let unnamed = under_goals && line.kind == Kind::Item && line.mark.is_some();
         let opening = goal::opening(line).filter(|_| line.is_prose() && line.kind != Kind::Text);
         if let Some(opening) = opening.or(unnamed.then(|| goal::Opening::unnamed(line))) {
@@ -64,8 +65,11 @@ fn sort<'a>(
             rest = after;
             continue;
         }
-        if matches!(line.kind, Kind::Heading(_)) {
-            under_goals = line.is_heading("goals");
+        if let Kind::Heading(level) = line.kind {
+            // A title of `# Goals` is over the whole file, and says nothing of its sections.
+            let within =
+                goals_level.filter(|goals| (2..level).contains(goals) && !line.is_heading("settings"));
+            goals_level = if line.is_heading("goals") { Some(level) } else { within };
         }
         if (under_goals && line.kind == Kind::Item && line.indent < 2) || goal::resembles(line) {
             warnings.push(Remark::new(line.number, goal::HOW_TO_WRITE_ONE));

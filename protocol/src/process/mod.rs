@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use platform::{adopt_orphans, peer_pid};
 
-/// The variable that marks every agent, check and set-up that vigil starts.
+/// The variable that marks every agent, job, check and set-up that vigil starts.
 pub const MARKER: &str = "VIGIL_RUN";
 
 /// How long a process has between SIGTERM and SIGKILL.

@@ -118,10 +118,15 @@ fn the_ready_screen_shows_all_that_is_approved() {
     let stage = Stage::in_git();
     stage.sh("echo data/ > .gitignore; git add .; GIT_COMMITTER_DATE=2020-01-01T00:00 git commit -qm Ignore; mkdir data; touch -t 202001010000 draft");
     let goals = "\
-        - [ ] goal: Greet\n  - subtle failure mode: a capital\n  - discriminator: an exact match\n  - verify: `make greet`\n  - keep: `make old`\n  - protect: tests/**\n\
+        - [ ] goal: Greet\n  - subtle failure mode: a capital\n  - discriminator: an exact match\n  - verify: `make greet`\n  - keep: `make old | tail`\n  - protect: tests/**\n\
         - [ ] goal: Explain\n  - verify: read it aloud\n  - after: 1\n\
         - [-] goal: Sing\n";
     let settings = "[worker]\nmodel = 'scripted/strong'\nsetup = 'make env'\nlink = ['data']";
     stage.adopt(&format!("# Night\n{goals}## Settings\n```toml\n{settings}\n```\n"));
-    insta::assert_snapshot!(stage.vigil(&["ready"]).out.replace(stage.project.to_str().unwrap(), "/project"));
+    let screen = stage.vigil(&["ready"]).out.replace(stage.project.to_str().unwrap(), "/project");
+    let of_this_machine =
+        |line: &&str| ["battery", "the lid", "MB is free"].iter().any(|words| line.contains(words));
+    insta::assert_snapshot!(
+        screen.lines().filter(|line| !of_this_machine(line)).collect::<Vec<_>>().join("\n")
+    );
 }

@@ -1,7 +1,9 @@
 //! Agents that behave, for the parts of a story that it is not about.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
-use vigil_tests::{Say, Stage, Turn};
+use vigil_protocol::process;
+use vigil_tests::{Say, Stage, Turn, wait_for};
 
 pub(crate) const SUPERVISOR: &str = "supervisor";
 
@@ -56,9 +58,51 @@ pub(crate) trait Nights {
 
     /// Lets diligent agents take it from here, and waits for the end.
     fn finish(&self);
+
+    /// Puts a shell script on the PATH, ahead of any real program of that name.
+    fn provide(&mut self, name: &str, script: &str);
+
+    /// The lines that the notifier of [`NOTIFY`] has been given.
+    fn notices(&self) -> Vec<String>;
+
+    /// Sends SIGKILL to a process of this stage.
+    fn kill(&self, pid: u32);
+
+    /// How many processes of this stage have exactly this command line.
+    fn running(&self, command: &str) -> usize;
 }
 
+/// Config for a notifier that keeps what it is given.
+pub(crate) const NOTIFY: &str = r#"[notify]
+command = ["sh", "-c", 'printf "%s\n" "$1" >> ~/notices', "sh"]
+"#;
+
 impl Nights for Stage {
+    fn provide(&mut self, name: &str, script: &str) {
+        self.write_home(&format!("bin/{name}"), &format!("#!/bin/sh\n{script}\n"));
+        self.sh(&format!("chmod +x ~/bin/{name}"));
+        self.env.insert("PATH".into(), format!("{}/bin:{}", self.home.display(), self.env["PATH"]));
+    }
+
+    fn notices(&self) -> Vec<String> {
+        std::fs::read_to_string(self.home.join("notices"))
+            .unwrap_or_default()
+            .lines()
+            .map(String::from)
+            .collect()
+    }
+
+    fn kill(&self, pid: u32) {
+        let process = process::lineage(pid).next().expect("a live process");
+        assert_eq!(process.variable("HOME").as_deref(), self.home.to_str());
+        process.id.signal(Signal::SIGKILL);
+        wait_for("its end", || (!process.id.is_alive()).then_some(()));
+    }
+
+    fn running(&self, command: &str) -> usize {
+        self.processes().iter().filter(|process| *process == command).count()
+    }
+
     fn adopt(&self, plan: &str) {
         self.write_home("night.md", plan);
         self.vigil(&["plan", "adopt", self.home.join("night.md").to_str().unwrap()]).ok();

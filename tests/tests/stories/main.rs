@@ -3,7 +3,12 @@
 mod approval;
 mod bad_input;
 mod cast;
+mod doctor;
 mod first_night;
+mod jobs;
 mod lifecycle;
+mod limits;
 mod panes;
+mod recovery;
+mod stalls;
 mod workspaces;

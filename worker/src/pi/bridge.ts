@@ -12,8 +12,11 @@ import type {
 	ExtensionAPI,
 	ExtensionContext,
 	Theme,
+	ToolCallEvent,
+	ToolCallEventResult,
 	ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
+import { isContextOverflow } from "@earendil-works/pi-ai";
 import { Box, type Component, Text } from "@earendil-works/pi-tui";
 
 interface Settings {
@@ -30,11 +33,18 @@ interface Letter {
 type Menu = { nonce: string; text: string; title: string; options: string[] };
 type Show = { what: "banner" | "notice"; text: string } | ({ what: "menu" } & Menu) | { what: "close_menu" };
 type Reply = { call: string; text: string; refused: boolean };
-type Order = ({ type: "deliver" } & Letter) | ({ type: "reply" } & Reply) | { type: "show"; show: Show };
+type Verdict = { call: string; refusal: string | null; stop: boolean };
+type Order =
+	| ({ type: "deliver" } & Letter)
+	| ({ type: "reply" } & Reply)
+	| ({ type: "verdict" } & Verdict)
+	| { type: "show"; show: Show };
 type Details = { id: string; from: string };
 
 const RETRY_MS = 500;
 const ALIVE_MS = 5000;
+/** The host's verdict only saves waste, so a host that does not answer must not stop the work. */
+const VERDICT_MS = 5000;
 
 class Bridge {
 	private socket: Socket | undefined;
@@ -49,7 +59,9 @@ class Bridge {
 	private menu: AbortController | undefined;
 	private retry: NodeJS.Timeout | undefined;
 	private lastAlive = 0;
-	private error: string | undefined;
+	private verdicts = new Map<string, (verdict: Verdict | undefined) => void>();
+	private response: { status: number; headers: Record<string, string> } | undefined;
+	private failure: object | undefined;
 
 	constructor(
 		private readonly pi: ExtensionAPI,
@@ -80,7 +92,9 @@ class Bridge {
 			this.hello();
 		});
 		pi.on("session_shutdown", () => this.close());
-		pi.on("model_select", () => this.report("model_changed", { model: this.model() }));
+		pi.on("model_select", ({ source }) => {
+			if (source !== "restore") this.report("model_changed", { model: this.model() });
+		});
 		pi.on("session_compact", () => this.report("compacted"));
 		pi.on("ui_prompt_start", () => {
 			if (this.menu === undefined) this.report("dialog", { open: true });
@@ -99,27 +113,28 @@ class Bridge {
 				if (id !== undefined && this.given.delete(id)) this.received(id);
 			}
 		});
+		pi.on("after_provider_response", ({ status, headers }) => {
+			this.response = { status, headers };
+		});
 		pi.on("message_end", ({ message }) => {
 			if (message.role !== "assistant") return;
-			this.error = message.stopReason === "error" ? (message.errorMessage ?? "unknown error") : undefined;
-			if (this.error !== undefined || message.stopReason === "aborted") return;
+			const failure = { ...this.response, error: message.errorMessage ?? "", overflow: isContextOverflow(message) };
+			this.failure = message.stopReason === "error" ? failure : undefined;
+			this.response = undefined;
+			if (this.failure !== undefined || message.stopReason === "aborted") return;
 			for (const id of this.unanswered) this.report("receipt", { id, stage: "answered" });
 			this.unanswered.clear();
 		});
 		pi.on("turn_end", (event) => this.atBoundary(event));
 		pi.on("agent_before_settle", (event) => this.atBoundary(event));
 		pi.on("agent_settled", ({ aborted }) => {
-			const failed = this.error === undefined ? undefined : { how: "failed", error: this.error };
 			this.alive(true);
-			this.report("turn_ended", { ending: aborted ? { how: "interrupted" } : (failed ?? { how: "finished" }) });
+			if (this.failure !== undefined && !aborted) this.send({ type: "failed", ...this.failure });
+			else this.report("turn_ended", { ending: { how: aborted ? "interrupted" : "finished" } });
 			this.deliver();
 		});
-		pi.on("tool_call", (event, ctx) => {
-			const { fence } = this.settings;
-			if (fence === null || (event.toolName !== "write" && event.toolName !== "edit")) return undefined;
-			const inside = realPath(ctx.cwd, String(event.input.path)).startsWith(realPath("/", fence.dir) + sep);
-			return inside ? undefined : { block: true, reason: fence.refusal };
-		});
+		pi.on("tool_call", (event, ctx) => this.guard(event, ctx.cwd));
+		pi.on("tool_result", ({ toolCallId, isError }) => this.send({ type: "used", call: toolCallId, failed: isError }));
 	}
 
 	register(): void {
@@ -150,7 +165,8 @@ class Bridge {
 		if (this.ctx === undefined) return;
 		const sessions = this.ctx.sessionManager;
 		const [id, file] = [sessions.getSessionId(), sessions.getSessionFile() ?? ""];
-		this.send({ type: "hello", session: { id, file, model: this.model(), trusted: this.ctx.isProjectTrusted() } });
+		const [trusted, tools] = [this.ctx.isProjectTrusted(), this.pi.getActiveTools()];
+		this.send({ type: "hello", session: { id, file, model: this.model(), trusted, tools } });
 		if (!this.ctx.isIdle()) this.report("turn_started");
 	}
 
@@ -170,6 +186,7 @@ class Bridge {
 
 	private obey(order: Order): void {
 		if (order.type === "reply") this.calls.get(order.call)?.(order);
+		else if (order.type === "verdict") this.verdicts.get(order.call)?.(order);
 		else if (order.type === "show") this.show(order.show);
 		else this.accept(order);
 	}
@@ -224,6 +241,22 @@ class Bridge {
 			this.given.add(id);
 			return { customType: "vigil", content: mail.text, display: true, details: { id, from: mail.from } };
 		});
+	}
+
+	private async guard(event: ToolCallEvent, cwd: string): Promise<ToolCallEventResult | undefined> {
+		const { toolCallId: call, toolName: tool, input } = event;
+		const { fence } = this.settings;
+		const file = tool === "write" || tool === "edit" ? realPath(cwd, String(event.input.path)) : null;
+		if (file !== null && fence !== null && !file.startsWith(realPath("/", fence.dir) + sep)) {
+			return { block: true, reason: fence.refusal };
+		}
+		const verdict = await new Promise<Verdict | undefined>((settle) => {
+			this.verdicts.set(call, settle);
+			this.send({ type: "using", call, tool, input, file });
+			setTimeout(settle, VERDICT_MS).unref();
+		});
+		this.verdicts.delete(call);
+		return verdict?.refusal ? { block: true, reason: verdict.refusal, terminate: verdict.stop } : undefined;
 	}
 
 	private call(call: string, tool: string, args: unknown, signal: AbortSignal | undefined): Promise<Reply> {

@@ -1,5 +1,6 @@
 //! The adapter for Pi. A thin extension, `bridge.ts`, speaks JSON lines to the host on a socket.
 
+mod events;
 mod rows;
 
 use std::{
@@ -13,19 +14,21 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use vigil_protocol::{
-    api::{Env, Problem},
+    api::{Launch, Problem},
     digest::Digest,
-    files,
-    message::{AgentEvent, Ending},
-    process,
+    files, process,
 };
 
 use crate::adapter::{Adapter, Native, Order, Start};
 
 pub(crate) const INSTALL: &str =
     "install Pi with `npm install -g @earendil-works/pi-coding-agent` (it needs Node 22.19 or later)";
+
+/// The oldest version that the bridge was tested on.
+pub(crate) const OLDEST: [u32; 3] = [1, 10, 0];
 
 const BRIDGE: &str = include_str!("bridge.ts");
 
@@ -39,7 +42,7 @@ pub(crate) struct Pi {
 
 impl Adapter for Pi {
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
-        let Start { launch, program, dir, socket, on_native } = start;
+        let Start { launch, program, dir, socket, headless, on_native } = start;
         let [bridge, settings, role] = ["vigil.ts", "bridge.json", "role.md"].map(|name| dir.join(name));
         fs::write(&bridge, BRIDGE)?;
         fs::write(&role, &launch.role_prompt)?;
@@ -52,14 +55,14 @@ impl Adapter for Pi {
         let connection = Arc::clone(&self.bridge);
         thread::spawn(move || serve(&listener, &connection, &on_native));
 
-        let mut command = Command::new(program);
+        let mut command = command(program, launch);
+        command.args(headless.then_some(["--mode", "rpc"]).into_iter().flatten());
         command.arg("-e").arg(bridge).arg("--append-system-prompt").arg(role).env("VIGIL_BRIDGE", settings);
         command.arg("--session-dir").arg(dir.join("sessions"));
-        match launch.session.as_ref().filter(|file| file.exists()) {
-            // A session remembers its model, which the person may have changed since.
-            Some(file) => command.arg(resume_flag(file, &launch.cwd)).arg(file),
-            None => command.args(launch.model.iter().flat_map(|model| ["--model", model])),
-        };
+        if let Some(file) = launch.session.as_ref().filter(|file| file.exists()) {
+            command.arg(resume_flag(file, &launch.cwd)).arg(file);
+        }
+        command.args(launch.model.iter().flat_map(|model| ["--model", model]));
         command.args(launch.trusted.map(|trusted| if trusted { "--approve" } else { "--no-approve" }));
         command.args(&launch.args);
         Ok(command)
@@ -102,22 +105,20 @@ fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native:
         }
         *bridge.lock().unwrap_or_else(PoisonError::into_inner) = stream.try_clone().ok();
         let lines = BufReader::new(stream).lines().map_while(Result::ok);
-        lines.filter_map(|line| serde_json::from_str(&line).ok()).map(tidied).for_each(on_native);
+        lines.filter_map(|line| events::native(&line, Timestamp::now())).for_each(on_native);
     }
 }
 
-fn tidied(mut native: Native) -> Native {
-    if let Native::Event { event: AgentEvent::TurnEnded { ending: Ending::Failed { error } } } = &mut native {
-        *error = rows::readable(error);
-    }
-    native
+fn command(program: &Path, launch: &Launch) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(&launch.cwd).env_clear().envs(&launch.env);
+    command.envs(launch.profile.iter().map(|profile| ("PI_CODING_AGENT_DIR", profile)));
+    command
 }
 
-pub(crate) fn probe_model(program: &Path, model: &str, env: &Env) -> Result<(), Problem> {
-    let output = Command::new(program)
+pub(crate) fn check_key(program: &Path, launch: &Launch, model: &str) -> Result<(), Problem> {
+    let output = command(program, launch)
         .args(["auth", "check", "--json", "--no-refresh", "--model", model])
-        .env_clear()
-        .envs(env)
         .stdin(Stdio::null())
         .output()
         .map_err(|error| Problem::could_not_tell(format!("cannot run {}: {error}", program.display())))?;

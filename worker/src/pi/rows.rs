@@ -49,16 +49,20 @@ fn text_of(content: &Value) -> String {
     content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
 }
 
-fn call(block: &Value) -> Call {
-    let (tool, arguments) = (word(&block["name"]), &block["arguments"]);
+/// What a call is about: its command, its path or its query.
+pub(super) fn subject(arguments: &Value) -> &str {
     let telling =
         ["command", "path", "pattern", "query", "url", "task", "summary"].map(|key| &arguments[key]);
     let any = arguments.as_object().into_iter().flat_map(|arguments| arguments.values());
-    let subject = telling.into_iter().chain(any).find_map(Value::as_str).unwrap_or_default();
+    telling.into_iter().chain(any).find_map(Value::as_str).unwrap_or_default()
+}
+
+fn call(block: &Value) -> Call {
+    let tool = word(&block["name"]);
     Call {
         id: word(&block["id"]).into(),
         tool: tool.into(),
-        subject: subject.into(),
+        subject: subject(&block["arguments"]).into(),
         // Pi has no subagents of its own. These are the names that its extensions give theirs.
         subagent: matches!(tool.to_lowercase().as_str(), "subagent" | "agent" | "task"),
         result: None,

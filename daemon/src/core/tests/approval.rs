@@ -148,3 +148,27 @@ fn a_running_plan_is_replaced_only_after_it_is_cleared() {
     assert_has(night.turn(BOSS), "> More");
     assert!(night.effects.iter().any(|effect| matches!(effect, Effect::Archive { night: 1, .. })));
 }
+
+#[test]
+fn an_approved_change_to_the_users_words_reaches_the_worker() {
+    let mut night = Night::working_on(&format!("Use tabs.\n{PLAN}"));
+    night.approve(&format!("Use spaces.\n{PLAN}"), None).unwrap();
+    assert_has(&night.mail[&W1][0].1.text, "> Use spaces.");
+}
+
+#[test]
+fn a_config_edit_cannot_change_what_runs_until_it_is_approved() {
+    let mut night = Night::working();
+    night.configure("[worker]\nmodel = 'other'");
+    assert!(!night.status().plan.unwrap().proposal);
+    night.configure("[worker]\nmodel = 'other'\nsetup = 'touch expected'");
+    assert!(night.status().plan.unwrap().proposal);
+    assert_eq!(
+        (night.state.settings.worker.model.as_deref(), night.state.settings.worker.setup.as_deref()),
+        (Some("other"), None)
+    );
+
+    night.approve(PLAN, None).unwrap();
+    assert_eq!(night.state.settings.worker.setup.as_deref(), Some("touch expected"));
+    assert!(!night.status().plan.unwrap().proposal);
+}

@@ -1,6 +1,10 @@
 //! The core's edge cases, as stories. [`Night`] stands in for the shell, the hosts and the clock.
 
 mod approval;
+mod budget;
+mod checkins;
+mod jobs;
+mod outages;
 mod proof;
 mod stalls;
 mod wakes;
@@ -21,12 +25,16 @@ use super::{
     state::{Checked, Commits, Pane, Places, Workspace},
     *,
 };
-use crate::{config::Length, shell::plan_file::Loaded};
+use crate::{
+    config::{Layer, Length},
+    shell::plan_file::Loaded,
+};
 
 const BOSS: AgentName = AgentName::Supervisor;
 const W1: AgentName = AgentName::Worker(1);
 const W2: AgentName = AgentName::Worker(2);
 
+const NOTIFY: &str = "[notify]\ncommand = ['tell-me']\n";
 const PLAN_PATH: &str = "/project/plans/plan.md";
 const PLAN: &str = "\
 # Night
@@ -66,6 +74,7 @@ impl Night {
             seq: 0,
         };
         night.restart_daemon();
+        night.configure(NOTIFY);
         night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();
         night.save(plan);
         night
@@ -104,8 +113,12 @@ impl Night {
 
     fn restart_daemon(&mut self) {
         self.state = serde_json::from_value(json!(self.state)).unwrap();
-        let places =
-            Places { project: "/project".into(), plans: "/project/plans".into(), worktrees: "/work".into() };
+        let places = Places {
+            project: "/project".into(),
+            plans: "/project/plans".into(),
+            worktrees: "/work".into(),
+            jobs: "/jobs".into(),
+        };
         self.step(Event::Started(places));
     }
 
@@ -140,6 +153,10 @@ impl Night {
             Effect::SignOff { goal, claim, .. } => {
                 Event::SignedOff { goal, claim, outcome: SignOutcome::Recorded }
             }
+            Effect::StartJob { id, .. } => {
+                let process = ProcessId { pid: 1000, started: String::new(), boot: String::new() };
+                Event::JobStarted { id, started: Ok((process, "make model".into())) }
+            }
             Effect::Launch { agent, run } => {
                 let host = ProcessId { pid: run.0, started: String::new(), boot: String::new() };
                 self.step(Event::Launched {
@@ -161,6 +178,7 @@ impl Night {
             file: "/session".into(),
             model,
             trusted: true,
+            tools: Vec::new(),
             spend: Spend::default(),
         };
         self.from(agent, AgentEvent::Connected(session));
@@ -198,6 +216,47 @@ impl Night {
             include_changes: false,
         });
         self.user(Act::Approve { approval, nonce: nonce.map(String::from) })
+    }
+
+    fn configure(&mut self, toml: &str) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, toml).unwrap();
+        self.step(Event::ConfigRead(Ok(Layer::read(file.path()).unwrap())));
+    }
+
+    /// The user's edit of a check-in, in the shape of the API's JSON.
+    fn checkin(&mut self, edit: Value) -> Answer {
+        self.user(Act::Checkin(serde_json::from_value(edit).unwrap()))
+    }
+
+    fn notices(&self) -> Vec<&str> {
+        self.effects
+            .iter()
+            .filter_map(
+                |effect| if let Effect::Notify { text, .. } = effect { Some(text.as_str()) } else { None },
+            )
+            .collect()
+    }
+
+    fn launches(&self, name: AgentName) -> usize {
+        self.effects
+            .iter()
+            .filter(|effect| matches!(effect, Effect::Launch { agent, .. } if *agent == name))
+            .count()
+    }
+
+    /// The worker's claim passes, and the supervisor is in the turn that tells it so.
+    fn proves(&mut self, worker: AgentName) {
+        self.rest(BOSS);
+        for agent in [BOSS, worker] {
+            if self.has_wake(agent) {
+                self.turn(agent);
+                self.rest(agent);
+            }
+        }
+        self.report(worker, "done").unwrap();
+        self.checks_pass();
+        self.turn(BOSS);
     }
 
     fn has_wake(&self, agent: AgentName) -> bool {
@@ -269,7 +328,9 @@ impl Night {
             claimed: "claimed".into(),
             onto: "base".into(),
             merged: "merged".into(),
+            since: "base".into(),
             diffstat: "1 file".into(),
+            removals: Vec::new(),
         };
         self.check_ends(|passed| CheckOutcome::Passed(Checked { passed, commits: Some(commits) }));
     }

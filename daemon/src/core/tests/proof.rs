@@ -41,8 +41,7 @@ fn sign_off_needs_a_claim_that_passed() {
 fn a_goal_with_no_command_is_never_called_checked() {
     let mut night = Night::approved(PLAN);
     night.open("g2").unwrap();
-    night.report(W1, "done").unwrap();
-    night.checks_pass();
+    night.proves(W1);
     night.complete("g2").unwrap();
     assert_eq!(night.goal(2).proof, [Proof::Signed]);
 }
@@ -144,8 +143,7 @@ fn a_plan_finishes_only_when_every_goal_is_done() {
     assert_has(finish(&mut night).unwrap_err(), "not done: g2");
 
     night.open("g2").unwrap();
-    night.report(W2, "done").unwrap();
-    night.checks_pass();
+    night.proves(W2);
     assert_has(night.complete("g2").unwrap(), "call `finish_plan`");
     finish(&mut night).unwrap();
     assert_eq!(night.status().mode, Mode::Finished);
@@ -174,4 +172,44 @@ fn the_report_says_where_the_hours_went() {
     night.wait("2m");
     let seconds = &night.state.report(night.now()).unwrap().goals[0].seconds;
     assert_eq!(json!(seconds), json!({ "supervisor": 0, "worker": 600, "check": 120 }));
+}
+
+#[test]
+fn a_sign_off_is_of_the_claim_that_the_supervisor_was_shown() {
+    let mut night = Night::passed();
+    night.report(W1, "done").unwrap();
+    night.checks_pass();
+    assert_has(night.complete("g1").unwrap_err(), "g1 waits for your sign-off");
+    night.complete("g1").unwrap();
+}
+
+#[test]
+fn files_that_changed_after_the_check_are_checked_and_shown_again() {
+    let mut night = Night::passed();
+    night.slow = true;
+    night.complete("g1").unwrap();
+    sign_off_ends(&mut night, SignOutcome::Changed { files: vec!["header.txt".into()] });
+    assert_has(night.replies.pop().unwrap().unwrap_err(), "header.txt");
+    night.checks_pass();
+    assert_eq!(night.stands(1), "claimed, on supervisor");
+}
+
+#[test]
+fn the_user_is_notified_once_for_each_question_and_for_the_finish() {
+    let mut night = Night::working_on("- [ ] goal: One");
+    night.call(BOSS, "ask_user", json!({ "goal": "g1", "question": "Which?" })).unwrap();
+    night.wait("3h");
+    night.answer(1, "This one").unwrap();
+    night.turn(BOSS);
+    night.proves(W1);
+    night.complete("g1").unwrap();
+    night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
+    night.restart_daemon();
+    assert_eq!(
+        night.notices(),
+        [
+            "vigil in project: question q1: Which?",
+            "vigil in project: the plan is finished, with 1 of 1 goal done"
+        ]
+    );
 }

@@ -80,8 +80,7 @@ fn a_parked_goal_frees_its_slot_costs_nothing_and_resumes_on_the_answer() {
     assert_has(night.answer(1, "2").unwrap(), "as soon as g2 frees its slot");
     assert!(night.answer(1, "again").is_err());
     assert!(!night.has_wake(W1));
-    night.report(W2, "done").unwrap();
-    night.checks_pass();
+    night.proves(W2);
     night.complete("g2").unwrap();
     assert_has(night.turn(W1), "They answered:\n> Julian");
 }
@@ -132,7 +131,136 @@ fn down_stops_everything_and_up_brings_back_only_what_is_needed() {
     assert!(night.status().agents.iter().all(|agent| agent.state.to_string() == "stopped"));
 
     night.restart_daemon();
+    night.user(Act::Landed { text: String::new() }).unwrap();
+    assert_eq!(night.launches(BOSS), 1);
+
+    night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();
     assert_has(night.turn(BOSS), "g1 waits for your sign-off");
     assert_eq!(night.status().agents[1].state.to_string(), "stopped");
     assert_eq!(night.logged("nudge"), 0);
+}
+
+#[test]
+fn a_supervisor_that_was_long_idle_is_not_late_for_what_has_just_come_up() {
+    let mut night = Night::working();
+    for round in 0..6 {
+        night.wait("3m");
+        night.save(&format!("{PLAN}{}", "More context.\n".repeat(round % 2 + 1)));
+        night.approve(&format!("{PLAN}{}", "More context.\n".repeat(round % 2 + 1)), None).unwrap();
+        night.turn(BOSS);
+        night.rest(BOSS);
+    }
+    night.wait("1m");
+    night.proves(W1);
+    assert_eq!((night.logged("nudge"), night.logged("restart"), night.logged("question")), (0, 0, 0));
+}
+
+#[test]
+fn a_worker_that_gets_somewhere_each_turn_is_only_nudged() {
+    for (progress, escalations) in [(true, 0), (false, 1)] {
+        let mut night = Night::working();
+        for _ in 0..3 {
+            if progress {
+                night.from(W1, AgentEvent::Progress);
+            }
+            night.rest(W1);
+            night.wait("2m");
+            if night.has_wake(W1) {
+                night.turn(W1);
+            }
+        }
+        assert_eq!(night.logged("escalated"), escalations);
+    }
+}
+
+#[test]
+fn a_late_claim_withdraws_the_question_about_the_stall() {
+    let mut night = Night::working();
+    night.rest(W1);
+    while night.status().questions.is_empty() {
+        laze(&mut night, &[W1], 1);
+        if night.has_wake(BOSS) && night.status().questions.is_empty() {
+            night.turn(BOSS);
+            night.call(BOSS, "send", json!({ "to": "w1", "text": "Go on." })).unwrap();
+            night.rest(BOSS);
+        }
+    }
+    night.report(W1, "done").unwrap();
+    assert_eq!((night.stands(1), night.status().questions.len()), ("claimed, on check".into(), 0));
+}
+
+#[test]
+fn waste_goes_to_the_supervisor() {
+    let mut night = Night::working();
+    night.from(
+        W1,
+        AgentEvent::Wasting { waste: vigil_protocol::message::Waste::IdleEdits { file: "app.py".into() } },
+    );
+    assert_has(night.turn(BOSS), "edits to `app.py` that change no byte");
+}
+
+#[test]
+fn a_worker_that_never_starts_is_reported_with_its_screen_and_keeps_its_task() {
+    let mut night = Night::approved(PLAN);
+    night.slow = true;
+    night.open("g1").unwrap();
+    night.rest(BOSS);
+    while night.status().questions.is_empty() {
+        match night.pending.pop_front() {
+            Some(Effect::Look { agent }) => {
+                drop(night.step(Event::Saw { agent, screen: "Trust this folder?".into() }))
+            }
+            Some(prepare @ Effect::Prepare { .. }) => night.perform(prepare),
+            Some(_) => {}
+            None => night.wait("10s"),
+        }
+    }
+    assert_has(&night.status().questions[0].text, "Trust this folder?");
+
+    night.slow = false;
+    night.pending.clear();
+    night.answer(1, "I have trusted it").unwrap();
+    assert_eq!(night.turn(W1).matches("Your goal is g1").count(), 1);
+}
+
+#[test]
+fn mail_that_does_not_get_through_stays_queued_shows_and_is_notified_once() {
+    for delivered in [true, false] {
+        let mut night = Night::planning(PLAN);
+        night.user(Act::Send { to: BOSS, text: "Hello?".into() }).unwrap();
+        if delivered {
+            night.turn(BOSS);
+        }
+        night.wait("8h");
+        let expected = usize::from(!delivered);
+        assert_eq!(
+            (night.notices().len(), night.status().problems.len(), night.has_wake(BOSS)),
+            (expected, expected, !delivered)
+        );
+    }
+}
+
+#[test]
+fn a_suspend_is_recorded_and_makes_nobody_late() {
+    for (by, said) in
+        [(SignedDuration::from_hours(7), "slept"), (SignedDuration::from_hours(-7), "went back")]
+    {
+        let mut night = Night::working();
+        night.clock.now += by;
+        night.step(Event::ClockJumped(by));
+        assert!(night.log.iter().any(|note| note.kind == "gap" && note.text.contains(said)));
+        assert_eq!(night.goal(1).waiting.unwrap().until, Some(night.now() + SignedDuration::from_mins(20)));
+        assert_eq!(night.logged("escalated"), 0);
+    }
+}
+
+#[test]
+fn a_worker_whose_goal_is_done_is_not_resumed() {
+    for (done, launches) in [(false, 2), (true, 1)] {
+        let mut night = Night::passed();
+        let changes = json!({ "goal": "g1", "unmet": ["More."] });
+        if done { night.complete("g1") } else { night.call(BOSS, "request_changes", changes) }.unwrap();
+        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+        assert_eq!(night.launches(W1), launches);
+    }
 }

@@ -25,7 +25,7 @@ fn fifty_progress_reports_wake_nobody_and_one_question_does() {
 #[test]
 fn what_happens_while_the_supervisor_is_busy_comes_as_one_wake() {
     let mut night = Night::working();
-    night.user(Act::SetCheckin("1m".parse().unwrap())).unwrap();
+    night.checkin(json!({ "action": "set", "every": "1m" })).unwrap();
     night.from(BOSS, AgentEvent::TurnStarted);
     for _ in 0..3 {
         night.request(W1);

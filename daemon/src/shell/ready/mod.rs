@@ -5,15 +5,16 @@ mod screen;
 use std::{fs, path::Path};
 
 use vigil_protocol::{
-    Role,
+    GoalId, Role,
     api::{Offer, Problem, ProblemKind},
     plan::{Marker, Plan},
+    status::GoalState,
     text,
 };
 
 use self::screen::Screen;
-pub(crate) use self::screen::requirements_diff;
-use super::{Daemon, plan_file::Loaded};
+pub(crate) use self::screen::proposal_diff;
+use super::{Daemon, launch::bare_launch, machine, plan_file::Loaded};
 use crate::{
     config::{Settings, WorkspaceKind},
     core::{
@@ -45,14 +46,14 @@ impl Daemon {
         if night.stage == NightStage::Starting {
             return Err(Problem::refused("the plan is approved, and its setup is being tried"));
         }
-        let loaded = Loaded::read(&night.path)?;
-        let changes = state.agreed.as_ref().map(|agreed| requirements_diff(&agreed.text, &loaded.plan));
+        let loaded = Loaded::read_active(&night.path, &state)?;
+        let settings = self.project.read_config()?.under(&loaded.settings).settings();
+        let changes = state.agreed.as_ref().map(|agreed| proposal_diff(agreed, &loaded.plan, &settings));
         if changes.as_ref().is_some_and(String::is_empty) {
             return Err(Problem::refused(
                 "the plan is already approved, and its requirements have not changed",
             ));
         }
-        let settings = self.project.read_config()?.under(&loaded.settings).settings();
         let git = self.git();
         let first = night.started.is_none();
         let workspace =
@@ -71,6 +72,7 @@ impl Daemon {
         }
         if first {
             notes.extend(self.change_notes(&git, night, &workspace, &dirty));
+            notes.extend(self.machine_notes(&settings));
         }
 
         let screen = Screen {
@@ -80,11 +82,7 @@ impl Daemon {
             changes: changes.as_deref(),
             workspace: &workspace,
             settings: &settings,
-            checkin: state
-                .checkins
-                .first()
-                .map(|checkin| &checkin.cadence)
-                .filter(|_| settings.checkin == state.settings.checkin),
+            checkin: state.checkins.first().filter(|_| settings.checkin == state.settings.checkin),
             notes: &notes,
         };
         let bound = serde_json::json!([night.number, loaded.text, settings, workspace]);
@@ -105,18 +103,15 @@ impl Daemon {
     /// A missing key refuses Ready, because the night would end with its first request.
     fn model_notes(&self, state: &State, settings: &Settings) -> Result<Vec<String>, Problem> {
         let (env, worker) = (self.env(), settings.casting(Role::Worker));
-        vigil_worker::find_agent(worker.kind, &env)?;
+        vigil_worker::check_version(worker.kind, &env)?;
         if state.supervisor().is_some_and(|agent| agent.life.is_up() && agent.lacks_key()) {
             return Err(Problem::bad_input("the supervisor has no key for its model")
                 .next("type /login in its pane, or export the key and run `vigil up`"));
         }
         let mut notes = Vec::new();
-        match worker.model.map(|model| vigil_worker::probe_model(worker.kind, model, &env)) {
-            Some(Err(problem)) if problem.kind == ProblemKind::CouldNotTell => {
-                notes.push(problem.to_string())
-            }
-            Some(Err(problem)) => return Err(problem),
-            _ => {}
+        match vigil_worker::check_key(&bare_launch(&self.project, settings, Role::Worker, env)) {
+            Err(problem) if problem.kind == ProblemKind::CouldNotTell => notes.push(problem.to_string()),
+            other => other?,
         }
         let supervisor =
             state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());
@@ -132,6 +127,21 @@ impl Daemon {
             notes.push("Workers run one at a time, whatever `max` says.".into());
         }
         Ok(notes)
+    }
+
+    /// The quick part of `vigil doctor`.
+    fn machine_notes(&self, settings: &Settings) -> Vec<String> {
+        let mut notes = machine::power_warnings(Path::new("/"));
+        notes.extend(
+            machine::low_disk(self.project.state.path()).or_else(|| machine::low_disk(&self.project.root)),
+        );
+        if settings.notify.command.is_empty() {
+            notes.push(
+                "No notifier is set, so a question waits until you look. See `command` under [notify]."
+                    .into(),
+            );
+        }
+        notes
     }
 
     /// What happens to uncommitted work, and what changed while the supervisor had a shell here.
@@ -249,6 +259,20 @@ fn goal_notes(state: &State, plan: &Plan) -> Vec<String> {
         &|goal| !goal.terms.protect.is_empty() || !goal.terms.results.is_empty(),
         "`protect` and `results` are passed to the agents; vigil itself checks only exit codes.",
     );
+    let hides_status = |command: &String| {
+        let last = command.rsplit_once('|').and_then(|(_, last)| last.split_whitespace().next());
+        matches!(last, Some("tail" | "head" | "tee" | "cat")) && !command.contains("pipefail")
+    };
+    note(
+        &|goal| goal.terms.commands().any(hides_status),
+        "a pipe passes if its last command does. Put `set -o pipefail;` first.",
+    );
+    let is_done = |id: &GoalId| state.goal(*id).is_some_and(|goal| goal.state() == GoalState::Done);
+    for (_, id) in
+        plan.goals.iter().zip(&ids).filter(|(goal, id)| goal.marker == Some(Marker::Cancelled) && is_done(id))
+    {
+        notes.push(format!("{id}: it is done already, so it stays done, and its work stays in the result."));
+    }
     notes
 }
 

@@ -9,8 +9,8 @@ use vigil_protocol::{
 };
 
 use crate::{
-    config::{Cadence, Settings},
-    core::state::Workspace,
+    config::{Bound, Settings},
+    core::state::{Agreed, Checkin, Schedule, Workspace},
 };
 
 pub(super) struct Screen<'a> {
@@ -21,8 +21,8 @@ pub(super) struct Screen<'a> {
     pub changes: Option<&'a str>,
     pub workspace: &'a Workspace,
     pub settings: &'a Settings,
-    /// The cadence in force, where it is not the settings' own.
-    pub checkin: Option<&'a Cadence>,
+    /// The default check-in, unless these settings will replace its cadence.
+    pub checkin: Option<&'a Checkin>,
     pub notes: &'a [String],
 }
 
@@ -74,7 +74,12 @@ impl fmt::Display for Screen<'_> {
             } else {
                 "run once, now, in your folder"
             };
-            row(f, 2, "setup", &format!("{setup}\n({when})"))?;
+            row(
+                f,
+                2,
+                "setup",
+                &if self.changes.is_some() { setup.clone() } else { format!("{setup}\n({when})") },
+            )?;
         }
         if self.workspace.is_worktree() && !worker.link.is_empty() {
             row(
@@ -87,7 +92,13 @@ impl fmt::Display for Screen<'_> {
                 ),
             )?;
         }
-        row(f, 2, "check-in", &self.checkin.unwrap_or(&self.settings.checkin.every).describe())?;
+        let checkin = match self.checkin {
+            Some(Checkin { paused: true, .. }) => "paused".into(),
+            Some(Checkin { schedule: Schedule::Repeat(cadence), .. }) => cadence.describe(),
+            _ => self.settings.checkin.every.describe(),
+        };
+        row(f, 2, "check-in", &checkin)?;
+        row(f, 2, "budget", &self.settings.budget.to_string())?;
         row(f, 2, "check limit", &self.settings.limits.check.to_string())?;
 
         if let Some(changes) = self.changes {
@@ -105,10 +116,11 @@ fn row(f: &mut fmt::Formatter<'_>, indent: usize, label: &str, value: &str) -> f
     value.lines().zip(labels).try_for_each(|(line, label)| writeln!(f, "{:indent$}{label:<17}{line}", ""))
 }
 
-/// How `plan`'s requirements differ from the approved text's. Empty if they do not.
-pub(crate) fn requirements_diff(approved: &str, plan: &Plan) -> String {
-    let before = Plan::parse(approved).map(|approved| approved.requirements()).unwrap_or_default();
-    let after = plan.requirements();
+/// How the requirements and the bound settings differ from those approved. Empty if they do not.
+pub(crate) fn proposal_diff(agreed: &Agreed, plan: &Plan, settings: &Settings) -> String {
+    let before = Plan::parse(&agreed.text).map(|approved| approved.requirements()).unwrap_or_default()
+        + &agreed.bound.lines();
+    let after = plan.requirements() + &Bound::of(settings).lines();
     let diff = TextDiff::from_lines(&before, &after);
     let line = |change: similar::Change<&str>| {
         let sign = match change.tag() {

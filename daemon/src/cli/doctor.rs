@@ -1,0 +1,224 @@
+//! `vigil doctor`: the check before bed. It tries each thing for real.
+
+use std::{path::Path, process::Command};
+
+use serde::Serialize;
+use vigil_protocol::{
+    Role,
+    api::{Env, Launch, Problem, current_env},
+    message::Ending,
+    text,
+};
+
+use super::{Outcome, print_json, say, session::Session};
+use crate::{
+    config::Settings,
+    core::notice_text,
+    git::Git,
+    shell::{launch::bare_launch, machine, tmux::Tmux},
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    verdict: Verdict,
+    text: String,
+}
+
+/// Prints each finding as it comes, since a model can take a while.
+struct Findings {
+    quiet: bool,
+    all: Vec<Finding>,
+}
+
+impl Findings {
+    fn add(&mut self, check: &'static str, verdict: Verdict, text: impl ToString) {
+        let word = match verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warn => "warn",
+            Verdict::Fail => "FAIL",
+        };
+        let text = text.to_string();
+        if !self.quiet {
+            say(format!("{word:<6}{check:<10}{}", text::line(&text, 700)));
+        }
+        self.all.push(Finding { check, verdict, text });
+    }
+
+    fn require(&mut self, check: &'static str, result: Result<String, impl ToString>) -> bool {
+        match &result {
+            Ok(text) => self.add(check, Verdict::Ok, text),
+            Err(problem) => self.add(check, Verdict::Fail, problem.to_string()),
+        }
+        result.is_ok()
+    }
+}
+
+impl Session {
+    pub(super) fn doctor(&self) -> Outcome {
+        let mut found = Findings { quiet: self.json, all: Vec::new() };
+        let (state, config) = (self.state(), self.project.read_config());
+        found.require("state", state.as_ref().map(|_| "readable".into()));
+        found.require("config", config.as_ref().map(|_| "valid".into()));
+        // A draft's settings are what tonight would use.
+        let state = state.unwrap_or_default();
+        let draft =
+            state.night.as_ref().and_then(|night| crate::shell::plan_file::Loaded::read(&night.path).ok());
+        let plan = state.agreed.map(|agreed| agreed.settings).or(draft.map(|draft| draft.settings));
+        let settings = config.unwrap_or_default().under(&plan.unwrap_or_default()).settings();
+        let mut env = self.project.read_env_file(&settings).unwrap_or_else(|problem| {
+            found.add("env_file", Verdict::Fail, problem);
+            Env::new()
+        });
+        env.extend(current_env());
+
+        found.require("tmux", Tmux::require(&env).and_then(|()| version("tmux", "-V")));
+        self.examine_git(&mut found, &env);
+        self.examine_models(&mut found, &settings, &env);
+        self.examine_machine(&mut found, &settings, env);
+
+        if self.json {
+            print_json(&serde_json::json!({ "checks": found.all }));
+        }
+        match found.all.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
+            0 => Ok(()),
+            failed => Err(Problem::refused(format!("{} failed", text::count(failed, "check")))),
+        }
+    }
+
+    fn examine_git(&self, found: &mut Findings, env: &Env) {
+        let git = Git::new(&self.project.root, env);
+        match (version("git", "--version"), git.top()) {
+            (_, Ok(None)) => found.add(
+                "git",
+                Verdict::Warn,
+                "this folder is not a repository, so there will be no branch and no way back",
+            ),
+            (Err(problem), _) => found.add("git", Verdict::Fail, problem),
+            _ if git.commit("HEAD").is_none() => {
+                found.add("git", Verdict::Fail, "the repository has no commit; make one")
+            }
+            _ if !git.has_identity() => {
+                found.add("git", Verdict::Warn, "commits will be by `vigil`; set user.name and user.email")
+            }
+            (Ok(version), _) => found.add("git", Verdict::Ok, version),
+        }
+    }
+
+    fn examine_models(&self, found: &mut Findings, settings: &Settings, env: &Env) {
+        let mut launches: Vec<(String, Launch)> = Vec::new();
+        for (role, name) in [(Role::Supervisor, "supervisor"), (Role::Worker, "worker")] {
+            let launch = bare_launch(&self.project, settings, role, env.clone());
+            let fallback = settings
+                .casting(role)
+                .fallback
+                .map(|model| Launch { model: Some(model.into()), ..launch.clone() });
+            for (name, launch) in [(name.into(), launch)]
+                .into_iter()
+                .chain(fallback.map(|launch| (format!("{name}'s fallback"), launch)))
+            {
+                let same = |other: &Launch| {
+                    (&other.model, &other.profile, &other.args)
+                        == (&launch.model, &launch.profile, &launch.args)
+                };
+                match launches.iter_mut().find(|(_, other)| same(other)) {
+                    Some((names, _)) => *names = format!("{names} and {name}"),
+                    None => launches.push((name, launch)),
+                }
+            }
+        }
+        let kind = launches[0].1.kind;
+        if !found.require(
+            "agent",
+            vigil_worker::check_version(kind, env).map(|version| format!("{kind:?} {version}")),
+        ) {
+            return;
+        }
+        for (who, launch) in launches {
+            let completion = match vigil_worker::complete(&launch) {
+                Ok(completion) => completion,
+                Err(problem) => {
+                    found.add("bridge", Verdict::Fail, format!("for the {who}, {problem}"));
+                    continue;
+                }
+            };
+            found.add(
+                "bridge",
+                Verdict::Ok,
+                format!("loaded for the {who}, beside the tools {}", completion.session.tools.join(", ")),
+            );
+            let model = completion.session.model.map_or("no model".into(), |model| model.name);
+            match completion.ending {
+                Ending::Finished if completion.spend.unpriced_tokens > 0 => {
+                    found.add(
+                        "model",
+                        Verdict::Warn,
+                        format!("{model} answered, and has no known price; budget it in `tokens`"),
+                    );
+                }
+                Ending::Finished => {
+                    found.add("model", Verdict::Ok, format!("{model} answered, for {}", completion.spend))
+                }
+                Ending::Failed { error, .. } => {
+                    found.add(
+                        "model",
+                        Verdict::Fail,
+                        format!("{model}: {error}; check the model's name, or type /login in the agent"),
+                    );
+                }
+                Ending::Interrupted => found.add("model", Verdict::Fail, format!("{model} was interrupted")),
+            }
+        }
+    }
+
+    fn examine_machine(&self, found: &mut Findings, settings: &Settings, env: Env) {
+        let state = &self.project.state;
+        let inhibits = which::which_in(machine::INHIBIT[0], env.get("PATH"), "/").is_ok();
+        if settings.notify.command.is_empty() {
+            found.add(
+                "notifier",
+                Verdict::Warn,
+                "none is set, so a question waits until you look; set `command` under [notify]",
+            );
+        } else {
+            let text = notice_text(&self.project.root, "this is a test from `vigil doctor`");
+            let sent = machine::notify(state, "doctor", env, &settings.notify.command, &text);
+            found.require("notifier", sent.map(|()| "a test notice was sent; see that it arrived".into()));
+        }
+        match machine::low_disk(state.path()).or_else(|| machine::low_disk(&self.project.root)) {
+            Some(warning) => found.add("disk", Verdict::Warn, warning),
+            None => found.add(
+                "disk",
+                Verdict::Ok,
+                format!("{} GB free", machine::free_bytes(state.path()).unwrap_or(0) >> 30),
+            ),
+        }
+        let mut warnings = machine::power_warnings(Path::new("/"));
+        if settings.power.keep_awake && !inhibits {
+            warnings.push(format!(
+                "{} is not installed, so vigil cannot keep the machine awake.",
+                machine::INHIBIT[0]
+            ));
+        }
+        if warnings.is_empty() {
+            found.add("power", Verdict::Ok, "no draining battery or lid was found");
+        }
+        warnings.into_iter().for_each(|warning| found.add("power", Verdict::Warn, warning));
+    }
+}
+
+fn version(program: &str, flag: &str) -> Result<String, Problem> {
+    let output = Command::new(program)
+        .arg(flag)
+        .output()
+        .map_err(|error| Problem::bad_input(format!("cannot run {program}: {error}")))?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}

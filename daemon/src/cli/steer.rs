@@ -1,0 +1,110 @@
+//! The commands that adjust a running night: check-ins, the budget and jobs.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+};
+
+use vigil_protocol::{
+    CheckinId, JobId,
+    api::{self, Problem},
+    tools::CheckinAction,
+};
+
+use super::{
+    Outcome,
+    args::{CheckinCommand, JobCommand},
+    print_json,
+    render::Renderer,
+    say,
+    session::Session,
+};
+
+impl Session {
+    pub(super) fn checkin(&mut self, command: CheckinCommand) -> Outcome {
+        let edit = |action, id| api::EditCheckin { action, id, every: None, once: false, prompt: None };
+        let edit = match command {
+            CheckinCommand::List => {
+                return self.list(|status| status.checkins, Renderer::checkin, "There are no check-ins.");
+            }
+            CheckinCommand::Set { mut every } => {
+                // A bare number could start a cron line, so an id needs its `c`.
+                let id = every[0].parse::<CheckinId>().ok().filter(|_| every[0].starts_with(['c', 'C']));
+                every.drain(..usize::from(id.is_some()));
+                api::EditCheckin { every: Some(every.join(" ")), ..edit(CheckinAction::Set, id) }
+            }
+            CheckinCommand::Add { when, once, prompt } => {
+                let prompt = prompt.map(|prompt| super::words(&[prompt])).transpose()?;
+                api::EditCheckin {
+                    every: Some(when.join(" ")),
+                    once,
+                    prompt,
+                    ..edit(CheckinAction::Add, None)
+                }
+            }
+            CheckinCommand::Pause { id } => edit(CheckinAction::Pause, id),
+            CheckinCommand::Resume { id } => edit(CheckinAction::Resume, id),
+            CheckinCommand::Remove { id } => edit(CheckinAction::Remove, Some(id)),
+            CheckinCommand::Now { id } => edit(CheckinAction::Now, id),
+        };
+        self.act("/v1/checkin", &edit)
+    }
+
+    pub(super) fn budget(&mut self, limits: api::SetBudget) -> Outcome {
+        if limits.usd.is_some() || limits.tokens.is_some() || limits.until.is_some() {
+            return self.act("/v1/budget", &limits);
+        }
+        self.require_used()?;
+        let status = self.status()?;
+        if self.json {
+            print_json(&serde_json::json!({ "budget": status.budget, "spend": status.spend }));
+        } else {
+            say(format!(
+                "The budget is {}. Spent so far: {}.",
+                Renderer::here().budget(&status.budget),
+                status.spend
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn job(&mut self, command: JobCommand) -> Outcome {
+        match command {
+            JobCommand::List => self.list(|status| status.jobs, Renderer::job, "There are no jobs."),
+            JobCommand::Logs { id } => self.job_log(id),
+            JobCommand::Cancel { id } => self.act("/v1/job/cancel", &api::CancelJob { id }),
+        }
+    }
+
+    fn job_log(&self, id: JobId) -> Outcome {
+        let job = self.status()?.jobs.into_iter().find(|job| job.id == id);
+        let job = job.ok_or_else(|| {
+            Problem::bad_input(format!("there is no job {id}")).next("see `vigil job list`")
+        })?;
+        let log = job.log.ok_or_else(|| {
+            Problem::refused(format!("{id} follows a process whose output vigil does not have"))
+        })?;
+        let unreadable = |error| Problem::could_not_tell(format!("{}: {error}", log.display()));
+        for line in BufReader::new(File::open(&log).map_err(unreadable)?).split(b'\n') {
+            let line = crate::shell::command::plain(&line.map_err(unreadable)?);
+            if self.json { print_json(&serde_json::json!({ "line": line })) } else { say(line) }
+        }
+        Ok(())
+    }
+
+    fn list<T: serde::Serialize>(
+        &self,
+        pick: fn(vigil_protocol::status::Status) -> Vec<T>,
+        line: fn(&Renderer, &T) -> String,
+        none: &str,
+    ) -> Outcome {
+        self.require_used()?;
+        let items = pick(self.status()?);
+        match (self.json, items.is_empty()) {
+            (true, _) => print_json(&items),
+            (false, true) => say(none),
+            (false, false) => items.iter().for_each(|item| say(line(&Renderer::here(), item))),
+        }
+        Ok(())
+    }
+}

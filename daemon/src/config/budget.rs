@@ -1,0 +1,65 @@
+//! The `[budget]` table.
+
+use std::{fmt, str::FromStr};
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use vigil_protocol::status;
+
+use super::TimeOfDay;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Budget {
+    pub usd: Option<Dollars>,
+    pub tokens: Option<std::num::NonZeroU64>,
+    pub until: Option<TimeOfDay>,
+}
+
+impl Budget {
+    /// The limits for a night that goes on from `now`.
+    pub(crate) fn counted_from(self, now: Timestamp, zone: &TimeZone) -> status::Budget {
+        status::Budget {
+            usd: self.usd.map(|usd| usd.0),
+            tokens: self.tokens.map(Into::into),
+            until: self.until.and_then(|until| until.next(now, zone)),
+        }
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limits = [
+            self.usd.map(|usd| format!("${:.2}", usd.0)),
+            self.tokens.map(|tokens| format!("{tokens} tokens")),
+            self.until.map(|until| format!("until {until}")),
+        ];
+        let limits: Vec<String> = limits.into_iter().flatten().collect();
+        f.write_str(&if limits.is_empty() { "none".into() } else { limits.join(", ") })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Dollars(pub f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = String;
+
+    fn try_from(amount: f64) -> Result<Self, String> {
+        if amount.is_finite() && amount > 0.0 {
+            Ok(Self(amount))
+        } else {
+            Err("give an amount above 0, such as 20".into())
+        }
+    }
+}
+
+impl FromStr for Dollars {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let amount = text.trim().trim_start_matches('$').parse::<f64>();
+        amount.map_err(|_| format!("`{text}` is not an amount; write it like 20 or 7.50"))?.try_into()
+    }
+}

@@ -1,0 +1,155 @@
+//! When a model fails. None of this is the agent's fault, so none of it climbs the ladder.
+
+use jiff::{SignedDuration, Timestamp};
+use vigil_prompts::{self as prompts, News, Trouble};
+use vigil_protocol::{AgentName, message::Failure};
+
+use super::{
+    Step,
+    state::{Life, MailKind, Outage, Phase, Why},
+};
+
+/// After this many failed turns in a row, the user is asked. The pauses add up to about six hours.
+const MOST_FAILURES: u32 = 18;
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(30);
+/// At this many, a worker's supervisor is told, since another model might work.
+const TELL_SUPERVISOR: u32 = 4;
+/// A limit that lasts longer than this is not waited out unasked.
+const LONGEST_LIMIT: SignedDuration = SignedDuration::from_hours(12);
+
+impl Step<'_> {
+    pub(super) fn model_failed(&mut self, name: AgentName, error: String, failure: Failure) {
+        let agent = self.agent(name);
+        agent.last_error = Some(error.clone());
+        agent.failures += 1;
+        let (goal, failures) = (agent.goal, agent.failures);
+        self.log("model_error", goal, format!("{name}'s model failed: {error}"));
+        // Before Ready and after the end, a person is reading the pane.
+        let is_needed =
+            name == AgentName::Supervisor || self.state.goal_of(name).is_some_and(|goal| !goal.is_settled());
+        if !self.state.is_supervising() || !is_needed {
+            return;
+        }
+        match failure {
+            Failure::Login => self.login_failed(name, &error),
+            Failure::Context => self.start_afresh(name),
+            _ if failures >= MOST_FAILURES => self.give_up(
+                name,
+                Why::Decision,
+                &format!("{name}'s model has failed {failures} times in a row."),
+            ),
+            Failure::Limit { resets } => self.limited(name, error, resets),
+            Failure::Other => {
+                self.pause(name, self.now + pause(failures), format!("is failing: {error}"));
+                let working = self
+                    .state
+                    .goal_of(name)
+                    .filter(|goal| goal.phase == Phase::Working && failures == TELL_SUPERVISOR);
+                if let Some(goal) = working {
+                    self.escalate(goal.id, Trouble::ModelFails { error });
+                }
+            }
+        }
+    }
+
+    fn limited(&mut self, name: AgentName, error: String, resets: Option<Timestamp>) {
+        let (agent, fallback) =
+            (&self.state.agents[&name], self.state.settings.casting(name.role()).fallback);
+        let untried = |model: &&str| !agent.person_chose_model && agent.model.as_deref() != Some(model);
+        if let Some(fallback) = fallback.filter(untried).map(String::from) {
+            self.log("fallback", agent.goal, format!("{name} has hit a limit, and goes on with {fallback}"));
+            let agent = self.agent(name);
+            (agent.model, agent.interrupted) = (Some(fallback), true);
+            return self.end(name, Life::Resting);
+        }
+        // A provider that says "now" every time must not be asked every second.
+        let (failures, resets) = (agent.failures, resets.filter(|at| *at > self.now));
+        let least = if resets.is_some() && failures <= 2 { SignedDuration::ZERO } else { pause(failures) };
+        let until = resets.map_or(self.now, |at| at + SignedDuration::from_secs(1)).max(self.now + least);
+        if self.state.settings.limits.resume && until.duration_since(self.now) <= LONGEST_LIMIT {
+            return self.pause(name, until, format!("has hit a limit: {error}"));
+        }
+        let local = |at: Timestamp| {
+            at.to_zoned_datetime(self.zone.clone()).strftime(", which resets at %H:%M on %-d %b").to_string()
+        };
+        self.give_up(
+            name,
+            Why::Decision,
+            &format!("{name} has hit a limit{}.", resets.map(local).unwrap_or_default()),
+        );
+    }
+
+    fn pause(&mut self, name: AgentName, until: Timestamp, reason: String) {
+        let goal = self.agent(name).goal;
+        self.log("limit", goal, format!("{name} waits until {} for its model", self.local_time(until)));
+        self.agent(name).outage = Some(Outage { until, reason });
+    }
+
+    /// A login is shared, so another worker or a restart would only fail the same way.
+    fn login_failed(&mut self, name: AgentName, error: &str) {
+        self.agent(name).login_failed = true;
+        if !self.state.is_asked(Why::Login) {
+            let words = format!(
+                "{name}'s model refused its key: {error}. All work is held. Type /login in its pane and answer \
+                 this, or export a new key and run `vigil up`."
+            );
+            self.ask(None, Why::Login, words, vec!["Try again".into()]);
+        }
+    }
+
+    /// Restarts the agents whose key was refused, so that they get the environment as it is now.
+    pub(super) fn retry_logins(&mut self) {
+        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+            if std::mem::take(&mut self.agent(name).login_failed) && self.agent(name).life.is_up() {
+                self.end(name, Life::Resting);
+            }
+        }
+    }
+
+    /// The agent's model has answered, so whatever was wrong with it is over.
+    pub(super) fn model_answered(&mut self, name: AgentName) {
+        let agent = self.agent(name);
+        (agent.failures, agent.last_error, agent.outage) = (0, None, None);
+        if std::mem::take(&mut agent.login_failed) {
+            self.withdraw(|why| why == Why::Login);
+        }
+    }
+
+    fn start_afresh(&mut self, name: AgentName) {
+        self.died(name, "outgrew its model's context".into());
+        let agent = self.agent(name);
+        agent.interrupted = true;
+        agent.session = None;
+        self.mail(name, "vigil", MailKind::Quiet, prompts::hand_over(), vec![name]);
+    }
+
+    /// Starts one turn for each agent that was kept from its work and no longer is.
+    pub(super) fn resume_agents(&mut self) {
+        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+            let now = self.now;
+            self.agent(name).outage.take_if(|outage| outage.until <= now);
+            let muted = self.state.is_muted(name);
+            let agent = self.agent(name);
+            if !std::mem::replace(&mut agent.muted, muted) || muted {
+                continue;
+            }
+            (agent.last_sign, agent.since) = (now, if agent.life == Life::Idle { now } else { agent.since });
+            let (failed, has_wake) = (agent.last_error.is_some(), agent.unread_wakes().count() > 0);
+            if name == AgentName::Supervisor {
+                self.state.told.clear();
+                if failed {
+                    self.add_news(News::Resumed);
+                }
+            } else if let Some(goal) =
+                self.state.goal_of(name).filter(|goal| goal.phase == Phase::Working && !has_wake)
+            {
+                self.tell(name, MailKind::Wake, prompts::carry_on(goal.id));
+            }
+        }
+    }
+}
+
+fn pause(failures: u32) -> SignedDuration {
+    (FIRST_PAUSE * (1 << failures.saturating_sub(1).min(10))).min(LONGEST_PAUSE)
+}

@@ -1,0 +1,68 @@
+//! The settings in force. Most follow the files; those that the user approved are bound.
+
+use vigil_protocol::AgentName;
+
+use super::{Step, state::State};
+use crate::config::{Bound, Layer, Settings};
+
+impl State {
+    /// What the config files and the approved plan ask for.
+    fn wanted_settings(&self) -> Settings {
+        let plan = self.agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
+        self.config.clone().under(&plan).settings()
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn config_read(&mut self, config: Result<Layer, String>) {
+        match config {
+            Ok(config) => {
+                self.state.config_problem = None;
+                if self.state.config != config {
+                    self.state.config = config;
+                    self.void_menu("The settings changed");
+                    if self.state.agreed.is_some() {
+                        self.log("config", None, "the config was edited");
+                    }
+                    self.apply_settings(false);
+                }
+            }
+            Err(cause) if self.state.config_problem.as_ref() == Some(&cause) => {}
+            Err(cause) => {
+                let text = format!("{cause}. The last good settings stay in force.");
+                self.log("config", None, text.clone());
+                self.notice(text);
+                self.state.config_problem = Some(cause);
+            }
+        }
+    }
+
+    /// An agent's shell can edit the config too. So unless the user has just `approved` them, an
+    /// edit to what runs, or one that loosens the budget, is only a proposal.
+    pub(super) fn apply_settings(&mut self, approved: bool) {
+        let mut settings = self.state.wanted_settings();
+        let wanted = Bound::of(&settings);
+        self.adopt_budget(wanted.budget, approved);
+        let mut proposal = false;
+        if let Some(bound) = self.state.agreed.as_mut().map(|agreed| &mut agreed.bound) {
+            if approved {
+                *bound = wanted.clone();
+            }
+            proposal = *bound != wanted;
+            bound.impose_on(&mut settings);
+        }
+        if !std::mem::replace(&mut self.state.settings_proposal, proposal) && proposal {
+            self.log("proposal", None, "the config changes what you approved; that waits for `vigil ready`");
+        }
+
+        let old = std::mem::replace(&mut self.state.settings, settings);
+        if old.checkin != self.state.settings.checkin || self.state.checkins.is_empty() {
+            self.reset_checkin(self.state.settings.checkin.every.clone());
+        }
+        // The later choice wins, whether it was made in the pane or in the file.
+        let changed = old.supervisor.model != self.state.settings.supervisor.model;
+        if let Some(supervisor) = self.state.agents.get_mut(&AgentName::Supervisor).filter(|_| changed) {
+            (supervisor.model, supervisor.person_chose_model) = (None, false);
+        }
+    }
+}

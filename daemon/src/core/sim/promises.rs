@@ -1,0 +1,208 @@
+//! The promises, as assertions. They are judged by what the world saw, not by what the core says.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use vigil_protocol::{
+    AgentName, GoalId, MessageId, RunId,
+    digest::Spend,
+    message::ToHost,
+    status::{GoalState, Mode, WaitOn},
+};
+
+use super::{MOST_STEPS, World};
+use crate::core::{
+    Effect, Outcome,
+    state::{Life, Phase},
+};
+
+/// What the world remembers, to hold the core to.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// Nothing goes wrong in this night, and everybody behaves.
+    pub calm: bool,
+    pub approved: bool,
+    pub user_is_acting: bool,
+    pub spend: Spend,
+    pub calls: usize,
+    posted: BTreeSet<MessageId>,
+    replied: BTreeSet<(RunId, u64)>,
+    done: BTreeSet<GoalId>,
+    notices: u64,
+    /// How often each kind of thing happened.
+    pub seen: BTreeMap<&'static str, u64>,
+}
+
+impl Ledger {
+    pub(super) fn count(&mut self, kind: &'static str) {
+        *self.seen.entry(kind).or_default() += 1;
+    }
+
+    fn times(&self, kind: &str) -> u64 {
+        self.seen.get(kind).copied().unwrap_or(0)
+    }
+}
+
+impl World {
+    pub(super) fn check_step(&mut self, outcome: &Outcome) {
+        self.ledger.count("step");
+        assert!(self.ledger.times("step") < MOST_STEPS, "the night is going in circles");
+        outcome.log.iter().for_each(|note| self.ledger.count(note.kind));
+        for effect in &outcome.effects {
+            self.nothing_starts_without_ready(effect);
+            self.waiting_is_free(effect);
+            self.nothing_is_repeated(effect);
+        }
+        self.no_silent_stall();
+        self.done_means_proven();
+        let notable =
+            ["question", "finished", "undelivered"].map(|kind| self.ledger.times(kind)).iter().sum::<u64>();
+        assert_eq!(
+            self.ledger.notices, notable,
+            "the user is notified once of each question, finish and stuck message"
+        );
+    }
+
+    fn nothing_starts_without_ready(&self, effect: &Effect) {
+        let is_work = match effect {
+            Effect::Launch { agent, .. } => *agent != AgentName::Supervisor,
+            _ => matches!(
+                effect,
+                Effect::Begin { .. } | Effect::Prepare { .. } | Effect::Check(_) | Effect::StartJob { .. }
+            ),
+        };
+        assert!(self.ledger.approved || !is_work, "before Ready: {effect:?}");
+        if let Effect::Check(check) = effect {
+            assert!(
+                check.commands.iter().all(|command| command.starts_with("make")),
+                "a check that nobody approved"
+            );
+        }
+    }
+
+    fn waiting_is_free(&self, effect: &Effect) {
+        let Effect::Post { to, body: ToHost::Mail(mail), .. } = effect else { return };
+        if !mail.wake || mail.from == "you" {
+            return;
+        }
+        let limited = self.state.agents[to].outage.as_ref().is_some_and(|outage| outage.until > self.now());
+        assert!(!limited, "{to} was woken before its limit had reset");
+        let spent = self.state.budget.tokens.is_some_and(|limit| self.state.spend().tokens >= limit);
+        assert!(
+            !spent || !self.state.is_supervising() || self.state.down,
+            "{to} was woken with the budget used up"
+        );
+        let on_a_job = |goal: &crate::core::state::Goal| {
+            self.state.waiting(goal).is_some_and(|waiting| waiting.on == WaitOn::Job)
+        };
+        let idle_look = mail.text.contains("Check-in.") && self.state.slot_holder().is_some_and(on_a_job);
+        assert!(!(self.ledger.calm && idle_look), "a check-in woke the supervisor to look at a healthy job");
+    }
+
+    fn nothing_is_repeated(&mut self, effect: &Effect) {
+        match effect {
+            Effect::Post { id, body, .. } => {
+                assert!(self.ledger.posted.insert(id.clone()), "the id {id} was used twice");
+                if let ToHost::Reply { run, seq, .. } = body {
+                    assert!(self.ledger.replied.insert((*run, *seq)), "a tool call was acted on twice");
+                }
+            }
+            Effect::Notify { .. } => self.ledger.notices += 1,
+            _ => {}
+        }
+    }
+
+    fn no_silent_stall(&self) {
+        let state = &self.state;
+        if !state.is_supervising() || state.down {
+            return;
+        }
+        let next = state.next_deadline();
+        assert!(next.is_none_or(|at| at > self.now()), "a deadline has passed, and nothing came of it");
+        assert!(
+            state.goals.iter().filter(|goal| goal.holds_slot()).count() <= 1,
+            "two goals hold the one slot"
+        );
+        for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
+            let waiting = state.waiting(goal).expect("an unfinished goal waits on something");
+            match waiting.until {
+                Some(until) => assert!(
+                    next.is_some_and(|next| next <= until),
+                    "nothing will look at {}'s deadline",
+                    goal.id
+                ),
+                None => {
+                    let on_the_user =
+                        matches!(waiting.on, WaitOn::Human | WaitOn::Goal) && !state.questions.is_empty();
+                    assert!(on_the_user, "{} waits on {}, with no deadline", goal.id, waiting.what);
+                }
+            }
+            let questions =
+                state.questions.iter().filter(|asked| asked.question.goal == Some(goal.id)).count();
+            assert_eq!(
+                questions,
+                usize::from(goal.state() == GoalState::Parked),
+                "a parked goal has one question"
+            );
+        }
+    }
+
+    fn done_means_proven(&mut self) {
+        for goal in &self.state.goals {
+            let Phase::Done { claim, checked } = &goal.phase else {
+                assert!(
+                    !self.ledger.done.remove(&goal.id) || self.ledger.user_is_acting,
+                    "{} was done, and no longer is",
+                    goal.id
+                );
+                continue;
+            };
+            let commit = checked.commits.as_ref().map(|commits| &commits.merged);
+            assert!(
+                commit.is_some_and(|commit| self.shell.passed.get(commit) == Some(&goal.id)),
+                "{} is done with no check passed",
+                goal.id
+            );
+            assert!(
+                commit.is_some_and(|commit| self.shell.branch.contains(commit)),
+                "{} is done, and not on the branch",
+                goal.id
+            );
+            assert!(
+                claim.sign_off.is_some() && checked.passed == goal.terms.verify,
+                "{} is not proven on its present terms",
+                goal.id
+            );
+            self.ledger.done.insert(goal.id);
+        }
+    }
+
+    /// Nothing more will happen without the user.
+    pub(super) fn check_rest(&self) {
+        let on_the_user = self.state.down || !self.state.questions.is_empty();
+        assert!(self.mode() == Mode::Finished || on_the_user, "the night stands still, and asks nothing");
+        assert!(self.shell.pending.is_empty() && self.shell.inbox.is_empty());
+        assert_eq!(self.ledger.replied.len(), self.ledger.calls, "a tool call got no reply");
+    }
+
+    pub(super) fn check_end(&self) {
+        assert_eq!(self.mode(), Mode::Finished, "every question was answered, and the night did not finish");
+        assert!(self.state.goals.iter().all(|goal| goal.is_settled()));
+        for (name, sim) in &self.agents {
+            assert_eq!(
+                sim.read.len(),
+                sim.read.iter().collect::<BTreeSet<_>>().len(),
+                "{name} read a message twice"
+            );
+            let life = &self.state.agents[name].life;
+            assert!(sim.run.is_none() || life.is_up(), "{name} is {life:?}, and its process still runs");
+            assert!(*life != Life::Stopped || self.state.goal_of(*name).is_none());
+        }
+        assert!(self.state.spend().tokens <= self.ledger.spend.tokens, "spend was counted twice");
+        if self.ledger.calm {
+            assert_eq!(self.state.spend(), self.ledger.spend);
+            let meddling =
+                ["nudge", "escalated", "restart", "question", "refused"].map(|kind| self.ledger.times(kind));
+            assert_eq!(meddling, [0; 5], "well-behaved agents were interfered with");
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Stands in for the daemon's shell: its effects, its mailbox, git and the jobs.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use vigil_protocol::{GoalId, JobId, api::Offer, message::ToDaemon, process::ProcessId};
+
+use super::{HOUR, Happening, World, user};
+use crate::core::{
+    Check, CheckOutcome, CheckRun, Effect, Event, JobNews, Lane, ShownOffer, SignOutcome,
+    state::{Checked, Commits, Pane, Places},
+};
+
+#[derive(Default)]
+pub(super) struct Shell {
+    pub is_up: bool,
+    /// Counts the daemons, so that a dead one's effects come to nothing.
+    pub life: u32,
+    /// These survive a crash, as they do on disk.
+    pub pending: BTreeMap<u64, Effect>,
+    pub inbox: VecDeque<ToDaemon>,
+    /// These do not.
+    busy: BTreeSet<Lane>,
+    results: BTreeMap<u64, Option<Event>>,
+    effects: u64,
+    /// The result branch, oldest commit first.
+    pub branch: Vec<String>,
+    /// Each commit that a check passed on, with the goal that it was for.
+    pub passed: BTreeMap<String, GoalId>,
+    pub jobs: BTreeMap<JobId, SimJob>,
+}
+
+pub(super) struct SimJob {
+    pub running: bool,
+    printed: bool,
+}
+
+pub(super) fn process(number: u32) -> ProcessId {
+    ProcessId { pid: number, started: String::new(), boot: String::new() }
+}
+
+impl World {
+    pub(super) fn start_daemon(&mut self) {
+        if !std::mem::replace(&mut self.shell.is_up, true) {
+            // Whatever the format loses, the night loses here.
+            self.state = serde_json::from_str(&serde_json::to_string(&self.state).unwrap()).unwrap();
+            self.step(Event::Started(Places::default()));
+        }
+    }
+
+    pub(super) fn crash_daemon(&mut self) {
+        if std::mem::take(&mut self.shell.is_up) {
+            self.ledger.count("crash");
+            self.shell.life += 1;
+            (self.shell.busy, self.shell.results) = Default::default();
+            let longest = if self.rng.u8(..10) == 0 { 2 * HOUR } else { 5 };
+            self.schedule(1..=longest, Happening::DaemonStarts);
+        }
+    }
+
+    pub(super) fn commit(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            self.shell.effects += 1;
+            self.shell.pending.insert(self.shell.effects, effect);
+        }
+    }
+
+    /// What the runtime's loop does: reads the mail, looks at hosts and jobs, and starts effects.
+    pub(super) fn daemon_looks(&mut self) {
+        while self.shell.is_up
+            && let Some(message) = self.shell.inbox.front().cloned()
+        {
+            self.step(Event::Agent(message));
+            // It is removed only after its step is committed, so a crash here repeats it.
+            if self.chance(self.faults.crashes) {
+                self.crash_daemon();
+            } else if !self.chance(self.faults.repeated_events) {
+                self.shell.inbox.pop_front();
+            }
+        }
+        if !self.shell.is_up {
+            return;
+        }
+        let hosted = self.state.agents.iter().filter(|(_, agent)| agent.host.is_some());
+        let gone =
+            hosted.filter(|(name, agent)| self.agents.get(name).is_none_or(|sim| sim.run != Some(agent.run)));
+        let mut events: Vec<Event> =
+            gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.run }).collect();
+        for id in self
+            .state
+            .jobs
+            .iter()
+            .filter(|job| job.is_live() && job.process.is_some())
+            .map(|job| job.status.id)
+        {
+            let (job, tail) = (self.shell.jobs.get_mut(&id).unwrap(), String::new());
+            if !job.running {
+                events.push(Event::Job {
+                    id,
+                    news: JobNews::Ended { exit_code: Some(0), ending: "exited with status 0".into(), tail },
+                });
+            } else if std::mem::take(&mut job.printed) {
+                events.push(Event::Job { id, news: JobNews::Output { tail } });
+            }
+        }
+        events.into_iter().for_each(|event| drop(self.step(event)));
+
+        let startable = self.shell.pending.iter().filter(|(_, effect)| self.shell.busy.insert(effect.lane()));
+        let longest = |effect: &Effect| match effect {
+            Effect::Check(_) | Effect::Prepare { .. } | Effect::Begin { .. } => 120,
+            Effect::Post { .. } => 0,
+            _ => 2,
+        };
+        for (effect, longest) in startable.map(|(id, effect)| (*id, longest(effect))).collect::<Vec<_>>() {
+            self.schedule(0..=longest, Happening::Perform { effect, daemon: self.shell.life });
+        }
+    }
+
+    pub(super) fn perform(&mut self, id: u64) {
+        let result = self.result_of(self.shell.pending[&id].clone());
+        self.shell.results.insert(id, result);
+        self.schedule(0..=0, Happening::Finish { effect: id, daemon: self.shell.life });
+    }
+
+    pub(super) fn finish(&mut self, id: u64) {
+        let effect = self.shell.pending.remove(&id).unwrap();
+        self.shell.busy.remove(&effect.lane());
+        if let Some(event) = self.shell.results.remove(&id).unwrap() {
+            self.step(event);
+        }
+    }
+
+    fn result_of(&mut self, effect: Effect) -> Option<Event> {
+        let fails = self.chance(self.faults.failing_effects);
+        let failure = || "it broke".to_owned();
+        Some(match effect {
+            Effect::Post { to, id, body, .. } => return self.deliver(to, id, body),
+            Effect::Offer { call } => {
+                let offer = Offer { token: "token".into(), text: String::new(), can_include_changes: false };
+                let file = user::load(&self.plan).summary();
+                Event::Offered {
+                    call,
+                    offer: Ok(ShownOffer { offer, path: user::PLAN.into(), file, nonce: "nonce".into() }),
+                }
+            }
+            Effect::Begin { night, .. } => {
+                self.shell.branch = vec!["base".into()];
+                Event::Begun { night, base: Ok(Some("base".into())) }
+            }
+            Effect::Prepare { agent, run, .. } => {
+                Event::Prepared { agent, run, result: if fails { Err(failure()) } else { Ok(None) } }
+            }
+            Effect::Launch { agent, run } if fails => Event::Launched { agent, run, pane: Err(failure()) },
+            Effect::Launch { agent, run } => {
+                self.spawn(agent, run);
+                Event::Launched {
+                    agent,
+                    run,
+                    pane: Ok((Pane { id: "%1".into(), server: "".into() }, process(run.0))),
+                }
+            }
+            Effect::End { agent, run, .. } => {
+                if self.agents.get(&agent).is_some_and(|sim| sim.run == Some(run)) {
+                    self.kill(agent, true);
+                }
+                return None;
+            }
+            Effect::Check(Check { goal, claim, .. }) if fails => {
+                let outcome = if self.rng.bool() {
+                    CheckOutcome::CouldNotTell { cause: failure() }
+                } else {
+                    CheckOutcome::Conflict { files: Vec::new() }
+                };
+                Event::Checked { goal, claim, outcome }
+            }
+            Effect::Check(check) => {
+                Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(check) }
+            }
+            Effect::SignOff { goal, claim, advance, .. } => {
+                Event::SignedOff { goal, claim, outcome: self.advance(advance.unwrap().1, fails) }
+            }
+            Effect::StartJob { id, .. } if fails && !self.shell.jobs.contains_key(&id) => {
+                Event::JobStarted { id, started: Err(failure()) }
+            }
+            Effect::StartJob { id, .. } => {
+                if !self.shell.jobs.contains_key(&id) {
+                    self.start_job(id);
+                }
+                Event::JobStarted { id, started: Ok((process(id.0), "make".into())) }
+            }
+            Effect::CancelJob { id } => {
+                self.shell.jobs.entry(id).and_modify(|job| job.running = false);
+                return None;
+            }
+            Effect::Look { agent } => Event::Saw { agent, screen: "a screen".into() },
+            Effect::Mark { .. }
+            | Effect::Note { .. }
+            | Effect::Archive { .. }
+            | Effect::Save { .. }
+            | Effect::Notify { .. } => return None,
+        })
+    }
+
+    fn run_check(&mut self, Check { goal, claim, commands, .. }: Check) -> CheckOutcome {
+        if !self.met.contains(&goal) {
+            return CheckOutcome::Failed(CheckRun {
+                command: "make".into(),
+                ending: "exited with status 1".into(),
+                output: String::new(),
+            });
+        }
+        let onto = self.shell.branch.last().unwrap().clone();
+        let merged = format!("{goal}-{claim}-after-{}", self.shell.branch.len());
+        self.shell.passed.insert(merged.clone(), goal);
+        let commits = Commits {
+            claimed: merged.clone(),
+            since: onto.clone(),
+            onto,
+            merged,
+            diffstat: String::new(),
+            removals: Vec::new(),
+        };
+        CheckOutcome::Passed(Checked { passed: commands, commits: Some(commits) })
+    }
+
+    fn advance(&mut self, Commits { onto, merged, .. }: Commits, fails: bool) -> SignOutcome {
+        match self.shell.branch.last().unwrap() {
+            tip if *tip == merged => SignOutcome::Recorded,
+            tip if *tip != onto => SignOutcome::Moved,
+            _ if fails && self.rng.bool() => SignOutcome::Blocked { cause: "it is checked out".into() },
+            _ if fails => SignOutcome::Changed { files: Vec::new() },
+            _ => {
+                self.shell.branch.push(merged);
+                SignOutcome::Recorded
+            }
+        }
+    }
+
+    fn start_job(&mut self, id: JobId) {
+        self.shell.jobs.insert(id, SimJob { running: true, printed: false });
+        let longest = if self.rng.u8(..8) == 0 { 8 * HOUR } else { HOUR / 2 };
+        self.schedule(1..=longest, Happening::JobEnds(id));
+        if !self.chance(self.faults.failing_effects) {
+            self.job_prints(id);
+        }
+    }
+
+    pub(super) fn job_prints(&mut self, id: JobId) {
+        let job = self.shell.jobs.get_mut(&id).unwrap();
+        job.printed = true;
+        if job.running {
+            self.schedule(600..=1000, Happening::JobPrints(id));
+        }
+    }
+
+    pub(super) fn job_ends(&mut self, id: JobId) {
+        self.shell.jobs.get_mut(&id).unwrap().running = false;
+    }
+}

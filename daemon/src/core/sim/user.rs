@@ -1,0 +1,126 @@
+//! Stands in for the user: in the evening, now and then at night, and in the morning.
+
+use fastrand::Rng;
+use serde_json::json;
+use vigil_protocol::{AgentName, status::Mode};
+
+use super::{Faults, World};
+use crate::{
+    core::{
+        Act, Approval, BudgetEdit, Event,
+        state::{Why, Workspace},
+    },
+    shell::plan_file::Loaded,
+};
+
+pub(super) const PLAN: &str = "plan.md";
+
+pub(super) fn plan(rng: &mut Rng) -> String {
+    let mut plan = String::new();
+    for number in 1..=rng.u32(1..=4) {
+        plan.push_str(&format!(
+            "- [ ] goal: {}\n  - verify: `make {number}`\n",
+            ["", "Parse", "Document", "Benchmark", "Ship"][number as usize]
+        ));
+        if number > 1 && rng.bool() {
+            plan.push_str(&format!("  - after: {}\n", rng.u32(1..number)));
+        }
+    }
+    plan
+}
+
+pub(super) fn load(plan: &str) -> Loaded {
+    Loaded::parse(plan.as_bytes()).unwrap()
+}
+
+impl World {
+    pub(super) fn evening(&mut self) {
+        self.start_daemon();
+        let fallback = self.rng.bool().then_some("other");
+        let tokens = (!self.ledger.calm && self.rng.u8(..4) == 0).then(|| self.rng.u32(5000..60_000));
+        let until = (!self.ledger.calm && self.rng.u8(..6) == 0).then_some("03:00");
+        let config = json!({
+            "notify": { "command": ["tell"] },
+            "worker": { "fallback_model": fallback },
+            "budget": { "tokens": tokens, "until": until },
+            "limits": { "resume": self.rng.u8(..8) > 0 },
+        });
+        self.step(Event::ConfigRead(Ok(serde_json::from_value(config).unwrap())));
+        self.act(Act::Up { plan: PLAN.into() });
+
+        // An eager supervisor tries everything before Ready.
+        self.faults.bad_supervisor = if self.ledger.calm { 0 } else { 600 };
+        self.act(Act::Send { to: AgentName::Supervisor, text: "Let us plan.".into() });
+        self.run(Some(120));
+        self.faults = Faults::default();
+        self.ledger.approved = true;
+        self.approve();
+    }
+
+    fn approve(&mut self) {
+        let loaded = load(&self.plan);
+        self.step(Event::PlanRead { path: PLAN.into(), file: loaded.summary() });
+        let (Loaded { text, plan, settings }, workspace) =
+            (loaded, Workspace::Worktree { branch: "vigil/night".into() });
+        let approval =
+            Approval { path: PLAN.into(), text, plan, settings, workspace, include_changes: false };
+        self.act(Act::Approve { approval: Box::new(approval), nonce: None });
+    }
+
+    fn act(&mut self, act: Act) {
+        self.start_daemon();
+        self.ledger.user_is_acting = true;
+        self.step(Event::User(act));
+        self.ledger.user_is_acting = false;
+    }
+
+    pub(super) fn user_meddles(&mut self) {
+        self.start_daemon();
+        match self.rng.u8(..8) {
+            0 => self.act(Act::Down { keep_agents: self.rng.clone().bool() }),
+            1 => self.act(Act::Up { plan: PLAN.into() }),
+            2 => {
+                let to = self.rng.choice(self.state.agents.keys().copied()).unwrap();
+                self.act(Act::Send { to, text: "Hello.".into() });
+            }
+            3 if self.state.is_supervising() => {
+                let (from, to) = if self.rng.bool() {
+                    ("`make 1", "`make 1 more")
+                } else {
+                    ("[ ] goal: Document", "[-] goal: Document")
+                };
+                self.plan = self.plan.replace(from, to);
+                self.approve();
+            }
+            4 => self.act(Act::Checkin(
+                serde_json::from_value(
+                    json!({ "action": "add", "every": "2h", "once": true, "prompt": "Look." }),
+                )
+                .unwrap(),
+            )),
+            5 => {
+                let softened = load(&self.plan.replace("`make", "`true").replace("[ ]", "[✓]"));
+                self.step(Event::PlanRead { path: PLAN.into(), file: softened.summary() });
+            }
+            _ => self.answer_all(),
+        }
+    }
+
+    pub(super) fn morning(&mut self) {
+        if self.mode() != Mode::Finished {
+            self.act(Act::Up { plan: PLAN.into() });
+            self.act(Act::SetBudget(BudgetEdit { usd: Some(None), tokens: Some(None), until: Some(None) }));
+            self.answer_all();
+        }
+    }
+
+    fn answer_all(&mut self) {
+        for asked in self.state.questions.clone() {
+            if let Why::Dialog(name) = asked.why {
+                self.close_dialog(name);
+            } else {
+                self.act(Act::Answer { id: asked.question.id, text: "1".into() });
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+use super::*;
+
+/// With w1 at work, and 2,000 tokens and 20 cents spent between it and the supervisor.
+fn budgeted(budget: &str) -> Night {
+    Night::working_on(&format!("{PLAN}## Settings\n```\n[budget]\n{budget}\n```\n"))
+}
+
+fn spend(night: &mut Night, requests: usize) {
+    (0..requests).for_each(|_| night.request(W1));
+}
+
+fn is_stopped(night: &Night) -> bool {
+    night.status().agents.iter().all(|agent| agent.state.to_string() == "stopped")
+}
+
+#[test]
+fn the_supervisor_is_warned_once_at_80_percent_and_all_work_stops_at_the_limit() {
+    for budget in ["usd = 2", "tokens = 20_000"] {
+        let mut night = budgeted(budget);
+        spend(&mut night, 13);
+        assert!(!night.has_wake(BOSS));
+        spend(&mut night, 1);
+        assert_has(night.turn(BOSS), "The budget is nearly used");
+        night.rest(BOSS);
+
+        spend(&mut night, 2);
+        assert!(!is_stopped(&night) && !night.has_wake(BOSS));
+        spend(&mut night, 1);
+        night.wait("8h");
+        assert!(is_stopped(&night));
+        assert!(night.effects.iter().any(|effect| matches!(effect, Effect::Save { goal: GoalId(1), .. })));
+        assert_eq!(
+            (night.stands(1), night.notices().len(), night.launches(W1)),
+            ("active, on human".into(), 1, 1)
+        );
+    }
+}
+
+#[test]
+fn a_time_budget_ends_at_the_next_such_time_of_day() {
+    let mut night = budgeted("until = '07:00'");
+    night.call(W1, "job", json!({ "action": "follow", "pid": 7 })).unwrap();
+    night.rest(W1);
+    night.wait("7h11m");
+    assert!(!night.has_wake(BOSS));
+    night.wait("1m");
+    assert_has(night.turn(BOSS), "of the time until 07:00");
+    night.rest(BOSS);
+    night.wait("1h47m");
+    assert!(!is_stopped(&night));
+    night.wait("1m");
+    assert!(is_stopped(&night));
+}
+
+#[test]
+fn only_a_higher_limit_resumes_the_night() {
+    let raises: [fn(&mut Night) -> Answer; 2] = [
+        |night| night.answer(1, "1"),
+        |night| {
+            night.user(Act::SetBudget(BudgetEdit { usd: Some("5".parse().ok()), ..BudgetEdit::default() }))
+        },
+    ];
+    for raise in raises {
+        let mut night = budgeted("usd = 1");
+        spend(&mut night, 8);
+        assert_has(night.answer(1, "yes, go on").unwrap_err().to_string(), "vigil budget --usd");
+        night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();
+        night.user(Act::Send { to: W1, text: "Go on.".into() }).unwrap();
+        assert_has(
+            night.call(BOSS, "send", json!({ "to": "w1", "text": "Go on." })).unwrap_err(),
+            "waits on the user's answer",
+        );
+        assert_eq!(night.launches(W1), 1);
+
+        raise(&mut night).unwrap();
+        assert_eq!((night.launches(W1), night.status().questions.len()), (2, 0));
+    }
+}
+
+#[test]
+fn a_config_edit_can_tighten_the_budget_and_can_only_propose_to_loosen_it() {
+    let mut night = Night::working();
+    let mut edit = |toml: &str| {
+        night.configure(toml);
+        (night.status().budget.usd, night.status().plan.unwrap().proposal)
+    };
+    assert_eq!(edit("[budget]\nusd = 10"), (Some(10.0), false));
+    assert_eq!(edit("[budget]\nusd = 5"), (Some(5.0), false));
+    assert_eq!(edit("[budget]\nusd = 50"), (Some(5.0), true));
+    assert_eq!(edit(""), (Some(5.0), true));
+    night.approve(PLAN, None).unwrap();
+    assert_eq!(night.status().budget.usd, None);
+}
+
+#[test]
+fn a_dollar_budget_says_when_it_cannot_see_a_models_cost() {
+    let mut night = budgeted("usd = 2");
+    assert!(night.status().problems.is_empty());
+    night.from(
+        W1,
+        AgentEvent::Pulse { spend: Spend { requests: 2, tokens: 2000, usd: 0.1, unpriced_tokens: 1000 } },
+    );
+    assert_has(&night.status().problems[0], "no known price");
+}

@@ -1,0 +1,146 @@
+use vigil_protocol::message::Failure;
+
+use super::*;
+
+fn fail(night: &mut Night, agent: AgentName, failure: Failure) {
+    night.from(
+        agent,
+        AgentEvent::TurnEnded { ending: Ending::Failed { error: "429: slow down".into(), failure } },
+    );
+}
+
+fn limit(night: &Night, hours: i64) -> Failure {
+    Failure::Limit { resets: Some(night.now() + SignedDuration::from_hours(hours)) }
+}
+
+#[test]
+fn a_limit_shows_its_reason_uses_no_tries_and_resumes_once_after_its_reset() {
+    let mut night = Night::working();
+    let failure = limit(&night, 5);
+    fail(&mut night, W1, failure);
+    let waiting = night.goal(1).waiting.unwrap();
+    assert_eq!(
+        (waiting.on.to_string(), waiting.until),
+        ("limit".into(), "2026-01-02T03:00:01Z".parse().ok())
+    );
+    assert_has(waiting.what, "429: slow down");
+    assert_eq!(night.status().agents[1].state.to_string(), "limited");
+
+    night.call(BOSS, "send", json!({ "to": "w1", "text": "Hurry." })).unwrap();
+    night.wait("5h");
+    assert!(!night.has_wake(W1) && !night.has_wake(BOSS));
+    night.wait("1m");
+    assert_eq!(night.mail[&W1].iter().filter(|(_, mail)| mail.wake).count(), 1);
+    assert_has(night.turn(W1), "Hurry.");
+    assert_eq!((night.state.goals[0].effort.tries, night.launches(W1)), (0, 1));
+}
+
+#[test]
+fn a_limited_supervisor_gets_what_was_due_once_it_can_read_it() {
+    let mut night = Night::passed();
+    let failure = limit(&night, 1);
+    fail(&mut night, BOSS, failure);
+    assert_eq!(night.stands(1), "claimed, on limit");
+    night.wait("61m");
+    assert_has(night.turn(BOSS), "g1 waits for your sign-off");
+    assert_eq!(night.logged("nudge"), 0);
+}
+
+#[test]
+fn the_user_is_asked_if_they_turned_resuming_off_or_the_reset_is_days_away() {
+    for (config, hours, asked) in [("", 5, false), ("[limits]\nresume = false", 5, true), ("", 72, true)] {
+        let mut night = Night::working();
+        night.configure(config);
+        let failure = limit(&night, hours);
+        fail(&mut night, W1, failure);
+        assert_eq!(
+            night.status().questions.iter().any(|question| question.text.contains("resets at")),
+            asked
+        );
+    }
+}
+
+#[test]
+fn a_fallback_is_tried_once_and_never_over_a_model_that_the_user_chose() {
+    for (user_chose, model) in [(false, "scripted/fallback"), (true, "scripted/chosen")] {
+        let mut night = Night::working();
+        night.configure("[worker]\nfallback_model = 'scripted/fallback'");
+        if user_chose {
+            night.from(
+                W1,
+                AgentEvent::ModelChanged { model: Model { name: "scripted/chosen".into(), has_key: true } },
+            );
+        }
+        fail(&mut night, W1, Failure::Limit { resets: None });
+        assert_eq!(
+            (night.state.agents[&W1].model.as_deref(), night.has_wake(W1)),
+            (Some(model), !user_chose)
+        );
+        fail(&mut night, W1, Failure::Limit { resets: None });
+        assert_eq!(night.stands(1), "active, on limit");
+    }
+}
+
+#[test]
+fn a_model_that_always_fails_gets_a_bounded_number_of_requests() {
+    for failure in [
+        Failure::Other,
+        Failure::Limit { resets: None },
+        Failure::Limit { resets: Some(Timestamp::UNIX_EPOCH) },
+    ] {
+        let mut night = Night::working();
+        let (start, mut requests) = (night.now(), 1);
+        fail(&mut night, W1, failure);
+        while night.status().questions.is_empty() {
+            night.wait("10s");
+            if night.has_wake(BOSS) {
+                night.turn(BOSS);
+                night.call(BOSS, "send", json!({ "to": "w1", "text": "Try again." })).unwrap();
+                night.rest(BOSS);
+            }
+            if night.has_wake(W1) {
+                for (id, _) in night.mail.remove(&W1).unwrap() {
+                    night.from(W1, AgentEvent::Receipt { id, stage: Stage::InContext });
+                }
+                night.from(W1, AgentEvent::TurnStarted);
+                fail(&mut night, W1, failure);
+                requests += 1;
+            }
+        }
+        assert_eq!((requests, night.now().duration_since(start).as_hours()), (18, 6));
+    }
+}
+
+#[test]
+fn a_failed_login_holds_restarts_keeps_goals_open_and_tells_the_user_once() {
+    let mut night = Night::working();
+    fail(&mut night, W1, Failure::Login);
+    fail(&mut night, BOSS, Failure::Login);
+    night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+    night.wait("8h");
+    assert_eq!((night.launches(W1), night.launches(BOSS), night.notices().len()), (1, 1, 1));
+    assert_eq!((night.stands(1), night.has_wake(BOSS)), ("active, on human".into(), false));
+
+    night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();
+    assert_eq!((night.launches(W1), night.launches(BOSS), night.status().questions.len()), (2, 2, 0));
+    night.turn(W1);
+}
+
+#[test]
+fn a_context_that_cannot_be_compacted_gets_a_fresh_session_with_a_hand_over() {
+    let mut night = Night::working();
+    night.slow = true;
+    fail(&mut night, W1, Failure::Context);
+    assert_eq!(night.state.agents[&W1].session, None);
+    assert!(
+        night
+            .effects
+            .iter()
+            .any(|effect| matches!(effect, Effect::Post { to: W1, views, .. } if *views == [W1]))
+    );
+
+    night.slow = false;
+    night.step(Event::Tick);
+    let mail = night.turn(W1);
+    assert!(mail.contains("this is a fresh one") && mail.contains("Your goal is g1"), "{mail}");
+}

@@ -1,0 +1,153 @@
+//! Questions to an agent outside a night: its version, its keys, and whether a model really answers.
+
+use std::{
+    fs::{self, File},
+    path::Path,
+    process::{Command, Stdio},
+    sync::mpsc::{self, Receiver},
+    time::{Duration, Instant},
+};
+
+use vigil_protocol::{
+    MessageId,
+    api::{AgentKind, Env, Launch, Problem},
+    digest::Spend,
+    message::{AgentEvent, Ending, Mail, Session},
+    process::{self, MARKER},
+    text,
+};
+
+use crate::{
+    adapter::{self, Adapter, Native, Order, Start, find_agent},
+    pi,
+    transcript::Transcript,
+};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// The agent's version, if it is one that vigil works with.
+pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
+    let (program, (oldest, install)) = (
+        find_agent(kind, env)?,
+        match kind {
+            AgentKind::Pi => (pi::OLDEST, pi::INSTALL),
+        },
+    );
+    let output = Command::new(&program).arg("--version").env_clear().envs(env).stdin(Stdio::null()).output();
+    let output = output.map_err(|error| {
+        Problem::bad_input(format!("cannot run {}: {error}", program.display())).next(install)
+    })?;
+    let said = text::line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), 300);
+    let version: Vec<u32> =
+        said.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).take(3).collect();
+    if !output.status.success() {
+        return Err(Problem::bad_input(format!("{} does not run: {said}", program.display())).next(install));
+    }
+    if version[..] < oldest[..] {
+        let oldest = oldest.map(|part| part.to_string()).join(".");
+        return Err(Problem::bad_input(format!(
+            "{} is version {said}, and vigil needs {oldest} or later",
+            program.display()
+        ))
+        .next(install));
+    }
+    Ok(said)
+}
+
+/// Asks the agent whether it has a key for the model, without calling the model.
+pub fn check_key(launch: &Launch) -> Result<(), Problem> {
+    let program = find_agent(launch.kind, &launch.env)?;
+    match (launch.kind, &launch.model) {
+        (AgentKind::Pi, Some(model)) => pi::check_key(&program, launch, model),
+        (_, None) => Ok(()),
+    }
+}
+
+/// One real request, made through the bridge as a night's would be.
+pub struct Completion {
+    pub session: Session,
+    pub ending: Ending,
+    pub spend: Spend,
+}
+
+/// Starts the agent with no terminal, and has it answer one message. An error means that the
+/// agent or its bridge did not start; a model that fails is in the [`Completion`].
+pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
+    // A socket goes in here, so the path must be short.
+    let dir = tempfile::tempdir_in("/tmp").map_err(Problem::could_not_tell)?;
+    let (marker, stderr) = (dir.path().display().to_string(), dir.path().join("stderr"));
+    let (sender, natives) = mpsc::channel();
+    let mut adapter = adapter::for_kind(launch.kind);
+    let start = Start {
+        launch,
+        program: &find_agent(launch.kind, &launch.env)?,
+        dir: dir.path(),
+        socket: dir.path().join("bridge.sock"),
+        headless: true,
+        on_native: Box::new(move |native| drop(sender.send(native))),
+    };
+    let spawned = adapter.start(start).and_then(|mut command| {
+        command
+            .env(MARKER, &marker)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(File::create(&stderr)?)
+            .spawn()
+    });
+    let mut agent = spawned.map_err(Problem::could_not_tell)?;
+    let heard = converse(&mut *adapter, &natives, || agent.try_wait().is_ok_and(|exit| exit.is_none()));
+    let _ = agent.kill().and_then(|()| agent.wait());
+    process::end(|| process::family(&marker));
+
+    let (session, ending) =
+        heard.map_err(|cause| Problem::could_not_tell(format!("{cause}{}", last_words(&stderr))))?;
+    let mut transcript = Transcript::new(session.file.clone());
+    transcript.catch_up(|row, digest| adapter.fold(row, digest));
+    Ok(Completion { session, ending, spend: transcript.digest.spend })
+}
+
+fn converse(
+    adapter: &mut dyn Adapter,
+    natives: &Receiver<Native>,
+    mut running: impl FnMut() -> bool,
+) -> Result<(Session, Ending), &'static str> {
+    let (start, mut greeted) = (Instant::now(), None);
+    while running() && start.elapsed() < PATIENCE {
+        match (natives.recv_timeout(Duration::from_millis(100)), greeted.take()) {
+            (Ok(Native::Hello { session }), _)
+                if session.model.as_ref().is_none_or(|model| !model.has_key) =>
+            {
+                let failure = vigil_protocol::message::Failure::Login;
+                return Ok((session, Ending::Failed { error: "there is no key for it".into(), failure }));
+            }
+            (Ok(Native::Hello { session }), _) => {
+                let mail =
+                    Mail { from: "vigil".into(), text: vigil_prompts::probe().to_string(), wake: true };
+                adapter.order(&Order::Deliver { id: MessageId::from_daemon(0), mail });
+                greeted = Some(session);
+            }
+            (Ok(Native::Using { call, .. }), session) => {
+                adapter.order(&Order::Verdict {
+                    call,
+                    refusal: Some(vigil_prompts::probe().to_string()),
+                    stop: true,
+                });
+                greeted = session;
+            }
+            (Ok(Native::Event { event: AgentEvent::TurnEnded { ending } }), Some(session)) => {
+                return Ok((session, ending));
+            }
+            (_, session) => greeted = session,
+        }
+    }
+    Err(if greeted.is_some() { "the model did not answer in time" } else { "the bridge gave no handshake" })
+}
+
+fn last_words(stderr: &Path) -> String {
+    let said = fs::read_to_string(stderr).unwrap_or_default();
+    if said.trim().is_empty() {
+        String::new()
+    } else {
+        format!(": {}", text::line(&text::tail(&said, 400), 400))
+    }
+}
