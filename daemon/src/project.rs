@@ -55,7 +55,7 @@ impl Project {
         let root = root_of(&dir)?;
         let known = read_id(&root)
             .map(|id| StateDir::new(states.join(id)))
-            .filter(|state| !is_anothers(state, &root));
+            .filter(|state| !is_anothers(state, &root) && !is_abandoned(state));
         let state = known.unwrap_or_else(|| {
             let name = text::slug(&root.file_name().unwrap_or_default().to_string_lossy());
             let id = format!("{name}-{:.8}", uuid::Uuid::new_v4().simple().to_string());
@@ -190,4 +190,10 @@ fn recorded_root(state: &StateDir) -> io::Result<PathBuf> {
 fn is_anothers(state: &StateDir, root: &Path) -> bool {
     recorded_root(state)
         .is_ok_and(|recorded| recorded != root && read_id(&recorded).as_deref() == Some(state.id()))
+}
+
+/// Whether agents have used this state, and its database is gone. A new database would count its
+/// messages, jobs and worktrees from 1 again, so the project gets a new folder and this one is kept.
+pub(crate) fn is_abandoned(state: &StateDir) -> bool {
+    state.path().join("agents").exists() && !crate::store::database(state).exists()
 }

@@ -150,7 +150,7 @@ impl Store {
     }
 }
 
-fn database(state: &StateDir) -> PathBuf {
+pub(crate) fn database(state: &StateDir) -> PathBuf {
     state.path().join("vigil.db")
 }
 

@@ -22,6 +22,9 @@ pub(super) const MOST_DEATHS: u32 = 4;
 /// An agent that finishes a turn this long after it was last revived has run well.
 const RAN_WELL: SignedDuration = SignedDuration::from_mins(30);
 
+/// How many of an agent's runs can still be heard. One that is being ended may get a last call in.
+const RUNS_HEARD: usize = 8;
+
 /// Turns without a change to the plan file before the supervisor is reminded of it.
 const UPKEEP_TURNS: u32 = 8;
 
@@ -95,7 +98,7 @@ impl Step<'_> {
             model,
             person_chose_model: false,
             run: RunId(0),
-            heard: 0,
+            heard: Default::default(),
             life: Life::Resting,
             since: self.now,
             launched: self.now,
@@ -129,7 +132,11 @@ impl Step<'_> {
         let (run, now) = (RunId(self.state.counters.run), self.now);
         let agent = self.agent(name);
         let had_run = agent.run != RunId(0);
-        (agent.run, agent.heard, agent.launched) = (run, 0, now);
+        (agent.run, agent.launched) = (run, now);
+        agent.heard.insert(run, 0);
+        if agent.heard.len() > RUNS_HEARD {
+            agent.heard.pop_first();
+        }
         agent.mail.retain(|sent| sent.stage == Stage::Queued);
         let (goal, folder, has_wake) = (agent.goal, agent.cwd.clone(), agent.unread_wakes().count() > 0);
         let interrupted = std::mem::take(&mut agent.interrupted);
@@ -143,11 +150,9 @@ impl Step<'_> {
         } else if had_run && (interrupted || !has_wake || self.agent(name).session.is_some()) {
             self.brief(name);
             let working = self.state.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working);
-            self.tell(
-                name,
-                if working && !has_wake { MailKind::Wake } else { MailKind::Quiet },
-                prompts::restarted(),
-            );
+            // Mail that was queued in an unfinished turn may be in the session already, and then starts none.
+            let kind = if working && (interrupted || !has_wake) { MailKind::Wake } else { MailKind::Quiet };
+            self.tell(name, kind, prompts::restarted());
         }
 
         match goal.filter(|_| self.state.workspace().is_worktree()) {
@@ -223,10 +228,13 @@ impl Step<'_> {
         if let AgentEvent::Receipt { id, stage } = &event {
             return self.receipt(name, id, *stage);
         }
-        if agent.run != run || seq <= agent.heard {
+        let Some(heard) = agent.heard.get_mut(&run).filter(|heard| **heard < seq) else { return };
+        *heard = seq;
+        if agent.run == run {
+            agent.last_sign = self.now;
+        } else if !matches!(event, AgentEvent::Called { .. }) {
             return;
         }
-        (agent.heard, agent.last_sign) = (seq, self.now);
         let now = self.now;
         match event {
             AgentEvent::Pulse { spend } => self.pulse(name, spend),

@@ -45,6 +45,8 @@ impl Step<'_> {
         self.state.agreed =
             Some(Agreed { text, title: plan.title.clone(), context, requirements, settings, bound });
         self.apply_settings(true);
+        // A finished night may be past its budget, and then no worker may hear of the change.
+        self.watch_budget();
         self.adopt_goals(&plan, new_context);
         self.start_supervisor();
 

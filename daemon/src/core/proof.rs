@@ -19,7 +19,7 @@ impl Step<'_> {
             return Err(Refusal::GoalIs(goal, self.goal(goal).state()));
         }
         self.abandon_sign_off(goal);
-        self.start_check(goal, Claim { number: 0, summary, sign_off: None }, None);
+        self.start_check(goal, Claim { number: 0, summary, shown: false, sign_off: None }, None);
         Ok(prompts::claim_noted())
     }
 
@@ -125,9 +125,8 @@ impl Step<'_> {
 
     pub(super) fn sign_off(&mut self, call: CallId, goal: GoalId, sign_off: SignOff) -> Result<(), Refusal> {
         let (mut claim, checked) = self.passed(goal)?;
-        // A sign-off is of the diff that the supervisor was shown.
-        if !self.state.told.contains(&Duty::Review(goal)) {
-            self.state.told.push(Duty::Review(goal));
+        if !claim.shown {
+            self.mark_told(&[Duty::Review(goal)]);
             return Err(Refusal::NotSeen(prompts::next(&self.state.due(&[Duty::Review(goal)]))));
         }
         claim.sign_off = Some(sign_off);
@@ -200,7 +199,7 @@ impl Step<'_> {
             SignOutcome::BadEvidence { cause } => {
                 claim.sign_off = None;
                 self.goal(goal).phase = Phase::Passed { claim, checked };
-                self.state.told.push(Duty::Review(goal));
+                self.mark_told(&[Duty::Review(goal)]);
                 Err(Refusal::BadEvidence(cause))
             }
             SignOutcome::Changed { files } => {
@@ -210,7 +209,7 @@ impl Step<'_> {
                     format!("{} changed after the check, so {goal} is checked again", files.join(", ")),
                 );
                 self.count_try(goal);
-                self.start_check(goal, Claim { sign_off: None, ..claim }, None);
+                self.start_check(goal, Claim { shown: false, sign_off: None, ..claim }, None);
                 Err(Refusal::ChangedSince(goal, files))
             }
             SignOutcome::Moved => {

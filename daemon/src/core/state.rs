@@ -267,6 +267,8 @@ pub(crate) struct Claim {
     /// Tells a late result from the one that is awaited.
     pub number: u32,
     pub summary: String,
+    /// Whether the supervisor has been sent its review. A sign-off is of what was shown.
+    pub shown: bool,
     pub sign_off: Option<SignOff>,
 }
 
@@ -315,8 +317,8 @@ pub(crate) struct Agent {
     pub model: Option<String>,
     pub person_chose_model: bool,
     pub run: RunId,
-    /// The `seq` of the last message from this run.
-    pub heard: u64,
+    /// The `seq` of the last message from each of its latest runs.
+    pub heard: BTreeMap<RunId, u64>,
     pub life: Life,
     /// When `life` last changed.
     pub since: Timestamp,

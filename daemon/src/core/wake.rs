@@ -59,11 +59,24 @@ impl Step<'_> {
         };
         let views: Vec<_> =
             self.state.goals.iter().filter(of_interest).filter_map(|goal| goal.worker).take(VIEWS).collect();
-        self.state.told = duties;
+        self.mark_told(&duties);
         if !views.is_empty() {
             self.state.requests_seen = self.state.worker_requests();
         }
         self.mail(AgentName::Supervisor, "vigil", MailKind::Wake, text, views);
+    }
+
+    pub(super) fn mark_told(&mut self, duties: &[Duty]) {
+        for duty in duties {
+            if !self.state.told.contains(duty) {
+                self.state.told.push(*duty);
+            }
+            if let Duty::Review(goal) = duty
+                && let Phase::Passed { claim, .. } = &mut self.goal(*goal).phase
+            {
+                claim.shown = true;
+            }
+        }
     }
 
     /// `reply`, then whatever has just become due, which saves waking the supervisor for it.
@@ -71,7 +84,7 @@ impl Step<'_> {
         self.resume_queued_goal();
         let mut fresh = self.state.duties();
         fresh.retain(|duty| matches!(duty, Duty::Brief(_) | Duty::Finish) && !self.state.told.contains(duty));
-        self.state.told.extend(&fresh);
+        self.mark_told(&fresh);
         reply.then(prompts::next(&self.state.due(&fresh)))
     }
 

@@ -36,7 +36,7 @@ use self::runtime::{Input, Runtime};
 use crate::{
     core::{Act, Answer, Event, State},
     git::Git,
-    project::Project,
+    project::{self, Project},
     store::Store,
 };
 
@@ -89,7 +89,9 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     // A write past a file size limit should fail like one to a full disk, and not end the daemon.
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
     let project = Project::of_state(state)?;
+    anyhow::ensure!(!project::is_abandoned(&project.state), "the database was moved aside");
     project.state.create()?;
+    end_on_panic();
     let Some(_lock) = lock(&project.state)? else { return Ok(()) };
     start_log(&project.state)?;
 
@@ -123,6 +125,16 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     let _ = stop.send(());
     tracing::info!("stopped");
     server.join().unwrap_or(Ok(()))
+}
+
+/// A thread that panicked would hold its lane for ever. A new daemon runs its effect again.
+fn end_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        tracing::error!("{panic}");
+        report(panic);
+        std::process::exit(101);
+    }));
 }
 
 const BUILD: &str = "daemon.build";
@@ -160,6 +172,12 @@ fn start_log(state: &StateDir) -> anyhow::Result<()> {
     fs::create_dir_all(&dir)?;
     let daily = RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(7);
     let log = daily.filename_prefix("daemon").filename_suffix("log").build(dir)?;
-    tracing_subscriber::fmt().with_writer(log).with_ansi(false).with_target(false).init();
+    // Reporting a failed write on a full disk would fail too, and panic.
+    tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .with_writer(log)
+        .with_ansi(false)
+        .with_target(false)
+        .init();
     Ok(())
 }

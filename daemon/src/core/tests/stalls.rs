@@ -264,3 +264,16 @@ fn a_worker_whose_goal_is_done_is_not_resumed() {
         assert_eq!(night.launches(W1), launches);
     }
 }
+
+#[test]
+fn a_claim_from_a_run_that_was_just_replaced_still_counts() {
+    let mut night = Night::working();
+    let run = night.state.agents[&W1].run;
+    night.step(Event::HostGone { agent: W1, run });
+    let event = AgentEvent::Called {
+        tool: "report".into(),
+        arguments: json!({ "kind": "done", "summary": "So it is." }),
+    };
+    night.step(Event::Agent(ToDaemon { agent: W1, run, seq: 1000, event }));
+    assert_eq!(night.stands(1), "claimed, on check");
+}
