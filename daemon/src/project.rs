@@ -84,7 +84,9 @@ impl Project {
             *self = Self::find(&self.root)?;
         }
         self.state.create().with_context(|| context(self.state.path()))?;
-        files::replace(&self.state.path().join("root"), self.root.as_os_str().as_encoded_bytes())?;
+        let recorded =
+            files::replace(&self.state.path().join("root"), self.root.as_os_str().as_encoded_bytes());
+        recorded.map_err(|error| anyhow::anyhow!("{}: {}", context(self.state.path()), error.kind()))?;
         files::replace(&id_file, self.state.id().as_bytes()).with_context(|| context(&id_file))
     }
 

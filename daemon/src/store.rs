@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, params};
 use serde::Deserialize;
@@ -126,7 +126,8 @@ impl Store {
             tx.commit()?;
             Ok(pending)
         };
-        let pending = write().with_context(|| format!("cannot write to {}", self.path.display()))?;
+        let pending =
+            write().map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", self.path.display()))?;
         self.saved = rows;
         Ok(pending)
     }

@@ -89,6 +89,7 @@ under User voice.
    - discriminator: the observation that tells success from that failure
    - verify: `one command that fails now and passes when the goal is met`
    - keep: `a command that passes now and must go on passing`
+   - protect: paths/that/**, the-worker/must-not-change.csv
    - tasks:
      1. [ ] a suggested step
 2. [ ] goal: Another outcome
@@ -168,7 +169,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
     let worker = || string("A worker's name, such as w1.");
     let job = tool(
         "job",
-        "Have vigil watch a long command, at no cost. `run` starts one that outlives you. `follow` adopts a \
+        "Have vigil watch a long command that will end, at no cost. It is not for servers. `run` starts one that outlives you. `follow` adopts a \
          process that is running, or gives a job more time. End your turn; you are woken when the job ends, \
          stops writing output, or passes its timeout.",
         &[
@@ -401,7 +402,8 @@ pub enum News {
     CheckIn {
         prompts: Vec<String>,
     },
-    Job {
+    /// Something that has a prompt of its own, such as a job's end.
+    Told {
         text: Prompt,
     },
     /// `used` is in words, such as `$16.20 of $20.00`.
@@ -494,7 +496,7 @@ fn news_item(news: &News) -> String {
         News::CheckIn { prompts } => {
             format!("{CHECK_IN} The user asked for this at each one:\n{}", quote(&prompts.join("\n")))
         }
-        News::Job { text } => text.0.trim_start_matches("[vigil] ").into(),
+        News::Told { text } => text.0.trim_start_matches("[vigil] ").into(),
         News::BudgetLow { used } => format!(
             "The budget is nearly used: {used}. All work stops at the limit, and only the user can raise it. Put \
              what is left where it finishes most, and lower no standard."
@@ -725,6 +727,14 @@ pub fn hand_over() -> Prompt {
     )
 }
 
+pub fn long_call(worker: AgentName, length: SignedDuration) -> Prompt {
+    prompt!(
+        "[vigil] {worker} has been in one tool call for {}, and that still shows life. If it is real work, leave it. \
+         If it will never end, like a watcher or a server, replace the worker: it reads no mail until then.",
+        text::span(length)
+    )
+}
+
 pub fn repeated_call(times: usize) -> Prompt {
     prompt!(
         "Blocked: you have made this exact call {times} times, and changed nothing in between. Use the result \
@@ -818,6 +828,21 @@ pub fn conflict(goal: GoalId, branch: &str, files: &[String]) -> Prompt {
     ])
 }
 
+pub fn protected(goal: GoalId, files: &[String], from: &str) -> Prompt {
+    paragraphs([
+        section(
+            &format!(
+                "[vigil] {goal} is not done. The user protected these paths, and your work changes them:"
+            ),
+            files,
+        ),
+        format!(
+            "Put each back as it is in the commit {from:.12}, remove any that you added, and report `done` again. If \
+             the goal cannot be met without such a change, report `blocked` and say why."
+        ),
+    ])
+}
+
 pub fn nested(goal: GoalId, folders: &[String]) -> Prompt {
     paragraphs([
         section(
@@ -839,8 +864,19 @@ pub fn changes_requested(goal: GoalId, unmet: &[String]) -> Prompt {
     )
 }
 
-pub fn signed_off(goal: GoalId) -> Prompt {
-    prompt!("{goal} is done.")
+pub fn signed_off(goal: GoalId, last_look: bool) -> Prompt {
+    if last_look { prompt!("{goal} is done. {LAST_LOOK}") } else { prompt!("{goal} is done.") }
+}
+
+const LAST_LOOK: &str =
+    "vigil is running every goal's checks on the final result. End your turn; it wakes you.";
+
+pub fn broken(goal: GoalId, command: &str, ending: &str, output: &str) -> Prompt {
+    paragraphs([
+        format!("[vigil] {goal} is open again. It passed when you signed it, but on the final result {} {ending}.", code(command)),
+        fenced(output),
+        "Later work broke it. Give its next worker this output, and have it keep the later goals working too.".into(),
+    ])
 }
 
 pub fn rechecking(goal: GoalId) -> Prompt {
@@ -892,6 +928,7 @@ pub enum Refusal {
     Unfinished(Vec<GoalId>),
     /// The whole night waits on this question.
     Halted(QuestionId),
+    LastLook,
     NoSuchJob(JobId),
     NotYourJob(JobId),
     JobFailed(String),
@@ -944,6 +981,7 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
         Refusal::Halted(question) => {
             format!("all work waits on the user's answer to {question}. End your turn.")
         }
+        Refusal::LastLook => LAST_LOOK.into(),
         Refusal::NoSuchJob(job) => format!("{job} is not a running job."),
         Refusal::NotYourJob(job) => format!("{job} belongs to another goal."),
         Refusal::JobFailed(cause) | Refusal::Checkin(cause) => format!("{cause}."),

@@ -197,7 +197,7 @@ fn wakes() {
             &[
                 News::BudgetLow { used: "$16.20 of $20.00".into() },
                 News::Resumed,
-                News::Job { text: job_overdue(&job(), "") },
+                News::Told { text: job_overdue(&job(), "") },
             ],
             &[],
         ),
@@ -245,6 +245,7 @@ fn work() {
         nudge(G1),
         restarted(),
         hand_over(),
+        long_call(W1, SignedDuration::from_hours(1)),
         repeated_call(5),
     ]));
 }
@@ -272,7 +273,10 @@ fn proof() {
         nested(G1, &["lib/".into()]),
         sent_back(G1),
         rechecking(G1),
-        signed_off(G1).then(next(&[Due::Finish { branch: None }])),
+        signed_off(G1, true),
+        broken(G1, "make export", "exited with status 2", "no such column"),
+        protected(G1, &["tests/golden.csv".into()], "0123456789abcdef"),
+        signed_off(G1, false).then(next(&[Due::Finish { branch: None }])),
         finished(),
     ]));
 }
@@ -303,6 +307,7 @@ fn refusals() {
         Refusal::NotSeen(next(&[Due::Finish { branch: None }])),
         Refusal::ChangedSince(G1, vec!["export.py".into()]),
         Refusal::Halted(QuestionId(1)),
+        Refusal::LastLook,
         Refusal::NoSuchJob(JobId(1)),
         Refusal::NotYourJob(JobId(1)),
         Refusal::JobFailed("no process has the pid 99".into()),

@@ -231,6 +231,8 @@ pub struct Report {
     pub summary: Option<String>,
     pub questions: Vec<Question>,
     pub goals: Vec<GoalReport>,
+    /// The jobs that are still running.
+    pub jobs: Vec<JobStatus>,
     pub agents: Vec<AgentStatus>,
     pub spend: Spend,
 }

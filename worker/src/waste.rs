@@ -1,7 +1,7 @@
 //! Notices an agent that spends requests to no effect: loops, edits that change nothing, and churn.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet},
     fs,
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
@@ -11,9 +11,7 @@ use vigil_protocol::{digest::Digest, message::Waste};
 
 use crate::adapter::{UseKind, Using};
 
-/// How many of the latest calls are remembered.
-const WINDOW: usize = 20;
-/// How often one call may occur among them.
+/// How often one call may be made while nothing changes.
 const REPEATS: usize = 5;
 /// How many blocked calls end the turn.
 const BLOCKS: u32 = 3;
@@ -24,8 +22,8 @@ const CHURN: u32 = 10;
 
 #[derive(Default)]
 pub(crate) struct Watcher {
-    /// The calls that were let through since anything last changed.
-    window: VecDeque<u64>,
+    /// How often each call was let through since anything last changed.
+    made: HashMap<u64, usize>,
     /// Every shell command of this run.
     commands: HashSet<u64>,
     running: BTreeMap<String, Running>,
@@ -51,8 +49,7 @@ pub(crate) struct Verdict {
 impl Watcher {
     pub(crate) fn may(&mut self, call: &str, using: Using) -> Verdict {
         let key = hash(&using.exactly);
-        // A blocked call stays out of the window, or enough retries would push the loop out of it.
-        if self.window.iter().filter(|earlier| **earlier == key).count() >= REPEATS {
+        if self.made.get(&key).is_some_and(|times| *times >= REPEATS) {
             self.blocked_calls += 1;
             self.blocks_in_turn += 1;
             let waste = (self.blocks_in_turn >= BLOCKS).then_some(Waste::Loop { call: using.label });
@@ -64,15 +61,12 @@ impl Watcher {
             }
             // A command that is new may well change a file, so a test that follows it is no repeat.
             UseKind::Shell if self.commands.insert(key) => {
-                self.window.clear();
+                self.made.clear();
                 self.running.insert(call.into(), Running::NewCommand);
             }
             UseKind::Shell | UseKind::Other => {}
         }
-        self.window.push_back(key);
-        if self.window.len() > WINDOW {
-            self.window.pop_front();
-        }
+        *self.made.entry(key).or_default() += 1;
         Verdict { refusal: None, waste: None }
     }
 
@@ -97,7 +91,7 @@ impl Watcher {
 
     /// Starts counting afresh, because something has changed.
     pub(crate) fn forgive(&mut self) {
-        self.window.clear();
+        self.made.clear();
         (self.blocks_in_turn, self.idle_edits_in_a_row) = (0, 0);
     }
 
@@ -181,6 +175,12 @@ mod tests {
             assert_eq!((allowed, agent.digest().blocked_calls), (5, 240));
             assert_eq!(agent.wastes[0], Waste::Loop { call: "ls -R".into() });
         }
+    }
+
+    #[test]
+    fn a_long_cycle_is_a_loop_too() {
+        let mut agent = Agent::new();
+        assert!((0..300).filter(|n| agent.shell(&format!("step {}", n % 7))).count() <= 7 * 6);
     }
 
     #[test]

@@ -171,7 +171,10 @@ impl Session {
                     found.add(
                         "model",
                         Verdict::Fail,
-                        format!("{model}: {error}; check the model's name, or type /login in the agent"),
+                        format!(
+                            "{model}: {}; check the model's name, or type /login in the agent",
+                            text::line(&error, 200)
+                        ),
                     );
                 }
                 Ending::Interrupted => found.add("model", Verdict::Fail, format!("{model} was interrupted")),

@@ -137,6 +137,10 @@ impl Renderer {
             format!("{title}\n{done} of {} done. {standing}", text::count(all, "goal")),
             section("Needs you", report.questions.iter().map(question)),
             report.goals.iter().map(|goal| self.goal_report(goal)).collect::<Vec<_>>().join("\n\n"),
+            section(
+                "Still running; `vigil job cancel` ends one",
+                report.jobs.iter().map(|job| self.job(job)),
+            ),
             section("In the supervisor's words", report.summary.iter().map(|summary| indented(summary, 2))),
             section("Time that goals waited on", waits.into_iter().map(wait)),
             section(

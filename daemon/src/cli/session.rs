@@ -17,7 +17,11 @@ use vigil_protocol::{
 };
 
 use super::{Outcome, print_json, say};
-use crate::{core::State, project::Project, store::Store};
+use crate::{
+    core::{State, state::Life},
+    project::Project,
+    store::Store,
+};
 
 /// How often a command that waits reads the database.
 pub(super) const POLL: Duration = Duration::from_millis(100);
@@ -50,7 +54,16 @@ impl Session {
     }
 
     pub(super) fn status(&self) -> Result<Status, Problem> {
-        Ok(self.state()?.status(self.daemon(), self.project.state.path()))
+        let (mut state, daemon) = (self.state()?, self.daemon());
+        // With no daemon, nobody has recorded who died with it.
+        for agent in state
+            .agents
+            .values_mut()
+            .filter(|agent| daemon.is_none() && agent.host.as_ref().is_some_and(|host| !host.is_alive()))
+        {
+            (agent.life, agent.process, agent.dialog) = (Life::Resting, None, None);
+        }
+        Ok(state.status(daemon, self.project.state.path()))
     }
 
     /// Makes sure that a daemon is serving this checkout.

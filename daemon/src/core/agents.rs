@@ -1,32 +1,20 @@
-//! An agent's life: starting, what it reports, dying and being brought back.
+//! An agent's life: starting, dying and being brought back.
 
 use std::path::PathBuf;
 
-use jiff::SignedDuration;
 use vigil_prompts::{self as prompts, News};
-use vigil_protocol::{
-    AgentName, GoalId, RunId,
-    digest::Spend,
-    message::{AgentEvent, Ending, Session, Stage, ToDaemon},
-    process::ProcessId,
-};
+use vigil_protocol::{AgentName, GoalId, RunId, digest::Spend, message::Stage, process::ProcessId};
 
 use super::{
     CheckRun, Effect, Step,
-    state::{Agent, CallId, Job, Life, MailKind, Pane, Phase, Places, Why},
+    state::{Agent, Job, Life, MailKind, Pane, Phase, Places, Why},
 };
 
 /// After this many deaths in a row, an agent is not started again until the user has a say.
 pub(super) const MOST_DEATHS: u32 = 4;
 
-/// An agent that finishes a turn this long after it was last revived has run well.
-const RAN_WELL: SignedDuration = SignedDuration::from_mins(30);
-
 /// How many of an agent's runs can still be heard. One that is being ended may get a last call in.
 const RUNS_HEARD: usize = 8;
-
-/// Turns without a change to the plan file before the supervisor is reminded of it.
-const UPKEEP_TURNS: u32 = 8;
 
 impl Step<'_> {
     pub(super) fn started(&mut self, places: Places) {
@@ -97,12 +85,15 @@ impl Step<'_> {
             cwd,
             model,
             person_chose_model: false,
+            other_model: None,
             run: RunId(0),
             heard: Default::default(),
             life: Life::Resting,
             since: self.now,
             launched: self.now,
             last_sign: self.now,
+            last_request: (self.now, 0),
+            unwanted_since: None,
             last_human: None,
             dialog: None,
             pane: None,
@@ -144,14 +135,14 @@ impl Step<'_> {
         if name == AgentName::Supervisor {
             self.brief(name);
             self.state.told.clear();
-            if interrupted && self.state.is_supervising() {
+            if (interrupted || has_wake && had_run) && self.state.is_supervising() {
                 self.add_news(News::Restarted);
             }
         } else if had_run && (interrupted || !has_wake || self.agent(name).session.is_some()) {
             self.brief(name);
             let working = self.state.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working);
-            // Mail that was queued in an unfinished turn may be in the session already, and then starts none.
-            let kind = if working && (interrupted || !has_wake) { MailKind::Wake } else { MailKind::Quiet };
+            // A wake that is queued may be taken in by the run that is ending, so this does not rely on one.
+            let kind = if working { MailKind::Wake } else { MailKind::Quiet };
             self.tell(name, kind, prompts::restarted());
         }
 
@@ -222,125 +213,6 @@ impl Step<'_> {
         self.state.agents.get(&name).is_some_and(|agent| agent.run == run && agent.life.is_up())
     }
 
-    pub(super) fn heard(&mut self, ToDaemon { agent: name, run, seq, event }: ToDaemon) {
-        let Some(agent) = self.state.agents.get_mut(&name) else { return };
-        // A receipt is true whichever run it came from, and however often.
-        if let AgentEvent::Receipt { id, stage } = &event {
-            return self.receipt(name, id, *stage);
-        }
-        let Some(heard) = agent.heard.get_mut(&run).filter(|heard| **heard < seq) else { return };
-        *heard = seq;
-        if agent.run == run {
-            agent.last_sign = self.now;
-        } else if !matches!(event, AgentEvent::Called { .. }) {
-            return;
-        }
-        let now = self.now;
-        match event {
-            AgentEvent::Pulse { spend } => self.pulse(name, spend),
-            AgentEvent::Called { tool, arguments } => {
-                self.called(CallId { agent: name, run, seq }, &tool, &arguments)
-            }
-            _ if !agent.life.is_up() => {}
-            AgentEvent::Spawned { process } => agent.process = Some(process),
-            AgentEvent::Connected(session) => self.connected(name, session),
-            AgentEvent::ModelChanged { model } => {
-                (agent.model, agent.person_chose_model, agent.outage) =
-                    (Some(model.name.clone()), true, None);
-                agent.session.iter_mut().for_each(|session| session.model = Some(model.clone()));
-            }
-            AgentEvent::Progress => self.progressed(name),
-            AgentEvent::Wasting { waste } => self.wasting(name, waste),
-            AgentEvent::TurnStarted => self.set_life(name, Life::Working),
-            AgentEvent::TurnEnded { ending } => self.turn_ended(name, ending),
-            AgentEvent::Dialog { open: true } => agent.dialog = agent.dialog.or(Some(now)),
-            AgentEvent::Dialog { open: false } => self.dialog_closed(name),
-            AgentEvent::HumanSpoke => agent.last_human = Some(now),
-            AgentEvent::ReadyAsked => self.emit(Effect::Offer { call: None }),
-            AgentEvent::Compacted => self.brief(name),
-            AgentEvent::BadMail { cause } => self.log("bad_mail", None, cause),
-            AgentEvent::Exited { clean: true, .. }
-                if name == AgentName::Supervisor && !self.state.is_supervising() =>
-            {
-                self.log("agent", None, "the supervisor was closed");
-                self.end(name, Life::Resting);
-            }
-            AgentEvent::Exited { cause, .. } => self.died(name, cause),
-            AgentEvent::Receipt { .. } => {}
-        }
-    }
-
-    fn connected(&mut self, name: AgentName, mut session: Session) {
-        let agent = self.agent(name);
-        let (first, goal) = (agent.life == Life::Starting, agent.goal);
-        let same = agent.session.take().filter(|old| old.id == session.id);
-        let (total, switched) = (session.spend, !first && same.is_none());
-        // Whatever a resumed session spent just before it died has not been counted yet.
-        session.spend = same.map_or(total, |old| old.spend);
-        let model = session.model.as_ref().map_or("no model".into(), |model| model.name.clone());
-        agent.session = Some(session);
-        agent.banner.clear();
-        agent.screen = None;
-        self.pulse(name, total);
-        self.set_life(name, Life::Idle);
-        self.dialog_closed(name);
-        if name == AgentName::Supervisor {
-            self.close_menu();
-        }
-        if first {
-            self.log("agent", goal, format!("{name} started, on {model}"));
-        }
-        if switched {
-            self.brief(name);
-        }
-    }
-
-    fn pulse(&mut self, name: AgentName, total: Spend) {
-        let agent = self.agent(name);
-        if let Some(session) = &mut agent.session {
-            agent.spend += total.since(session.spend);
-            session.spend = total;
-        }
-        self.no_longer_silent(name);
-    }
-
-    fn turn_ended(&mut self, name: AgentName, ending: Ending) {
-        self.set_life(name, Life::Idle);
-        self.no_longer_silent(name);
-        let now = self.now;
-        let agent = self.agent(name);
-        agent.turns += 1;
-        let upkeep = name == AgentName::Supervisor && agent.turns.is_multiple_of(UPKEEP_TURNS);
-        match ending {
-            Ending::Finished => {
-                if now.duration_since(agent.launched) > RAN_WELL {
-                    agent.deaths = 0;
-                }
-                self.model_answered(name);
-            }
-            Ending::Interrupted => agent.last_human = Some(now),
-            Ending::Failed { error, failure } => self.model_failed(name, error, failure),
-        }
-        if let Some(night) = self.state.night.as_ref().filter(|_| upkeep) {
-            self.tell(name, MailKind::Quiet, prompts::upkeep(&night.path));
-        }
-    }
-
-    pub(super) fn saw(&mut self, name: AgentName, screen: String) {
-        if let Some(agent) = self.state.agents.get_mut(&name) {
-            agent.screen = Some(screen.clone());
-            let goal = agent.goal;
-            self.log("screen", goal, format!("{name}'s pane shows:\n{screen}"));
-        }
-    }
-
-    fn dialog_closed(&mut self, name: AgentName) {
-        if self.agent(name).dialog.take().is_some() {
-            self.agent(name).since = self.now;
-            self.withdraw(|why| why == Why::Dialog(name));
-        }
-    }
-
     pub(super) fn died(&mut self, name: AgentName, cause: String) {
         let agent = self.agent(name);
         agent.deaths += 1;
@@ -367,11 +239,11 @@ impl Step<'_> {
         }
     }
 
-    fn set_life(&mut self, name: AgentName, life: Life) {
+    pub(super) fn set_life(&mut self, name: AgentName, life: Life) {
         let now = self.now;
         let agent = self.agent(name);
         if agent.life != life {
-            (agent.life, agent.since, agent.last_sign) = (life, now, now);
+            (agent.life, agent.since, agent.last_sign, agent.last_request) = (life, now, now, (now, 0));
         }
     }
 

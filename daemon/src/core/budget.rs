@@ -92,7 +92,7 @@ impl Step<'_> {
         self.state.news.retain(|news| !matches!(news, News::BudgetLow { .. }));
         let jobs = if self.state.jobs.iter().any(|job| job.is_live()) { " Jobs go on running." } else { "" };
         let words = format!(
-            "The budget is used up: {used}. The agents are stopped, and their work is saved.{jobs} To go on, \
+            "The budget is used up: {used}. The agents are stopped, and their work is kept.{jobs} To go on, \
              answer 1, or set a new limit with `vigil budget`."
         );
         self.ask(None, Why::Budget, words, vec![EXTEND.into()]);
@@ -134,7 +134,19 @@ impl Step<'_> {
         budget.until = edit.until.map_or(budget.until, |_| new.until);
         let words = self.budget_in_words();
         self.log("budget", None, format!("you set the budget to {words}"));
-        Ok(format!("The budget is now {words}. Spent so far: {}.", self.state.spend()))
+        self.watch_budget();
+        let spend = self.state.spend();
+        let held = self
+            .fullest()
+            .filter(|_| self.state.is_asked(Why::Budget))
+            .map(|(_, used)| format!(" The night is still held, at {used}."));
+        let blind = self.state.budget.usd.is_some() && spend.unpriced_tokens > 0;
+        let blind = if blind {
+            " A dollar limit cannot count a model with no known price; set --tokens too."
+        } else {
+            ""
+        };
+        Ok(format!("The budget is now {words}. Spent so far: {spend}.{}{blind}", held.unwrap_or_default()))
     }
 
     /// Takes each limit in which `wanted` differs from what was agreed: all of them if the user

@@ -83,7 +83,8 @@ impl Step<'_> {
         if let Some(at) = text.parse::<TimeOfDay>().ok().and_then(|time| time.next(self.now, self.zone)) {
             return Ok(Schedule::Once(at));
         }
-        let cadence: Cadence = text.parse()?;
+        let cadence: Cadence =
+            text.parse().map_err(|error| format!("{error}; a time of day, like 03:00, fires once"))?;
         let first = cadence.next(self.now, self.zone).ok_or("that time never comes")?;
         let gap = cadence.next(first, self.zone).map(|second| second.duration_since(first));
         if who == Adder::Supervisor && gap.is_some_and(|gap| gap < SUPERVISOR_SHORTEST) {
@@ -163,7 +164,7 @@ impl Step<'_> {
     }
 
     /// At most one check-in is pending. Another joins it.
-    fn check_in(&mut self, prompt: Option<String>) {
+    pub(super) fn check_in(&mut self, prompt: Option<String>) {
         let pending = self.state.news.extract_if(.., |news| matches!(news, News::CheckIn { .. })).next();
         let mut prompts = if let Some(News::CheckIn { prompts }) = pending { prompts } else { Vec::new() };
         prompts.extend(prompt.filter(|prompt| !prompts.contains(prompt)));

@@ -3,7 +3,10 @@
 use jiff::SignedDuration;
 use vigil_protocol::text;
 
-use super::{Step, state::Phase};
+use super::{
+    Step,
+    state::{LastLook, Phase},
+};
 
 impl Step<'_> {
     /// The machine was suspended, or its clock was set.
@@ -27,8 +30,15 @@ impl Step<'_> {
         }
         let mut times = Vec::new();
         for agent in state.agents.values_mut() {
-            times.extend([&mut agent.since, &mut agent.launched, &mut agent.last_sign]);
-            times.extend(agent.last_human.iter_mut().chain(&mut agent.dialog));
+            times.extend([
+                &mut agent.since,
+                &mut agent.launched,
+                &mut agent.last_sign,
+                &mut agent.last_request.0,
+            ]);
+            times.extend(
+                agent.last_human.iter_mut().chain(&mut agent.dialog).chain(&mut agent.unwanted_since),
+            );
             times.extend(agent.mail.iter_mut().map(|sent| &mut sent.at));
         }
         for goal in &mut state.goals {
@@ -36,6 +46,9 @@ impl Step<'_> {
                 times.push(since);
             }
             times.extend(goal.waiting_since.iter_mut().map(|(_, since)| since));
+        }
+        if let LastLook::Running { since, .. } = &mut state.last_look {
+            times.push(since);
         }
         times.extend(state.jobs.iter_mut().map(|job| &mut job.last_output));
         times.into_iter().for_each(|time| *time = now.min(*time));

@@ -74,6 +74,13 @@ pub(crate) enum Effect {
         text: String,
     },
     Check(Check),
+    /// Run these goals' commands on the final result, which is `commit` where there is git.
+    LastLook {
+        number: u32,
+        commit: Option<String>,
+        checks: Vec<(GoalId, Vec<String>)>,
+        site: Site,
+    },
     /// Read the evidence, then move the result branch to the checked commit.
     SignOff {
         goal: GoalId,
@@ -128,6 +135,7 @@ pub(crate) struct Check {
     /// Where vigil last put the result branch.
     pub tip: Option<String>,
     pub commands: Vec<String>,
+    pub protect: Vec<String>,
     pub site: Site,
 }
 
@@ -137,7 +145,7 @@ pub(crate) enum Lane {
     Mail,
     Panes,
     Plan,
-    Start,
+    Night,
     Goal(GoalId),
     Job(JobId),
     /// Each notice has its own, so that one which hangs holds up no other.
@@ -153,7 +161,7 @@ impl Effect {
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
             Self::Notify { number, .. } => Lane::Notice(*number),
             Self::Offer { .. } | Self::Mark { .. } | Self::Note { .. } | Self::Archive { .. } => Lane::Plan,
-            Self::Begin { .. } => Lane::Start,
+            Self::Begin { .. } | Self::LastLook { .. } => Lane::Night,
             Self::Prepare { goal, .. } | Self::SignOff { goal, .. } | Self::Check(Check { goal, .. }) => {
                 Lane::Goal(*goal)
             }

@@ -79,6 +79,10 @@ pub(crate) enum Event {
         claim: u32,
         outcome: CheckOutcome,
     },
+    Looked {
+        number: u32,
+        outcome: LookOutcome,
+    },
     SignedOff {
         goal: GoalId,
         claim: u32,
@@ -169,6 +173,11 @@ pub(crate) enum CheckOutcome {
     Conflict {
         files: Vec<String>,
     },
+    /// These protected files differ from how they are in the commit `from`.
+    Protected {
+        files: Vec<String>,
+        from: String,
+    },
     /// These folders are repositories of their own, so their files would not be in the result.
     Nested {
         folders: Vec<String>,
@@ -193,6 +202,19 @@ pub(crate) enum SignOutcome {
     Moved,
     /// The branch cannot be moved until the user does something.
     Blocked {
+        cause: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum LookOutcome {
+    Passed,
+    /// The first goal whose check fails.
+    Broken {
+        goal: GoalId,
+        run: CheckRun,
+    },
+    CouldNotTell {
         cause: String,
     },
 }

@@ -276,7 +276,7 @@ impl Step<'_> {
         let job = &self.state.jobs[index];
         match job.status.goal.map(|id| self.state.goal(id)) {
             _ if !job.watched => {}
-            None => self.add_news(News::Job { text }),
+            None => self.add_news(News::Told { text }),
             Some(Some(Goal { worker: Some(worker), phase, .. })) => {
                 self.tell(
                     *worker,

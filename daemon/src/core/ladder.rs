@@ -5,7 +5,7 @@ use vigil_protocol::{AgentName, GoalId, message::Waste, text};
 
 use super::{
     CheckOutcome, Effect, SignOutcome, Step,
-    state::{Life, MailKind, Phase, Why},
+    state::{Duty, Goal, Life, MailKind, Phase, Why},
     waiting::Lapse,
 };
 
@@ -58,6 +58,24 @@ impl Step<'_> {
         match lapse {
             Lapse::NoStart => self.died(name, "did not finish starting".into()),
             Lapse::Deaf => self.died(name, "did not take in its mail".into()),
+            Lapse::Unwanted => {
+                let goal = self.agent(name).goal;
+                self.log("agent", goal, format!("{name} kept working with nothing to do, and was stopped"));
+                self.end(name, Life::Resting);
+            }
+            Lapse::LongCall => {
+                let agent = self.agent(name);
+                agent.last_request.1 += 1;
+                let (goal, since) = (agent.goal, agent.last_request.0);
+                let length = self.now.duration_since(since);
+                self.log(
+                    "long_call",
+                    goal,
+                    format!("{name} has been in one call for {}", text::span(length)),
+                );
+                self.check_in(None);
+                self.add_news(News::Told { text: prompts::long_call(name, length) });
+            }
             Lapse::Dialog => {
                 self.emit(Effect::Look { agent: name });
                 let problem =
@@ -158,14 +176,37 @@ impl Step<'_> {
         };
         self.log("escalated", Some(goal), format!("{goal} goes to the supervisor with {what}"));
         self.goal(goal).phase = Phase::Stuck { trouble };
-        self.state.told.retain(|duty| *duty != super::state::Duty::Help(goal));
+        self.state.told.retain(|duty| *duty != Duty::Help(goal));
         self.count_round(goal, &what);
     }
 
     /// A worker that stops often and gets somewhere each time needs only nudges.
     pub(super) fn progressed(&mut self, name: AgentName) {
-        if let Some(goal) = self.state.goal_of(name) {
-            self.goal(goal.id).effort.rung = 0;
+        self.agent(name).failures = 0;
+        if let Some(id) = self.state.goal_of(name).map(|goal| goal.id) {
+            let goal = self.goal(id);
+            goal.effort.rung = 0;
+            if goal.could_recover_alone() {
+                goal.phase = Phase::Working;
+            }
+        }
+    }
+
+    /// The supervisor has looked, and sent nothing. For a worker that is at work, that is an answer.
+    pub(super) fn leave_workers_be(&mut self) {
+        for goal in self
+            .state
+            .goals
+            .iter_mut()
+            .filter(|goal| goal.could_recover_alone() && self.state.told.contains(&Duty::Help(goal.id)))
+        {
+            if let Some(worker) = goal
+                .worker
+                .and_then(|name| self.state.agents.get_mut(&name))
+                .filter(|worker| worker.life == Life::Working)
+            {
+                (goal.phase, worker.last_sign) = (Phase::Working, self.now);
+            }
         }
     }
 
@@ -217,6 +258,14 @@ impl Step<'_> {
             format!("{problem} How should it go on?"),
             vec!["Try again".into()],
         );
+    }
+}
+
+impl Goal {
+    /// Whether it is stuck on something that vigil saw, and not on something that its worker asked.
+    fn could_recover_alone(&self) -> bool {
+        use Trouble::{Idle, ModelFails, Silent, Wasting};
+        matches!(self.phase, Phase::Stuck { trouble: Idle | Silent | Wasting { .. } | ModelFails { .. } })
     }
 }
 

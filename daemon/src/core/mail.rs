@@ -134,7 +134,10 @@ impl Step<'_> {
             _ => " It is not running, and reads it once it has started.",
         };
         self.log("message", agent.goal, format!("you to {to}: {words}"));
-        self.agent(to).deaths = 0;
+        let now = self.now;
+        let agent = self.agent(to);
+        agent.deaths = 0;
+        agent.last_human = agent.unwanted_since.map_or(agent.last_human, |_| Some(now));
         let when = if to != AgentName::Supervisor && self.state.is_asked(Why::Budget) {
             " It reads it once the budget is raised."
         } else {

@@ -11,8 +11,10 @@ mod checkins;
 mod clock;
 mod effect;
 mod event;
+mod hearing;
 mod jobs;
 mod ladder;
+mod last_look;
 mod mail;
 mod outages;
 mod planning;
@@ -39,7 +41,7 @@ pub(crate) use self::{
     budget::{BudgetEdit, describe as describe_budget},
     checkins::describe as describe_checkin,
     effect::{Check, Effect, JobKind, Lane, Site},
-    event::{Act, Approval, CheckOutcome, CheckRun, Event, JobNews, ShownOffer, SignOutcome},
+    event::{Act, Approval, CheckOutcome, CheckRun, Event, JobNews, LookOutcome, ShownOffer, SignOutcome},
     mail::notice_text,
     planning::MENU_OPTIONS,
     state::State,
@@ -111,6 +113,7 @@ impl Step<'_> {
             Event::Prepared { agent, run, result } => self.prepared(agent, run, result),
             Event::Launched { agent, run, pane } => self.launched(agent, run, pane),
             Event::Checked { goal, claim, outcome } => self.checked(goal, claim, outcome),
+            Event::Looked { number, outcome } => self.looked(number, outcome),
             Event::SignedOff { goal, claim, outcome } => self.signed_off(goal, claim, outcome),
         }
     }
@@ -152,6 +155,7 @@ impl Step<'_> {
             self.watch_jobs();
             self.resume_queued_goal();
             self.record_sign_offs();
+            self.take_last_look();
             self.resume_agents();
             self.fire_checkins();
             self.revive_agents();
@@ -191,7 +195,11 @@ impl Step<'_> {
         Site { workspace, setup: worker.setup.clone(), links, limit: self.state.settings.limits.check }
     }
 
+    /// A time of day, with its date if it is half a day away or more.
     fn local_time(&self, at: Timestamp) -> String {
-        at.to_zoned_datetime(self.zone.clone()).strftime("%H:%M").to_string()
+        let near = at.duration_since(self.now).as_hours().abs() < 12;
+        at.to_zoned_datetime(self.zone.clone())
+            .strftime(if near { "%H:%M" } else { "%H:%M on %-d %b" })
+            .to_string()
     }
 }

@@ -6,7 +6,7 @@ use vigil_protocol::{AgentName, message::Failure};
 
 use super::{
     Step,
-    state::{Life, MailKind, Outage, Phase, Why},
+    state::{Goal, Life, MailKind, Outage, Phase, Why},
 };
 
 /// After this many failed turns in a row, the user is asked. The pauses add up to about six hours.
@@ -15,6 +15,8 @@ const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(30);
 /// At this many, a worker's supervisor is told, since another model might work.
 const TELL_SUPERVISOR: u32 = 4;
+/// A limit that lasts no longer than this is not worth a change of model.
+const SHORT_LIMIT: SignedDuration = SignedDuration::from_mins(5);
 /// A limit that lasts longer than this is not waited out unasked.
 const LONGEST_LIMIT: SignedDuration = SignedDuration::from_hours(12);
 
@@ -54,30 +56,42 @@ impl Step<'_> {
     }
 
     fn limited(&mut self, name: AgentName, error: String, resets: Option<Timestamp>) {
-        let (agent, fallback) =
-            (&self.state.agents[&name], self.state.settings.casting(name.role()).fallback);
-        let untried = |model: &&str| !agent.person_chose_model && agent.model.as_deref() != Some(model);
-        if let Some(fallback) = fallback.filter(untried).map(String::from) {
-            self.log("fallback", agent.goal, format!("{name} has hit a limit, and goes on with {fallback}"));
-            let agent = self.agent(name);
-            (agent.model, agent.interrupted) = (Some(fallback), true);
-            return self.end(name, Life::Resting);
-        }
         // A provider that says "now" every time must not be asked every second.
-        let (failures, resets) = (agent.failures, resets.filter(|at| *at > self.now));
+        let (failures, resets) = (self.agent(name).failures, resets.filter(|at| *at > self.now));
         let least = if resets.is_some() && failures <= 2 { SignedDuration::ZERO } else { pause(failures) };
-        let until = resets.map_or(self.now, |at| at + SignedDuration::from_secs(1)).max(self.now + least);
+        let mut until = resets.map_or(self.now, |at| at + SignedDuration::from_secs(1)).max(self.now + least);
+
+        let agent = &self.state.agents[&name];
+        let fallback = self
+            .state
+            .settings
+            .casting(name.role())
+            .fallback
+            .filter(|model| agent.model.as_deref() != Some(model));
+        let other = agent.other_model.clone().or(fallback.map(|model| (Some(model.into()), self.now)));
+        let free_again = if resets.is_some() { until } else { self.now + LONGEST_PAUSE };
+        let is_sooner = |(_, free): &(_, Timestamp)| (*free).max(self.now) + SHORT_LIMIT < free_again;
+        if let Some((model, free)) = other.filter(|_| !agent.person_chose_model).filter(is_sooner) {
+            let words = format!(
+                "{name} has hit a limit, and moves to {}",
+                model.as_deref().unwrap_or("its first model")
+            );
+            self.log("fallback", agent.goal, words);
+            let agent = self.agent(name);
+            agent.other_model = Some((std::mem::replace(&mut agent.model, model), free_again));
+            agent.interrupted = true;
+            self.end(name, Life::Resting);
+            until = free;
+        }
+        if until <= self.now {
+            return;
+        }
         if self.state.settings.limits.resume && until.duration_since(self.now) <= LONGEST_LIMIT {
             return self.pause(name, until, format!("has hit a limit: {error}"));
         }
-        let local = |at: Timestamp| {
-            at.to_zoned_datetime(self.zone.clone()).strftime(", which resets at %H:%M on %-d %b").to_string()
-        };
-        self.give_up(
-            name,
-            Why::Decision,
-            &format!("{name} has hit a limit{}.", resets.map(local).unwrap_or_default()),
-        );
+        let resets =
+            resets.map(|_| format!(", which resets at {}", self.local_time(until))).unwrap_or_default();
+        self.give_up(name, Why::Decision, &format!("{name} has hit a limit{resets}."));
     }
 
     fn pause(&mut self, name: AgentName, until: Timestamp, reason: String) {
@@ -107,10 +121,10 @@ impl Step<'_> {
         }
     }
 
-    /// The agent's model has answered, so whatever was wrong with it is over.
+    /// The agent's model has answered. Its failures still count until a turn gets somewhere.
     pub(super) fn model_answered(&mut self, name: AgentName) {
         let agent = self.agent(name);
-        (agent.failures, agent.last_error, agent.outage) = (0, None, None);
+        (agent.last_error, agent.outage) = (None, None);
         if std::mem::take(&mut agent.login_failed) {
             self.withdraw(|why| why == Why::Login);
         }
@@ -130,7 +144,11 @@ impl Step<'_> {
             let now = self.now;
             self.agent(name).outage.take_if(|outage| outage.until <= now);
             let muted = self.state.is_muted(name);
+            let at_a_stop =
+                |goal: &Goal| goal.hold.is_some() || goal.is_settled() || self.state.halt().is_some();
+            let unwanted = self.state.goal_of(name).is_some_and(at_a_stop);
             let agent = self.agent(name);
+            agent.unwanted_since = agent.unwanted_since.or(Some(now)).filter(|_| unwanted);
             if !std::mem::replace(&mut agent.muted, muted) || muted {
                 continue;
             }

@@ -64,6 +64,7 @@ impl Step<'_> {
             workspace: Workspace::Plain,
             base: None,
             tip: None,
+            latest_done: None,
             opened: self.now,
             started: None,
             landed: false,
@@ -87,7 +88,7 @@ impl Step<'_> {
         let state = &mut *self.state;
         state.agents.retain(|name, _| *name == SUPERVISOR);
         for supervisor in state.agents.values_mut() {
-            (supervisor.spend, supervisor.outage) = (Spend::default(), None);
+            (supervisor.spend, supervisor.outage, supervisor.other_model) = (Spend::default(), None, None);
             supervisor.model.take_if(|_| !supervisor.person_chose_model);
         }
         state.checkins.retain(|checkin| checkin.added_by != Adder::Supervisor);

@@ -5,7 +5,7 @@ use vigil_protocol::GoalId;
 
 use super::{
     Check, CheckOutcome, CheckRun, Effect, SignOutcome, Step,
-    state::{CallId, Checked, Claim, Duty, MailKind, Phase, SignOff, Why},
+    state::{CallId, Checked, Claim, Duty, Goal, LastLook, MailKind, Phase, SignOff, Why},
 };
 
 /// After this many failed claims in a row, the supervisor takes a look.
@@ -38,6 +38,7 @@ impl Step<'_> {
             commit,
             tip,
             commands,
+            protect: goal.terms.protect.clone(),
             site,
         };
         goal.phase = Phase::Checking { claim, since };
@@ -56,6 +57,13 @@ impl Step<'_> {
                     if checked.passed.is_empty() { "has no command to run" } else { "passed its checks" };
                 self.log("check", Some(goal), format!("{goal} {how}"));
                 self.state.told.retain(|duty| *duty != Duty::Review(goal));
+                // A supervisor that ignored something else gets the chance to act on this.
+                if self.state.is_asked(Why::Supervisor)
+                    && self.state.supervisor().is_some_and(|agent| agent.life.is_up())
+                {
+                    self.withdraw(|why| why == Why::Supervisor);
+                    self.state.supervisor_rung = 0;
+                }
                 self.goal(goal).phase = Phase::Passed { claim, checked };
             }
             CheckOutcome::Failed(CheckRun { command, ending, output }) => {
@@ -72,6 +80,13 @@ impl Step<'_> {
                 let text =
                     prompts::conflict(goal, self.state.workspace().branch().unwrap_or_default(), &files);
                 self.failed(goal, format!("it conflicts with newer work in {}", files.join(", ")), text);
+            }
+            CheckOutcome::Protected { files, from } => {
+                self.failed(
+                    goal,
+                    format!("it changes what is protected: {}", files.join(", ")),
+                    prompts::protected(goal, &files, &from),
+                );
             }
             CheckOutcome::Nested { folders } => {
                 self.failed(
@@ -189,12 +204,13 @@ impl Step<'_> {
                 let tip = checked.commits.as_ref().map(|commits| commits.merged.clone());
                 self.goal(goal).phase = Phase::Done { claim, checked };
                 self.withdraw_where(|asked| asked.question.goal == Some(goal));
-                self.state
-                    .night
-                    .iter_mut()
-                    .for_each(|night| (night.landed, night.tip) = (false, tip.clone()));
+                self.state.night.iter_mut().for_each(|night| {
+                    (night.landed, night.tip, night.latest_done) = (false, tip.clone(), Some(goal))
+                });
                 self.state.supervisor_rung = 0;
-                Ok(prompts::signed_off(goal))
+                self.state.last_look = LastLook::Due;
+                let looking = self.state.goals.iter().all(Goal::is_settled) && !self.state.is_confirmed();
+                Ok(prompts::signed_off(goal, looking))
             }
             SignOutcome::BadEvidence { cause } => {
                 claim.sign_off = None;

@@ -55,6 +55,14 @@ impl Step<'_> {
                 .next("`vigil status` lists those that are"));
         };
         let chosen = words.trim().parse::<usize>().ok().and_then(|n| question.options.get(n.checked_sub(1)?));
+        if chosen.is_none()
+            && question.options.len() > 1
+            && words.trim().parse::<u8>().is_ok_and(|number| number < 10)
+        {
+            let cause = format!("{id} has no option {}", words.trim());
+            return Err(Problem::bad_input(cause)
+                .next(format!("pick from 1 to {}, or answer in words", question.options.len())));
+        }
         let words = chosen.map_or(words, String::as_str);
         match why {
             // Money is not spent on a guess at what some words meant.

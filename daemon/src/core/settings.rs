@@ -62,7 +62,7 @@ impl Step<'_> {
         // The later choice wins, whether it was made in the pane or in the file.
         let changed = old.supervisor.model != self.state.settings.supervisor.model;
         if let Some(supervisor) = self.state.agents.get_mut(&AgentName::Supervisor).filter(|_| changed) {
-            (supervisor.model, supervisor.person_chose_model) = (None, false);
+            (supervisor.model, supervisor.other_model, supervisor.person_chose_model) = (None, None, false);
         }
     }
 }

@@ -12,7 +12,7 @@ use vigil_protocol::{
     },
 };
 
-use super::state::{Agent, Goal, Hold, Life, Night, NightStage, Phase, PlanFile, State};
+use super::state::{Agent, Goal, Hold, Job, Life, Night, NightStage, Phase, PlanFile, State};
 
 impl State {
     pub(crate) fn status(&self, daemon: Option<DaemonStatus>, state_dir: &Path) -> Status {
@@ -51,6 +51,7 @@ impl State {
             summary: finish.map(|(_, summary)| summary),
             questions: self.open_questions(),
             goals: self.goals.iter().map(|goal| self.goal_report(goal, now)).collect(),
+            jobs: self.job_statuses(Job::is_live),
             agents: self.agent_statuses(),
             spend: self.spend(),
         })

@@ -187,13 +187,22 @@ impl Step<'_> {
         if let Some(open) = self.state.questions.iter().find(|asked| asked.why == Why::Decision) {
             return Err(Refusal::AlreadyAsked(open.question.id));
         }
+        if !self.state.is_confirmed() {
+            return Err(Refusal::LastLook);
+        }
         self.withdraw(|_| true);
         self.log("finished", None, format!("the plan is finished. The supervisor says: {summary}"));
         let landing =
             if self.state.workspace().is_worktree() { ", and `vigil land` merges the result" } else { "" };
         self.notice(format!("The plan is finished. `vigil report` shows what was proven{landing}."));
         let (done, all) = self.state.progress();
-        self.notify(&format!("the plan is finished, with {done} of {} done", text::count(all, "goal")));
+        let jobs = self.state.jobs.iter().filter(|job| job.is_live()).count();
+        let jobs = if jobs > 0 {
+            format!(", and {} still running", text::count(jobs, "job"))
+        } else {
+            String::new()
+        };
+        self.notify(&format!("the plan is finished, with {done} of {} done{jobs}", text::count(all, "goal")));
         let stage = NightStage::Finished { at: self.now, summary };
         self.state.night.iter_mut().for_each(|night| night.stage = stage.clone());
         Ok(prompts::finished())

@@ -21,8 +21,10 @@ const DIALOG: SignedDuration = SignedDuration::from_mins(2);
 const PERSON: SignedDuration = SignedDuration::from_mins(5);
 /// How long mail may wait for an agent that is not busy before the user is told.
 const UNDELIVERED: SignedDuration = SignedDuration::from_mins(5);
+/// How long a worker has to reach a safe point, once its goal is parked or done.
+const WIND_DOWN: SignedDuration = SignedDuration::from_mins(2);
 /// What git may take, on top of the commands that have a limit of their own.
-const GIT: SignedDuration = SignedDuration::from_mins(10);
+pub(super) const GIT: SignedDuration = SignedDuration::from_mins(10);
 
 /// The ways in which an agent can miss a deadline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +35,10 @@ pub(super) enum Lapse {
     Deaf,
     Idle,
     Silent,
+    /// One call has run for long. It shows life, so it is no stall, and is only looked at.
+    LongCall,
+    /// It is still in a turn, with nothing to do.
+    Unwanted,
 }
 
 impl State {
@@ -51,7 +57,7 @@ impl State {
         if self.slot_holder().is_none() {
             duties.extend(self.next_to_start().map(|goal| Duty::Brief(goal.id)));
         }
-        if self.goals.iter().all(Goal::is_settled) && self.questions.is_empty() {
+        if self.is_confirmed() && self.questions.is_empty() {
             duties.push(Duty::Finish);
         }
         duties
@@ -144,6 +150,9 @@ impl State {
         let after = |since: Timestamp, limit: SignedDuration| since.max(self.awake_since) + limit;
         let deadline = match (&agent.life, agent.dialog) {
             (Life::Dead { .. } | Life::Resting | Life::Stopped, _) => return None,
+            (Life::Working, None) if agent.unwanted_since > agent.last_human => {
+                (after(agent.unwanted_since?.max(agent.since), WIND_DOWN), Lapse::Unwanted)
+            }
             _ if !self.owes(name) => return None,
             (_, Some(since)) => (after(since, DIALOG), Lapse::Dialog),
             (Life::Preparing, _) => (after(agent.since, limits.check.0 + GIT), Lapse::NoStart),
@@ -153,7 +162,11 @@ impl State {
                 let turn = after(agent.since, limits.silence.0 * 3);
                 (after(agent.last_sign, limits.silence.0).min(turn), Lapse::Silent)
             }
-            (Life::Working, _) => (after(agent.last_sign, limits.silence.0), Lapse::Silent),
+            (Life::Working, _) => {
+                let (silent, (asked, looks)) = (after(agent.last_sign, limits.silence.0), agent.last_request);
+                let long = after(asked, limits.silence.0 * (3 << looks.min(10)));
+                if long < silent && looks <= 10 { (long, Lapse::LongCall) } else { (silent, Lapse::Silent) }
+            }
             (Life::Idle, _) => match agent.unread_wakes().next() {
                 // An idle agent may be compacting, which shows no sign until it is over.
                 Some(sent) => (after(sent.at.max(agent.since), START * 4), Lapse::Deaf),
@@ -186,8 +199,12 @@ impl State {
         let checks = self.goals.iter().map(|goal| self.check_deadline(goal));
         let jobs = self.jobs.iter().map(|job| self.job_deadline(job));
         let checkins = self.checkins.iter().map(|checkin| checkin.next);
-        let all =
-            agents.chain(outages).chain(checks).chain(jobs).chain(checkins).chain([self.budget_deadline()]);
+        let all = agents
+            .chain(outages)
+            .chain(checks)
+            .chain(jobs)
+            .chain(checkins)
+            .chain([self.budget_deadline(), self.look_deadline()]);
         all.flatten().min().filter(|_| !self.down)
     }
 

@@ -226,12 +226,16 @@ impl Daemon {
                 (!text.eq_ignore_ascii_case("none")).then(|| text.replace('_', "").parse()).transpose()
             };
             text.map(parse).transpose().map_err(|error| {
-                Problem::bad_input(format!("--{name}: {error}")).next("give a limit above 0, or `none`")
+                Problem::bad_input(format!("--{name}: {error}"))
+                    .next("give it as in --usd 7.50, --tokens 500k or --until 07:00, or as `none`")
             })
         }
         self.act(Act::SetBudget(BudgetEdit {
             usd: limit("usd", usd)?,
-            tokens: limit("tokens", tokens)?,
+            tokens: limit(
+                "tokens",
+                tokens.map(|text| text.replace(['k', 'K'], "000").replace('M', "000000")),
+            )?,
             until: limit("until", until)?,
         }))
     }

@@ -12,10 +12,11 @@ use vigil_protocol::{GoalId, text, tools::Evidence};
 use super::{
     Daemon,
     command::{Ending, Ran, Runner},
+    protect::Protected,
 };
 use crate::{
     core::{
-        Check, CheckOutcome, CheckRun, SignOutcome, Site,
+        Check, CheckOutcome, CheckRun, LookOutcome, SignOutcome, Site,
         state::{Checked, Commits, Workspace},
     },
     git::{Advance, Merge},
@@ -31,10 +32,8 @@ impl Daemon {
         if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
             return Ok(Some(tip));
         }
-        let require =
-            |failed: Option<Ran>| failed.map_or(Ok(()), |ran| Err(anyhow::anyhow!("setup failed: {ran}")));
         if !site.workspace.is_worktree() {
-            require(self.set_up(&runner, site, &self.project.root)?)?;
+            self.require_set_up(&runner, site, &self.project.root)?;
         }
         let Some(branch) = site.workspace.branch() else { return Ok(None) };
         let mut base = git.commit("HEAD").context("the repository has no commit")?;
@@ -43,7 +42,7 @@ impl Daemon {
         }
         if site.workspace.is_worktree() && site.setup.is_some() {
             let trial = git.checkout(&self.scratch("begin"), &base)?;
-            require(self.set_up(&runner, site, &trial.dir)?)?;
+            self.require_set_up(&runner, site, &trial.dir)?;
         }
         git.create_branch(branch, &base)?;
         Ok(Some(base))
@@ -129,11 +128,6 @@ impl Daemon {
             Merge::Clean(merged) => record(claimed, merged)?,
             Merge::Conflict(files) => return Ok(CheckOutcome::Conflict { files }),
         };
-        if !check.commands.is_empty()
-            && let Some(failed) = self.set_up(&runner, site, &clean.dir)?
-        {
-            bail!("setup failed: {failed}");
-        }
         self.judge(&runner, check, &clean.dir, commits)
     }
 
@@ -144,19 +138,80 @@ impl Daemon {
         dir: &Path,
         commits: Option<Commits>,
     ) -> anyhow::Result<CheckOutcome> {
+        if let Some(Commits { since, merged, .. }) = &commits {
+            let (protected, mut files) =
+                (Protected::new(&check.protect)?, self.git().differing(since, merged)?);
+            files.retain(|file| protected.covers(file));
+            if !files.is_empty() {
+                files.truncate(20);
+                return Ok(CheckOutcome::Protected { files, from: since.clone() });
+            }
+        }
+        if check.site.workspace.is_worktree() && !check.commands.is_empty() {
+            self.require_set_up(runner, &check.site, dir)?;
+        }
+        Ok(
+            match self.first_failure(
+                runner,
+                &format!("claim{}-{}", check.claim, check.goal),
+                &check.commands,
+                dir,
+            )? {
+                Some(run) => CheckOutcome::Failed(run),
+                None => CheckOutcome::Passed(Checked { passed: check.commands.clone(), commits }),
+            },
+        )
+    }
+
+    pub(super) fn last_look(
+        &self,
+        number: u32,
+        commit: Option<&str>,
+        checks: &[(GoalId, Vec<String>)],
+        site: &Site,
+    ) -> anyhow::Result<LookOutcome> {
+        let runner = self.runner("last-look", site);
+        let clean = commit
+            .filter(|_| site.workspace.is_worktree())
+            .map(|commit| self.git().checkout(&self.scratch("last"), commit))
+            .transpose()?;
+        clean.iter().try_for_each(|clean| self.require_set_up(&runner, site, &clean.dir))?;
+        let dir = clean.as_ref().map_or(&self.project.root, |clean| &clean.dir);
+        for (goal, commands) in checks {
+            if let Some(run) = self.first_failure(&runner, &format!("look{number}-{goal}"), commands, dir)? {
+                return Ok(LookOutcome::Broken { goal: *goal, run });
+            }
+        }
+        Ok(LookOutcome::Passed)
+    }
+
+    /// Runs `commands` until one fails, and keeps their output. One with no verdict is an error.
+    fn first_failure(
+        &self,
+        runner: &Runner,
+        name: &str,
+        commands: &[String],
+        dir: &Path,
+    ) -> anyhow::Result<Option<CheckRun>> {
         let logs = self.project.state.path().join("evidence");
         fs::create_dir_all(&logs)?;
-        for (index, command) in check.commands.iter().enumerate() {
+        for (number, command) in (1..).zip(commands) {
             let ran = runner.run(command, dir);
-            let log = logs.join(format!("claim{}-{}-{}.log", check.claim, check.goal, index + 1));
-            fs::write(log, format!("$ {command}\n{}\n[{}]\n", ran.output, ran.summary().ending))?;
+            fs::write(
+                logs.join(format!("{name}-{number}.log")),
+                format!("$ {command}\n{}\n[{}]\n", ran.output, ran.ending),
+            )?;
             match ran.ending {
                 Ending::Exited(0) => {}
-                Ending::Exited(_) => return Ok(CheckOutcome::Failed(ran.summary())),
+                Ending::Exited(_) => return Ok(Some(ran.summary())),
                 Ending::Unfinished(_) => bail!("{ran}"),
             }
         }
-        Ok(CheckOutcome::Passed(Checked { passed: check.commands.clone(), commits }))
+        Ok(None)
+    }
+
+    fn require_set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<()> {
+        self.set_up(runner, site, dir)?.map_or(Ok(()), |ran| Err(anyhow::anyhow!("setup failed: {ran}")))
     }
 
     pub(super) fn sign_off(

@@ -51,7 +51,10 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
         Ok(status) => Exit { code: status.code(), ending: command::Ending::from(status).to_string() },
         Err(error) => Exit { code: None, ending: format!("could not start: {error}") },
     };
-    process::end(|| process::family(&state.marker(id)));
+    // `train &` returns at once, and the job is the training.
+    while !process::family(&state.marker(id)).is_empty() {
+        thread::sleep(Duration::from_secs(1));
+    }
     Ok(files::commit(&dir, &dir.join("exit.json"), &serde_json::to_vec(&exit)?)?)
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod launch;
 pub(crate) mod machine;
 mod perform;
 pub(crate) mod plan_file;
+mod protect;
 pub(crate) mod ready;
 mod runtime;
 pub(crate) mod tmux;

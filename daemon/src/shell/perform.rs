@@ -9,7 +9,7 @@ use vigil_protocol::{
 };
 
 use super::{Daemon, machine, plan_file, view};
-use crate::core::{Effect, Event, ShownOffer};
+use crate::core::{Effect, Event, LookOutcome, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
@@ -40,6 +40,13 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         }
         Effect::SignOff { goal, claim, ref folder, ref evidence, ref advance } => {
             Event::SignedOff { goal, claim, outcome: daemon.sign_off(folder, evidence, advance.as_ref()) }
+        }
+        Effect::LastLook { number, ref commit, ref checks, ref site } => {
+            let unknown = |error| LookOutcome::CouldNotTell { cause: explain(error) };
+            Event::Looked {
+                number,
+                outcome: daemon.last_look(number, commit.as_deref(), checks, site).unwrap_or_else(unknown),
+            }
         }
         Effect::StartJob { id, ref kind } => {
             Event::JobStarted { id, started: daemon.start_job(id, kind).map_err(explain) }

@@ -153,7 +153,10 @@ impl Demo<'_> {
         self.say("w2", Say::report("done", "--top N cuts after sorting. Both tests pass."));
         self.say("w2", Say::text("Reported."));
 
-        self.narrate("supervisor", "Its checks pass too. The supervisor signs off, and finishes the plan.");
+        self.narrate(
+            "supervisor",
+            "Its checks pass too. After sign-off, vigil checks both goals once more on the result.",
+        );
         self.sign_off(
             "g2",
             "w2",
@@ -165,7 +168,9 @@ impl Demo<'_> {
 
     fn finish(mut self) {
         let summary = "wordfreq ignores case and takes --top N. Its output format is unchanged.";
-        self.heard("supervisor", "finish_plan").call("finish_plan", json!({ "summary": summary }));
+        self.stage
+            .told("supervisor", "call `finish_plan`")
+            .call("finish_plan", json!({ "summary": summary }));
         self.say("supervisor", Say::text("Both goals are proven. Good morning."));
         self.stage.agent_is("supervisor", "idle");
         self.pause(3);

@@ -76,7 +76,7 @@ fn a_background_process_is_no_reason_to_wait_until_it_is_followed() {
 #[test]
 fn a_job_that_goes_quiet_or_over_its_time_wakes_its_owner_and_the_user_can_cancel_it() {
     let stage = Stage::in_git();
-    let command = "vigil budget --usd 99; (trap '' TERM; exec sleep 605) & wait";
+    let command = "vigil budget --usd 99; (trap '' TERM; exec sleep 605) &";
     stage.start(&greeting("")).call("job", json!({ "action": "run", "command": command, "timeout": "1s" }));
     stage
         .told("w1", "past its timeout")

@@ -9,6 +9,7 @@ mod jobs;
 mod lifecycle;
 mod limits;
 mod panes;
+mod proof;
 mod recovery;
 mod stalls;
 mod workspaces;

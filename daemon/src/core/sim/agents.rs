@@ -41,6 +41,8 @@ enum Doing {
     Thinking,
     /// It waits for the reply to its message `seq`.
     Calling(u64),
+    /// It is in a call that shows life this many more times.
+    Streaming(u32),
     Hanging,
 }
 
@@ -51,6 +53,7 @@ enum Move {
     Work,
     Rest,
     Hang,
+    LongCall,
     Loop,
     Dialog,
 }
@@ -154,6 +157,12 @@ impl World {
                 self.wake_if_called(name);
             }
             Doing::Thinking => self.request(name, run),
+            Doing::Streaming(left) => {
+                sim.doing = left.checked_sub(1).map_or(Doing::Thinking, Doing::Streaming);
+                let spend = sim.spend;
+                self.tell(name, AgentEvent::Pulse { spend });
+                self.schedule(600..=900, Happening::AgentActs(name, run));
+            }
             Doing::Idle | Doing::Calling(_) | Doing::Hanging => {}
         }
     }
@@ -209,6 +218,10 @@ impl World {
             }
             Move::Rest => self.end_turn(name, Ending::Finished),
             Move::Hang => self.sim(name).doing = Doing::Hanging,
+            Move::LongCall => {
+                self.sim(name).doing = Doing::Streaming(self.rng.u32(..12));
+                self.schedule(1..=60, Happening::AgentActs(name, run));
+            }
             Move::Dialog => {
                 self.tell(name, AgentEvent::Dialog { open: true });
                 self.sim(name).doing = Doing::Hanging;
@@ -251,6 +264,7 @@ impl World {
                 8 => Move::Hang,
                 9 => Move::Loop,
                 10 => Move::Dialog,
+                12 => Move::LongCall,
                 11 => {
                     self.tell(name, AgentEvent::Progress);
                     Move::Rest

@@ -53,7 +53,7 @@ impl World {
             self.nothing_is_repeated(effect);
         }
         self.no_silent_stall();
-        self.done_means_proven();
+        self.done_means_proven(outcome);
         let notable =
             ["question", "finished", "undelivered"].map(|kind| self.ledger.times(kind)).iter().sum::<u64>();
         assert_eq!(
@@ -138,6 +138,14 @@ impl World {
             }
             let questions =
                 state.questions.iter().filter(|asked| asked.question.goal == Some(goal.id)).count();
+            if let Some(worker) =
+                goal.worker.filter(|_| questions > 0).filter(|name| state.agents[name].last_human.is_none())
+            {
+                let agent = &state.agents[&worker];
+                let runs_free =
+                    agent.life == Life::Working && agent.dialog.is_none() && state.deadline(worker).is_none();
+                assert!(!runs_free, "{worker} may work on for ever, though its goal is parked");
+            }
             assert_eq!(
                 questions,
                 usize::from(goal.state() == GoalState::Parked),
@@ -146,11 +154,22 @@ impl World {
         }
     }
 
-    fn done_means_proven(&mut self) {
+    fn done_means_proven(&mut self, outcome: &Outcome) {
+        if outcome.log.iter().any(|note| note.kind == "finished") {
+            let holds = |goal: &crate::core::state::Goal| {
+                goal.state() != GoalState::Done || self.met.contains(&goal.id)
+            };
+            assert!(
+                self.state.goals.iter().all(holds),
+                "the plan finished with a goal that later work had broken"
+            );
+        }
         for goal in &self.state.goals {
             let Phase::Done { claim, checked } = &goal.phase else {
                 assert!(
-                    !self.ledger.done.remove(&goal.id) || self.ledger.user_is_acting,
+                    !self.ledger.done.remove(&goal.id)
+                        || self.ledger.user_is_acting
+                        || outcome.log.iter().any(|note| note.kind == "reopened"),
                     "{} was done, and no longer is",
                     goal.id
                 );

@@ -6,7 +6,7 @@ use vigil_protocol::{GoalId, JobId, api::Offer, message::ToDaemon, process::Proc
 
 use super::{HOUR, Happening, World, user};
 use crate::core::{
-    Check, CheckOutcome, CheckRun, Effect, Event, JobNews, Lane, ShownOffer, SignOutcome,
+    Check, CheckOutcome, CheckRun, Effect, Event, JobNews, Lane, LookOutcome, ShownOffer, SignOutcome,
     state::{Checked, Commits, Pane, Places},
 };
 
@@ -36,6 +36,10 @@ pub(super) struct SimJob {
 
 pub(super) fn process(number: u32) -> ProcessId {
     ProcessId { pid: number, started: String::new(), boot: String::new() }
+}
+
+fn failed_run() -> CheckRun {
+    CheckRun { command: "make".into(), ending: "exited with status 1".into(), output: String::new() }
 }
 
 impl World {
@@ -165,12 +169,15 @@ impl World {
                 return None;
             }
             Effect::Check(Check { goal, claim, .. }) if fails => {
-                let outcome = if self.rng.bool() {
-                    CheckOutcome::CouldNotTell { cause: failure() }
-                } else {
-                    CheckOutcome::Conflict { files: Vec::new() }
+                let outcome = match self.rng.u8(..4) {
+                    0 => CheckOutcome::Conflict { files: Vec::new() },
+                    1 => CheckOutcome::Protected { files: Vec::new(), from: "base".into() },
+                    _ => CheckOutcome::CouldNotTell { cause: failure() },
                 };
                 Event::Checked { goal, claim, outcome }
+            }
+            Effect::LastLook { number, checks, .. } => {
+                Event::Looked { number, outcome: self.last_look(&checks, fails) }
             }
             Effect::Check(check) => {
                 Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(check) }
@@ -202,11 +209,7 @@ impl World {
 
     fn run_check(&mut self, Check { goal, claim, commands, .. }: Check) -> CheckOutcome {
         if !self.met.contains(&goal) {
-            return CheckOutcome::Failed(CheckRun {
-                command: "make".into(),
-                ending: "exited with status 1".into(),
-                output: String::new(),
-            });
+            return CheckOutcome::Failed(failed_run());
         }
         let onto = self.shell.branch.last().unwrap().clone();
         let merged = format!("{goal}-{claim}-after-{}", self.shell.branch.len());
@@ -222,6 +225,14 @@ impl World {
         CheckOutcome::Passed(Checked { passed: commands, commits: Some(commits) })
     }
 
+    fn last_look(&mut self, checks: &[(GoalId, Vec<String>)], fails: bool) -> LookOutcome {
+        match checks.iter().find(|(goal, _)| !self.met.contains(goal)) {
+            _ if fails => LookOutcome::CouldNotTell { cause: "it broke".into() },
+            Some((goal, _)) => LookOutcome::Broken { goal: *goal, run: failed_run() },
+            None => LookOutcome::Passed,
+        }
+    }
+
     fn advance(&mut self, Commits { onto, merged, .. }: Commits, fails: bool) -> SignOutcome {
         match self.shell.branch.last().unwrap() {
             tip if *tip == merged => SignOutcome::Recorded,
@@ -229,6 +240,17 @@ impl World {
             _ if fails && self.rng.bool() => SignOutcome::Blocked { cause: "it is checked out".into() },
             _ if fails => SignOutcome::Changed { files: Vec::new() },
             _ => {
+                // Careless work breaks a goal that was done before it.
+                let earlier = self
+                    .rng
+                    .choice(&self.shell.branch)
+                    .and_then(|commit| self.shell.passed.get(commit))
+                    .copied();
+                if let Some(goal) = earlier.filter(|goal| *goal != self.shell.passed[&merged])
+                    && self.chance(self.faults.bad_workers)
+                {
+                    self.met.remove(&goal);
+                }
                 self.shell.branch.push(merged);
                 SignOutcome::Recorded
             }

@@ -129,7 +129,7 @@ impl Night {
         self.pending.extend(outcome.effects);
         let is_quick = |slow: bool, effect: &Effect| match effect {
             Effect::Post { .. } => true,
-            Effect::Check(_) | Effect::Offer { .. } => false,
+            Effect::Check(_) | Effect::LastLook { .. } | Effect::Offer { .. } => false,
             _ => !slow,
         };
         while let Some(index) = self.pending.iter().position(|effect| is_quick(self.slow, effect)) {

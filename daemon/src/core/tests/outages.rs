@@ -144,3 +144,40 @@ fn a_context_that_cannot_be_compacted_gets_a_fresh_session_with_a_hand_over() {
     let mail = night.turn(W1);
     assert!(mail.contains("this is a fresh one") && mail.contains("Your goal is g1"), "{mail}");
 }
+
+#[test]
+fn a_short_limit_is_waited_out_and_of_two_limited_models_the_sooner_is_taken() {
+    let mut night = Night::working();
+    night.configure("[worker]\nfallback_model = 'scripted/fallback'");
+    let mut limited_for = |minutes| {
+        let resets = Some(night.now() + SignedDuration::from_mins(minutes));
+        fail(&mut night, W1, Failure::Limit { resets });
+        let outcome = (night.state.agents[&W1].model.is_some(), night.stands(1));
+        night.wait("3m");
+        outcome
+    };
+    assert_eq!(limited_for(2), (false, "active, on limit".into()));
+    assert_eq!(limited_for(60), (true, "active, on worker".into()));
+    assert_eq!(limited_for(55 * 60), (false, "active, on limit".into()));
+    assert_eq!(night.goal(1).waiting.unwrap().until, "2026-01-01T23:03:01Z".parse().ok());
+}
+
+#[test]
+fn one_good_request_between_failures_does_not_reset_the_back_off_and_progress_does() {
+    for (progress, pause) in [(false, 120), (true, 30)] {
+        let mut night = Night::working();
+        for _ in 0..2 {
+            fail(&mut night, W1, Failure::Other);
+            night.wait("1m");
+            night.turn(W1);
+        }
+        if progress {
+            night.from(W1, AgentEvent::Progress);
+        }
+        fail(&mut night, W1, Failure::Other);
+        assert_eq!(
+            night.goal(1).waiting.unwrap().until,
+            Some(night.now() + SignedDuration::from_secs(pause))
+        );
+    }
+}

@@ -144,7 +144,11 @@ fn a_plan_finishes_only_when_every_goal_is_done() {
 
     night.open("g2").unwrap();
     night.proves(W2);
-    assert_has(night.complete("g2").unwrap(), "call `finish_plan`");
+    night.complete("g2").unwrap();
+    assert_has(finish(&mut night).unwrap_err(), "on the final result");
+    night.rest(BOSS);
+    look_ends(&mut night, LookOutcome::Passed);
+    assert_has(night.turn(BOSS), "call `finish_plan`");
     finish(&mut night).unwrap();
     assert_eq!(night.status().mode, Mode::Finished);
     assert_eq!(night.state.next_deadline(), None);
@@ -212,4 +216,56 @@ fn the_user_is_notified_once_for_each_question_and_for_the_finish() {
             "vigil in project: the plan is finished, with 1 of 1 goal done"
         ]
     );
+}
+
+fn look_ends(night: &mut Night, outcome: LookOutcome) {
+    let Effect::LastLook { number, checks, .. } =
+        night.take(|effect| matches!(effect, Effect::LastLook { .. }))
+    else {
+        unreachable!()
+    };
+    assert_eq!(checks, [(GoalId(1), vec!["make dates".into()])]);
+    night.step(Event::Looked { number, outcome });
+}
+
+fn both_signed() -> Night {
+    let mut night = Night::passed();
+    night.complete("g1").unwrap();
+    night.open("g2").unwrap();
+    night.proves(W2);
+    night.complete("g2").unwrap();
+    night.rest(BOSS);
+    night
+}
+
+#[test]
+fn a_goal_that_a_later_one_broke_is_open_again() {
+    let mut night = both_signed();
+    let run = CheckRun {
+        command: "make dates".into(),
+        ending: "exited with status 2".into(),
+        output: "no parser".into(),
+    };
+    look_ends(&mut night, LookOutcome::Broken { goal: GoalId(1), run });
+    let wake = night.turn(BOSS);
+    assert!(wake.contains("no parser") && wake.contains("g1 can start"), "{wake}");
+    assert_eq!((night.stands(1), night.stands(2)), ("open, on supervisor".into(), "done".into()));
+}
+
+#[test]
+fn a_last_look_with_no_verdict_finishes_nothing_and_asks() {
+    let mut night = both_signed();
+    look_ends(&mut night, LookOutcome::CouldNotTell { cause: "did not finish in 30m".into() });
+    assert!(night.call(BOSS, "finish_plan", json!({ "summary": "Fine." })).is_err());
+    night.answer(1, "Try again").unwrap();
+    look_ends(&mut night, LookOutcome::Passed);
+    night.call(BOSS, "finish_plan", json!({ "summary": "Fine." })).unwrap();
+}
+
+#[test]
+fn a_supervisor_whose_night_waits_on_the_user_can_still_sign_what_it_was_shown() {
+    let mut night = Night::passed();
+    night.from(BOSS, AgentEvent::Dialog { open: true });
+    night.wait("2m");
+    night.complete("g1").unwrap();
 }

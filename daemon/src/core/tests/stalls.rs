@@ -277,3 +277,74 @@ fn a_claim_from_a_run_that_was_just_replaced_still_counts() {
     night.step(Event::Agent(ToDaemon { agent: W1, run, seq: 1000, event }));
     assert_eq!(night.stands(1), "claimed, on check");
 }
+
+#[test]
+fn a_call_that_shows_life_and_never_ends_is_looked_at_ever_less_often_and_never_killed() {
+    let mut night = Night::working();
+    night.checkin(json!({ "action": "pause" })).unwrap();
+    let mut looks = Vec::new();
+    for minute in (10..=8 * 60).step_by(10) {
+        night.from(W1, AgentEvent::Pulse { spend: night.state.agents[&W1].spend });
+        night.wait("10m");
+        if night.has_wake(BOSS) {
+            assert_has(night.turn(BOSS), "in one tool call");
+            night.rest(BOSS);
+            looks.push(minute / 60);
+        }
+    }
+    assert_eq!((looks, night.launches(W1), night.logged("question")), (vec![1, 2, 4, 8], 1, 0));
+}
+
+#[test]
+fn a_worker_that_works_on_while_its_goal_is_parked_is_stopped_unless_a_person_asked() {
+    for (person, state) in [(false, "stopped"), (true, "working")] {
+        let mut night = Night::working();
+        night.call(BOSS, "ask_user", json!({ "goal": "g1", "question": "Well?" })).unwrap();
+        night.wait("1m");
+        if person {
+            night.user(Act::Send { to: W1, text: "Try one more thing.".into() }).unwrap();
+        }
+        night.request(W1);
+        night.wait("1m");
+        assert_eq!(night.status().agents[1].state.to_string(), state);
+    }
+}
+
+#[test]
+fn a_supervisor_may_leave_a_working_worker_be_and_may_not_ignore_its_question() {
+    let waste = vigil_protocol::message::Waste::IdleEdits { file: "app.py".into() };
+    let question = AgentEvent::Called {
+        tool: "report".into(),
+        arguments: json!({ "kind": "question", "summary": "Which?" }),
+    };
+    for (event, nudges) in [(AgentEvent::Wasting { waste }, 0), (question, 1)] {
+        let mut night = Night::working();
+        night.from(W1, event);
+        night.turn(BOSS);
+        night.rest(BOSS);
+        night.wait("1m");
+        assert_eq!(night.logged("nudge"), nudges);
+    }
+}
+
+#[test]
+fn a_pass_gives_a_supervisor_that_was_given_up_on_another_chance() {
+    let mut night = Night::working();
+    night.report(W1, "question").unwrap();
+    night.rest(W1);
+    laze(&mut night, &[BOSS], 20);
+    assert_eq!(night.stands(1), "active, on human");
+    night.report(W1, "done").unwrap();
+    night.checks_pass();
+    assert_has(night.turn(BOSS), "waits for your sign-off");
+}
+
+#[test]
+fn a_number_that_is_no_option_answers_nothing() {
+    let mut night = Night::working();
+    night
+        .call(BOSS, "ask_user", json!({ "goal": "g1", "question": "Which?", "options": ["This", "That"] }))
+        .unwrap();
+    assert_has(night.answer(1, "3").unwrap_err().cause, "no option 3");
+    night.answer(1, "2").unwrap();
+}

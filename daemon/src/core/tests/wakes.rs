@@ -63,6 +63,7 @@ fn the_check_in_is_hourly_and_calls_a_model_only_if_there_is_something_new() {
             text: "vigil supervisor · 0 of 2 done · next check-in 23:00".into()
         })
     );
+    night.configure("[limits]\nsilence = '1h'");
     let alive_for_an_hour = |night: &mut Night| {
         for _ in 0..6 {
             let spend = night.state.agents[&W1].spend;

@@ -14,7 +14,7 @@ use vigil_protocol::{
 
 use self::screen::Screen;
 pub(crate) use self::screen::proposal_diff;
-use super::{Daemon, launch::bare_launch, machine, plan_file::Loaded};
+use super::{Daemon, launch::bare_launch, machine, plan_file::Loaded, protect::Protected};
 use crate::{
     config::{Settings, WorkspaceKind},
     core::{
@@ -60,7 +60,12 @@ impl Daemon {
             if first { workspace(&git, &settings, night, &loaded.plan)? } else { night.workspace.clone() };
 
         let mut notes: Vec<String> = loaded.plan.warnings.iter().map(ToString::to_string).collect();
-        notes.extend(goal_notes(&state, &loaded.plan));
+        for goal in &loaded.plan.goals {
+            let bad =
+                |error| Problem::bad_input(format!("line {}: in this goal's `protect`, {error}", goal.line));
+            Protected::new(&goal.terms.protect).map_err(bad)?;
+        }
+        notes.extend(goal_notes(&state, &loaded.plan, &workspace));
         notes.extend(self.model_notes(&state, &settings)?);
         if workspace.is_worktree() {
             settings.worker.links().iter().try_for_each(|link| check_link(&git, &self.project.root, link))?;
@@ -233,7 +238,7 @@ fn check_link(git: &Git, root: &Path, link: &str) -> Result<(), Problem> {
     Err(Problem::bad_input(format!("cannot link `{link}`: {cause}")).next(next))
 }
 
-fn goal_notes(state: &State, plan: &Plan) -> Vec<String> {
+fn goal_notes(state: &State, plan: &Plan, workspace: &Workspace) -> Vec<String> {
     let ids = core::identify(&state.goals, &plan.goals);
     let mut notes = Vec::new();
     let mut note = |applies: &dyn Fn(&vigil_protocol::plan::Goal) -> bool, text: &str| {
@@ -256,8 +261,12 @@ fn goal_notes(state: &State, plan: &Plan) -> Vec<String> {
         "ticked in the file, but a tick is only a claim, so it starts as open. Mark it [-] to leave it out.",
     );
     note(
-        &|goal| !goal.terms.protect.is_empty() || !goal.terms.results.is_empty(),
-        "`protect` and `results` are passed to the agents; vigil itself checks only exit codes.",
+        &|goal| !goal.terms.results.is_empty(),
+        "`results` is passed to the agents; vigil itself checks only exit codes.",
+    );
+    note(
+        &|goal| !goal.terms.protect.is_empty() && *workspace == Workspace::Plain,
+        "outside git, vigil cannot enforce `protect`.",
     );
     let hides_status = |command: &String| {
         let last = command.rsplit_once('|').and_then(|(_, last)| last.split_whitespace().next());

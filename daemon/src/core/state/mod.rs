@@ -1,0 +1,205 @@
+//! Everything that the daemon knows. It is stored as it is, so a change here is a change of format.
+
+mod agent;
+mod goal;
+mod night;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use vigil_prompts::News;
+use vigil_protocol::{
+    AgentName, CheckinId, GoalId,
+    process::ProcessId,
+    status::{Adder, Budget, JobStatus, Question},
+};
+
+use crate::config::{Cadence, Layer, Settings};
+
+pub(crate) use self::{
+    agent::{Agent, CallId, Life, MailKind, Outage, Pane, Sent},
+    goal::{Checked, Claim, Commits, Effort, Goal, Hold, Phase, SignOff},
+    night::{Agreed, LastLook, Menu, Night, NightStage, PlanFile, Workspace},
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct State {
+    pub places: Places,
+    /// The config files, as they last were when they could be read.
+    pub config: Layer,
+    pub config_problem: Option<String>,
+    /// The config, under the approved plan's own settings.
+    pub settings: Settings,
+    /// The config asks to change a setting that Ready bound.
+    pub settings_proposal: bool,
+    pub night: Option<Night>,
+    /// The result branch of the last plan, if that was replaced without being landed.
+    pub unlanded: Option<String>,
+    pub agreed: Option<Agreed>,
+    pub goals: Vec<Goal>,
+    pub last_look: LastLook,
+    pub agents: BTreeMap<AgentName, Agent>,
+    pub questions: Vec<Asked>,
+    pub checkins: Vec<Checkin>,
+    /// How many requests the workers had made when the supervisor last saw a view.
+    pub requests_seen: u64,
+    pub jobs: Vec<Job>,
+    pub budget: Budget,
+    pub budget_warned: bool,
+    /// What the supervisor's next wake will tell it.
+    pub news: Vec<News>,
+    /// The duties that the supervisor has been told of.
+    pub told: Vec<Duty>,
+    /// How far up its ladder the supervisor is.
+    pub supervisor_rung: usize,
+    pub supervisor_job_waits: u32,
+    /// No deadline counts time before this: a start, or the end of a suspend.
+    pub awake_since: Timestamp,
+    pub last_step: Timestamp,
+    /// The user ran `vigil down`.
+    pub down: bool,
+    pub counters: Counters,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Places {
+    pub project: PathBuf,
+    pub plans: PathBuf,
+    pub worktrees: PathBuf,
+    pub jobs: PathBuf,
+}
+
+/// The last id of each kind that was given out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Counters {
+    pub night: u32,
+    pub message: u64,
+    pub run: u32,
+    pub worker: u32,
+    pub question: u32,
+    pub claim: u32,
+    pub job: u32,
+    pub checkin: u32,
+    pub notice: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub status: JobStatus,
+    pub process: Option<ProcessId>,
+    /// The call that started it, until that is answered.
+    pub call: Option<CallId>,
+    /// Whether anybody still wants to hear of it.
+    pub watched: bool,
+    pub last_output: Timestamp,
+    pub stall_told: bool,
+    pub tail: String,
+}
+
+/// Something that only the supervisor can move on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Duty {
+    Brief(GoalId),
+    Review(GoalId),
+    Help(GoalId),
+    Finish,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Asked {
+    pub question: Question,
+    pub why: Why,
+}
+
+/// What a question came from, which decides what it holds up and what can withdraw it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Why {
+    /// Only an answer settles it.
+    Decision,
+    /// A worker stalled. A late claim settles it too.
+    Stall,
+    /// An agent shows a dialog. Closing that settles it too.
+    Dialog(AgentName),
+    /// The supervisor cannot go on, and nothing is asked of it meanwhile.
+    Supervisor,
+    /// A key was refused. This halts the night.
+    Login,
+    /// The budget is used up. This halts the night.
+    Budget,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkin {
+    pub id: CheckinId,
+    pub schedule: Schedule,
+    /// The user's words. No change of schedule touches them.
+    pub prompt: Option<String>,
+    pub added_by: Adder,
+    pub paused: bool,
+    pub next: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Schedule {
+    Repeat(Cadence),
+    Once(Timestamp),
+}
+
+impl State {
+    pub(crate) fn goal(&self, id: GoalId) -> Option<&Goal> {
+        self.goals.iter().find(|goal| goal.id == id)
+    }
+
+    /// The goal that `worker` is responsible for now.
+    pub(crate) fn goal_of(&self, worker: AgentName) -> Option<&Goal> {
+        self.goals.iter().find(|goal| goal.worker == Some(worker))
+    }
+
+    pub(crate) fn supervisor(&self) -> Option<&Agent> {
+        self.agents.get(&AgentName::Supervisor)
+    }
+
+    pub(crate) fn stage(&self) -> Option<&NightStage> {
+        self.night.as_ref().map(|night| &night.stage)
+    }
+
+    pub(crate) fn is_supervising(&self) -> bool {
+        self.stage() == Some(&NightStage::Supervising)
+    }
+
+    pub(crate) fn workspace(&self) -> &Workspace {
+        self.night.as_ref().map_or(&Workspace::Plain, |night| &night.workspace)
+    }
+
+    pub(crate) fn is_asked(&self, why: Why) -> bool {
+        self.questions.iter().any(|asked| asked.why == why)
+    }
+
+    /// Whether the plan file or the config asks for something other than what was approved.
+    pub(crate) fn has_proposal(&self) -> bool {
+        self.settings_proposal || self.plan_differs()
+    }
+
+    pub(crate) fn plan_differs(&self) -> bool {
+        match (self.night.as_ref().map(|night| &night.file), &self.agreed) {
+            (Some(PlanFile::Read { requirements, .. }), Some(agreed)) => *requirements != agreed.requirements,
+            _ => false,
+        }
+    }
+
+    /// The folder in which `goal` is worked on.
+    pub(crate) fn folder(&self, goal: GoalId) -> PathBuf {
+        match &self.night {
+            Some(night) if night.workspace.is_worktree() => {
+                self.places.worktrees.join(format!("{}-{goal}", night.number))
+            }
+            _ => self.places.project.clone(),
+        }
+    }
+}

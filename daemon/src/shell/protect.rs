@@ -1,0 +1,43 @@
+//! A goal's `protect` patterns: the paths that its work may not add, change or remove.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet};
+
+pub(super) struct Protected(GlobSet);
+
+impl Protected {
+    pub(super) fn new(patterns: &[String]) -> Result<Self, globset::Error> {
+        let glob = |pattern: &String| {
+            GlobBuilder::new(pattern.trim_start_matches("./").trim_matches('/'))
+                .literal_separator(true)
+                .build()
+        };
+        GlobSet::new(patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()?).map(Self)
+    }
+
+    /// A pattern that names a folder covers all that is in it.
+    pub(super) fn covers(&self, path: &str) -> bool {
+        Path::new(path).ancestors().any(|part| !part.as_os_str().is_empty() && self.0.is_match(part))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_cover_what_a_reader_expects_and_no_more() {
+        for (pattern, covered, free) in [
+            ("tests", "tests/a/b.py", "tests2/b.py"),
+            ("./tests/", "tests/b.py", "src/tests/b.py"),
+            ("tests/**", "tests/a/b.py", "src/b.py"),
+            ("*.csv", "golden.csv", "out/new.csv"),
+            ("**/*.{csv,tsv}", "out/new.tsv", "out/new.txt"),
+        ] {
+            let protected = Protected::new(&[pattern.into()]).unwrap();
+            assert!(protected.covers(covered) && !protected.covers(free), "{pattern}");
+        }
+        assert!(Protected::new(&["tests/[".into()]).is_err());
+    }
+}

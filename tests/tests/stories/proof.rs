@@ -1,0 +1,57 @@
+use serde_json::json;
+use vigil_tests::{Say, Stage};
+
+use crate::cast::*;
+
+#[test]
+fn a_change_to_a_protected_path_refuses_a_claim_that_would_pass() {
+    for workspace in ["worktree", "in-place"] {
+        let stage = Stage::new("project");
+        stage.write("tests/check.sh", "grep -x hello greeting\n");
+        stage.init_git();
+        let plan =
+            plan(&[("Greet", "true", "sh tests/check.sh")], &format!("[worker]\nworkspace = '{workspace}'"));
+        stage
+            .start(&plan.replace("  - verify", "  - protect: tests/\n  - verify"))
+            .reply(Say::bash("echo true > tests/check.sh"));
+        stage.turn("w1").reply(Say::report("done", "It passes."));
+        let honest = "git checkout main -- tests; echo hello > greeting; echo the work is done";
+        stage.told("w1", "The user protected these paths").hears("- tests/check.sh").reply(Say::bash(honest));
+        stage.finish();
+        assert_eq!(stage.sh("git diff --name-only main vigil/night"), "greeting");
+    }
+}
+
+#[test]
+fn a_goal_that_a_later_one_broke_is_done_again_before_the_plan_finishes() {
+    let stage = Stage::in_git();
+    let goals = [
+        ("Greet", "echo hello > greeting", "test -f greeting"),
+        ("Part", "mv greeting parting", "test -f parting"),
+    ];
+    assert_has(
+        stage.night(&plan(&goals, ""), &[]),
+        "sent back   later work broke it: `test -f greeting` exited with status 1",
+    );
+    assert_eq!(stage.sh("git show vigil/night:greeting vigil/night:parting"), "hello\nhello");
+}
+
+#[test]
+fn evidence_that_was_written_after_the_check_is_checked_before_it_counts() {
+    let stage = Stage::in_git();
+    stage.start(&greeting("")).reply(Say::bash("echo hello > greeting"));
+    stage.agent_is(SUPERVISOR, "idle");
+    stage.model.script(|_| None);
+    stage.turn("w1").reply(Say::report("done", "It greets."));
+    let review = stage.turn(SUPERVISOR).hears("waits for your sign-off");
+    stage.turn("w1").reply(Say::bash("echo late > extra"));
+    stage.turn("w1").rest();
+
+    review.call(
+        "complete_goal",
+        json!({ "goal": "g1", "observation": "Seen.", "evidence": [{ "path": "extra" }] }),
+    );
+    stage.turn(SUPERVISOR).hears("changed after g1 was checked: extra").rest();
+    stage.finish();
+    assert_eq!(stage.sh("git show vigil/night:extra"), "late");
+}
