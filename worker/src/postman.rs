@@ -80,7 +80,6 @@ impl Postman {
     /// Forgets what the agent was handed, because a new handshake means that it has forgotten too.
     pub(crate) fn reconnected(&mut self) {
         self.handed.clear();
-        self.calls.clear();
     }
 
     /// What there is for the agent now.

@@ -12,7 +12,7 @@ mod start;
 mod steer;
 
 use std::{
-    io::{self, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -21,6 +21,7 @@ use clap::Parser;
 use serde::Serialize;
 use vigil_protocol::{
     api::{self, Problem, ProblemKind},
+    intercom::MAX_TEXT,
     places::StateDir,
     text,
 };
@@ -94,16 +95,12 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
 
 /// The text of a message: the arguments, or standard input if they are just `-`.
 fn words(args: &[String]) -> Result<String, Problem> {
-    use io::Read;
     let mut bytes = args.join(" ").into_bytes();
     if args == ["-"] {
         bytes.clear();
-        let most = vigil_protocol::intercom::MAX_TEXT as u64 + 1;
-        io::stdin().take(most).read_to_end(&mut bytes).map_err(Problem::bad_input)?;
+        io::stdin().take(MAX_TEXT as u64 + 1).read_to_end(&mut bytes).map_err(Problem::bad_input)?;
     }
-    if bytes.len() > vigil_protocol::intercom::MAX_TEXT {
-        return Err(Problem::bad_input("the text is over 256 KB").next("put it in a file, and send the path"));
-    }
+    crate::core::check_size(bytes.len())?;
     text::decode(&bytes).map_err(Problem::bad_input)
 }
 

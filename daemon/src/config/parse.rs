@@ -68,8 +68,12 @@ fn advice(message: &str, line: &str) -> String {
         format!("`{found}` is not supported; {suggestion}")
     } else if line.contains(['“', '”', '‘', '’']) {
         format!("curly quotes in `{}`; type straight ones (\")", text::line(line, 80))
+    } else if line.contains('\u{a0}') {
+        "this line has a no-break space, as text from a web page does; type a plain one".into()
     } else {
+        // A bare time or date reaches a reader as a map.
         let message = message
+            .replace("invalid type: map, ", "")
             .replace("a sequence", "a list in [brackets]")
             .replace("a string", "text in \"quotes\"")
             .replace("f64", "a plain number")

@@ -216,7 +216,11 @@ pub(super) fn check_text(words: &str) -> Result<(), Problem> {
     if words.trim().is_empty() {
         return Err(Problem::bad_input("the text is empty"));
     }
-    if words.len() > MAX_TEXT {
+    check_size(words.len())
+}
+
+pub(crate) fn check_size(bytes: usize) -> Result<(), Problem> {
+    if bytes > MAX_TEXT {
         return Err(Problem::bad_input("the text is over 256 KB").next("put it in a file, and send the path"));
     }
     Ok(())

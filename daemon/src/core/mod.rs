@@ -42,7 +42,7 @@ pub(crate) use self::{
     checkins::describe as describe_checkin,
     effect::{Check, Effect, JobKind, Lane, Site},
     event::{Act, Approval, CheckOutcome, CheckRun, Event, JobNews, LookOutcome, ShownOffer, SignOutcome},
-    mail::notice_text,
+    mail::{check_size, notice_text},
     planning::MENU_OPTIONS,
     state::State,
 };

@@ -125,6 +125,11 @@ impl Step<'_> {
     pub(super) fn model_answered(&mut self, name: AgentName) {
         let agent = self.agent(name);
         (agent.last_error, agent.outage) = (None, None);
+        agent
+            .session
+            .iter_mut()
+            .flat_map(|session| &mut session.model)
+            .for_each(|model| model.has_key = true);
         if std::mem::take(&mut agent.login_failed) {
             self.withdraw(|why| why == Why::Login);
         }

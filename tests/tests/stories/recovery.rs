@@ -135,6 +135,8 @@ fn after_a_reboot_up_resumes_the_night() {
     mid_work(&stage);
     reboot(&stage);
     assert_has(stage.vigil(&["status"]).ok(), "The daemon is down");
+    assert!(stage.status().agents.iter().all(|agent| agent.pid.is_none()));
+    stage.vigil(&["down"]).ok();
     stage.vigil(&["up"]).ok();
     recovers(&stage, restarted(&stage));
 }

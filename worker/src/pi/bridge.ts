@@ -152,7 +152,11 @@ class Bridge {
 		if (this.settings.tools.some((tool) => tool.name === "request_plan_review")) {
 			this.pi.registerCommand("ready", {
 				description: "Review the plan and say Ready",
-				handler: async () => this.report("ready_asked"),
+				handler: async (_, ctx) => {
+					// No event tells of a /login, and Ready asks whether there is a key.
+					if (ctx.isIdle()) this.hello();
+					this.report("ready_asked");
+				},
 			});
 		}
 		this.pi.registerMessageRenderer<Details>("vigil", ({ content, details }, _, theme) =>

@@ -181,3 +181,15 @@ fn one_good_request_between_failures_does_not_reset_the_back_off_and_progress_do
         );
     }
 }
+
+#[test]
+fn a_model_that_answers_has_a_key_whatever_the_handshake_said() {
+    let mut night = Night::planning(PLAN);
+    night.from(
+        BOSS,
+        AgentEvent::ModelChanged { model: Model { name: "scripted/model".into(), has_key: false } },
+    );
+    assert_has(&night.status().problems[0], "/login");
+    night.rest(BOSS);
+    assert!(night.status().problems.is_empty());
+}
