@@ -6,6 +6,7 @@ import { createConnection, type Socket } from "node:net";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import { createInterface } from "node:readline";
+import { isContextOverflow } from "@earendil-works/pi-ai";
 import type {
 	BoundaryResult,
 	BoundaryState,
@@ -16,7 +17,6 @@ import type {
 	ToolCallEventResult,
 	ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { isContextOverflow } from "@earendil-works/pi-ai";
 import { Box, type Component, Text } from "@earendil-works/pi-tui";
 
 interface Settings {
@@ -257,7 +257,7 @@ class Bridge {
 		const verdict = await new Promise<Verdict | undefined>((settle) => {
 			this.verdicts.set(call, settle);
 			this.send({ type: "using", call, tool, input, file });
-			setTimeout(settle, VERDICT_MS).unref();
+			setTimeout(() => settle(undefined), VERDICT_MS).unref();
 		});
 		this.verdicts.delete(call);
 		return verdict?.refusal ? { block: true, reason: verdict.refusal, terminate: verdict.stop } : undefined;
