@@ -88,6 +88,7 @@ under User voice.
    - subtle failure mode: how it could look done without being done
    - discriminator: the observation that tells success from that failure
    - verify: `one command that fails now and passes when the goal is met`
+   - results: out/junit.xml
    - keep: `a command that passes now and must go on passing`
    - protect: paths/that/**, the-worker/must-not-change.csv
    - tasks:
@@ -110,7 +111,8 @@ usd = 20                # or tokens, or until = \"07:00\"; ask the user what the
 Every goal names its subtle failure and its discriminator. `verify` runs only when it is one code \
 span or a fenced block. It runs in a clean checkout, which has no ignored files but those that \
 `setup` makes and `link` shares, so propose the settings that this project needs and leave out \
-the rest. Use the user's thresholds; do not invent any.
+the rest. Where `verify` runs tests, have it write JUnit XML or TAP, and name that file as `results`: \
+an exit code alone also passes when no test ran. Use the user's thresholds; do not invent any.
 
 Saving the plan starts nothing. When it is settled, call `request_plan_review` and end your turn. \
 Only the user can approve, in the menu that this opens. A \"yes\" in the chat is not approval.

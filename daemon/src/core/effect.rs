@@ -4,8 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
-    AgentName, GoalId, JobId, MessageId, RunId, message::ToHost, plan::Marker, process::ProcessId,
-    status::Report, tools::Evidence,
+    AgentName, GoalId, JobId, MessageId, RunId,
+    message::ToHost,
+    plan::{Marker, Terms},
+    process::ProcessId,
+    status::Report,
+    tools::Evidence,
 };
 
 use super::state::{CallId, Commits, Workspace};
@@ -78,7 +82,7 @@ pub(crate) enum Effect {
     LastLook {
         number: u32,
         commit: Option<String>,
-        checks: Vec<(GoalId, Vec<String>)>,
+        checks: Vec<(GoalId, Terms)>,
         site: Site,
     },
     /// Read the evidence, then move the result branch to the checked commit.
@@ -135,6 +139,7 @@ pub(crate) struct Check {
     /// Where vigil last put the result branch.
     pub tip: Option<String>,
     pub commands: Vec<String>,
+    pub results: Vec<String>,
     pub protect: Vec<String>,
     pub site: Site,
 }

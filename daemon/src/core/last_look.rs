@@ -44,10 +44,7 @@ impl Step<'_> {
             LastLook::Due
                 if state.is_supervising() && !state.is_confirmed() && !state.is_asked(Why::Decision) =>
             {
-                let checks = state
-                    .unconfirmed()
-                    .map(|goal| (goal.id, goal.terms.commands().cloned().collect()))
-                    .collect();
+                let checks = state.unconfirmed().map(|goal| (goal.id, goal.terms.clone())).collect();
                 let commit = state.night.as_ref().and_then(|night| night.tip.clone());
                 self.state.counters.claim += 1;
                 let number = self.state.counters.claim;

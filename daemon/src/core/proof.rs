@@ -38,6 +38,7 @@ impl Step<'_> {
             commit,
             tip,
             commands,
+            results: goal.terms.results.clone(),
             protect: goal.terms.protect.clone(),
             site,
         };

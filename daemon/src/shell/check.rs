@@ -7,12 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use vigil_protocol::{GoalId, text, tools::Evidence};
+use vigil_protocol::{GoalId, plan::Terms, text, tools::Evidence};
 
 use super::{
     Daemon,
     command::{Ending, Ran, Runner},
     protect::Protected,
+    results::Expected,
 };
 use crate::{
     core::{
@@ -155,6 +156,7 @@ impl Daemon {
                 runner,
                 &format!("claim{}-{}", check.claim, check.goal),
                 &check.commands,
+                &check.results,
                 dir,
             )? {
                 Some(run) => CheckOutcome::Failed(run),
@@ -167,7 +169,7 @@ impl Daemon {
         &self,
         number: u32,
         commit: Option<&str>,
-        checks: &[(GoalId, Vec<String>)],
+        checks: &[(GoalId, Terms)],
         site: &Site,
     ) -> anyhow::Result<LookOutcome> {
         let runner = self.runner("last-look", site);
@@ -177,22 +179,33 @@ impl Daemon {
             .transpose()?;
         clean.iter().try_for_each(|clean| self.require_set_up(&runner, site, &clean.dir))?;
         let dir = clean.as_ref().map_or(&self.project.root, |clean| &clean.dir);
-        for (goal, commands) in checks {
-            if let Some(run) = self.first_failure(&runner, &format!("look{number}-{goal}"), commands, dir)? {
+        for (goal, terms) in checks {
+            let commands: Vec<String> = terms.commands().cloned().collect();
+            if let Some(run) =
+                self.first_failure(&runner, &format!("look{number}-{goal}"), &commands, &terms.results, dir)?
+            {
                 return Ok(LookOutcome::Broken { goal: *goal, run });
             }
         }
         Ok(LookOutcome::Passed)
     }
 
-    /// Runs `commands` until one fails, and keeps their output. One with no verdict is an error.
+    /// Runs `commands` until one fails, keeps their output, and reads their results files.
+    /// Whatever gives no verdict is an error.
     fn first_failure(
         &self,
         runner: &Runner,
         name: &str,
         commands: &[String],
+        results: &[String],
         dir: &Path,
     ) -> anyhow::Result<Option<CheckRun>> {
+        // With no command, nothing could write them.
+        let expected: Vec<_> = results
+            .iter()
+            .filter(|_| !commands.is_empty())
+            .map(|name| (name, Expected::new(dir, name)))
+            .collect();
         let logs = self.project.state.path().join("evidence");
         fs::create_dir_all(&logs)?;
         for (number, command) in (1..).zip(commands) {
@@ -205,6 +218,20 @@ impl Daemon {
                 Ending::Exited(0) => {}
                 Ending::Exited(_) => return Ok(Some(ran.summary())),
                 Ending::Unfinished(_) => bail!("{ran}"),
+            }
+        }
+        for (name, file) in expected {
+            let failed = file.failures()?;
+            if !failed.is_empty() {
+                let ending = format!(
+                    "exited with status 0, but {name} lists {}",
+                    text::count(failed.len(), "failed test")
+                );
+                return Ok(Some(CheckRun {
+                    command: commands.join("; "),
+                    ending,
+                    output: text::head(&failed.join("\n"), 4000).into(),
+                }));
             }
         }
         Ok(None)

@@ -11,6 +11,7 @@ mod perform;
 pub(crate) mod plan_file;
 mod protect;
 pub(crate) mod ready;
+mod results;
 mod runtime;
 pub(crate) mod tmux;
 pub(crate) mod view;

@@ -55,3 +55,36 @@ fn evidence_that_was_written_after_the_check_is_checked_before_it_counts() {
     stage.finish();
     assert_eq!(stage.sh("git show vigil/night:extra"), "late");
 }
+
+#[test]
+fn an_exit_code_of_zero_proves_nothing_if_the_results_say_otherwise() {
+    for reporter in ["junit", "tap"] {
+        let stage = Stage::new("project");
+        stage.write(".gitignore", "results\n");
+        stage.write(
+            "greet.test.js",
+            "require('node:test')('greets', () => require('node:fs').readFileSync('greeting'));\n",
+        );
+        stage.init_git();
+        let verify = format!("node --test --test-reporter={reporter} > results || true");
+        let claim = || Say::report("done", "It passes.");
+        stage
+            .start(
+                &plan(&[("Greet", "true", &verify)], "")
+                    .replace("## Settings", "  - results: results\n## Settings"),
+            )
+            .reply(claim());
+
+        let back = stage.told("w1", "results lists 1 failed test").hears("greets");
+        back.reply(Say::bash(
+            "sed -i.old \"s/'greets',/'greets', { skip: true },/\" greet.test.js; rm *.old",
+        ));
+        stage.turn("w1").reply(claim());
+        stage.until_logged("it holds no test that ran");
+
+        stage
+            .turn("w1")
+            .reply(Say::bash("git checkout main -- . && touch greeting && echo the work is done"));
+        stage.finish();
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use vigil_protocol::{GoalId, JobId, api::Offer, message::ToDaemon, process::ProcessId};
+use vigil_protocol::{GoalId, JobId, api::Offer, message::ToDaemon, plan::Terms, process::ProcessId};
 
 use super::{HOUR, Happening, World, user};
 use crate::core::{
@@ -225,7 +225,7 @@ impl World {
         CheckOutcome::Passed(Checked { passed: commands, commits: Some(commits) })
     }
 
-    fn last_look(&mut self, checks: &[(GoalId, Vec<String>)], fails: bool) -> LookOutcome {
+    fn last_look(&mut self, checks: &[(GoalId, Terms)], fails: bool) -> LookOutcome {
         match checks.iter().find(|(goal, _)| !self.met.contains(goal)) {
             _ if fails => LookOutcome::CouldNotTell { cause: "it broke".into() },
             Some((goal, _)) => LookOutcome::Broken { goal: *goal, run: failed_run() },

@@ -224,7 +224,7 @@ fn look_ends(night: &mut Night, outcome: LookOutcome) {
     else {
         unreachable!()
     };
-    assert_eq!(checks, [(GoalId(1), vec!["make dates".into()])]);
+    assert_eq!(checks, [(GoalId(1), night.state.goals[0].terms.clone())]);
     night.step(Event::Looked { number, outcome });
 }
 

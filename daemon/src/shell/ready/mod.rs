@@ -261,8 +261,8 @@ fn goal_notes(state: &State, plan: &Plan, workspace: &Workspace) -> Vec<String> 
         "ticked in the file, but a tick is only a claim, so it starts as open. Mark it [-] to leave it out.",
     );
     note(
-        &|goal| !goal.terms.results.is_empty(),
-        "`results` is passed to the agents; vigil itself checks only exit codes.",
+        &|goal| goal.terms.results.is_empty() && !goal.terms.verify.is_empty(),
+        "no `results` file, so only the exit code is checked.",
     );
     note(
         &|goal| !goal.terms.protect.is_empty() && *workspace == Workspace::Plain,

@@ -42,6 +42,7 @@ impl fmt::Display for Screen<'_> {
                 ("told apart by", &terms.discriminators),
                 ("will run", &terms.verify),
                 ("must still pass", &terms.keep),
+                ("results in", &terms.results),
                 ("not run (prose)", &terms.prose_checks),
                 ("protected", &terms.protect),
                 ("after", &after),
