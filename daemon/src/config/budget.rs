@@ -29,14 +29,24 @@ impl Budget {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limits = [
-            self.usd.map(|usd| format!("${:.2}", usd.0)),
-            self.tokens.map(|tokens| format!("{tokens} tokens")),
-            self.until.map(|until| format!("until {until}")),
-        ];
-        let limits: Vec<String> = limits.into_iter().flatten().collect();
-        f.write_str(&if limits.is_empty() { "none".into() } else { limits.join(", ") })
+        let words = limits_in_words(self.usd.map(|usd| usd.0), self.tokens.map(Into::into), self.until);
+        f.write_str(words.as_deref().unwrap_or("none"))
     }
+}
+
+/// As in `$20.00, until 07:00`. `None` if there is no limit.
+pub(crate) fn limits_in_words(
+    usd: Option<f64>,
+    tokens: Option<u64>,
+    until: Option<impl fmt::Display>,
+) -> Option<String> {
+    let limits = [
+        usd.map(|usd| format!("${usd:.2}")),
+        tokens.map(|tokens| format!("{tokens} tokens")),
+        until.map(|until| format!("until {until}")),
+    ];
+    let limits: Vec<String> = limits.into_iter().flatten().collect();
+    (!limits.is_empty()).then(|| limits.join(", "))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

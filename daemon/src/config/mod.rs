@@ -12,7 +12,7 @@ use serde_json::Value;
 use vigil_protocol::{Role, api::AgentKind};
 
 pub(crate) use self::{
-    budget::{Budget, Dollars},
+    budget::{Budget, Dollars, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
 };
 

@@ -30,6 +30,11 @@ impl State {
         self.agents.values().map(|agent| agent.spend).sum()
     }
 
+    /// Whether there is a dollar limit, and spend that it cannot count.
+    pub(super) fn budget_is_blind(&self) -> bool {
+        self.budget.usd.is_some() && self.spend().unpriced_tokens > 0
+    }
+
     /// The next time at which the clock alone uses up enough of the budget to matter.
     pub(super) fn budget_deadline(&self) -> Option<Timestamp> {
         let (started, until) = (self.night.as_ref()?.started?, self.budget.until?);
@@ -140,8 +145,7 @@ impl Step<'_> {
             .fullest()
             .filter(|_| self.state.is_asked(Why::Budget))
             .map(|(_, used)| format!(" The night is still held, at {used}."));
-        let blind = self.state.budget.usd.is_some() && spend.unpriced_tokens > 0;
-        let blind = if blind {
+        let blind = if self.state.budget_is_blind() {
             " A dollar limit cannot count a model with no known price; set --tokens too."
         } else {
             ""
@@ -177,11 +181,5 @@ impl Step<'_> {
 }
 
 pub(crate) fn describe(budget: &Budget, time: impl Fn(Timestamp) -> String) -> String {
-    let limits = [
-        budget.usd.map(|usd| format!("${usd:.2}")),
-        budget.tokens.map(|tokens| format!("{tokens} tokens")),
-        budget.until.map(|until| format!("until {}", time(until))),
-    ];
-    let limits: Vec<String> = limits.into_iter().flatten().collect();
-    if limits.is_empty() { "unlimited".into() } else { limits.join(", ") }
+    config::limits_in_words(budget.usd, budget.tokens, budget.until.map(time)).unwrap_or("unlimited".into())
 }

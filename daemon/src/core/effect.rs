@@ -138,9 +138,7 @@ pub(crate) struct Check {
     pub commit: Option<String>,
     /// Where vigil last put the result branch.
     pub tip: Option<String>,
-    pub commands: Vec<String>,
-    pub results: Vec<String>,
-    pub protect: Vec<String>,
+    pub terms: Terms,
     pub site: Site,
 }
 

@@ -6,7 +6,6 @@ use vigil_prompts::{self as prompts, News};
 use super::{
     CheckRun, Effect, LookOutcome, Step,
     state::{Goal, LastLook, Phase, State, Why},
-    waiting::GIT,
 };
 
 impl State {
@@ -28,9 +27,7 @@ impl State {
 
     pub(super) fn look_deadline(&self) -> Option<Timestamp> {
         let LastLook::Running { since, .. } = self.last_look else { return None };
-        let commands =
-            i32::try_from(self.unconfirmed().flat_map(|goal| goal.terms.commands()).count() + 1).unwrap_or(1);
-        Some(since.max(self.awake_since) + self.settings.limits.check.0 * commands + GIT)
+        Some(self.commands_deadline(since, self.unconfirmed().flat_map(|goal| goal.terms.commands()).count()))
     }
 }
 

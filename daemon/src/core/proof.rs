@@ -29,7 +29,6 @@ impl Step<'_> {
         let (folder, site, since) = (self.state.folder(id), self.site(), self.now);
         let tip = self.state.night.as_ref().and_then(|night| night.tip.clone());
         let goal = self.goal(id);
-        let commands = goal.terms.commands().cloned().collect();
         let check = Check {
             goal: id,
             claim: claim.number,
@@ -37,9 +36,7 @@ impl Step<'_> {
             folder,
             commit,
             tip,
-            commands,
-            results: goal.terms.results.clone(),
-            protect: goal.terms.protect.clone(),
+            terms: goal.terms.clone(),
             site,
         };
         goal.phase = Phase::Checking { claim, since };

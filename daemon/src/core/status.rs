@@ -168,7 +168,7 @@ impl State {
                 problems.push(format!("the night did not start: {cause}"));
             }
         }
-        if self.budget.usd.is_some() && self.spend().unpriced_tokens > 0 {
+        if self.budget_is_blind() {
             problems.push(
                 "a model has no known price, so the dollar budget does not count it; set `tokens` too".into(),
             );

@@ -24,7 +24,7 @@ const UNDELIVERED: SignedDuration = SignedDuration::from_mins(5);
 /// How long a worker has to reach a safe point, once its goal is parked or done.
 const WIND_DOWN: SignedDuration = SignedDuration::from_mins(2);
 /// What git may take, on top of the commands that have a limit of their own.
-pub(super) const GIT: SignedDuration = SignedDuration::from_mins(10);
+const GIT: SignedDuration = SignedDuration::from_mins(10);
 
 /// The ways in which an agent can miss a deadline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -182,14 +182,19 @@ impl State {
 
     /// When the daemon's own work on a goal will have taken too long.
     pub(super) fn check_deadline(&self, goal: &Goal) -> Option<Timestamp> {
-        let commands = i32::try_from(goal.terms.commands().count() + 1).unwrap_or(1);
         match goal.phase {
             Phase::Checking { since, .. } => {
-                Some(since.max(self.awake_since) + self.settings.limits.check.0 * commands + GIT)
+                Some(self.commands_deadline(since, goal.terms.commands().count()))
             }
             Phase::Signing { since, .. } => Some(since.max(self.awake_since) + GIT),
             _ => None,
         }
+    }
+
+    /// When `setup` and this many commands, begun at `since`, will have taken too long.
+    pub(super) fn commands_deadline(&self, since: Timestamp, commands: usize) -> Timestamp {
+        let runs = i32::try_from(commands + 1).unwrap_or(1);
+        since.max(self.awake_since) + self.settings.limits.check.0 * runs + GIT
     }
 
     /// The next time at which a step is needed even if nothing happens.

@@ -141,28 +141,22 @@ impl Daemon {
     ) -> anyhow::Result<CheckOutcome> {
         if let Some(Commits { since, merged, .. }) = &commits {
             let (protected, mut files) =
-                (Protected::new(&check.protect)?, self.git().differing(since, merged)?);
+                (Protected::new(&check.terms.protect)?, self.git().differing(since, merged)?);
             files.retain(|file| protected.covers(file));
             if !files.is_empty() {
                 files.truncate(20);
                 return Ok(CheckOutcome::Protected { files, from: since.clone() });
             }
         }
-        if check.site.workspace.is_worktree() && !check.commands.is_empty() {
+        let passed: Vec<String> = check.terms.commands().cloned().collect();
+        if check.site.workspace.is_worktree() && !passed.is_empty() {
             self.require_set_up(runner, &check.site, dir)?;
         }
-        Ok(
-            match self.first_failure(
-                runner,
-                &format!("claim{}-{}", check.claim, check.goal),
-                &check.commands,
-                &check.results,
-                dir,
-            )? {
-                Some(run) => CheckOutcome::Failed(run),
-                None => CheckOutcome::Passed(Checked { passed: check.commands.clone(), commits }),
-            },
-        )
+        let name = format!("claim{}-{}", check.claim, check.goal);
+        Ok(match self.first_failure(runner, &name, &check.terms, dir)? {
+            Some(run) => CheckOutcome::Failed(run),
+            None => CheckOutcome::Passed(Checked { passed, commits }),
+        })
     }
 
     pub(super) fn last_look(
@@ -180,35 +174,33 @@ impl Daemon {
         clean.iter().try_for_each(|clean| self.require_set_up(&runner, site, &clean.dir))?;
         let dir = clean.as_ref().map_or(&self.project.root, |clean| &clean.dir);
         for (goal, terms) in checks {
-            let commands: Vec<String> = terms.commands().cloned().collect();
-            if let Some(run) =
-                self.first_failure(&runner, &format!("look{number}-{goal}"), &commands, &terms.results, dir)?
-            {
+            if let Some(run) = self.first_failure(&runner, &format!("look{number}-{goal}"), terms, dir)? {
                 return Ok(LookOutcome::Broken { goal: *goal, run });
             }
         }
         Ok(LookOutcome::Passed)
     }
 
-    /// Runs `commands` until one fails, keeps their output, and reads their results files.
+    /// Runs a goal's commands until one fails, keeps their output, and reads their results files.
     /// Whatever gives no verdict is an error.
     fn first_failure(
         &self,
         runner: &Runner,
         name: &str,
-        commands: &[String],
-        results: &[String],
+        terms: &Terms,
         dir: &Path,
     ) -> anyhow::Result<Option<CheckRun>> {
+        let commands: Vec<&str> = terms.commands().map(String::as_str).collect();
         // With no command, nothing could write them.
-        let expected: Vec<_> = results
+        let expected: Vec<_> = terms
+            .results
             .iter()
             .filter(|_| !commands.is_empty())
             .map(|name| (name, Expected::new(dir, name)))
             .collect();
         let logs = self.project.state.path().join("evidence");
         fs::create_dir_all(&logs)?;
-        for (number, command) in (1..).zip(commands) {
+        for (number, command) in (1..).zip(&commands) {
             let ran = runner.run(command, dir);
             fs::write(
                 logs.join(format!("{name}-{number}.log")),

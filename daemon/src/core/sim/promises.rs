@@ -73,7 +73,7 @@ impl World {
         assert!(self.ledger.approved || !is_work, "before Ready: {effect:?}");
         if let Effect::Check(check) = effect {
             assert!(
-                check.commands.iter().all(|command| command.starts_with("make")),
+                check.terms.commands().all(|command| command.starts_with("make")),
                 "a check that nobody approved"
             );
         }

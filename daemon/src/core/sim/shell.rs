@@ -207,7 +207,7 @@ impl World {
         })
     }
 
-    fn run_check(&mut self, Check { goal, claim, commands, .. }: Check) -> CheckOutcome {
+    fn run_check(&mut self, Check { goal, claim, terms, .. }: Check) -> CheckOutcome {
         if !self.met.contains(&goal) {
             return CheckOutcome::Failed(failed_run());
         }
@@ -222,7 +222,7 @@ impl World {
             diffstat: String::new(),
             removals: Vec::new(),
         };
-        CheckOutcome::Passed(Checked { passed: commands, commits: Some(commits) })
+        CheckOutcome::Passed(Checked { passed: terms.commands().cloned().collect(), commits: Some(commits) })
     }
 
     fn last_look(&mut self, checks: &[(GoalId, Terms)], fails: bool) -> LookOutcome {

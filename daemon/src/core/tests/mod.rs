@@ -315,12 +315,12 @@ impl Night {
 
     /// Ends the oldest check that is running.
     fn check_ends(&mut self, outcome: impl FnOnce(Vec<String>) -> CheckOutcome) {
-        let Effect::Check(Check { goal, claim, commands, .. }) =
+        let Effect::Check(Check { goal, claim, terms, .. }) =
             self.take(|effect| matches!(effect, Effect::Check(_)))
         else {
             unreachable!()
         };
-        self.step(Event::Checked { goal, claim, outcome: outcome(commands) });
+        self.step(Event::Checked { goal, claim, outcome: outcome(terms.commands().cloned().collect()) });
     }
 
     fn checks_pass(&mut self) {
