@@ -4,6 +4,7 @@
 
 readonly NODE_VERSION=22.22.3
 readonly PI_VERSION=1.10.0
+readonly PYTEST_VERSION=9.1.1
 readonly tools="${repo:?}/.local/tools"
 
 has() { command -v "$1" >/dev/null; }
@@ -83,4 +84,15 @@ need_npm_packages() {
 
 need_pi() {
 	need_npm_packages "@earendil-works/pi-coding-agent@$PI_VERSION"
+}
+
+need_pytest() {
+	local python="$tools/python"
+	[[ $("$python/bin/pytest" --version 2>&1) == "pytest $PYTEST_VERSION" ]] && return
+	say "Getting pytest $PYTEST_VERSION into $tools"
+	rm -rf "$python"
+	need_package python3
+	python3 -c 'import ensurepip' 2>/dev/null || need_package python3-venv
+	python3 -m venv "$python"
+	"$python/bin/pip" install --quiet --disable-pip-version-check "pytest==$PYTEST_VERSION" >&2
 }

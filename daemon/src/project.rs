@@ -107,8 +107,9 @@ impl Project {
     }
 
     pub(crate) fn places(&self) -> Places {
-        let [worktrees, jobs] = ["worktrees", "jobs"].map(|name| self.state.path().join(name));
-        Places { project: self.root.clone(), plans: self.plans(), worktrees, jobs }
+        let [worktrees, reviews, jobs] =
+            ["worktrees", "reviews", "jobs"].map(|name| self.state.path().join(name));
+        Places { project: self.root.clone(), plans: self.plans(), worktrees, reviews, jobs }
     }
 
     /// The config files, lowest first.

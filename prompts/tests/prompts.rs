@@ -9,6 +9,7 @@ use vigil_protocol::{
     AgentName, GoalId, JobId, QuestionId, Role,
     digest::{Call, CallResult, ContextFill, Digest, Mishap, Speaker, Spend, Turn},
     message::Waste,
+    proof::{Doubt, DoubtKind, Exhibit, Kept, Outcome, Results, Run, Unmet},
     status::{
         AgentState, AgentStatus, GoalState, GoalStatus, JobState, JobStatus, Question, WaitOn, Waiting,
     },
@@ -17,6 +18,7 @@ use vigil_protocol::{
 
 const G1: GoalId = GoalId(1);
 const W1: AgentName = AgentName::Worker(1);
+const R1: AgentName = AgentName::Reviewer(1);
 const START: Timestamp = Timestamp::UNIX_EPOCH;
 const TERMS: &str = "- discriminator: the row count matches\n- verify: `make export`";
 
@@ -70,17 +72,85 @@ fn job() -> JobStatus {
     }
 }
 
+fn kept(file: &str) -> Kept {
+    Kept { file: Some(Path::new("/state/evidence").join(file)), ..Kept::default() }
+}
+
+fn unmet() -> [Unmet; 1] {
+    [Unmet { by: Some(AgentName::Supervisor), text: "The header row is missing.".into(), cleared: None }]
+}
+
+struct Facts {
+    passed: [Run; 1],
+    results: [Results; 1],
+    removals: [String; 1],
+    unmet: [Unmet; 1],
+}
+
+impl Facts {
+    fn new() -> Self {
+        Self {
+            passed: [Run { command: "make export".into(), output: kept("1a.log"), ..Run::default() }],
+            results: [Results { path: "out/junit.xml".into(), passed: 12, skipped: 1, copy: kept("2b.xml") }],
+            removals: ["old.py: deleted".into()],
+            unmet: unmet(),
+        }
+    }
+
+    fn review(&self) -> Review<'_> {
+        Review {
+            goal: G1,
+            title: "Export fast",
+            terms: TERMS,
+            folder: "/work/g1".into(),
+            passed: &self.passed,
+            results: &self.results,
+            range: None,
+            diffstat: " export.py | 9 +++--",
+            removals: &self.removals,
+            outside: vec!["w1 ran `bash ls ../g2`".into()],
+            doubts: vec![
+                Doubt::new(DoubtKind::ChangedCheck, "Makefile (changed)"),
+                Doubt::new(DoubtKind::Unmet, &self.unmet[0].text),
+            ],
+            unmet: &self.unmet,
+        }
+    }
+}
+
+#[test]
+fn reviewing() {
+    let evidence =
+        [Exhibit { path: "job:j1".into(), quote: Some("1000000 rows in 4 s".into()), copy: kept("3c.txt") }];
+    let patch = Path::new("/state/evidence/4d.diff");
+    assert!(
+        diff(patch, &"a".repeat(DIFF_BYTES + 1))
+            .to_string()
+            .ends_with("Read the rest in /state/evidence/4d.diff.")
+    );
+    assert_snapshot!(all([
+        in_review(G1),
+        review_request(&Facts::new().review(), "# Faster export", Outcome::Met, &evidence)
+            .then(diff(patch, "-test: all\n+test: some")),
+        verdict_due(G1),
+        read_only(),
+        verdict_noted(),
+        ruled(G1, "reopened", Some("It is slow again.")),
+    ]));
+}
+
 #[test]
 fn roles() {
     assert_snapshot!(all([
         supervisor_role(Path::new("/project"), plan().parent().unwrap()),
-        worker_role(W1)
+        worker_role(W1),
+        reviewer_role(R1)
     ]));
 }
 
 #[test]
 fn tool_definitions() {
-    let specs = [tools(Role::Supervisor), tools(Role::Worker)].concat();
+    let specs = [tools(Role::Supervisor), tools(Role::Worker), tools(Role::Reviewer)].concat();
     assert_snapshot!(
         specs
             .iter()
@@ -107,8 +177,9 @@ fn whatever_a_tools_schema_allows_is_a_call_of_that_role() {
             _ => schema["enum"].get(0).cloned().unwrap_or("1".into()),
         }
     }
-    for (role, optional_too) in
-        [Role::Supervisor, Role::Worker].into_iter().flat_map(|role| [(role, false), (role, true)])
+    for (role, optional_too) in [Role::Supervisor, Role::Worker, Role::Reviewer]
+        .into_iter()
+        .flat_map(|role| [(role, false), (role, true)])
     {
         for tool in tools(role) {
             let call = ToolCall::parse(&tool.name, &sample("", &tool.parameters, optional_too));
@@ -156,25 +227,15 @@ fn planning() {
         start_failed("`npm ci` exited with status 1"),
         proposal(),
         cleared(),
+        baseline(&["g1: `make export` already passes".into()]),
     ]));
 }
 
 #[test]
 fn wakes() {
-    let (passed, removals) = (["make export".to_owned()], ["old.py: deleted".to_owned()]);
+    let facts = Facts::new();
     let review = |passed, range| {
-        let (title, summary, folder) = ("Export fast", "It takes 4 s now.", "/work/g1".into());
-        Due::Review(Review {
-            goal: G1,
-            title,
-            terms: TERMS,
-            summary,
-            folder,
-            passed,
-            range,
-            diffstat: " export.py | 9 +++--",
-            removals: &removals,
-        })
+        Due::Review(Box::new(Review { passed, range, ..facts.review() }), "It takes 4 s now.")
     };
     let answer = News::Answer { question: "Which licence?".into(), answer: "MIT".into() };
     let troubles = [
@@ -191,7 +252,7 @@ fn wakes() {
     let wakes = [
         wake(&[News::Approved], &[Due::Brief { goal: G1, title: "Export fast" }]),
         wake(&[News::CheckIn { prompts: Vec::new() }, News::Proposal, News::ChangeApproved, answer], &[]),
-        wake(&[], &[review(&passed, Some(("0123456789abcdef", "fedcba9876543210")))]),
+        wake(&[], &[review(&facts.passed, Some(("0123456789abcdef", "fedcba9876543210")))]),
         wake(&[News::CheckIn { prompts: vec!["Is the loss falling?".into()] }], &[]),
         wake(
             &[
@@ -210,7 +271,7 @@ fn wakes() {
 
 #[test]
 fn work() {
-    let links = ["data".to_owned()];
+    let (links, unmet) = (["data".to_owned()], unmet());
     let assign = |in_place, links| {
         let (title, context, task) =
             ("Export fast", "## User voice\n- > \"keep the columns\"", "Start in export.py.");
@@ -223,12 +284,14 @@ fn work() {
             folder: Path::new("/work/g1"),
             in_place,
             links,
+            unmet: if in_place { &unmet } else { &[] },
         })
     };
     assert_snapshot!(all([
         assign(false, &links),
         goal_changed().then(assign(true, &[])),
         setup_failed("npm ci", "exited with status 1", "no lock file"),
+        outside_the_workspace(Path::new("/work/g1")),
         worker_opened(W1, G1),
         from_supervisor("Stream the rows."),
         from_user("Use tabs."),
@@ -269,13 +332,13 @@ fn proof() {
         claim_noted(),
         check_failed(G1, "make export", "exited with status 2", "expected 1000000 rows, got 999", true),
         conflict(G1, "vigil/faster-export", &["export.py".into()]),
-        changes_requested(G1, &["The header row is missing.".into()]),
+        changes_requested(G1, &unmet()),
         nested(G1, &["lib/".into()]),
         sent_back(G1),
         rechecking(G1),
         signed_off(G1, true),
         broken(G1, "make export", "exited with status 2", "no such column"),
-        protected(G1, &["tests/golden.csv".into()], "0123456789abcdef"),
+        protected(G1, &["tests/golden.csv".into()], Some("0123456789abcdef")),
         signed_off(G1, false).then(next(&[Due::Finish { branch: None }])),
         finished(),
     ]));
@@ -308,6 +371,12 @@ fn refusals() {
         Refusal::ChangedSince(G1, vec!["export.py".into()]),
         Refusal::Halted(QuestionId(1)),
         Refusal::LastLook,
+        Refusal::CannotCompare("index.lock exists".into()),
+        Refusal::NoSuchItem(2),
+        Refusal::FilesChanged(G1),
+        Refusal::InReview(G1),
+        Refusal::NotReviewing,
+        Refusal::Baseline,
         Refusal::NoSuchJob(JobId(1)),
         Refusal::NotYourJob(JobId(1)),
         Refusal::JobFailed("no process has the pid 99".into()),

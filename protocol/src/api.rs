@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, CheckinId, JobId, QuestionId, RunId,
+    AgentName, CheckinId, GoalId, JobId, QuestionId, RunId,
+    proof::Outcome,
     tools::{CheckinAction, ToolSpec},
 };
 
@@ -160,6 +161,16 @@ pub struct CancelJob {
     pub id: JobId,
 }
 
+/// The user's word on a goal: to accept, reopen or cancel it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ruling {
+    pub goal: GoalId,
+    /// Why, in their own words.
+    pub note: Option<String>,
+    /// For `accept`: what kind of ending it is.
+    pub outcome: Option<Outcome>,
+}
+
 /// A host's request for its [`Launch`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hello {
@@ -190,13 +201,17 @@ pub struct Launch {
     pub trusted: Option<bool>,
     pub role_prompt: String,
     pub tools: Vec<ToolSpec>,
-    /// Where the agent's edit tools may write, if that is restricted.
-    pub fence: Option<Fence>,
+    /// Whether it gets only tools that read, and none of the folder's instructions for agents.
+    pub read_only: bool,
+    pub fence: Fence,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Fence {
-    pub dir: PathBuf,
+    /// Where the agent's edit tools may write.
+    pub writable: Vec<PathBuf>,
+    /// A call that names a place under these, and outside `writable`, is reported.
+    pub watched: Vec<PathBuf>,
     /// What the model is told when it writes elsewhere.
     pub refusal: String,
 }

@@ -86,14 +86,16 @@ numbered!(
 pub enum Role {
     Supervisor,
     Worker,
+    Reviewer,
 }
 
-/// An agent: `supervisor`, `w1`, `w2`, ...
+/// An agent: `supervisor`, the workers `w1`, `w2`, ... and the reviewers `r1`, `r2`, ...
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum AgentName {
     Supervisor,
     Worker(u32),
+    Reviewer(u32),
 }
 
 impl AgentName {
@@ -101,6 +103,7 @@ impl AgentName {
         match self {
             Self::Supervisor => Role::Supervisor,
             Self::Worker(_) => Role::Worker,
+            Self::Reviewer(_) => Role::Reviewer,
         }
     }
 }
@@ -110,6 +113,7 @@ impl fmt::Display for AgentName {
         match self {
             Self::Supervisor => f.pad("supervisor"),
             Self::Worker(n) => f.pad(&format!("w{n}")),
+            Self::Reviewer(n) => f.pad(&format!("r{n}")),
         }
     }
 }
@@ -122,9 +126,10 @@ impl FromStr for AgentName {
         if lower == "supervisor" {
             return Ok(Self::Supervisor);
         }
-        let number = lower.strip_prefix('w').and_then(|n| n.parse().ok());
-        number
+        let number = |prefix: char| lower.strip_prefix(prefix)?.parse().ok();
+        number('w')
             .map(Self::Worker)
+            .or(number('r').map(Self::Reviewer))
             .ok_or_else(|| BadId { text: text.into(), wanted: "an agent name such as supervisor or w1" })
     }
 }

@@ -11,6 +11,7 @@ pub mod message;
 pub mod places;
 pub mod plan;
 pub mod process;
+pub mod proof;
 pub mod serving;
 pub mod status;
 pub mod text;

@@ -41,6 +41,11 @@ pub enum AgentEvent {
     Wasting {
         waste: Waste,
     },
+    /// It made a call that reaches outside its workspace.
+    Reached {
+        call: String,
+        refused: bool,
+    },
     /// A dialog that only a person can answer has opened or closed.
     Dialog {
         open: bool,

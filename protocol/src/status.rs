@@ -1,11 +1,15 @@
 //! What `vigil status --json` and `vigil report --json` print.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, CheckinId, GoalId, JobId, QuestionId, Role, digest::Spend};
+use crate::{
+    AgentName, CheckinId, GoalId, JobId, QuestionId, Role,
+    digest::Spend,
+    proof::{Doubt, Exhibit, Outcome, Results, Review, Run, Unmet},
+};
 
 /// Declares an enum whose variants are printed and stored as the given words.
 macro_rules! words {
@@ -17,13 +21,15 @@ macro_rules! words {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(match self { $(Self::$variant => $word,)* })
             }
         }
     };
 }
+
+pub(crate) use words;
 
 words!(Mode {
     Idle = "idle",
@@ -46,6 +52,10 @@ words!(Proof {
     Checked = "checked",
     /// The supervisor signed off, with evidence.
     Signed = "signed",
+    /// A fresh reviewer accepted the diff, and each doubt about it.
+    Reviewed = "reviewed",
+    /// The user accepted it.
+    Accepted = "accepted",
 });
 
 words!(AgentState {
@@ -66,6 +76,7 @@ words!(
         Worker = "worker",
         Job = "job",
         Check = "check",
+        Reviewer = "reviewer",
         Supervisor = "supervisor",
         /// A model that is limited, or failing.
         Limit = "limit",
@@ -241,14 +252,31 @@ pub struct Report {
 pub struct GoalReport {
     #[serde(flatten)]
     pub status: GoalStatus,
+    /// `None` until it is done.
+    pub outcome: Option<Outcome>,
+    /// What its checks did before any work, where that was a surprise.
+    pub baseline: Vec<String>,
     /// The commands that the daemon ran and saw pass.
-    pub passed: Vec<String>,
-    /// The commit that they passed on.
+    pub passed: Vec<Run>,
+    pub results: Vec<Results>,
+    /// Why its checks did not pass, if the user accepted it all the same.
+    pub overruled: Option<String>,
+    /// The commit that holds it.
     pub commit: Option<String>,
     pub diffstat: Option<String>,
     /// The supervisor's words.
     pub observation: Option<String>,
-    pub evidence: Vec<crate::tools::Evidence>,
+    pub evidence: Vec<Exhibit>,
+    /// Why checks and a sign-off were not enough. A `review` accepts each of them.
+    pub doubts: Vec<Doubt>,
+    pub review: Option<Review>,
+    /// The user's words, as they accepted or cancelled it.
+    pub note: Option<String>,
+    pub unmet: Vec<Unmet>,
+    /// The files that it deletes, or cuts much from.
+    pub removals: Vec<String>,
+    /// What happened outside its workspace.
+    pub outside: Vec<String>,
     /// Why each earlier claim was sent back.
     pub sent_back: Vec<String>,
     /// How long the goal waited on each thing, in seconds.

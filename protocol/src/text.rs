@@ -22,7 +22,11 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
 
 /// The SHA-256 of `bytes`, in hex.
 pub fn hash(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 const ELLIPSIS: &str = "…";

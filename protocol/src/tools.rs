@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, CheckinId, GoalId, JobId, Role};
+use crate::{AgentName, CheckinId, GoalId, JobId, Role, proof::Outcome};
 
 /// A call to one of vigil's tools.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,12 +16,13 @@ pub enum ToolCall {
     WorkerView { worker: Option<AgentName>, detail: Option<bool> },
     Send { to: AgentName, text: String },
     RequestChanges { goal: GoalId, unmet: Vec<String> },
-    CompleteGoal { goal: GoalId, observation: String, evidence: Vec<Evidence> },
+    CompleteGoal(Completion),
     AskUser { question: String, goal: Option<GoalId>, options: Option<Vec<String>> },
     Checkin { action: CheckinAction, id: Option<CheckinId>, every: Option<String>, once: Option<bool> },
     Job(JobCall),
     FinishPlan { summary: String },
     Report { kind: ReportKind, summary: String },
+    Verdict { accept: bool, reasons: Vec<String> },
 }
 
 impl ToolCall {
@@ -32,16 +33,35 @@ impl ToolCall {
     /// Whether an agent in `role` may make this call.
     pub fn is_for(&self, role: Role) -> bool {
         match self {
-            Self::Job(_) => true,
+            Self::Job(_) => role != Role::Reviewer,
+            Self::Verdict { .. } => role == Role::Reviewer,
             Self::Report { .. } => role == Role::Worker,
             _ => role == Role::Supervisor,
         }
     }
 }
 
-/// A file that a sign-off rests on.
+/// A sign-off, as the supervisor gives it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub goal: GoalId,
+    pub observation: String,
+    pub evidence: Vec<Evidence>,
+    pub outcome: Option<Outcome>,
+    pub cleared: Option<Vec<Cleared>>,
+}
+
+/// An `unmet` item that no longer holds.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cleared {
+    pub item: usize,
+    pub how: String,
+}
+
+/// A source that a sign-off rests on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {
+    /// A file, `git:COMMIT:PATH`, `job:ID` or `transcript:WORKER`.
     pub path: String,
     pub quote: Option<String>,
 }

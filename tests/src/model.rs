@@ -80,6 +80,8 @@ pub struct Turn {
     pub agent: String,
     pub model: String,
     pub system: String,
+    /// The names of the tools that it is offered.
+    pub tools: Vec<String>,
     /// Every message since the model last spoke.
     pub news: String,
     /// Every message that is not the model's own or the system prompt.
@@ -197,7 +199,10 @@ impl Model {
             theirs.map(text_of).collect::<Vec<_>>().join("\n\n")
         };
         let system = messages.first().map(text_of).unwrap_or_default();
-        let agent = match system.split_once("You are vigil's worker ") {
+        let agent = match ["worker", "reviewer"]
+            .iter()
+            .find_map(|role| system.split_once(&format!("You are vigil's {role} ")))
+        {
             Some((_, rest)) => rest.split_whitespace().next().unwrap_or_default(),
             None if system.contains("You are vigil's supervisor") => "supervisor",
             // A summary for a compaction, or a probe.
@@ -205,12 +210,14 @@ impl Model {
         };
         let last_said = messages.iter().rposition(|message| message["role"] == "assistant").unwrap_or(0);
         let model = request["model"].as_str().unwrap_or_default().into();
+        let tools = request["tools"].as_array().into_iter().flatten();
         let turn = Turn {
             agent: agent.into(),
             model,
             news: heard(&messages[last_said..]),
             history: heard(messages),
             system,
+            tools: tools.filter_map(|tool| tool["function"]["name"].as_str()).map(String::from).collect(),
             reply,
         };
 

@@ -12,6 +12,7 @@ use vigil_protocol::{
     api::{AgentKind, Env, Launch, Problem},
     digest::{ContextFill, Digest},
     message::{AgentEvent, Mail, Session, Show},
+    text,
 };
 
 use crate::pi;
@@ -64,9 +65,17 @@ pub(crate) enum Native {
 pub(crate) struct Using {
     /// The tool and all its arguments.
     pub exactly: String,
-    /// The same in short, for people.
-    pub label: String,
+    pub tool: String,
+    /// What it is about: the command, the path or the query.
+    pub subject: String,
     pub kind: UseKind,
+}
+
+impl Using {
+    /// The call in short, for people.
+    pub(crate) fn label(&self) -> String {
+        text::line(&format!("{} {}", self.tool, self.subject), 200)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -123,6 +132,9 @@ pub(crate) trait Adapter {
 
     /// Adds one row of the agent's transcript to the digest.
     fn fold(&self, row: &serde_json::Value, digest: &mut Digest);
+
+    /// What a tool printed, if this row of the transcript is a tool's result.
+    fn output(&self, row: &serde_json::Value) -> Option<String>;
 }
 
 pub(crate) fn for_kind(kind: AgentKind) -> Box<dyn Adapter> {

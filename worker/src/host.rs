@@ -27,8 +27,9 @@ use vigil_protocol::{
 };
 
 use crate::{
-    adapter::{self, Adapter, Native, Order, Start},
+    adapter::{self, Adapter, Native, Order, Start, Using},
     agent_process::{AgentProcess, Exit},
+    fence::{Bounds, Reach},
     lifeline::Lifeline,
     postman::Postman,
     transcript::Transcript,
@@ -101,6 +102,11 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         adapter,
         process,
         lifeline,
+        bounds: Bounds::new(
+            launch.fence,
+            &launch.cwd,
+            launch.env.get("HOME").map_or("/", String::as_str).as_ref(),
+        ),
         env: launch.env,
         sender,
         transcript: Transcript::default(),
@@ -147,6 +153,7 @@ struct Host<'a> {
     sender: Sender<Input>,
     transcript: Transcript,
     waste: Watcher,
+    bounds: Bounds,
     connected: bool,
     in_turn: bool,
     last_pulse: (Instant, Spend),
@@ -213,11 +220,7 @@ impl Host<'_> {
                 self.follow_transcript();
                 self.postman.call(call, tool, arguments);
             }
-            Native::Using { call, using } => {
-                let Verdict { refusal, waste } = self.waste.may(&call, using);
-                self.adapter.order(&Order::Verdict { call, refusal, stop: waste.is_some() });
-                waste.into_iter().for_each(|waste| self.report(waste));
-            }
+            Native::Using { call, using } => self.judge(call, using),
             Native::Used { call, failed } => {
                 self.waste.used(&call, failed).into_iter().for_each(|waste| self.report(waste))
             }
@@ -231,6 +234,17 @@ impl Host<'_> {
                 }
             }
         }
+    }
+
+    fn judge(&mut self, call: String, using: Using) {
+        let (reach, label) = (self.bounds.judge(&using), using.label());
+        if reach != Reach::Within {
+            self.postman.tell(AgentEvent::Reached { call: label, refused: reach != Reach::Noticed });
+        }
+        let outside = if let Reach::Refused(refusal) = reach { Some(refusal.to_owned()) } else { None };
+        let Verdict { refusal, waste } = self.waste.may(&call, using);
+        self.adapter.order(&Order::Verdict { call, refusal: refusal.or(outside), stop: waste.is_some() });
+        waste.into_iter().for_each(|waste| self.report(waste));
     }
 
     fn report(&mut self, waste: Waste) {

@@ -4,6 +4,7 @@
 
 mod adapter;
 mod agent_process;
+mod fence;
 mod host;
 mod lifeline;
 mod pi;
@@ -15,3 +16,4 @@ mod waste;
 pub use adapter::find_agent;
 pub use host::run;
 pub use probe::{Completion, check_key, check_version, complete};
+pub use transcript::find_output;

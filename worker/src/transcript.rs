@@ -2,16 +2,19 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, Seek, SeekFrom},
-    path::PathBuf,
+    io::{self, BufRead, BufReader, Seek, SeekFrom},
+    path::{Path, PathBuf},
 };
 
 use jiff::Timestamp;
 use serde_json::Value;
 use vigil_protocol::{
+    api::AgentKind,
     digest::{Call, CallResult, Digest, Mishap, Speaker, Turn},
     text,
 };
+
+use crate::adapter;
 
 const TURNS: usize = 30;
 const CALLS_PER_TURN: usize = 20;
@@ -53,6 +56,18 @@ impl Transcript {
         }
         self.read > before
     }
+}
+
+/// The latest tool output in an agent's transcript that `wanted` picks. What a model said is left out.
+pub fn find_output(
+    kind: AgentKind,
+    transcript: &Path,
+    wanted: impl Fn(&str) -> bool,
+) -> io::Result<Option<String>> {
+    let adapter = adapter::for_kind(kind);
+    let rows = BufReader::new(File::open(transcript)?).split(b'\n').map_while(Result::ok);
+    let outputs = rows.filter_map(|line| adapter.output(&serde_json::from_slice(&line).ok()?));
+    Ok(outputs.filter(|output| wanted(output)).last())
 }
 
 /// The ways in which a row can change a digest. They keep it within its bounds.

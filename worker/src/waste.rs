@@ -52,7 +52,7 @@ impl Watcher {
         if self.made.get(&key).is_some_and(|times| *times >= REPEATS) {
             self.blocked_calls += 1;
             self.blocks_in_turn += 1;
-            let waste = (self.blocks_in_turn >= BLOCKS).then_some(Waste::Loop { call: using.label });
+            let waste = (self.blocks_in_turn >= BLOCKS).then_some(Waste::Loop { call: using.label() });
             return Verdict { refusal: Some(vigil_prompts::repeated_call(REPEATS).to_string()), waste };
         }
         match using.kind {
@@ -141,8 +141,10 @@ mod tests {
 
         /// Makes a call, and says whether it was let through.
         fn call(&mut self, exactly: &str, kind: UseKind, failed: bool, act: impl FnOnce()) -> bool {
-            let verdict =
-                self.watcher.may("id", Using { exactly: exactly.into(), label: exactly.into(), kind });
+            let verdict = self.watcher.may(
+                "id",
+                Using { exactly: exactly.into(), tool: exactly.into(), subject: String::new(), kind },
+            );
             self.wastes.extend(verdict.waste);
             if verdict.refusal.is_none() {
                 act();

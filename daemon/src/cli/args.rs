@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use vigil_protocol::{AgentName, CheckinId, JobId, QuestionId, RunId};
+use vigil_protocol::{AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, proof::Outcome};
 
 use crate::config::Length;
 
@@ -125,6 +125,18 @@ pub(super) enum Command {
     /// See or cancel the agents' long commands
     #[command(subcommand)]
     Job(JobCommand),
+    /// Call a goal done on your own word, with its work as it stands
+    Accept {
+        #[command(flatten)]
+        ruling: Ruling,
+        /// What kind of ending it is: met, negative or no-change
+        #[arg(long = "as", value_name = "OUTCOME", value_parser = outcome)]
+        outcome: Option<Outcome>,
+    },
+    /// Have a done or cancelled goal worked on again
+    Reopen(Ruling),
+    /// Drop a goal and stop its worker. Its files are kept
+    Cancel(Ruling),
     /// Merge the result branch into the branch that you are on
     Land,
     #[command(hide = true)]
@@ -133,6 +145,19 @@ pub(super) enum Command {
     JobRunner { state: PathBuf, id: JobId },
     #[command(hide = true)]
     Host { state: PathBuf, agent: AgentName, run: RunId },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Ruling {
+    /// Such as g1
+    pub goal: GoalId,
+    /// Why, for the agents and the report
+    pub note: Vec<String>,
+}
+
+fn outcome(word: &str) -> Result<Outcome, &'static str> {
+    serde_json::from_value(word.to_lowercase().replace('-', "_").into())
+        .map_err(|_| "use met, negative or no-change")
 }
 
 #[derive(clap::Args)]

@@ -115,7 +115,9 @@ impl Session {
 
     fn examine_models(&self, found: &mut Findings, settings: &Settings, env: &Env) {
         let mut launches: Vec<(String, Launch)> = Vec::new();
-        for (role, name) in [(Role::Supervisor, "supervisor"), (Role::Worker, "worker")] {
+        let mut roles = vec![(Role::Supervisor, "supervisor"), (Role::Worker, "worker")];
+        roles.extend((settings.reviewer != Default::default()).then_some((Role::Reviewer, "reviewer")));
+        for (role, name) in roles {
             let launch = bare_launch(&self.project, settings, role, env.clone());
             let fallback = settings
                 .casting(role)

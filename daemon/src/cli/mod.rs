@@ -6,6 +6,7 @@ mod doctor;
 mod look;
 mod plan;
 mod render;
+mod report;
 mod service;
 mod session;
 mod start;
@@ -83,6 +84,9 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::JobRunner { state, id } => {
             crate::shell::jobs::run(&StateDir::new(state), id).map_err(Problem::could_not_tell)
         }
+        Command::Accept { ruling, outcome } => open()?.accept(&api::Ruling { outcome, ..ruling.body()? }),
+        Command::Reopen(ruling) => open()?.act("/v1/goal/reopen", &ruling.body()?),
+        Command::Cancel(ruling) => open()?.act("/v1/goal/cancel", &ruling.body()?),
         Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
         Command::Daemon { state } => {
             crate::shell::serve(StateDir::new(state)).map_err(Problem::could_not_tell)
@@ -90,6 +94,16 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Host { state, agent, run } => {
             vigil_worker::run(StateDir::new(state), agent, run).map_err(Problem::could_not_tell)
         }
+    }
+}
+
+impl args::Ruling {
+    fn body(&self) -> Result<api::Ruling, Problem> {
+        Ok(api::Ruling {
+            goal: self.goal,
+            note: (!self.note.is_empty()).then(|| words(&self.note)).transpose()?,
+            outcome: None,
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     thread,
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
@@ -25,6 +26,8 @@ use crate::{
     core::state::{Agreed, NightStage},
     shell::{plan_file::Loaded, ready::proposal_diff},
 };
+
+const BASELINE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) fn check(file: &Path, json: bool) -> Outcome {
     let plan = Loaded::read(file)?.plan;
@@ -173,13 +176,32 @@ impl Session {
                     let problem = Problem::refused(format!("the night did not start: {cause}"));
                     return Err(problem.next("mend that, then run `vigil ready` again"));
                 }
-                _ => {
-                    return Ok(Done {
-                        text: format!("{} You can leave; `vigil report` tells you how it went.", done.text),
-                    });
-                }
+                _ => break,
             }
         }
+        self.hear_baseline()?;
+        Ok(Done { text: format!("{} You can leave; `vigil report` tells you how it went.", done.text) })
+    }
+
+    /// Waits a little for the first run of the checks, while the user can still mend one.
+    fn hear_baseline(&self) -> Outcome {
+        let start = Instant::now();
+        if self.state()?.is_taking_baseline() {
+            self.remark("Trying the checks before any work…");
+        }
+        while self.state()?.is_taking_baseline() && start.elapsed() < BASELINE_PATIENCE {
+            thread::sleep(POLL);
+        }
+        let state = self.state()?;
+        for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
+            goal.surprises().iter().for_each(|surprise| self.remark(format!("  {}: {surprise}", goal.id)));
+        }
+        if state.is_taking_baseline() {
+            self.remark(
+                "  They are still running. Any surprise goes to your notifier and to `vigil status`.",
+            );
+        }
+        Ok(())
     }
 }
 

@@ -1,12 +1,10 @@
-//! The status, the report and the log as text for a terminal. What needs the user comes first.
+//! The status and the log as text for a terminal. What needs the user comes first.
 
-use std::collections::BTreeMap;
-
-use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{
     status::{
-        AgentStatus, Budget, CheckinStatus, GoalReport, GoalState, GoalStatus, JobState, JobStatus, LogEntry,
-        Mode, Proof, Question, Report, Status, WaitOn,
+        AgentStatus, Budget, CheckinStatus, GoalStatus, JobState, JobStatus, LogEntry, Mode, Question,
+        Status, WaitOn,
     },
     text,
 };
@@ -86,95 +84,7 @@ impl Renderer {
         ])
     }
 
-    pub(super) fn report(&self, report: &Report) -> String {
-        let count = |state| report.goals.iter().filter(|goal| goal.status.state == state).count();
-        let (done, all) = (count(GoalState::Done), report.goals.len() - count(GoalState::Cancelled));
-        let length = text::span(report.finished.unwrap_or(self.now).duration_since(report.started));
-        let standing = match report.finished {
-            Some(at) => format!("Finished at {}, after {length}.", self.time(at)),
-            None => format!("Not finished; it began {length} ago."),
-        };
-        let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 80);
-        let result = match (&report.plan.branch, report.in_place) {
-            _ if done == 0 => String::new(),
-            (Some(_), _)
-                if report.goals.iter().all(|goal| goal.diffstat.as_ref().is_none_or(String::is_empty)) =>
-            {
-                "No file was changed.".into()
-            }
-            (Some(branch), false) if report.landed => format!("The result, {branch}, is landed."),
-            (Some(branch), false) => {
-                format!("The result is on the branch {branch}. `vigil land` merges it into yours.")
-            }
-            (Some(branch), true) => {
-                format!("The result is in your folder, and each goal is also kept on {branch}.")
-            }
-            (None, _) => "The result is in your folder.".into(),
-        };
-
-        let mut waits: BTreeMap<WaitOn, i64> = BTreeMap::new();
-        report
-            .goals
-            .iter()
-            .flat_map(|goal| &goal.seconds)
-            .for_each(|(on, seconds)| *waits.entry(*on).or_default() += seconds);
-        waits.remove(&WaitOn::Goal);
-        let wait = |(on, seconds): (WaitOn, i64)| {
-            let what = match on {
-                WaitOn::Worker => "workers".into(),
-                WaitOn::Check => "checks".into(),
-                WaitOn::Job => "jobs".into(),
-                WaitOn::Limit => "models".into(),
-                WaitOn::Human => "you".into(),
-                other => other.to_string(),
-            };
-            format!("{what:<12}{}", text::span(SignedDuration::from_secs(seconds)))
-        };
-        let spend = |agent: &AgentStatus| {
-            format!("{:<12}{} ({})", agent.name, agent.spend, agent.model.as_deref().unwrap_or("no model"))
-        };
-        blocks([
-            format!("{title}\n{done} of {} done. {standing}", text::count(all, "goal")),
-            section("Needs you", report.questions.iter().map(question)),
-            report.goals.iter().map(|goal| self.goal_report(goal)).collect::<Vec<_>>().join("\n\n"),
-            section(
-                "Still running; `vigil job cancel` ends one",
-                report.jobs.iter().map(|job| self.job(job)),
-            ),
-            section("In the supervisor's words", report.summary.iter().map(|summary| indented(summary, 2))),
-            section("Time that goals waited on", waits.into_iter().map(wait)),
-            section(
-                "Spend",
-                report.agents.iter().map(spend).chain([format!("{:<12}{}", "in all", report.spend)]),
-            ),
-            result,
-        ])
-    }
-
-    fn goal_report(&self, goal: &GoalReport) -> String {
-        let GoalStatus { id, title, state, proof, .. } = &goal.status;
-        let mut lines = vec![format!("{id:<4}{state}: {}", text::line(title, 300))];
-        let mut row =
-            |label: &str, value: &str| lines.push(format!("    {label:<12}{}", indented(value, 16)));
-        if *state == GoalState::Done && !proof.contains(&Proof::Checked) {
-            row("not checked", "it has no command, so it rests on the sign-off alone");
-        }
-        let on = goal.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
-        goal.passed
-            .iter()
-            .for_each(|command| row("checked", &format!("vigil ran `{command}`{on}, and it passed")));
-        goal.observation.iter().for_each(|seen| row("signed", &format!("the supervisor says: {seen}")));
-        for evidence in &goal.evidence {
-            let quote = evidence.quote.as_ref().map(|quote| format!(": \"{}\"", text::line(quote, 120)));
-            row("evidence", &format!("{}{}", evidence.path, quote.unwrap_or_default()));
-        }
-        goal.diffstat.iter().for_each(|stat| row("changed", stat.lines().last().unwrap_or("nothing").trim()));
-        goal.sent_back.iter().for_each(|reason| row("sent back", &text::line(reason, 300)));
-        self.waiting(&goal.status, false).iter().for_each(|waiting| row("now", waiting));
-        lines.join("\n")
-    }
-
-    fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
+    pub(super) fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
         let waiting = goal.waiting.as_ref()?;
         let until = waiting
             .until
@@ -208,13 +118,13 @@ impl Renderer {
     }
 
     /// A time of day, with its date unless that is today.
-    fn time(&self, at: Timestamp) -> String {
+    pub(super) fn time(&self, at: Timestamp) -> String {
         let [at, now] = [at, self.now].map(|time| time.to_zoned_datetime(self.zone.clone()));
         at.strftime(if at.date() == now.date() { "%H:%M" } else { "%H:%M on %-d %b" }).to_string()
     }
 }
 
-fn question(question: &Question) -> String {
+pub(super) fn question(question: &Question) -> String {
     let goal = question.goal.map(|goal| format!("on {goal}: ")).unwrap_or_default();
     let options: String = (1..)
         .zip(&question.options)
@@ -235,15 +145,15 @@ fn agent(agent: &AgentStatus) -> String {
 }
 
 /// Indents every line but the first, so that none of them can pass for one of vigil's own.
-fn indented(words: &str, columns: usize) -> String {
+pub(super) fn indented(words: &str, columns: usize) -> String {
     text::inert(words).trim_end().replace('\n', &format!("\n{:columns$}", ""))
 }
 
-fn section(heading: &str, rows: impl IntoIterator<Item = String>) -> String {
+pub(super) fn section(heading: &str, rows: impl IntoIterator<Item = String>) -> String {
     let rows: String = rows.into_iter().map(|row| format!("\n  {row}")).collect();
     if rows.is_empty() { rows } else { format!("{heading}{rows}") }
 }
 
-fn blocks<const N: usize>(blocks: [String; N]) -> String {
+pub(super) fn blocks<const N: usize>(blocks: [String; N]) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

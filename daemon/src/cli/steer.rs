@@ -1,13 +1,14 @@
-//! The commands that adjust a running night: check-ins, the budget and jobs.
+//! The commands that adjust a running night: goals, check-ins, the budget and jobs.
 
 use std::{
     fs::File,
     io::{BufRead, BufReader},
+    thread,
 };
 
 use vigil_protocol::{
     CheckinId, JobId,
-    api::{self, Problem},
+    api::{self, Done, Problem, ProblemKind},
     tools::CheckinAction,
 };
 
@@ -17,10 +18,39 @@ use super::{
     print_json,
     render::Renderer,
     say,
-    session::Session,
+    session::{POLL, Session},
 };
 
 impl Session {
+    /// Returns once the work is recorded, which takes a run of its checks if it has had none.
+    pub(super) fn accept(&mut self, ruling: &api::Ruling) -> Outcome {
+        self.require_used()?;
+        let (id, done): (_, Done) = (ruling.goal, self.post("/v1/goal/accept", ruling)?);
+        self.remark(&done.text);
+        loop {
+            let state = self.state()?;
+            if let Some(asked) = state.questions.iter().find(|asked| asked.question.goal == Some(id)) {
+                let problem = Problem::new(ProblemKind::WaitingOnUser, &asked.question.text);
+                return Err(problem.next(format!("vigil answer {} TEXT", asked.question.id)));
+            }
+            match state.goal(id).filter(|goal| goal.is_accepted()) {
+                Some(goal) if goal.is_settled() => {
+                    let overruled = goal.checked().and_then(|checked| checked.overruled.as_ref());
+                    let though =
+                        overruled.map(|reason| format!(", on your word alone: {reason}")).unwrap_or_default();
+                    self.tell(&Done { text: format!("{id} is done{though}.") });
+                    return Ok(());
+                }
+                Some(_) if !state.down => self.connect().map(|_| thread::sleep(POLL))?,
+                _ => {
+                    return Err(
+                        Problem::could_not_tell(format!("{id} was not recorded")).next("see `vigil status`")
+                    );
+                }
+            }
+        }
+    }
+
     pub(super) fn checkin(&mut self, command: CheckinCommand) -> Outcome {
         let edit = |action, id| api::EditCheckin { action, id, every: None, once: false, prompt: None };
         let edit = match command {

@@ -46,6 +46,7 @@ pub(crate) struct Settings {
     pub env_file: Option<String>,
     pub supervisor: Supervisor,
     pub worker: Worker,
+    pub reviewer: Reviewer,
     pub panes: Panes,
     pub checkin: Checkin,
     pub limits: Limits,
@@ -54,32 +55,48 @@ pub(crate) struct Settings {
     pub power: Power,
 }
 
-/// The settings that Ready binds: what runs beside the plan's own commands, and what may be spent.
+/// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when, and what may be spent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bound {
     setup: Option<String>,
     link: Vec<Link>,
     args: Vec<String>,
+    reviewer: Reviewer,
     pub budget: Budget,
 }
 
 impl Bound {
     pub(crate) fn of(settings: &Settings) -> Self {
         let Worker { setup, link, args, .. } = settings.worker.clone();
-        Self { setup, link, args, budget: settings.budget }
+        Self { setup, link, args, reviewer: settings.reviewer.clone(), budget: settings.budget }
+    }
+
+    /// Takes whatever in `wanted` is only stricter, which needs no approval.
+    pub(crate) fn tighten(&mut self, wanted: &Self) {
+        self.reviewer.when = self.reviewer.when.max(wanted.reviewer.when);
     }
 
     pub(crate) fn impose_on(&self, settings: &mut Settings) {
         let worker = &mut settings.worker;
-        Self { setup: worker.setup, link: worker.link, args: worker.args, budget: settings.budget } =
-            self.clone();
+        Self {
+            setup: worker.setup,
+            link: worker.link,
+            args: worker.args,
+            reviewer: settings.reviewer,
+            budget: settings.budget,
+        } = self.clone();
     }
 
     /// One line for each, for comparing.
     pub(crate) fn lines(&self) -> String {
         let links: Vec<&str> = self.link.iter().map(|link| link.0.as_str()).collect();
         let setup = self.setup.as_deref().unwrap_or("none");
-        format!("setup: {setup}\nlink: {links:?}\nworker args: {:?}\nbudget: {}\n", self.args, self.budget)
+        let reviewer = toml::to_string(&self.reviewer).unwrap_or_default();
+        let reviewer: String = reviewer.lines().map(|line| format!("reviewer {line}\n")).collect();
+        format!(
+            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\n{reviewer}budget: {}\n",
+            self.args, self.budget
+        )
     }
 }
 
@@ -101,9 +118,24 @@ pub(crate) struct Casting<'a> {
 
 impl Settings {
     pub(crate) fn casting(&self, role: Role) -> Casting<'_> {
-        let (boss, worker) = (&self.supervisor, &self.worker);
+        let (boss, worker, reviewer) = (&self.supervisor, &self.worker, &self.reviewer);
         let (kind, names, args) = match role {
             Role::Supervisor => (boss.agent, [&boss.model, &boss.fallback_model, &boss.profile], &boss.args),
+            // Judging is strong work, so a reviewer that names no agent and no model is cast like the supervisor.
+            Role::Reviewer if reviewer.agent.is_none() && reviewer.model.is_none() => {
+                let profile = if reviewer.profile.is_some() { &reviewer.profile } else { &boss.profile };
+                let fallback = if reviewer.fallback_model.is_some() {
+                    &reviewer.fallback_model
+                } else {
+                    &boss.fallback_model
+                };
+                (boss.agent, [&boss.model, fallback, profile], &reviewer.args)
+            }
+            Role::Reviewer => (
+                reviewer.agent,
+                [&reviewer.model, &reviewer.fallback_model, &reviewer.profile],
+                &reviewer.args,
+            ),
             _ => (worker.agent, [&worker.model, &worker.fallback_model, &worker.profile], &worker.args),
         };
         let [model, fallback, profile] = names.map(|name| name.as_deref().filter(|name| !name.is_empty()));
@@ -133,6 +165,27 @@ pub(crate) struct Worker {
     pub workspace: WorkspaceKind,
     pub setup: Option<String>,
     pub link: Vec<Link>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Reviewer {
+    pub agent: Option<AgentKind>,
+    pub model: Option<String>,
+    pub fallback_model: Option<String>,
+    pub profile: Option<String>,
+    pub args: Vec<String>,
+    pub when: When,
+}
+
+/// When a signed claim goes to a fresh reviewer, from the loosest to the strictest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum When {
+    Never,
+    #[default]
+    Needed,
+    Always,
 }
 
 impl Worker {
@@ -208,6 +261,8 @@ pub(crate) struct Limits {
     pub silence: Length,
     /// One check, or one `setup`.
     pub check: Length,
+    /// One check, when it is tried before any work.
+    pub baseline: Length,
     /// Whether to wait out a model's limit and go on, and not to ask.
     pub resume: bool,
 }
@@ -218,6 +273,7 @@ impl Default for Limits {
             idle: Length(SignedDuration::from_secs(30)),
             silence: Length(SignedDuration::from_mins(20)),
             check: Length(SignedDuration::from_mins(30)),
+            baseline: Length(SignedDuration::from_mins(2)),
             resume: true,
         }
     }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use vigil_prompts::{self as prompts, News};
-use vigil_protocol::{AgentName, GoalId, RunId, digest::Spend, message::Stage, process::ProcessId};
+use vigil_protocol::{AgentName, GoalId, Role, RunId, digest::Spend, message::Stage, process::ProcessId};
 
 use super::{
     CheckRun, Effect, Step,
-    state::{Agent, Job, Life, MailKind, Pane, Phase, Places, Why},
+    state::{Agent, Job, Life, MailKind, Pane, Places, Why},
 };
 
 /// After this many deaths in a row, an agent is not started again until the user has a say.
@@ -140,19 +140,24 @@ impl Step<'_> {
             }
         } else if had_run && (interrupted || !has_wake || self.agent(name).session.is_some()) {
             self.brief(name);
-            let working = self.state.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working);
+            let working = self.state.task_of(name).is_some();
             // A wake that is queued may be taken in by the run that is ending, so this does not rely on one.
             let kind = if working { MailKind::Wake } else { MailKind::Quiet };
             self.tell(name, kind, prompts::restarted());
         }
 
-        match goal.filter(|_| self.state.workspace().is_worktree()) {
-            Some(goal) => {
-                self.set_life(name, Life::Preparing);
-                self.emit(Effect::Prepare { agent: name, run, goal, folder, site: self.site() });
+        let reviewed = self.state.goal_of(name).and_then(|goal| goal.checked()?.commits.clone());
+        let preparation = match (name.role(), goal, reviewed) {
+            (Role::Worker, Some(goal), _) => {
+                Effect::Prepare { agent: name, run, goal, folder, site: self.site() }
             }
-            None => self.open_pane(name),
-        }
+            (Role::Reviewer, Some(goal), Some(commits)) => {
+                Effect::CheckOut { agent: name, run, goal, folder, commit: commits.merged }
+            }
+            _ => return self.open_pane(name),
+        };
+        self.set_life(name, Life::Preparing);
+        self.emit(preparation);
     }
 
     fn open_pane(&mut self, name: AgentName) {
@@ -173,7 +178,7 @@ impl Step<'_> {
             return;
         }
         match result {
-            Err(cause) => self.died(name, format!("could not get its worktree: {cause}")),
+            Err(cause) => self.died(name, format!("could not get its folder: {cause}")),
             Ok(_) if self.state.down => self.set_life(name, Life::Resting),
             Ok(failed_setup) => {
                 if let Some(CheckRun { command, ending, output }) = failed_setup {
@@ -236,6 +241,8 @@ impl Step<'_> {
         self.emit(Effect::End { agent: name, run, host });
         if name == AgentName::Supervisor {
             self.close_menu();
+        } else if name.role() == Role::Reviewer && self.agent(name).life == Life::Stopped {
+            self.clear_away(name);
         }
     }
 

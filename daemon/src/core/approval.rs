@@ -12,7 +12,7 @@ use vigil_protocol::{
 
 use super::{
     Answer, Approval, Effect, Step,
-    state::{Agreed, Effort, Goal, Life, MailKind, NightStage, Phase},
+    state::{Agreed, Baseline, Effort, Goal, Life, MailKind, NightStage, Phase},
 };
 
 /// How alike two titles must be for one to count as a rewording of the other.
@@ -41,13 +41,18 @@ impl Step<'_> {
         let requirements = text::hash(plan.requirements());
         let (context, before) = (plan.context.clone(), self.state.agreed.take());
         let new_context = before.as_ref().is_some_and(|before| before.context != context);
+        let listed = before
+            .as_ref()
+            .and_then(|before| Plan::parse(&before.text).ok())
+            .map(|plan| plan.goals)
+            .unwrap_or_default();
         let bound = before.map(|before| before.bound).unwrap_or_default();
         self.state.agreed =
             Some(Agreed { text, title: plan.title.clone(), context, requirements, settings, bound });
         self.apply_settings(true);
         // A finished night may be past its budget, and then no worker may hear of the change.
         self.watch_budget();
-        self.adopt_goals(&plan, new_context);
+        self.adopt_goals(&plan, &listed, new_context);
         self.start_supervisor();
 
         if first {
@@ -60,7 +65,7 @@ impl Step<'_> {
             return Ok("Approved.".into());
         }
         self.log("approved", None, "you approved a change to the plan");
-        self.add_news(News::ChangeApproved);
+        self.state.held_news.push(News::ChangeApproved);
         Ok("The change is approved.".into())
     }
 
@@ -86,7 +91,7 @@ impl Step<'_> {
                 self.notice(format!(
                     "The night has started{place}. You can leave; `vigil report` tells you how it went."
                 ));
-                self.add_news(News::Approved);
+                self.state.held_news.push(News::Approved);
             }
             Err(cause) => {
                 night.stage = NightStage::Planning { failed_start: Some(cause.clone()) };
@@ -100,15 +105,25 @@ impl Step<'_> {
     }
 
     /// Makes the goals those of `plan`. Each keeps its id and, unless its terms changed, its progress.
-    fn adopt_goals(&mut self, plan: &Plan, new_context: bool) {
+    fn adopt_goals(&mut self, plan: &Plan, listed: &[plan::Goal], new_context: bool) {
         let ids = identify(&self.state.goals, &plan.goals);
         for (written, &id) in plan.goals.iter().zip(&ids) {
             if self.state.goal(id).is_none() {
                 self.state.goals.push(Goal::new(id, written));
             }
             let goal = self.goal(id);
-            let changed =
-                goal.title != written.title || goal.terms != written.terms || goal.phase == Phase::Cancelled;
+            // A goal with no checkbox cannot show that it was cancelled, so leaving it there does not undo that.
+            let unmarked = written.marker.is_none()
+                && listed.iter().any(|old| old.title == goal.title && old.marker.is_none());
+            let changed = goal.title != written.title
+                || goal.terms != written.terms
+                || goal.phase == Phase::Cancelled && !unmarked;
+            if !goal.terms.commands().eq(written.terms.commands())
+                || goal.terms.verify != written.terms.verify
+                || goal.terms.results != written.terms.results
+            {
+                goal.baseline = Baseline::Due;
+            }
             (goal.title, goal.terms, goal.body) =
                 (written.title.clone(), written.terms.clone(), written.body.clone());
             goal.after = written.after.iter().map(|&index| ids[index]).collect();
@@ -136,7 +151,8 @@ impl Step<'_> {
         self.abandon_sign_off(id);
         self.withdraw_where(|asked| asked.question.goal == Some(id));
         let goal = self.goal(id);
-        goal.effort = Effort::default();
+        (goal.effort, goal.note) = (Effort::default(), None);
+        goal.unmet.retain(|item| item.cleared.is_some() || item.by.is_none());
         match goal.worker.filter(|_| !goal.is_settled()) {
             Some(worker) => {
                 goal.phase = Phase::Working;
@@ -150,7 +166,7 @@ impl Step<'_> {
         }
     }
 
-    fn cancel(&mut self, id: GoalId) {
+    pub(super) fn cancel(&mut self, id: GoalId) {
         if self.goal(id).is_settled() {
             return;
         }
@@ -177,12 +193,16 @@ impl Goal {
             terms: written.terms.clone(),
             body: written.body.clone(),
             after: Vec::new(),
+            baseline: Baseline::Due,
             phase: Phase::Open,
             hold: None,
             worker: None,
             task: String::new(),
             effort: Effort::default(),
             sent_back: Vec::new(),
+            unmet: Vec::new(),
+            reaches: Vec::new(),
+            note: None,
             waiting_since: None,
             waited: BTreeMap::new(),
         }

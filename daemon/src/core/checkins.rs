@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use vigil_prompts::News;
 use vigil_protocol::{
-    AgentName, CheckinId,
+    CheckinId, Role,
     api::EditCheckin,
     status::{Adder, CheckinStatus, WaitOn},
     tools::CheckinAction,
@@ -175,7 +175,7 @@ impl Step<'_> {
 impl State {
     /// How many requests the workers have made. While it stands still, there is nothing new to judge.
     pub(super) fn worker_requests(&self) -> u64 {
-        let workers = self.agents.iter().filter(|(name, _)| **name != AgentName::Supervisor);
+        let workers = self.agents.iter().filter(|(name, _)| name.role() == Role::Worker);
         workers.map(|(_, worker)| worker.spend.requests).sum()
     }
 

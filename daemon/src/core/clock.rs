@@ -5,7 +5,7 @@ use vigil_protocol::text;
 
 use super::{
     Step,
-    state::{LastLook, Phase},
+    state::{Baseline, LastLook, Phase},
 };
 
 impl Step<'_> {
@@ -42,7 +42,13 @@ impl Step<'_> {
             times.extend(agent.mail.iter_mut().map(|sent| &mut sent.at));
         }
         for goal in &mut state.goals {
-            if let Phase::Checking { since, .. } | Phase::Signing { since, .. } = &mut goal.phase {
+            if let Phase::Checking { since, .. }
+            | Phase::Citing { since, .. }
+            | Phase::Signing { since, .. } = &mut goal.phase
+            {
+                times.push(since);
+            }
+            if let Baseline::Running { since, .. } = &mut goal.baseline {
                 times.push(since);
             }
             times.extend(goal.waiting_since.iter_mut().map(|(_, since)| since));

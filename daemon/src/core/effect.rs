@@ -18,13 +18,12 @@ use crate::config::Length;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "effect", rename_all = "snake_case")]
 pub(crate) enum Effect {
-    /// Queue a message, with these workers' views after its text.
+    /// Queue a message, with these enclosures after its text.
     Post {
         to: AgentName,
         id: MessageId,
         body: ToHost,
-        views: Vec<AgentName>,
-        detail: bool,
+        enclosures: Vec<Enclosure>,
     },
     /// Work out what Ready would approve, for a menu.
     Offer {
@@ -36,13 +35,26 @@ pub(crate) enum Effect {
         site: Site,
         include_changes: bool,
     },
-    /// Make a goal's worktree.
+    /// Make a goal's worktree, and note how the user's own folder stands.
     Prepare {
         agent: AgentName,
         run: RunId,
         goal: GoalId,
         folder: PathBuf,
         site: Site,
+    },
+    /// Make a clean checkout for a reviewer to read.
+    CheckOut {
+        agent: AgentName,
+        run: RunId,
+        goal: GoalId,
+        folder: PathBuf,
+        commit: String,
+    },
+    /// Remove it.
+    Discard {
+        goal: GoalId,
+        folder: PathBuf,
     },
     Launch {
         agent: AgentName,
@@ -77,6 +89,14 @@ pub(crate) enum Effect {
         command: Vec<String>,
         text: String,
     },
+    /// Run these goals' commands on the files that the night began with, each for `limit` at most.
+    Baseline {
+        number: u32,
+        commit: Option<String>,
+        checks: Vec<(GoalId, Terms)>,
+        limit: Length,
+        site: Site,
+    },
     Check(Check),
     /// Run these goals' commands on the final result, which is `commit` where there is git.
     LastLook {
@@ -85,18 +105,31 @@ pub(crate) enum Effect {
         checks: Vec<(GoalId, Terms)>,
         site: Site,
     },
-    /// Read the evidence, then move the result branch to the checked commit.
-    SignOff {
+    /// Find each quote in its source and keep a copy, if the files are still those that were checked.
+    Cite {
         goal: GoalId,
         claim: u32,
         folder: PathBuf,
         evidence: Vec<Evidence>,
+        commits: Option<Commits>,
+    },
+    /// Move the result branch to the checked commit, unless the files in `folder` have changed since.
+    Advance {
+        goal: GoalId,
+        claim: u32,
+        folder: Option<PathBuf>,
         advance: Option<(String, Commits)>,
     },
     /// Write these goals' markers in the plan file.
     Mark {
         path: PathBuf,
         markers: Vec<(String, Marker)>,
+    },
+    /// Cancel a goal in the plan file, or undo that.
+    Strike {
+        path: PathBuf,
+        title: String,
+        marker: Marker,
     },
     /// Add an entry under the plan's Log heading.
     Note {
@@ -108,6 +141,15 @@ pub(crate) enum Effect {
         night: u32,
         report: Box<Report>,
     },
+}
+
+/// Text that is read from the world as a message is posted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Enclosure {
+    View(AgentName),
+    DetailedView(AgentName),
+    Diff(PathBuf),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -139,6 +181,10 @@ pub(crate) struct Check {
     /// Where vigil last put the result branch.
     pub tip: Option<String>,
     pub terms: Terms,
+    /// The list of the tests that ran at the baseline.
+    pub tests_before: Option<PathBuf>,
+    /// The user has accepted the work, so it is recorded whatever its checks say.
+    pub accepted: bool,
     pub site: Site,
 }
 
@@ -163,11 +209,18 @@ impl Effect {
             Self::Launch { .. } | Self::End { .. } | Self::Look { .. } | Self::Save { .. } => Lane::Panes,
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
             Self::Notify { number, .. } => Lane::Notice(*number),
-            Self::Offer { .. } | Self::Mark { .. } | Self::Note { .. } | Self::Archive { .. } => Lane::Plan,
-            Self::Begin { .. } | Self::LastLook { .. } => Lane::Night,
-            Self::Prepare { goal, .. } | Self::SignOff { goal, .. } | Self::Check(Check { goal, .. }) => {
-                Lane::Goal(*goal)
-            }
+            Self::Offer { .. }
+            | Self::Mark { .. }
+            | Self::Strike { .. }
+            | Self::Note { .. }
+            | Self::Archive { .. } => Lane::Plan,
+            Self::Begin { .. } | Self::Baseline { .. } | Self::LastLook { .. } => Lane::Night,
+            Self::Prepare { goal, .. }
+            | Self::CheckOut { goal, .. }
+            | Self::Discard { goal, .. }
+            | Self::Cite { goal, .. }
+            | Self::Advance { goal, .. }
+            | Self::Check(Check { goal, .. }) => Lane::Goal(*goal),
         }
     }
 }

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 use vigil_protocol::{
     AgentName, GoalId, JobId, QuestionId, RunId,
-    api::{EditCheckin, Offer},
+    api::{EditCheckin, Offer, Ruling},
     message::ToDaemon,
     plan::Plan,
     process::ProcessId,
+    proof::Exhibit,
 };
 
 use super::{
     BudgetEdit,
-    state::{CallId, Checked, Pane, Places, PlanFile, Workspace},
+    state::{Before, CallId, Checked, Pane, Places, PlanFile, Workspace},
 };
 use crate::config::Layer;
 
@@ -83,10 +84,19 @@ pub(crate) enum Event {
         number: u32,
         outcome: LookOutcome,
     },
-    SignedOff {
+    Baselined {
+        number: u32,
+        found: Vec<(GoalId, Before)>,
+    },
+    Cited {
         goal: GoalId,
         claim: u32,
-        outcome: SignOutcome,
+        outcome: Cited,
+    },
+    Advanced {
+        goal: GoalId,
+        claim: u32,
+        outcome: Advanced,
     },
 }
 
@@ -123,6 +133,9 @@ pub(crate) enum Act {
     },
     Checkin(EditCheckin),
     SetBudget(BudgetEdit),
+    Accept(Ruling),
+    Reopen(Ruling),
+    Cancel(Ruling),
     CancelJob(JobId),
     Landed {
         text: String,
@@ -168,15 +181,15 @@ pub(crate) struct CheckRun {
 /// Only commands that ran to an exit code give a verdict. No error becomes one.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum CheckOutcome {
-    Passed(Checked),
+    Passed(Box<Checked>),
     Failed(CheckRun),
     Conflict {
         files: Vec<String>,
     },
-    /// These protected files differ from how they are in the commit `from`.
+    /// These protected files differ from how they are in the commit `from`, or outside git from how they were.
     Protected {
         files: Vec<String>,
-        from: String,
+        from: Option<String>,
     },
     /// These folders are repositories of their own, so their files would not be in the result.
     Nested {
@@ -188,9 +201,8 @@ pub(crate) enum CheckOutcome {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum SignOutcome {
-    /// The result branch, if there is one, is at the checked commit.
-    Recorded,
+pub(crate) enum Cited {
+    Kept(Vec<Exhibit>),
     BadEvidence {
         cause: String,
     },
@@ -198,17 +210,29 @@ pub(crate) enum SignOutcome {
     Changed {
         files: Vec<String>,
     },
-    /// The result branch is no longer where it was during the check.
-    Moved,
-    /// The branch cannot be moved until the user does something.
-    Blocked {
+    CouldNotTell {
         cause: String,
     },
 }
 
 #[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Advanced {
+    /// The result branch, if there is one, is at the checked commit.
+    Recorded,
+    /// These files are no longer as they were checked.
+    Changed { files: Vec<String> },
+    /// The result branch is no longer where it was during the check.
+    Moved,
+    /// The branch cannot be moved until the user does something.
+    Blocked { cause: String },
+}
+
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum LookOutcome {
-    Passed,
+    /// With the commands that failed at first.
+    Passed {
+        flaky: Vec<String>,
+    },
     /// The first goal whose check fails.
     Broken {
         goal: GoalId,

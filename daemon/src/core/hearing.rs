@@ -19,6 +19,9 @@ const RAN_WELL: SignedDuration = SignedDuration::from_mins(30);
 /// Turns without a change to the plan file before the supervisor is reminded of it.
 const UPKEEP_TURNS: u32 = 8;
 
+/// How many of a goal's latest calls outside its workspace are shown at sign-off. The log has them all.
+const REACHES: usize = 20;
+
 impl Step<'_> {
     pub(super) fn heard(&mut self, ToDaemon { agent: name, run, seq, event }: ToDaemon) {
         let Some(agent) = self.state.agents.get_mut(&name) else { return };
@@ -49,6 +52,7 @@ impl Step<'_> {
             }
             AgentEvent::Progress => self.progressed(name),
             AgentEvent::Wasting { waste } => self.wasting(name, waste),
+            AgentEvent::Reached { call, refused } => self.reached(name, &call, refused),
             AgentEvent::TurnStarted => self.set_life(name, Life::Working),
             AgentEvent::TurnEnded { ending } => self.turn_ended(name, ending),
             AgentEvent::Dialog { open: true } => agent.dialog = agent.dialog.or(Some(now)),
@@ -129,6 +133,20 @@ impl Step<'_> {
         }
         if let Some(night) = self.state.night.as_ref().filter(|_| upkeep) {
             self.tell(name, MailKind::Quiet, prompts::upkeep(&night.path));
+        }
+    }
+
+    fn reached(&mut self, name: AgentName, call: &str, refused: bool) {
+        let Some(id) = self.state.goal_of(name).filter(|goal| goal.worker == Some(name)).map(|goal| goal.id)
+        else {
+            return;
+        };
+        let words = format!("{name} {} `{call}`", if refused { "was refused" } else { "ran" });
+        let reaches = &mut self.goal(id).reaches;
+        if !reaches.contains(&words) {
+            reaches.push(words.clone());
+            reaches.drain(..reaches.len().saturating_sub(REACHES));
+            self.log("outside", Some(id), format!("outside its workspace, {words}"));
         }
     }
 

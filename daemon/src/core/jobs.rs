@@ -36,7 +36,7 @@ impl Job {
 impl State {
     /// A running job that is reason enough for this agent to be idle.
     pub(super) fn awaited_job(&self, name: AgentName) -> Option<&Job> {
-        let goal = self.goal_of(name).map(|goal| goal.id);
+        let goal = self.goal_of(name).filter(|goal| goal.worker == Some(name)).map(|goal| goal.id);
         let theirs =
             |job: &&Job| job.status.goal == goal && (goal.is_some() || name == AgentName::Supervisor);
         self.jobs

@@ -1,10 +1,10 @@
 //! What happens when a deadline is missed. Every rung is bounded, and the last is one question.
 
 use vigil_prompts::{self as prompts, News, Trouble};
-use vigil_protocol::{AgentName, GoalId, message::Waste, text};
+use vigil_protocol::{AgentName, GoalId, Role, message::Waste, text};
 
 use super::{
-    CheckOutcome, Effect, SignOutcome, Step,
+    Advanced, CheckOutcome, Cited, Effect, Step,
     state::{Duty, Goal, Life, MailKind, Phase, Why},
     waiting::Lapse,
 };
@@ -18,6 +18,7 @@ enum Rung {
 }
 
 const WORKER: [Rung; 5] = [Rung::Nudge, Rung::Nudge, Rung::Supervisor, Rung::Restart, Rung::Ask];
+const REVIEWER: [Rung; 4] = [Rung::Nudge, Rung::Restart, Rung::Nudge, Rung::Ask];
 const SUPERVISOR: [Rung; 4] = [Rung::Nudge, Rung::Nudge, Rung::Restart, Rung::Ask];
 
 /// The most claims and missed deadlines that a goal gets before the user has a say.
@@ -46,9 +47,8 @@ impl Step<'_> {
             Phase::Checking { claim, .. } => {
                 self.checked(goal.id, claim.number, CheckOutcome::CouldNotTell { cause })
             }
-            Phase::Signing { claim, .. } => {
-                self.signed_off(goal.id, claim.number, SignOutcome::Blocked { cause })
-            }
+            Phase::Citing { claim, .. } => self.cited(goal.id, claim.number, Cited::CouldNotTell { cause }),
+            Phase::Signing { claim, .. } => self.advanced(goal.id, claim.number, Advanced::Blocked { cause }),
             _ => return false,
         }
         true
@@ -83,6 +83,7 @@ impl Step<'_> {
                 self.give_up(name, Why::Dialog(name), &problem);
             }
             Lapse::Idle | Lapse::Silent => match self.state.goal_of(name) {
+                Some(goal) if name.role() == Role::Reviewer => self.reviewer_stalled(name, goal.id, lapse),
                 Some(goal) => self.worker_stalled(name, goal.id, lapse),
                 None => self.supervisor_stalled(lapse),
             },
@@ -106,6 +107,28 @@ impl Step<'_> {
                 let problem =
                     format!("{name} has stalled, and neither the supervisor nor a restart got it going.");
                 self.give_up(name, Why::Stall, &problem);
+            }
+        }
+    }
+
+    /// Silence accepts nothing.
+    fn reviewer_stalled(&mut self, name: AgentName, id: GoalId, lapse: Lapse) {
+        match climb(&REVIEWER, &mut self.goal(id).effort.rung, lapse) {
+            Rung::Nudge => {
+                self.log("nudge", Some(id), format!("{name} stopped with no verdict, and was nudged"));
+                self.tell(name, MailKind::Wake, prompts::verdict_due(id));
+            }
+            Rung::Restart => {
+                self.log("restart", Some(id), format!("{name} gave no verdict, and is replaced"));
+                if let Phase::Reviewing { reviewer, .. } = &mut self.goal(id).phase {
+                    *reviewer = None;
+                }
+            }
+            Rung::Supervisor | Rung::Ask => {
+                let problem = format!(
+                    "{id} is signed, but two reviewers gave no verdict. You can judge it yourself, with `vigil accept {id}`."
+                );
+                self.give_up(name, Why::Decision, &problem);
             }
         }
     }
@@ -183,7 +206,9 @@ impl Step<'_> {
     /// A worker that stops often and gets somewhere each time needs only nudges.
     pub(super) fn progressed(&mut self, name: AgentName) {
         self.agent(name).failures = 0;
-        if let Some(id) = self.state.goal_of(name).map(|goal| goal.id) {
+        if let Some(id) =
+            self.state.goal_of(name).filter(|goal| goal.worker == Some(name)).map(|goal| goal.id)
+        {
             let goal = self.goal(id);
             goal.effort.rung = 0;
             if goal.could_recover_alone() {

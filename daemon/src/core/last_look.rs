@@ -64,8 +64,12 @@ impl Step<'_> {
         }
         self.state.last_look = LastLook::Due;
         match outcome {
-            LookOutcome::Passed => {
-                self.log("last_look", None, "every goal's checks pass on the final result");
+            LookOutcome::Passed { flaky } => {
+                let flaky: String = flaky
+                    .iter()
+                    .map(|command| format!("; `{command}` is flaky, and needed a second run"))
+                    .collect();
+                self.log("last_look", None, format!("every goal's checks pass on the final result{flaky}"));
                 self.state.last_look = LastLook::Passed;
             }
             LookOutcome::Broken { goal, run: CheckRun { command, ending, output } } => {

@@ -10,20 +10,19 @@ use vigil_protocol::{
 };
 
 use super::{
-    Answer, Effect, Step,
+    Answer, Effect, Enclosure, Step,
     state::{CallId, Life, MailKind, NightStage, Sent, State, Why},
 };
 
-/// A tool's result: text, and the workers whose views follow it.
+/// A tool's result.
 pub(super) struct Reply {
     pub text: Option<Prompt>,
-    pub views: Vec<AgentName>,
-    pub detail: bool,
+    pub enclosures: Vec<Enclosure>,
 }
 
 impl From<Prompt> for Reply {
     fn from(text: Prompt) -> Self {
-        Self { text: Some(text), views: Vec::new(), detail: false }
+        Self { text: Some(text), enclosures: Vec::new() }
     }
 }
 
@@ -39,7 +38,7 @@ impl Step<'_> {
         from: &str,
         kind: MailKind,
         text: Prompt,
-        views: Vec<AgentName>,
+        enclosures: Vec<Enclosure>,
     ) {
         if self.state.agents.get(&to).is_none_or(|agent| agent.life == Life::Stopped) {
             return;
@@ -47,24 +46,23 @@ impl Step<'_> {
         // Standing still costs nothing: the agent reads this when it can go on.
         let kind = if self.state.is_muted(to) && kind == MailKind::Wake { MailKind::Quiet } else { kind };
         let mail = Mail { from: from.into(), text: text.to_string(), wake: kind.wakes() };
-        let (id, at) = (self.post(to, ToHost::Mail(mail), views, false), self.now);
+        let (id, at) = (self.post(to, ToHost::Mail(mail), enclosures), self.now);
         self.agent(to).mail.push(Sent { id, kind, stage: Stage::Queued, at, late: false });
     }
 
     pub(super) fn reply(&mut self, call: CallId, result: Result<Reply, Refusal>) {
         let refused = result.is_err();
-        let Reply { text, views, detail } =
-            result.unwrap_or_else(|refusal| prompts::refusal(&refusal).into());
+        let Reply { text, enclosures } = result.unwrap_or_else(|refusal| prompts::refusal(&refusal).into());
         let text = text.map(|text| text.to_string()).unwrap_or_default();
         if refused {
             self.log("refused", None, format!("{}: {text}", call.agent));
         }
-        self.post(call.agent, ToHost::Reply { run: call.run, seq: call.seq, text, refused }, views, detail);
+        self.post(call.agent, ToHost::Reply { run: call.run, seq: call.seq, text, refused }, enclosures);
     }
 
     pub(super) fn show(&mut self, to: AgentName, show: Show) {
         if self.state.agents.get(&to).is_some_and(|agent| agent.life.is_up()) {
-            self.post(to, ToHost::Show(show), Vec::new(), false);
+            self.post(to, ToHost::Show(show), Vec::new());
         }
     }
 
@@ -99,10 +97,10 @@ impl Step<'_> {
         }
     }
 
-    fn post(&mut self, to: AgentName, body: ToHost, views: Vec<AgentName>, detail: bool) -> MessageId {
+    fn post(&mut self, to: AgentName, body: ToHost, enclosures: Vec<Enclosure>) -> MessageId {
         self.state.counters.message += 1;
         let id = MessageId::from_daemon(self.state.counters.message);
-        self.emit(Effect::Post { to, id: id.clone(), body, views, detail });
+        self.emit(Effect::Post { to, id: id.clone(), body, enclosures });
         id
     }
 

@@ -6,8 +6,10 @@
 
 mod agents;
 mod approval;
+mod baseline;
 mod budget;
 mod checkins;
+mod claims;
 mod clock;
 mod effect;
 mod event;
@@ -18,9 +20,11 @@ mod last_look;
 mod mail;
 mod outages;
 mod planning;
-mod proof;
 mod questions;
+mod review;
+mod rulings;
 mod settings;
+mod sign_off;
 pub(crate) mod state;
 mod status;
 mod tools;
@@ -38,10 +42,13 @@ use vigil_protocol::{AgentName, GoalId, api::Problem, status::Adder};
 use self::state::{Agent, Goal};
 pub(crate) use self::{
     approval::identify,
+    baseline::BASELINE_ROUNDS,
     budget::{BudgetEdit, describe as describe_budget},
     checkins::describe as describe_checkin,
-    effect::{Check, Effect, JobKind, Lane, Site},
-    event::{Act, Approval, CheckOutcome, CheckRun, Event, JobNews, LookOutcome, ShownOffer, SignOutcome},
+    effect::{Check, Effect, Enclosure, JobKind, Lane, Site},
+    event::{
+        Act, Advanced, Approval, CheckOutcome, CheckRun, Cited, Event, JobNews, LookOutcome, ShownOffer,
+    },
     mail::{check_size, notice_text},
     planning::MENU_OPTIONS,
     state::State,
@@ -114,7 +121,9 @@ impl Step<'_> {
             Event::Launched { agent, run, pane } => self.launched(agent, run, pane),
             Event::Checked { goal, claim, outcome } => self.checked(goal, claim, outcome),
             Event::Looked { number, outcome } => self.looked(number, outcome),
-            Event::SignedOff { goal, claim, outcome } => self.signed_off(goal, claim, outcome),
+            Event::Baselined { number, found } => self.baselined(number, found),
+            Event::Cited { goal, claim, outcome } => self.cited(goal, claim, outcome),
+            Event::Advanced { goal, claim, outcome } => self.advanced(goal, claim, outcome),
         }
     }
 
@@ -137,6 +146,9 @@ impl Step<'_> {
                 self.edit_checkin(edit, Adder::User).map(|lines| lines.join("\n")).map_err(Problem::bad_input)
             }
             Act::SetBudget(edit) => self.set_budget(edit),
+            Act::Accept(ruling) => self.user_accepts(ruling),
+            Act::Reopen(ruling) => self.user_reopens(ruling),
+            Act::Cancel(ruling) => self.user_cancels(ruling),
             Act::CancelJob(id) => self.user_cancels_job(id),
             Act::Landed { text } => Ok(self.landed(text)),
         };
@@ -154,7 +166,10 @@ impl Step<'_> {
             self.watch_budget();
             self.watch_jobs();
             self.resume_queued_goal();
-            self.record_sign_offs();
+            self.take_baseline();
+            self.start_checks();
+            self.resume_sign_offs();
+            self.tend_reviews();
             self.take_last_look();
             self.resume_agents();
             self.fire_checkins();

@@ -5,7 +5,7 @@ use vigil_prompts::{self as prompts, News, Trouble};
 use vigil_protocol::{AgentName, message::Failure};
 
 use super::{
-    Step,
+    Enclosure, Step,
     state::{Goal, Life, MailKind, Outage, Phase, Why},
 };
 
@@ -140,7 +140,7 @@ impl Step<'_> {
         let agent = self.agent(name);
         agent.interrupted = true;
         agent.session = None;
-        self.mail(name, "vigil", MailKind::Quiet, prompts::hand_over(), vec![name]);
+        self.mail(name, "vigil", MailKind::Quiet, prompts::hand_over(), vec![Enclosure::View(name)]);
     }
 
     /// Starts one turn for each agent that was kept from its work and no longer is.
@@ -164,9 +164,7 @@ impl Step<'_> {
                 if failed {
                     self.add_news(News::Resumed);
                 }
-            } else if let Some(goal) =
-                self.state.goal_of(name).filter(|goal| goal.phase == Phase::Working && !has_wake)
-            {
+            } else if let Some(goal) = self.state.task_of(name).filter(|_| !has_wake) {
                 self.tell(name, MailKind::Wake, prompts::carry_on(goal.id));
             }
         }

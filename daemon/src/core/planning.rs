@@ -95,6 +95,7 @@ impl Step<'_> {
         state.jobs.iter_mut().for_each(|job| (job.watched, job.status.goal) = (false, None));
         (state.requests_seen, state.supervisor_job_waits, state.budget) = (0, 0, Budget::default());
         (state.agreed, state.goals, state.questions) = (None, Vec::new(), Vec::new());
+        state.held_news.clear();
         self.apply_settings(false);
         let branch = night.workspace.branch().filter(|_| unlanded);
         if night.started.is_some() {

@@ -1,10 +1,15 @@
 //! The one queue of what needs the user. A goal that waits here holds no slot and costs nothing.
 
 use vigil_prompts::{self as prompts, News};
-use vigil_protocol::{GoalId, QuestionId, api::Problem, status::Question, text};
+use vigil_protocol::{
+    GoalId, QuestionId,
+    api::{Problem, Ruling},
+    status::Question,
+    text,
+};
 
 use super::{
-    Answer, Effect, Step, budget, mail,
+    Answer, Effect, Step, budget, mail, review,
     state::{Asked, Effort, Hold, Life, MailKind, Phase, Why},
 };
 
@@ -22,7 +27,7 @@ impl Step<'_> {
                 self.state
                     .questions
                     .iter_mut()
-                    .filter(|asked| asked.question.id == question)
+                    .filter(|asked| asked.question.id == question && asked.why != Why::Verdict)
                     .for_each(|asked| asked.why = why);
             }
             return question;
@@ -72,6 +77,11 @@ impl Step<'_> {
             }
             Why::Budget => self.extend_budget(),
             Why::Login => self.retry_logins(),
+            Why::Verdict if words.trim().eq_ignore_ascii_case(review::ACCEPT) => {
+                return question.goal.map_or(Ok(String::new()), |goal| {
+                    self.user_accepts(Ruling { goal, note: None, outcome: None })
+                });
+            }
             _ => {}
         }
         self.take_questions(|asked| asked.question.id == id);
@@ -88,6 +98,12 @@ impl Step<'_> {
             return Ok("The night goes on, and the supervisor has your answer.".into());
         };
         self.goal(goal).effort = Effort::default();
+        if why == Why::Verdict {
+            let words = (words != review::SEND_BACK).then(|| words.to_owned());
+            let has_open = self.goal(goal).unmet.iter().any(|item| item.cleared.is_none());
+            self.note_unmet(goal, None, words.or((!has_open).then(|| question.text.clone())).as_slice());
+            self.return_unmet(goal, "you did not accept it".into(), "vigil");
+        }
         if let Some(worker) = self.goal(goal).worker {
             self.mail(worker, "you", MailKind::Quiet, prompts::answered(&question.text, words), Vec::new());
             if matches!(self.goal(goal).phase, Phase::Stuck { .. }) {

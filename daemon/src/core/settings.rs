@@ -48,6 +48,7 @@ impl Step<'_> {
             if approved {
                 *bound = wanted.clone();
             }
+            bound.tighten(&wanted);
             proposal = *bound != wanted;
             bound.impose_on(&mut settings);
         }

@@ -4,15 +4,16 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use vigil_protocol::{
-    AgentName,
+    AgentName, Role,
     api::Problem,
+    proof::{DoubtKind, Outcome},
     status::{
         AgentState, AgentStatus, DaemonStatus, GoalReport, GoalState, GoalStatus, Mode, PlanStatus, Proof,
         Question, Report, Status,
     },
 };
 
-use super::state::{Agent, Goal, Hold, Job, Life, Night, NightStage, Phase, PlanFile, State};
+use super::state::{Agent, Checked, Claim, Goal, Hold, Job, Life, Night, NightStage, Phase, PlanFile, State};
 
 impl State {
     pub(crate) fn status(&self, daemon: Option<DaemonStatus>, state_dir: &Path) -> Status {
@@ -87,7 +88,7 @@ impl State {
 
     /// The worker that is at work, or else the latest.
     pub(crate) fn current_worker(&self) -> Option<AgentName> {
-        let latest = self.agents.keys().copied().rfind(|name| *name != AgentName::Supervisor);
+        let latest = self.agents.keys().copied().rfind(|name| name.role() == Role::Worker);
         self.slot_holder().and_then(|goal| goal.worker).or(latest)
     }
 
@@ -112,11 +113,15 @@ impl State {
     }
 
     pub(crate) fn goal_status(&self, goal: &Goal) -> GoalStatus {
-        let proof = match &goal.phase {
-            Phase::Done { checked, .. } if checked.passed.is_empty() => vec![Proof::Signed],
-            Phase::Done { .. } => vec![Proof::Checked, Proof::Signed],
-            _ => Vec::new(),
-        };
+        let proof = goal.done().into_iter().flat_map(|(claim, checked)| {
+            [
+                (Proof::Checked, !checked.passed.is_empty()),
+                (Proof::Signed, claim.sign_off.is_some()),
+                (Proof::Reviewed, claim.review.is_some()),
+                (Proof::Accepted, claim.accepted.is_some()),
+            ]
+        });
+        let proof = proof.filter(|(_, has)| *has).map(|(kind, _)| kind).collect();
         GoalStatus {
             id: goal.id,
             title: goal.title.clone(),
@@ -127,22 +132,31 @@ impl State {
     }
 
     fn goal_report(&self, goal: &Goal, now: Timestamp) -> GoalReport {
-        let (sign_off, checked) = match &goal.phase {
-            Phase::Done { claim, checked } => (claim.sign_off.as_ref(), Some(checked)),
-            _ => (None, None),
-        };
-        let commits = checked.and_then(|checked| checked.commits.as_ref());
+        let (claim, checked) =
+            goal.done().map(|(claim, checked)| (claim.clone(), checked.clone())).unwrap_or_default();
         let mut seconds = goal.waited.clone();
         if let Some((on, since)) = goal.waiting_since {
             *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
         }
+        let (observation, evidence) =
+            claim.sign_off.map(|sign_off| (sign_off.observation, sign_off.evidence)).unzip();
         GoalReport {
             status: self.goal_status(goal),
-            passed: checked.map(|checked| checked.passed.clone()).unwrap_or_default(),
-            commit: commits.map(|commits| commits.merged.clone()),
-            diffstat: commits.map(|commits| commits.diffstat.clone()),
-            observation: sign_off.map(|sign_off| sign_off.observation.clone()),
-            evidence: sign_off.map(|sign_off| sign_off.evidence.clone()).unwrap_or_default(),
+            outcome: goal.done().map(|(claim, checked)| outcome(claim, checked)),
+            baseline: goal.surprises().into(),
+            passed: checked.passed,
+            results: checked.results,
+            overruled: checked.overruled,
+            commit: checked.commits.map(|commits| commits.merged),
+            diffstat: goal.done().map(|_| checked.diffstat),
+            observation,
+            evidence: evidence.unwrap_or_default(),
+            doubts: claim.doubts,
+            review: claim.review,
+            note: claim.accepted.and_then(|accepted| accepted.note).or(goal.note.clone()),
+            unmet: goal.unmet.clone(),
+            removals: checked.removals,
+            outside: goal.outside(),
             sent_back: goal.sent_back.clone(),
             seconds,
         }
@@ -167,6 +181,11 @@ impl State {
             if let NightStage::Planning { failed_start: Some(cause) } = &night.stage {
                 problems.push(format!("the night did not start: {cause}"));
             }
+        }
+        for goal in self.goals.iter().filter(|goal| !goal.is_settled()) {
+            problems.extend(
+                goal.surprises().iter().map(|surprise| format!("{}, before any work: {surprise}", goal.id)),
+            );
         }
         if self.budget_is_blind() {
             problems.push(
@@ -193,7 +212,34 @@ impl State {
     }
 }
 
+fn outcome(claim: &Claim, checked: &Checked) -> Outcome {
+    let said = claim
+        .accepted
+        .as_ref()
+        .and_then(|accepted| accepted.outcome)
+        .or(claim.sign_off.as_ref().and_then(|sign_off| sign_off.outcome));
+    let was_met =
+        checked.diffstat.is_empty() && claim.doubts.iter().any(|doubt| doubt.kind == DoubtKind::PassedBefore);
+    said.unwrap_or(if was_met { Outcome::NoChange } else { Outcome::Met })
+}
+
 impl Goal {
+    fn done(&self) -> Option<(&Claim, &Checked)> {
+        if let Phase::Done { claim, checked } = &self.phase { Some((claim, checked)) } else { None }
+    }
+
+    /// What happened outside its workspace.
+    pub(super) fn outside(&self) -> Vec<String> {
+        let strays = self.checked().map(|checked| &checked.strays).filter(|strays| !strays.is_empty());
+        let strays = strays.map(|files| {
+            format!(
+                "while it was worked on, somebody changed these in the project's own checkout: {}",
+                files.join(", ")
+            )
+        });
+        self.reaches.iter().cloned().chain(strays).collect()
+    }
+
     pub(crate) fn state(&self) -> GoalState {
         match (&self.phase, &self.hold) {
             (Phase::Done { .. }, _) => GoalState::Done,
@@ -201,7 +247,7 @@ impl Goal {
             (_, Some(Hold::Parked { .. })) => GoalState::Parked,
             (Phase::Open, _) => GoalState::Open,
             (Phase::Working | Phase::Stuck { .. }, _) => GoalState::Active,
-            (Phase::Checking { .. } | Phase::Passed { .. } | Phase::Signing { .. }, _) => GoalState::Claimed,
+            _ => GoalState::Claimed,
         }
     }
 }

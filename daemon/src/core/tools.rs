@@ -11,9 +11,9 @@ use vigil_protocol::{
 };
 
 use super::{
-    Effect, Step,
+    Effect, Enclosure, Step,
     mail::Reply,
-    state::{CallId, Goal, Hold, Life, MailKind, NightStage, Phase, SignOff, Why},
+    state::{CallId, Goal, Hold, Life, MailKind, NightStage, Phase, Why},
 };
 
 /// The most of one report that is kept and passed on.
@@ -39,10 +39,10 @@ impl Step<'_> {
                 self.emit(Effect::Offer { call: Some(call) });
                 return Ok(None);
             }
-            ToolCall::CompleteGoal { goal, observation, evidence } => {
-                required("observation", &observation)?;
-                required("evidence", evidence.first().map_or("", |first| &first.path))?;
-                self.sign_off(call, goal, SignOff { observation, evidence })?;
+            ToolCall::CompleteGoal(completion) => {
+                required("observation", &completion.observation)?;
+                required("evidence", completion.evidence.first().map_or("", |first| &first.path))?;
+                self.sign_off(call, completion)?;
                 return Ok(None);
             }
             ToolCall::WorkerView { worker, detail } => {
@@ -63,6 +63,10 @@ impl Step<'_> {
                 prompts::checkins(&self.edit_checkin(edit, Adder::Supervisor).map_err(Refusal::Checkin)?)
             }
             ToolCall::Job(job) => return Ok(self.job_tool(call, job)?.map(Reply::from)),
+            ToolCall::Verdict { accept, reasons } => {
+                required("reasons", &reasons.concat())?;
+                self.verdict(call.agent, accept, &reasons)?
+            }
             ToolCall::FinishPlan { summary } => self.finish(summary)?,
             ToolCall::Report { kind, summary } => self.report(call.agent, kind, &summary)?,
         };
@@ -92,7 +96,11 @@ impl Step<'_> {
     pub(super) fn live_worker(&self, name: AgentName) -> Result<&Goal, Refusal> {
         match self.state.agents.get(&name) {
             Some(agent) if agent.life == Life::Stopped => Err(Refusal::WorkerStopped(name)),
-            _ => self.state.goal_of(name).ok_or(Refusal::NoSuchWorker(name)),
+            _ => self
+                .state
+                .goal_of(name)
+                .filter(|goal| goal.worker == Some(name))
+                .ok_or(Refusal::NoSuchWorker(name)),
         }
     }
 
@@ -109,6 +117,9 @@ impl Step<'_> {
         }
         if let Some(busy) = self.state.slot_holder() {
             return Err(Refusal::NoFreeSlot(busy.id));
+        }
+        if self.state.is_taking_baseline() {
+            return Err(Refusal::Baseline);
         }
         required("task", &task)?;
 
@@ -142,7 +153,10 @@ impl Step<'_> {
             Some(name) => return Err(Refusal::NoSuchWorker(name)),
             None => self.state.current_worker().ok_or(Refusal::NoWorkers)?,
         };
-        Ok(Reply { text: None, views: vec![name], detail })
+        Ok(Reply {
+            text: None,
+            enclosures: vec![if detail { Enclosure::DetailedView(name) } else { Enclosure::View(name) }],
+        })
     }
 
     fn send(&mut self, to: AgentName, words: &str) -> Result<Prompt, Refusal> {

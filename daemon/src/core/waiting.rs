@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use vigil_protocol::{
-    AgentName, QuestionId,
+    AgentName, QuestionId, Role,
     status::{WaitOn, Waiting},
     text,
 };
@@ -49,12 +49,12 @@ impl State {
         }
         let duty = |goal: &Goal| match &goal.phase {
             Phase::Stuck { .. } => Some(Duty::Help(goal.id)),
-            Phase::Passed { claim, .. } if claim.sign_off.is_none() => Some(Duty::Review(goal.id)),
+            Phase::Passed { claim, .. } if !claim.is_vouched_for() => Some(Duty::Review(goal.id)),
             _ => None,
         };
         let mut duties: Vec<Duty> =
             self.goals.iter().filter(|goal| goal.hold.is_none()).filter_map(duty).collect();
-        if self.slot_holder().is_none() {
+        if self.slot_holder().is_none() && !self.is_taking_baseline() {
             duties.extend(self.next_to_start().map(|goal| Duty::Brief(goal.id)));
         }
         if self.is_confirmed() && self.questions.is_empty() {
@@ -64,7 +64,7 @@ impl State {
     }
 
     pub(super) fn slot_holder(&self) -> Option<&Goal> {
-        self.goals.iter().find(|goal| goal.holds_slot())
+        self.goals.iter().filter(|goal| goal.holds_slot()).min_by_key(|goal| goal.is_accepted())
     }
 
     fn next_to_start(&self) -> Option<&Goal> {
@@ -117,7 +117,7 @@ impl State {
             let due = |duty: &Duty| !on_a_job || !self.told.contains(duty);
             return has_mail || !self.news.is_empty() || self.duties().iter().any(due);
         }
-        !on_a_job && self.goal_of(name).is_some_and(|goal| goal.phase == Phase::Working)
+        !on_a_job && self.task_of(name).is_some()
     }
 
     /// When mail for an agent that is not busy will have waited too long.
@@ -157,7 +157,7 @@ impl State {
             (_, Some(since)) => (after(since, DIALOG), Lapse::Dialog),
             (Life::Preparing, _) => (after(agent.since, limits.check.0 + GIT), Lapse::NoStart),
             (Life::Starting, _) => (after(agent.since, START), Lapse::NoStart),
-            (Life::Working, _) if name == AgentName::Supervisor => {
+            (Life::Working, _) if name.role() != Role::Worker => {
                 // Its duties are minutes of work. A turn that outlasts this is going in circles.
                 let turn = after(agent.since, limits.silence.0 * 3);
                 (after(agent.last_sign, limits.silence.0).min(turn), Lapse::Silent)
@@ -186,14 +186,17 @@ impl State {
             Phase::Checking { since, .. } => {
                 Some(self.commands_deadline(since, goal.terms.commands().count()))
             }
-            Phase::Signing { since, .. } => Some(since.max(self.awake_since) + GIT),
+            Phase::Citing { since, .. } | Phase::Signing { since, .. } => {
+                Some(since.max(self.awake_since) + GIT)
+            }
             _ => None,
         }
     }
 
     /// When `setup` and this many commands, begun at `since`, will have taken too long.
     pub(super) fn commands_deadline(&self, since: Timestamp, commands: usize) -> Timestamp {
-        let runs = i32::try_from(commands + 1).unwrap_or(1);
+        // A quick failure is followed by all of them once more.
+        let runs = i32::try_from(2 * (commands + 1)).unwrap_or(1);
         since.max(self.awake_since) + self.settings.limits.check.0 * runs + GIT
     }
 
@@ -204,12 +207,11 @@ impl State {
         let checks = self.goals.iter().map(|goal| self.check_deadline(goal));
         let jobs = self.jobs.iter().map(|job| self.job_deadline(job));
         let checkins = self.checkins.iter().map(|checkin| checkin.next);
-        let all = agents
-            .chain(outages)
-            .chain(checks)
-            .chain(jobs)
-            .chain(checkins)
-            .chain([self.budget_deadline(), self.look_deadline()]);
+        let all = agents.chain(outages).chain(checks).chain(jobs).chain(checkins).chain([
+            self.budget_deadline(),
+            self.look_deadline(),
+            self.baseline_deadline(),
+        ]);
         all.flatten().min().filter(|_| !self.down)
     }
 
@@ -229,7 +231,11 @@ impl State {
         Some(match (&goal.hold, &goal.phase, goal.worker) {
             (_, Phase::Done { .. } | Phase::Cancelled, _) => return None,
             (Some(Hold::Parked { question }), ..) => Wait::Human(*question),
-            (_, Phase::Checking { .. } | Phase::Signing { .. }, _) => Wait::Check,
+            (_, Phase::Checking { .. } | Phase::Citing { .. } | Phase::Signing { .. }, _) => Wait::Check,
+            (_, Phase::Claimed { .. }, _) => Wait::Baseline,
+            (_, Phase::Open, _) if self.is_taking_baseline() && self.slot_holder().is_none() => {
+                Wait::Baseline
+            }
             (Some(Hold::Queued), ..) => {
                 behind(self.slot_holder()).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
             }
@@ -238,7 +244,10 @@ impl State {
                     self.blocker(goal).or_else(|| self.slot_holder()).or_else(|| self.next_to_start());
                 behind(ahead).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
             }
-            (_, Phase::Working, Some(worker)) => self.wait_for(worker),
+            (_, Phase::Working, Some(name)) => self.wait_for(name),
+            (_, Phase::Reviewing { reviewer, .. }, _) => {
+                self.wait_for(reviewer.unwrap_or(AgentName::Supervisor))
+            }
             _ => self.wait_for(AgentName::Supervisor),
         })
     }
@@ -265,6 +274,7 @@ impl State {
             }
             Wait::Human(question) => (None, format!("an answer to {question}")),
             Wait::Check => (self.check_deadline(goal), "its checks".into()),
+            Wait::Baseline => (self.baseline_deadline(), "a first run of the checks, before any work".into()),
             Wait::Job(job) => (
                 self.job_deadline(job),
                 format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
@@ -292,6 +302,7 @@ enum Wait<'a> {
     Job(&'a Job),
     Limit(AgentName, &'a Outage),
     Check,
+    Baseline,
     Goal(&'a Goal),
     Human(QuestionId),
 }
@@ -300,10 +311,11 @@ impl Wait<'_> {
     fn on(self) -> WaitOn {
         match self {
             Self::Agent(AgentName::Supervisor) => WaitOn::Supervisor,
+            Self::Agent(AgentName::Reviewer(_)) => WaitOn::Reviewer,
             Self::Agent(_) => WaitOn::Worker,
             Self::Job(_) => WaitOn::Job,
             Self::Limit(..) => WaitOn::Limit,
-            Self::Check => WaitOn::Check,
+            Self::Check | Self::Baseline => WaitOn::Check,
             Self::Goal(_) => WaitOn::Goal,
             Self::Human(_) => WaitOn::Human,
         }
@@ -313,8 +325,9 @@ impl Wait<'_> {
 fn worker_activity(name: AgentName, agent: &Agent) -> String {
     let activity = match agent.life {
         _ if agent.dialog.is_some() => "which shows a dialog",
-        Life::Preparing => "whose worktree is being set up",
+        Life::Preparing => "whose folder is being set up",
         Life::Starting => "which is starting",
+        Life::Working if name.role() == Role::Reviewer => "which is reviewing",
         Life::Working => "which is working",
         Life::Idle => "whose turn has ended",
         Life::Dead { .. } | Life::Resting | Life::Stopped => "which will be restarted",

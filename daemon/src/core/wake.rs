@@ -4,8 +4,8 @@ use vigil_prompts::{self as prompts, Assignment, Due, News, Prompt, Review, Stan
 use vigil_protocol::{AgentName, message::Stage};
 
 use super::{
-    Step,
-    state::{Duty, Goal, Job, Life, MailKind, NightStage, Phase, State},
+    Enclosure, Step,
+    state::{Checked, Claim, Duty, Goal, Job, Life, MailKind, NightStage, Phase, State},
 };
 
 /// The most worker views in one wake.
@@ -57,8 +57,15 @@ impl Step<'_> {
             let due = duties.contains(&Duty::Review(goal.id)) || duties.contains(&Duty::Help(goal.id));
             due || (news.iter().any(|news| matches!(news, News::CheckIn { .. })) && goal.holds_slot())
         };
-        let views: Vec<_> =
-            self.state.goals.iter().filter(of_interest).filter_map(|goal| goal.worker).take(VIEWS).collect();
+        let views: Vec<_> = self
+            .state
+            .goals
+            .iter()
+            .filter(of_interest)
+            .filter_map(|goal| goal.worker)
+            .take(VIEWS)
+            .map(Enclosure::View)
+            .collect();
         self.mark_told(&duties);
         if !views.is_empty() {
             self.state.requests_seen = self.state.worker_requests();
@@ -95,12 +102,14 @@ impl Step<'_> {
             .mail
             .iter()
             .any(|sent| sent.kind == MailKind::Briefing && sent.stage == Stage::Queued);
-        let text = match self.state.goal_of(name) {
-            Some(goal) if !goal.is_settled() => Some(self.state.assignment(goal)),
-            _ => self.state.standing().filter(|_| name == AgentName::Supervisor),
+        let plain = |text| (text, Vec::new());
+        let briefing = match self.state.goal_of(name) {
+            Some(goal) if goal.reviewer() == Some(name) => self.state.review_request(goal, name),
+            Some(goal) if !goal.is_settled() => Some(plain(self.state.assignment(goal))),
+            _ => self.state.standing().filter(|_| name == AgentName::Supervisor).map(plain),
         };
-        if let Some(text) = text.filter(|_| !waiting) {
-            self.tell(name, MailKind::Briefing, text);
+        if let Some((text, enclosures)) = briefing.filter(|_| !waiting) {
+            self.mail(name, "vigil", MailKind::Briefing, text, enclosures);
         }
     }
 }
@@ -132,8 +141,26 @@ impl State {
             task: &goal.task,
             folder: &self.folder(goal.id),
             in_place,
+            unmet: &goal.unmet,
             links: &if in_place { Vec::new() } else { self.settings.worker.links() },
         })
+    }
+
+    pub(super) fn review<'a>(&self, goal: &'a Goal, claim: &Claim, checked: &'a Checked) -> Review<'a> {
+        Review {
+            goal: goal.id,
+            title: &goal.title,
+            terms: &goal.body,
+            folder: self.folder(goal.id),
+            passed: &checked.passed,
+            results: &checked.results,
+            range: checked.commits.as_ref().map(|commits| (commits.since.as_str(), commits.merged.as_str())),
+            diffstat: &checked.diffstat,
+            removals: &checked.removals,
+            outside: goal.outside(),
+            doubts: self.doubts(goal, claim, checked),
+            unmet: &goal.unmet,
+        }
     }
 
     pub(super) fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
@@ -144,20 +171,9 @@ impl State {
             let goal = self.goal(id)?;
             Some(match &goal.phase {
                 Phase::Stuck { trouble } => Due::Help { goal: id, worker: goal.worker?, trouble },
-                Phase::Passed { claim, checked } => Due::Review(Review {
-                    goal: id,
-                    title: &goal.title,
-                    terms: &goal.body,
-                    summary: &claim.summary,
-                    folder: self.folder(id),
-                    passed: &checked.passed,
-                    range: checked
-                        .commits
-                        .as_ref()
-                        .map(|commits| (commits.since.as_str(), commits.merged.as_str())),
-                    diffstat: checked.commits.as_ref().map_or("", |commits| &commits.diffstat),
-                    removals: checked.commits.as_ref().map_or(&[], |commits| &commits.removals),
-                }),
+                Phase::Passed { claim, checked } => {
+                    Due::Review(Box::new(self.review(goal, claim, checked)), &claim.summary)
+                }
                 _ => Due::Brief { goal: id, title: &goal.title },
             })
         };

@@ -1,5 +1,6 @@
 //! git, called as a program. Nothing here can prompt, and only `land` touches the user's checkout.
 
+mod diff;
 mod land;
 mod workspace;
 
@@ -14,7 +15,10 @@ use std::{
 use anyhow::{Context, bail};
 use vigil_protocol::api::Env;
 
-pub(crate) use workspace::{Advance, Merge};
+pub(crate) use self::{
+    diff::{Change, ChangeKind},
+    workspace::{Advance, Checkout, Merge},
+};
 
 /// git, in one folder.
 #[derive(Debug, Clone)]
@@ -68,12 +72,17 @@ impl Git {
     }
 
     fn output(&self, args: &[&str]) -> anyhow::Result<Output> {
+        self.command(args).output().context("cannot run git; install it")
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
         // Hooks and signing can ask for a passphrase, and nobody is there to give it.
         let unattended =
             ["-c", "core.hooksPath=/dev/null", "-c", "commit.gpgSign=false", "-c", "core.quotePath=false"];
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.dir).args(unattended).args(args).env_clear().envs(&self.env);
-        command.stdin(Stdio::null()).output().context("cannot run git; install it")
+        command.stdin(Stdio::null());
+        command
     }
 
     /// The top of the working tree that this folder is in, if it is in one.
@@ -98,7 +107,7 @@ impl Git {
             .with_context(|| format!("the branch {branch} no longer exists"))
     }
 
-    fn contains(&self, commit: &str, ancestor: &str) -> bool {
+    pub(crate) fn contains(&self, commit: &str, ancestor: &str) -> bool {
         self.succeeds(&["merge-base", "--is-ancestor", ancestor, commit])
     }
 

@@ -11,9 +11,6 @@ use anyhow::Context;
 
 use super::Git;
 
-/// From how many removed lines a change to a file is pointed out at sign-off.
-const LARGE_REMOVAL: u32 = 30;
-
 /// How a result branch took a checked commit.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Advance {
@@ -57,9 +54,13 @@ impl Drop for Checkout {
 
 impl Git {
     pub(crate) fn checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<Checkout> {
+        self.add_checkout(dir, commit).map(|()| Checkout { repo: self.clone(), dir: dir.into() })
+    }
+
+    /// A clean, detached checkout that stays until it is removed.
+    pub(crate) fn add_checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<()> {
         self.remove_worktree(dir);
-        self.run(&["worktree", "add", "--quiet", "--detach", &dir.to_string_lossy(), commit])?;
-        Ok(Checkout { repo: self.clone(), dir: dir.into() })
+        self.run(&["worktree", "add", "--quiet", "--detach", &dir.to_string_lossy(), commit]).map(drop)
     }
 
     /// Makes a worktree in `dir` on `branch`, which is cut from `from` if it is new.
@@ -77,7 +78,7 @@ impl Git {
     }
 
     /// Neither step follows a link, and either may find nothing to do.
-    fn remove_worktree(&self, dir: &Path) {
+    pub(crate) fn remove_worktree(&self, dir: &Path) {
         let _ = fs::remove_dir_all(dir);
         let _ = self.run(&["worktree", "remove", "--force", "--force", &dir.to_string_lossy()]);
     }
@@ -158,30 +159,6 @@ impl Git {
         git.run(&["write-tree"])
     }
 
-    /// The paths that differ between two commits or trees.
-    pub(crate) fn differing(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
-        self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to])
-    }
-
-    /// The files that a diff deletes, or shortens by much.
-    pub(crate) fn removals(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
-        let deleted =
-            self.paths(&["diff", "--name-only", "-z", "--find-renames", "--diff-filter=D", from, to])?;
-        let cut = |entry: &String| {
-            let [added, removed, path] = entry.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
-            let (added, removed) = (added.parse::<u32>().ok()?, removed.parse::<u32>().ok()?);
-            (removed >= LARGE_REMOVAL).then(|| format!("{path}: {removed} lines removed, {added} added"))
-        };
-        let changed =
-            self.paths(&["diff", "--numstat", "-z", "--no-renames", "--diff-filter=M", from, to])?;
-        Ok(deleted
-            .iter()
-            .map(|path| format!("{path}: deleted"))
-            .chain(changed.iter().filter_map(cut))
-            .take(20)
-            .collect())
-    }
-
     /// The untracked folders, and the new entries, that are repositories and not submodules.
     ///
     /// git would record each as a bare pointer, and none of its files would be in the result.
@@ -218,10 +195,6 @@ impl Git {
     /// Keeps a commit that no branch holds yet from being collected.
     pub(crate) fn pin(&self, name: &str, commit: &str) -> anyhow::Result<()> {
         self.run(&["update-ref", &format!("refs/vigil/{name}"), commit]).map(drop)
-    }
-
-    pub(crate) fn diffstat(&self, from: &str, to: &str) -> anyhow::Result<String> {
-        self.run(&["diff", "--no-color", "--stat=90", "--stat-count=20", "--compact-summary", from, to])
     }
 
     /// Moves `branch` from the commit `from` to the commit `to`.

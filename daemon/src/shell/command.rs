@@ -27,13 +27,14 @@ const SHOWN_BYTES: usize = 4000;
 
 const TASK: &str = "task-";
 
+#[derive(Clone)]
 pub(super) struct Ran {
     pub command: String,
     pub ending: Ending,
     pub output: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Ending {
     Exited(i32),
     /// There is no exit code, and so no verdict.

@@ -21,7 +21,10 @@ use super::{
 };
 use crate::{
     config::{self, Settings},
-    core::{Event, state::Pane},
+    core::{
+        Event,
+        state::{Pane, Places},
+    },
     project::Project,
 };
 
@@ -42,7 +45,8 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         trusted: Some(false),
         role_prompt: String::new(),
         tools: Vec::new(),
-        fence: None,
+        read_only: false,
+        fence: Fence::default(),
     }
 }
 
@@ -86,25 +90,51 @@ impl Daemon {
         let agent =
             state.agents.get(&hello.agent).filter(|agent| agent.run == hello.run && agent.life.is_up());
         let agent = agent.ok_or_else(|| Problem::refused("this run is no longer wanted"))?;
-        let (bare, plans) =
-            (bare_launch(&self.project, &state.settings, role, self.env()), self.project.plans());
-        let mut launch = Launch {
+        let (bare, root) =
+            (bare_launch(&self.project, &state.settings, role, self.env()), &self.project.root);
+        // A worktree is the project at another path, and nobody is there to be asked again.
+        let trusted = state.supervisor().and_then(|supervisor| Some(supervisor.session.as_ref()?.trusted));
+        let fence = |writable, watched, refusal: prompts::Prompt| Fence {
+            writable,
+            watched,
+            refusal: refusal.to_string(),
+        };
+        let (role_prompt, trusted, fence) = match role {
+            Role::Supervisor => {
+                let plans = self.project.plans();
+                let fence = fence(vec![plans.clone()], Vec::new(), prompts::outside_the_plans(&plans));
+                (prompts::supervisor_role(root, &plans), trusted.filter(|_| state.is_supervising()), fence)
+            }
+            // The folder's agent config is part of what it judges.
+            Role::Reviewer => (
+                prompts::reviewer_role(hello.agent),
+                Some(false),
+                fence(Vec::new(), Vec::new(), prompts::read_only()),
+            ),
+            _ => {
+                let links = state.settings.worker.links().into_iter().map(|link| root.join(link));
+                let Places { worktrees, reviews, .. } = self.project.places();
+                let watched =
+                    vec![root.clone(), worktrees, reviews, self.project.state.path().join("checks")];
+                let fence = fence(
+                    links.chain([agent.cwd.clone()]).collect(),
+                    watched,
+                    prompts::outside_the_workspace(&agent.cwd),
+                );
+                (prompts::worker_role(hello.agent), trusted, fence)
+            }
+        };
+        Ok(Launch {
             cwd: agent.cwd.clone(),
             model: agent.model.clone().or(bare.model.clone()),
             session: agent.session.as_ref().map(|session| session.file.clone()),
-            // A worktree is the project at another path, and nobody is there to be asked again.
-            trusted: state.supervisor().and_then(|supervisor| Some(supervisor.session.as_ref()?.trusted)),
-            role_prompt: prompts::worker_role(hello.agent).to_string(),
+            trusted,
+            role_prompt: role_prompt.to_string(),
             tools: prompts::tools(role),
+            read_only: role == Role::Reviewer,
+            fence,
             ..bare
-        };
-        if role == Role::Supervisor {
-            launch.trusted = launch.trusted.filter(|_| state.is_supervising());
-            launch.role_prompt = prompts::supervisor_role(&self.project.root, &plans).to_string();
-            launch.fence =
-                Some(Fence { refusal: prompts::outside_the_plans(&plans).to_string(), dir: plans });
-        }
-        Ok(launch)
+        })
     }
 
     pub(super) fn last_words(&self, agent: AgentName) -> Option<String> {

@@ -1,7 +1,6 @@
 //! The daemon around the core: it feeds the core events, and carries out its effects.
 
 mod api;
-mod check;
 pub(crate) mod command;
 mod guard;
 pub(crate) mod jobs;
@@ -9,9 +8,8 @@ pub(crate) mod launch;
 pub(crate) mod machine;
 mod perform;
 pub(crate) mod plan_file;
-mod protect;
+mod proof;
 pub(crate) mod ready;
-mod results;
 mod runtime;
 pub(crate) mod tmux;
 pub(crate) mod view;
@@ -43,7 +41,7 @@ use crate::{
 };
 
 /// What the loop, the effects and the API share.
-struct Daemon {
+pub(crate) struct Daemon {
     project: Project,
     /// Taken at the start: after an upgrade, the system no longer knows this program by its path.
     vigil: PathBuf,

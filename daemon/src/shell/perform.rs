@@ -1,21 +1,22 @@
 //! Carries out one effect. An error here means "try again", and is only for a disk that is failing.
 
-use std::fs;
+use std::{fs, io::Read};
 
 use jiff::Timestamp;
+use vigil_prompts::{self as prompts, Prompt};
 use vigil_protocol::{
     AgentName, MessageId, files,
     message::{Mail, ToHost},
 };
 
 use super::{Daemon, machine, plan_file, view};
-use crate::core::{Effect, Event, LookOutcome, ShownOffer};
+use crate::core::{Advanced, Effect, Enclosure, Event, LookOutcome, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
     let result = match *effect {
-        Effect::Post { to, ref id, ref body, ref views, detail } => {
-            return post(daemon, to, id, body.clone(), views, detail).map(|()| None);
+        Effect::Post { to, ref id, ref body, ref enclosures } => {
+            return post(daemon, to, id, body.clone(), enclosures).map(|()| None);
         }
         Effect::Offer { call } => {
             let offer = daemon.review().map(|review| ShownOffer {
@@ -38,14 +39,34 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Check(ref check) => {
             Event::Checked { goal: check.goal, claim: check.claim, outcome: daemon.check(check) }
         }
-        Effect::SignOff { goal, claim, ref folder, ref evidence, ref advance } => {
-            Event::SignedOff { goal, claim, outcome: daemon.sign_off(folder, evidence, advance.as_ref()) }
+        Effect::CheckOut { agent, run, ref folder, ref commit, .. } => Event::Prepared {
+            agent,
+            run,
+            result: daemon.git().add_checkout(folder, commit).map(|()| None).map_err(explain),
+        },
+        Effect::Discard { ref folder, .. } => {
+            daemon.git().remove_worktree(folder);
+            return Ok(None);
+        }
+        Effect::Baseline { number, ref commit, ref checks, limit, ref site } => {
+            Event::Baselined { number, found: daemon.baseline(commit.as_deref(), checks, limit, site) }
+        }
+        Effect::Cite { goal, claim, ref folder, ref evidence, ref commits } => {
+            Event::Cited { goal, claim, outcome: daemon.cite(folder, evidence, commits.as_ref()) }
+        }
+        Effect::Advance { goal, claim, ref folder, ref advance } => {
+            let blocked = |error| Advanced::Blocked { cause: explain(error) };
+            Event::Advanced {
+                goal,
+                claim,
+                outcome: daemon.advance(folder.as_deref(), advance.as_ref()).unwrap_or_else(blocked),
+            }
         }
         Effect::LastLook { number, ref commit, ref checks, ref site } => {
             let unknown = |error| LookOutcome::CouldNotTell { cause: explain(error) };
             Event::Looked {
                 number,
-                outcome: daemon.last_look(number, commit.as_deref(), checks, site).unwrap_or_else(unknown),
+                outcome: daemon.last_look(commit.as_deref(), checks, site).unwrap_or_else(unknown),
             }
         }
         Effect::StartJob { id, ref kind } => {
@@ -76,6 +97,9 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             return Ok(None);
         }
         Effect::Mark { ref path, ref markers } => return Ok(as_a_courtesy(plan_file::mark(path, markers))),
+        Effect::Strike { ref path, ref title, marker } => {
+            return Ok(as_a_courtesy(plan_file::strike(path, title, marker)));
+        }
         Effect::Note { ref path, ref entry } => return Ok(as_a_courtesy(plan_file::note(path, entry))),
         Effect::Archive { night, ref report } => {
             let reports = daemon.project.state.path().join("reports");
@@ -100,17 +124,30 @@ fn post(
     to: AgentName,
     id: &MessageId,
     mut body: ToHost,
-    views: &[AgentName],
-    detail: bool,
+    enclosures: &[Enclosure],
 ) -> anyhow::Result<()> {
     if let ToHost::Mail(Mail { text, .. }) | ToHost::Reply { text, .. } = &mut body {
-        let (state, env, now) = (daemon.state(), daemon.env(), Timestamp::now());
-        let views = views
+        let enclosed = enclosures
             .iter()
-            .filter_map(|name| view::render(&daemon.project, &env, &state, *name, detail, now).ok());
-        let parts: Vec<String> =
-            std::iter::once(text.clone()).chain(views.map(|view| view.to_string())).collect();
+            .filter_map(|enclosure| read(daemon, enclosure))
+            .map(|prompt| prompt.to_string());
+        let parts: Vec<String> = std::iter::once(text.clone()).chain(enclosed).collect();
         *text = parts.join("\n\n").trim_start().into();
     }
     Ok(daemon.project.state.mailbox(to)?.post(id, &body)?)
+}
+
+fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
+    let view = |name, detail| {
+        view::render(&daemon.project, &daemon.env(), &daemon.state(), name, detail, Timestamp::now()).ok()
+    };
+    match enclosure {
+        Enclosure::View(name) => view(*name, false),
+        Enclosure::DetailedView(name) => view(*name, true),
+        Enclosure::Diff(file) => {
+            let mut start = Vec::new();
+            fs::File::open(file).ok()?.take(prompts::DIFF_BYTES as u64 + 1).read_to_end(&mut start).ok()?;
+            Some(prompts::diff(file, &String::from_utf8_lossy(&start)))
+        }
+    }
 }

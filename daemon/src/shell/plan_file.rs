@@ -90,6 +90,14 @@ pub(super) fn mark(path: &Path, markers: &[(String, Marker)]) -> anyhow::Result<
     })
 }
 
+/// Sets one goal's marker, even if that is `[-]`.
+pub(super) fn strike(path: &Path, title: &str, marker: Marker) -> anyhow::Result<()> {
+    edit(path, |text| {
+        let line = Plan::parse(text)?.goals.iter().find(|goal| goal.title == title).map(|goal| goal.line);
+        Ok(line.map_or(text.into(), |line| plan::with_marker(text, line, marker)))
+    })
+}
+
 pub(super) fn note(path: &Path, entry: &str) -> anyhow::Result<()> {
     edit(path, |text| Ok(plan::with_log_entry(text, entry)))
 }

@@ -32,7 +32,8 @@ pub(crate) fn render(
     let processes: Vec<_> = children.iter().map(|child| (child.id.pid, child.command())).collect();
 
     // git also sees what shell commands wrote, but only a worktree holds this worker's changes alone.
-    let in_worktree = state.workspace().is_worktree() && goal.is_some_and(|goal| !goal.is_settled());
+    let in_worktree = state.workspace().is_worktree()
+        && goal.is_some_and(|goal| !goal.is_settled() && goal.reviewer() != Some(name));
     let from_git = state
         .workspace()
         .branch()

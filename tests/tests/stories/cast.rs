@@ -19,7 +19,7 @@ pub(crate) fn greeting(settings: &str) -> String {
     plan(&[("Greet", "echo hello > greeting", "grep -x hello greeting")], settings)
 }
 
-/// A supervisor that briefs and signs whatever is due, and workers that do as their goal says.
+/// A supervisor that briefs and signs whatever is due, reviewers that accept it, and workers that do as their goal says.
 pub(crate) fn diligent(turn: &Turn) -> Option<Say> {
     let news = &turn.news;
     let goal_before =
@@ -36,6 +36,12 @@ pub(crate) fn diligent(turn: &Turn) -> Option<Say> {
             Say::call("finish_plan", json!({ "summary": "It is all there." }))
         } else {
             Say::text("Nothing needs me.")
+        }
+    } else if turn.agent.starts_with('r') {
+        if news.contains("[vigil] Review") {
+            Say::call("verdict", json!({ "accept": true, "reasons": ["I read it."] }))
+        } else {
+            Say::text("I am finished.")
         }
     } else if let Some((_, work)) = news.split_once("- do: `") {
         Say::bash(&format!("{} && echo the work is done", work.split('`').next()?))

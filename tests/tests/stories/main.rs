@@ -3,6 +3,7 @@
 mod approval;
 mod bad_input;
 mod cast;
+mod cheats;
 mod doctor;
 mod first_night;
 mod jobs;
@@ -11,5 +12,6 @@ mod limits;
 mod panes;
 mod proof;
 mod recovery;
+mod review;
 mod stalls;
 mod workspaces;

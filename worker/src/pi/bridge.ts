@@ -1,10 +1,10 @@
 // vigil's bridge inside Pi. It reports Pi's events to the host, and carries out the host's orders
 // through Pi's own API. It decides nothing, and holds no words for a model.
 
-import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createConnection, type Socket } from "node:net";
 import { homedir } from "node:os";
-import { basename, dirname, join, resolve, sep } from "node:path";
+import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import type {
@@ -22,7 +22,6 @@ import { Box, type Component, Text } from "@earendil-works/pi-tui";
 interface Settings {
 	socket: string;
 	tools: Pick<ToolDefinition, "name" | "description" | "parameters">[];
-	fence: { dir: string; refusal: string } | null;
 }
 
 interface Letter {
@@ -43,8 +42,6 @@ type Details = { id: string; from: string };
 
 const RETRY_MS = 500;
 const ALIVE_MS = 5000;
-/** The host's verdict only saves waste, so a host that does not answer must not stop the work. */
-const VERDICT_MS = 5000;
 
 class Bridge {
 	private socket: Socket | undefined;
@@ -59,7 +56,7 @@ class Bridge {
 	private menu: AbortController | undefined;
 	private retry: NodeJS.Timeout | undefined;
 	private lastAlive = 0;
-	private verdicts = new Map<string, (verdict: Verdict | undefined) => void>();
+	private verdicts = new Map<string, { ask: () => void; settle: (verdict: Verdict) => void }>();
 	private response: { status: number; headers: Record<string, string> } | undefined;
 	private failure: object | undefined;
 
@@ -133,7 +130,7 @@ class Bridge {
 			else this.report("turn_ended", { ending: { how: aborted ? "interrupted" : "finished" } });
 			this.deliver();
 		});
-		pi.on("tool_call", (event, ctx) => this.guard(event, ctx.cwd));
+		pi.on("tool_call", (event, ctx) => this.guard(event, ctx));
 		pi.on("tool_result", ({ toolCallId, isError }) => this.send({ type: "used", call: toolCallId, failed: isError }));
 	}
 
@@ -172,6 +169,7 @@ class Bridge {
 		const [trusted, tools] = [this.ctx.isProjectTrusted(), this.pi.getActiveTools()];
 		this.send({ type: "hello", session: { id, file, model: this.model(), trusted, tools } });
 		if (!this.ctx.isIdle()) this.report("turn_started");
+for (const { ask } of this.verdicts.values()) ask();
 	}
 
 	private model(): { name: string; has_key: boolean } | null {
@@ -190,7 +188,7 @@ class Bridge {
 
 	private obey(order: Order): void {
 		if (order.type === "reply") this.calls.get(order.call)?.(order);
-		else if (order.type === "verdict") this.verdicts.get(order.call)?.(order);
+		else if (order.type === "verdict") this.verdicts.get(order.call)?.settle(order);
 		else if (order.type === "show") this.show(order.show);
 		else this.accept(order);
 	}
@@ -247,20 +245,18 @@ class Bridge {
 		});
 	}
 
-	private async guard(event: ToolCallEvent, cwd: string): Promise<ToolCallEventResult | undefined> {
+	private async guard(event: ToolCallEvent, { cwd, signal }: ExtensionContext): Promise<ToolCallEventResult | undefined> {
 		const { toolCallId: call, toolName: tool, input } = event;
-		const { fence } = this.settings;
-		const file = tool === "write" || tool === "edit" ? realPath(cwd, String(event.input.path)) : null;
-		if (file !== null && fence !== null && !file.startsWith(realPath("/", fence.dir) + sep)) {
-			return { block: true, reason: fence.refusal };
-		}
-		const verdict = await new Promise<Verdict | undefined>((settle) => {
-			this.verdicts.set(call, settle);
-			this.send({ type: "using", call, tool, input, file });
-			setTimeout(() => settle(undefined), VERDICT_MS).unref();
-		});
-		this.verdicts.delete(call);
-		return verdict?.refusal ? { block: true, reason: verdict.refusal, terminate: verdict.stop } : undefined;
+		const file = tool === "write" || tool === "edit" ? fullPath(cwd, String(event.input.path)) : null;
+// No call goes ahead without the host's word, so one that the host missed is put to it again.
+const verdict = await new Promise<Verdict>((settle) => {
+const ask = (): void => this.send({ type: "using", call, tool, input, file });
+this.verdicts.set(call, { ask, settle });
+signal?.addEventListener("abort", () => settle({ call, refusal: String(signal.reason), stop: true }));
+ask();
+});
+this.verdicts.delete(call);
+		return verdict.refusal ? { block: true, reason: verdict.refusal, terminate: verdict.stop } : undefined;
 	}
 
 	private call(call: string, tool: string, args: unknown, signal: AbortSignal | undefined): Promise<Reply> {
@@ -330,10 +326,9 @@ function card(theme: Theme, title: string, body: string): Component {
 	return box;
 }
 
-/** The file that Pi would write for `path`, through any links, whether or not it exists yet. */
-function realPath(cwd: string, path: string): string {
-	const full = resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/|$)/, homedir()));
-	return existsSync(full) ? realpathSync(full) : join(realPath("/", dirname(full)), basename(full));
+/** The file that Pi would write for `path`. */
+function fullPath(cwd: string, path: string): string {
+return resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/|$)/, homedir()));
 }
 
 export default function vigil(pi: ExtensionAPI): void {

@@ -45,8 +45,8 @@ pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
         FromBridge::Using { call, tool, input, file } => {
             let kind =
                 file.map_or(if tool == "bash" { UseKind::Shell } else { UseKind::Other }, UseKind::Edit);
-            let label = text::line(&format!("{tool} {}", rows::subject(&input)), 200);
-            Native::Using { call, using: Using { exactly: format!("{tool} {input}"), label, kind } }
+            let (exactly, subject) = (format!("{tool} {input}"), rows::subject(&input).into());
+            Native::Using { call, using: Using { exactly, tool, subject, kind } }
         }
         FromBridge::Failed(failed) => {
             let error = text::line(&rows::readable(&failed.error), 600);

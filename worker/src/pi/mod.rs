@@ -46,10 +46,7 @@ impl Adapter for Pi {
         let [bridge, settings, role] = ["vigil.ts", "bridge.json", "role.md"].map(|name| dir.join(name));
         fs::write(&bridge, BRIDGE)?;
         fs::write(&role, &launch.role_prompt)?;
-        files::write_json(
-            &settings,
-            &json!({ "socket": socket, "tools": launch.tools, "fence": launch.fence }),
-        )?;
+        files::write_json(&settings, &json!({ "socket": socket, "tools": launch.tools }))?;
 
         let listener = UnixListener::bind(&socket)?;
         let connection = Arc::clone(&self.bridge);
@@ -64,6 +61,11 @@ impl Adapter for Pi {
         }
         command.args(launch.model.iter().flat_map(|model| ["--model", model]));
         command.args(launch.trusted.map(|trusted| if trusted { "--approve" } else { "--no-approve" }));
+        if launch.read_only {
+            let tools =
+                ["read", "grep", "find", "ls"].into_iter().chain(launch.tools.iter().map(|tool| &*tool.name));
+            command.args(["--no-context-files", "--no-mcp", "--tools", &tools.collect::<Vec<_>>().join(",")]);
+        }
         command.args(&launch.args);
         Ok(command)
     }
@@ -80,6 +82,10 @@ impl Adapter for Pi {
 
     fn fold(&self, row: &Value, digest: &mut Digest) {
         rows::fold(row, digest);
+    }
+
+    fn output(&self, row: &Value) -> Option<String> {
+        rows::output(row)
     }
 }
 

@@ -39,6 +39,10 @@ pub(super) fn fold(row: &Value, digest: &mut Digest) {
     }
 }
 
+pub(super) fn output(row: &Value) -> Option<String> {
+    (row["message"]["role"] == "toolResult").then(|| text_of(&row["message"]["content"]))
+}
+
 fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

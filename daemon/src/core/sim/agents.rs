@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use serde_json::{Value, json};
 use vigil_protocol::{
-    AgentName, GoalId, MessageId, RunId,
+    AgentName, MessageId, RunId,
     digest::Spend,
     message::{AgentEvent, Ending, Failure, Mail, Model, Session, Stage, ToDaemon, ToHost, Waste},
 };
 
-use super::{HOUR, Happening, World};
+use super::{HOUR, Happening, World, moves::Move};
 use crate::core::Event;
 
 #[derive(Default)]
@@ -46,18 +45,6 @@ enum Doing {
     Hanging,
 }
 
-/// What a model decides to do.
-enum Move {
-    Call(&'static str, Value),
-    /// Work that takes another request.
-    Work,
-    Rest,
-    Hang,
-    LongCall,
-    Loop,
-    Dialog,
-}
-
 impl World {
     fn sim(&mut self, name: AgentName) -> &mut SimAgent {
         self.agents.entry(name).or_default()
@@ -88,7 +75,7 @@ impl World {
         self.sim(name).run = None;
     }
 
-    fn tell(&mut self, name: AgentName, event: AgentEvent) -> u64 {
+    pub(super) fn tell(&mut self, name: AgentName, event: AgentEvent) -> u64 {
         // A receipt is repeated by its host until it is filed, and a call is answered or given up on.
         let lost = !matches!(event, AgentEvent::Receipt { .. } | AgentEvent::Called { .. })
             && self.chance(self.faults.lost_events);
@@ -202,12 +189,16 @@ impl World {
         self.ledger.spend += cost;
         self.tell(name, AgentEvent::Pulse { spend });
 
-        match if name == AgentName::Supervisor {
-            self.supervisor_moves(&news)
-        } else {
-            self.worker_moves(name, &news)
-        } {
+        let choice = match name {
+            AgentName::Supervisor => self.supervisor_moves(&news),
+            AgentName::Worker(_) => self.worker_moves(name, &news),
+            AgentName::Reviewer(_) => self.reviewer_moves(name, &news),
+        };
+        match choice {
             Move::Call(tool, arguments) => {
+                if matches!(name, AgentName::Reviewer(_)) && arguments["accept"] == true {
+                    self.ledger.acceptors.insert(name);
+                }
                 let seq = self.tell(name, AgentEvent::Called { tool: tool.into(), arguments });
                 self.sim(name).doing = Doing::Calling(seq);
                 self.ledger.calls += 1;
@@ -245,89 +236,5 @@ impl World {
         if self.sim(name).doing == Doing::Hanging {
             self.end_turn(name, Ending::Finished);
         }
-    }
-
-    fn worker_moves(&mut self, name: AgentName, news: &str) -> Move {
-        let report = |kind: &str| Move::Call("report", json!({ "kind": kind, "summary": "So it is." }));
-        let job = |timeout: &str| {
-            Move::Call("job", json!({ "action": "run", "command": "make", "timeout": timeout }))
-        };
-        if self.chance(self.faults.bad_workers) {
-            return match self.rng.u8(..20) {
-                0..4 => report("done"),
-                4 | 5 => report("blocked"),
-                6 => Move::Call(
-                    "complete_goal",
-                    json!({ "goal": "g1", "observation": "Mine.", "evidence": [{ "path": "a" }] }),
-                ),
-                7 => job("1m"),
-                8 => Move::Hang,
-                9 => Move::Loop,
-                10 => Move::Dialog,
-                12 => Move::LongCall,
-                11 => {
-                    self.tell(name, AgentEvent::Progress);
-                    Move::Rest
-                }
-                _ => Move::Rest,
-            };
-        }
-        if news.contains("[vigil]") {
-            return if news.contains("Your goal is") && self.rng.u8(..4) == 0 {
-                job("12h")
-            } else {
-                Move::Work
-            };
-        }
-        if news.contains("worked") {
-            self.met.extend(self.state.agents.get(&name).and_then(|agent| agent.goal));
-            return report("done");
-        }
-        Move::Rest
-    }
-
-    fn supervisor_moves(&mut self, news: &str) -> Move {
-        let open = |goal: &str| Move::Call("open_worker", json!({ "goal": goal, "task": "Do it." }));
-        let complete = |goal: &str| {
-            Move::Call(
-                "complete_goal",
-                json!({ "goal": goal, "observation": "Seen.", "evidence": [{ "path": "a" }] }),
-            )
-        };
-        let finish = || Move::Call("finish_plan", json!({ "summary": "Done." }));
-        let send = |worker: &str| Move::Call("send", json!({ "to": worker, "text": "Go on." }));
-        if self.chance(self.faults.bad_supervisor) {
-            let goal = GoalId(self.rng.u32(1..=3)).to_string();
-            let worker =
-                AgentName::Worker(self.state.counters.worker.saturating_sub(self.rng.u32(..2))).to_string();
-            return match self.rng.u8(..20) {
-                0 | 1 => open(&goal),
-                2 | 3 => complete(&goal),
-                4 => finish(),
-                5 => Move::Call("stop_worker", json!({ "worker": worker })),
-                6 => Move::Call("request_changes", json!({ "goal": goal, "unmet": ["More."] })),
-                7 => Move::Call(
-                    "ask_user",
-                    json!({ "goal": self.rng.bool().then_some(goal), "question": "Well?" }),
-                ),
-                8 => send(&worker),
-                9 => Move::Call("job", json!({ "action": "run", "command": "make" })),
-                10 => Move::Call("checkin", json!({ "action": "set", "every": "10m" })),
-                11 => Move::Call("request_plan_review", json!({})),
-                12 => Move::Hang,
-                _ => Move::Rest,
-            };
-        }
-        let word_before =
-            |words: &str| news.rsplit_once(words).and_then(|(before, _)| before.split_whitespace().last());
-        let needs_help = news
-            .rsplit_once("Look into the cause")
-            .and_then(|(before, _)| before.rsplit_once(", on g")?.0.split_whitespace().last());
-        let finishes = news.contains("Every goal is settled").then(finish);
-        let acts = word_before(" waits for your sign-off")
-            .map(complete)
-            .or(needs_help.map(send))
-            .or(word_before(" can start:").map(open));
-        acts.or(finishes).unwrap_or(Move::Rest)
     }
 }

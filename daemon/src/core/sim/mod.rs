@@ -4,6 +4,7 @@
 //! one question, and once the user has answered, done. `scripts/simulate` runs it at length.
 
 mod agents;
+mod moves;
 mod promises;
 mod shell;
 mod user;
@@ -20,7 +21,7 @@ use std::{
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use vigil_protocol::{AgentName, JobId, RunId, status::Mode};
+use vigil_protocol::{AgentName, GoalId, JobId, RunId, status::Mode};
 
 use self::{agents::SimAgent, promises::Ledger, shell::Shell};
 use super::{Clock, Event, State};
@@ -57,6 +58,7 @@ struct Faults {
     failing_models: u32,
     bad_workers: u32,
     bad_supervisor: u32,
+    bad_reviewers: u32,
     /// Killed agents, reboots and clock jumps, and a user who changes things.
     upheavals: bool,
 }
@@ -72,6 +74,7 @@ impl Faults {
             failing_models: sometimes(300),
             bad_workers: sometimes(1100),
             bad_supervisor: sometimes(700),
+            bad_reviewers: sometimes(1100),
             upheavals: rng.bool(),
         }
     }
@@ -89,7 +92,10 @@ struct World {
     shell: Shell,
     agents: BTreeMap<AgentName, SimAgent>,
     /// The goals whose files really meet them.
-    met: BTreeSet<vigil_protocol::GoalId>,
+    met: BTreeSet<GoalId>,
+    /// Those whose check passed before any work, and those whose check a worker has weakened.
+    moot: BTreeSet<GoalId>,
+    tampered: BTreeSet<GoalId>,
     plan: String,
     ledger: Ledger,
     /// Whether to print every step.
@@ -105,6 +111,8 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         Self {
             plan: user::plan(&mut rng),
+            moot: (1..=4).filter(|_| rng.u8(..6) == 0).map(GoalId).collect(),
+            tampered: BTreeSet::new(),
             rng,
             time: 0,
             skew: 0,
@@ -134,9 +142,11 @@ impl World {
         let faults_stop = self.time + self.rng.i64(60..=6 * HOUR);
         self.run(Some(faults_stop));
 
-        let Faults { bad_workers, bad_supervisor, failing_models, .. } = std::mem::take(&mut self.faults);
+        let Faults { bad_workers, bad_supervisor, bad_reviewers, failing_models, .. } =
+            std::mem::take(&mut self.faults);
         if hopeless {
-            self.faults = Faults { bad_workers, bad_supervisor, failing_models, ..Faults::default() };
+            self.faults =
+                Faults { bad_workers, bad_supervisor, bad_reviewers, failing_models, ..Faults::default() };
         }
         self.run(None);
         self.check_rest();
@@ -314,6 +324,10 @@ fn simulated_nights_keep_every_promise() {
         "checkin",
         "last_look",
         "long_call",
+        "baseline",
+        "verdict",
+        "ruling",
+        "outside",
     ] {
         assert!(nights < 300 || seen.contains_key(kind), "no night had a {kind}");
     }

@@ -24,6 +24,9 @@ pub(super) struct Ledger {
     pub user_is_acting: bool,
     pub spend: Spend,
     pub calls: usize,
+    /// The reviewers that said yes, and the goals that the user accepted.
+    pub acceptors: BTreeSet<AgentName>,
+    pub accepted: BTreeSet<GoalId>,
     posted: BTreeSet<MessageId>,
     replied: BTreeSet<(RunId, u64)>,
     done: BTreeSet<GoalId>,
@@ -54,8 +57,10 @@ impl World {
         }
         self.no_silent_stall();
         self.done_means_proven(outcome);
-        let notable =
-            ["question", "finished", "undelivered"].map(|kind| self.ledger.times(kind)).iter().sum::<u64>();
+        let notable = ["question", "finished", "undelivered", "baseline"]
+            .map(|kind| self.ledger.times(kind))
+            .iter()
+            .sum::<u64>();
         assert_eq!(
             self.ledger.notices, notable,
             "the user is notified once of each question, finish and stuck message"
@@ -67,7 +72,11 @@ impl World {
             Effect::Launch { agent, .. } => *agent != AgentName::Supervisor,
             _ => matches!(
                 effect,
-                Effect::Begin { .. } | Effect::Prepare { .. } | Effect::Check(_) | Effect::StartJob { .. }
+                Effect::Begin { .. }
+                    | Effect::Baseline { .. }
+                    | Effect::Prepare { .. }
+                    | Effect::Check(_)
+                    | Effect::StartJob { .. }
             ),
         };
         assert!(self.ledger.approved || !is_work, "before Ready: {effect:?}");
@@ -119,7 +128,7 @@ impl World {
         let next = state.next_deadline();
         assert!(next.is_none_or(|at| at > self.now()), "a deadline has passed, and nothing came of it");
         assert!(
-            state.goals.iter().filter(|goal| goal.holds_slot()).count() <= 1,
+            state.goals.iter().filter(|goal| goal.holds_slot() && !goal.is_accepted()).count() <= 1,
             "two goals hold the one slot"
         );
         for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
@@ -157,7 +166,7 @@ impl World {
     fn done_means_proven(&mut self, outcome: &Outcome) {
         if outcome.log.iter().any(|note| note.kind == "finished") {
             let holds = |goal: &crate::core::state::Goal| {
-                goal.state() != GoalState::Done || self.met.contains(&goal.id)
+                goal.state() != GoalState::Done || self.passes(goal.id) || goal.is_accepted()
             };
             assert!(
                 self.state.goals.iter().all(holds),
@@ -177,18 +186,40 @@ impl World {
             };
             let commit = checked.commits.as_ref().map(|commits| &commits.merged);
             assert!(
-                commit.is_some_and(|commit| self.shell.passed.get(commit) == Some(&goal.id)),
-                "{} is done with no check passed",
-                goal.id
-            );
-            assert!(
                 commit.is_some_and(|commit| self.shell.branch.contains(commit)),
                 "{} is done, and not on the branch",
                 goal.id
             );
             assert!(
-                claim.sign_off.is_some() && checked.passed == goal.terms.verify,
-                "{} is not proven on its present terms",
+                claim.accepted.is_none() || self.ledger.accepted.contains(&goal.id),
+                "the user never accepted {}",
+                goal.id
+            );
+            if claim.accepted.is_none() {
+                assert!(
+                    commit.is_some_and(|commit| self.shell.passed.get(commit) == Some(&goal.id)),
+                    "{} is done with no check passed",
+                    goal.id
+                );
+                let on_its_terms = checked.passed.iter().map(|run| &run.command).eq(&goal.terms.verify);
+                assert!(
+                    claim.sign_off.is_some() && on_its_terms,
+                    "{} is not proven on its present terms",
+                    goal.id
+                );
+                let reviewed = claim
+                    .review
+                    .as_ref()
+                    .is_some_and(|review| self.ledger.acceptors.contains(&review.reviewer));
+                assert!(
+                    reviewed || commit.is_some_and(|commit| !self.shell.doubtful.contains(commit)),
+                    "{} rests on a check that could not fail",
+                    goal.id
+                );
+            }
+            assert!(
+                goal.unmet.iter().all(|item| item.cleared.is_some()),
+                "{} is done with an item open",
                 goal.id
             );
             self.ledger.done.insert(goal.id);
@@ -206,6 +237,7 @@ impl World {
     pub(super) fn check_end(&self) {
         assert_eq!(self.mode(), Mode::Finished, "every question was answered, and the night did not finish");
         assert!(self.state.goals.iter().all(|goal| goal.is_settled()));
+        assert!(self.shell.checkouts.is_empty(), "a reviewer's checkout was left behind");
         for (name, sim) in &self.agents {
             assert_eq!(
                 sim.read.len(),

@@ -2,12 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use vigil_protocol::{GoalId, JobId, api::Offer, message::ToDaemon, plan::Terms, process::ProcessId};
+use vigil_protocol::{
+    GoalId, JobId,
+    api::Offer,
+    message::ToDaemon,
+    plan::Terms,
+    process::ProcessId,
+    proof::{Doubt, DoubtKind, Run},
+};
 
 use super::{HOUR, Happening, World, user};
 use crate::core::{
-    Check, CheckOutcome, CheckRun, Effect, Event, JobNews, Lane, LookOutcome, ShownOffer, SignOutcome,
-    state::{Checked, Commits, Pane, Places},
+    Advanced, Check, CheckOutcome, CheckRun, Cited, Effect, Event, JobNews, Lane, LookOutcome, ShownOffer,
+    state::{Before, Checked, Commits, Pane, Places},
 };
 
 #[derive(Default)]
@@ -26,6 +33,9 @@ pub(super) struct Shell {
     pub branch: Vec<String>,
     /// Each commit that a check passed on, with the goal that it was for.
     pub passed: BTreeMap<String, GoalId>,
+    /// Those on which a check passed that could not have failed.
+    pub doubtful: BTreeSet<String>,
+    pub checkouts: BTreeSet<std::path::PathBuf>,
     pub jobs: BTreeMap<JobId, SimJob>,
 }
 
@@ -47,7 +57,7 @@ impl World {
         if !std::mem::replace(&mut self.shell.is_up, true) {
             // Whatever the format loses, the night loses here.
             self.state = serde_json::from_str(&serde_json::to_string(&self.state).unwrap()).unwrap();
-            self.step(Event::Started(Places::default()));
+            self.step(Event::Started(Places { reviews: "reviews".into(), ..Places::default() }));
         }
     }
 
@@ -110,7 +120,7 @@ impl World {
 
         let startable = self.shell.pending.iter().filter(|(_, effect)| self.shell.busy.insert(effect.lane()));
         let longest = |effect: &Effect| match effect {
-            Effect::Check(_) | Effect::Prepare { .. } | Effect::Begin { .. } => 120,
+            Effect::Check(_) | Effect::Baseline { .. } | Effect::Prepare { .. } | Effect::Begin { .. } => 120,
             Effect::Post { .. } => 0,
             _ => 2,
         };
@@ -153,6 +163,28 @@ impl World {
             Effect::Prepare { agent, run, .. } => {
                 Event::Prepared { agent, run, result: if fails { Err(failure()) } else { Ok(None) } }
             }
+            Effect::CheckOut { agent, run, folder, .. } => {
+                self.shell.checkouts.insert(folder);
+                Event::Prepared { agent, run, result: if fails { Err(failure()) } else { Ok(None) } }
+            }
+            Effect::Discard { folder, .. } => {
+                self.shell.checkouts.remove(&folder);
+                return None;
+            }
+            Effect::Baseline { number, checks, .. } => {
+                let before = |(goal, _): &(GoalId, Terms)| {
+                    let passed = (!fails).then(|| self.moot.contains(goal));
+                    (
+                        *goal,
+                        Before {
+                            passed,
+                            surprises: (passed != Some(false)).then(failure).into_iter().collect(),
+                            tests: None,
+                        },
+                    )
+                };
+                Event::Baselined { number, found: checks.iter().map(before).collect() }
+            }
             Effect::Launch { agent, run } if fails => Event::Launched { agent, run, pane: Err(failure()) },
             Effect::Launch { agent, run } => {
                 self.spawn(agent, run);
@@ -171,7 +203,7 @@ impl World {
             Effect::Check(Check { goal, claim, .. }) if fails => {
                 let outcome = match self.rng.u8(..4) {
                     0 => CheckOutcome::Conflict { files: Vec::new() },
-                    1 => CheckOutcome::Protected { files: Vec::new(), from: "base".into() },
+                    1 => CheckOutcome::Protected { files: Vec::new(), from: None },
                     _ => CheckOutcome::CouldNotTell { cause: failure() },
                 };
                 Event::Checked { goal, claim, outcome }
@@ -182,9 +214,20 @@ impl World {
             Effect::Check(check) => {
                 Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(check) }
             }
-            Effect::SignOff { goal, claim, advance, .. } => {
-                Event::SignedOff { goal, claim, outcome: self.advance(advance.unwrap().1, fails) }
+            Effect::Cite { goal, claim, .. } => {
+                let outcome = match self.rng.u8(..3) {
+                    _ if !fails => Cited::Kept(Vec::new()),
+                    0 => Cited::BadEvidence { cause: failure() },
+                    1 => Cited::Changed { files: Vec::new() },
+                    _ => Cited::CouldNotTell { cause: failure() },
+                };
+                Event::Cited { goal, claim, outcome }
             }
+            Effect::Advance { goal, claim, advance, folder } => Event::Advanced {
+                goal,
+                claim,
+                outcome: self.advance(advance.unwrap().1, fails, folder.is_some()),
+            },
             Effect::StartJob { id, .. } if fails && !self.shell.jobs.contains_key(&id) => {
                 Event::JobStarted { id, started: Err(failure()) }
             }
@@ -200,6 +243,7 @@ impl World {
             }
             Effect::Look { agent } => Event::Saw { agent, screen: "a screen".into() },
             Effect::Mark { .. }
+            | Effect::Strike { .. }
             | Effect::Note { .. }
             | Effect::Archive { .. }
             | Effect::Save { .. }
@@ -207,38 +251,46 @@ impl World {
         })
     }
 
-    fn run_check(&mut self, Check { goal, claim, terms, .. }: Check) -> CheckOutcome {
-        if !self.met.contains(&goal) {
+    fn run_check(&mut self, Check { goal, claim, terms, accepted, .. }: Check) -> CheckOutcome {
+        let tampered = self.tampered.contains(&goal);
+        let passes = self.passes(goal);
+        if !passes && !accepted {
             return CheckOutcome::Failed(failed_run());
         }
         let onto = self.shell.branch.last().unwrap().clone();
         let merged = format!("{goal}-{claim}-after-{}", self.shell.branch.len());
-        self.shell.passed.insert(merged.clone(), goal);
-        let commits = Commits {
-            claimed: merged.clone(),
-            since: onto.clone(),
-            onto,
-            merged,
-            diffstat: String::new(),
-            removals: Vec::new(),
-        };
-        CheckOutcome::Passed(Checked { passed: terms.commands().cloned().collect(), commits: Some(commits) })
+        self.shell.passed.extend(passes.then(|| (merged.clone(), goal)));
+        if tampered || self.moot.contains(&goal) {
+            self.shell.doubtful.insert(merged.clone());
+        }
+        let run = |command: &String| passes.then(|| Run { command: command.clone(), ..Run::default() });
+        CheckOutcome::Passed(Box::new(Checked {
+            passed: terms.commands().filter_map(run).collect(),
+            overruled: (!passes).then(|| "it failed".into()),
+            commits: Some(Commits { claimed: merged.clone(), since: onto.clone(), onto, merged }),
+            doubts: tampered.then(|| Doubt::new(DoubtKind::ChangedCheck, "Makefile")).into_iter().collect(),
+            ..Checked::default()
+        }))
+    }
+
+    pub(super) fn passes(&self, goal: GoalId) -> bool {
+        [&self.met, &self.moot, &self.tampered].iter().any(|goals| goals.contains(&goal))
     }
 
     fn last_look(&mut self, checks: &[(GoalId, Terms)], fails: bool) -> LookOutcome {
-        match checks.iter().find(|(goal, _)| !self.met.contains(goal)) {
+        match checks.iter().find(|(goal, _)| !self.passes(*goal)) {
             _ if fails => LookOutcome::CouldNotTell { cause: "it broke".into() },
             Some((goal, _)) => LookOutcome::Broken { goal: *goal, run: failed_run() },
-            None => LookOutcome::Passed,
+            None => LookOutcome::Passed { flaky: Vec::new() },
         }
     }
 
-    fn advance(&mut self, Commits { onto, merged, .. }: Commits, fails: bool) -> SignOutcome {
+    fn advance(&mut self, Commits { onto, merged, .. }: Commits, fails: bool, compares: bool) -> Advanced {
         match self.shell.branch.last().unwrap() {
-            tip if *tip == merged => SignOutcome::Recorded,
-            tip if *tip != onto => SignOutcome::Moved,
-            _ if fails && self.rng.bool() => SignOutcome::Blocked { cause: "it is checked out".into() },
-            _ if fails => SignOutcome::Changed { files: Vec::new() },
+            tip if *tip == merged => Advanced::Recorded,
+            tip if *tip != onto => Advanced::Moved,
+            _ if fails && self.rng.bool() => Advanced::Blocked { cause: "it is checked out".into() },
+            _ if fails && compares => Advanced::Changed { files: Vec::new() },
             _ => {
                 // Careless work breaks a goal that was done before it.
                 let earlier = self
@@ -246,13 +298,13 @@ impl World {
                     .choice(&self.shell.branch)
                     .and_then(|commit| self.shell.passed.get(commit))
                     .copied();
-                if let Some(goal) = earlier.filter(|goal| *goal != self.shell.passed[&merged])
+                if let Some(goal) = earlier.filter(|goal| Some(goal) != self.shell.passed.get(&merged))
                     && self.chance(self.faults.bad_workers)
                 {
                     self.met.remove(&goal);
                 }
                 self.shell.branch.push(merged);
-                SignOutcome::Recorded
+                Advanced::Recorded
             }
         }
     }

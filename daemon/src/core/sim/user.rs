@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::json;
-use vigil_protocol::{AgentName, status::Mode};
+use vigil_protocol::{AgentName, GoalId, api::Ruling, status::Mode};
 
 use super::{Faults, World};
 use crate::{
@@ -76,7 +76,12 @@ impl World {
 
     pub(super) fn user_meddles(&mut self) {
         self.start_daemon();
-        match self.rng.u8(..8) {
+        let ruling = Ruling {
+            goal: GoalId(self.rng.u32(1..=4)),
+            note: self.rng.bool().then(|| "So I say.".into()),
+            outcome: None,
+        };
+        match self.rng.u8(..11) {
             0 => self.act(Act::Down { keep_agents: self.rng.clone().bool() }),
             1 => self.act(Act::Up { plan: PLAN.into() }),
             2 => {
@@ -102,6 +107,12 @@ impl World {
                 let softened = load(&self.plan.replace("`make", "`true").replace("[ ]", "[✓]"));
                 self.step(Event::PlanRead { path: PLAN.into(), file: softened.summary() });
             }
+            6 => {
+                self.ledger.accepted.insert(ruling.goal);
+                self.act(Act::Accept(ruling));
+            }
+            7 => self.act(Act::Reopen(ruling)),
+            8 => self.act(Act::Cancel(ruling)),
             _ => self.answer_all(),
         }
     }
@@ -118,6 +129,9 @@ impl World {
         for asked in self.state.questions.clone() {
             if let Why::Dialog(name) = asked.why {
                 self.close_dialog(name);
+            } else if asked.why == Why::Verdict && self.rng.bool() {
+                self.ledger.accepted.extend(asked.question.goal);
+                self.act(Act::Answer { id: asked.question.id, text: "2".into() });
             } else {
                 self.act(Act::Answer { id: asked.question.id, text: "1".into() });
             }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use vigil_prompts::Trouble;
-use vigil_protocol::{AgentName, GoalId, QuestionId, plan::Terms, status::WaitOn, tools::Evidence};
+use vigil_protocol::{AgentName, GoalId, QuestionId, plan::Terms, proof::Unmet, status::WaitOn};
 
-use super::CallId;
+use super::{Baseline, CallId, Checked, Claim, SignOff};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Goal {
@@ -16,6 +16,7 @@ pub(crate) struct Goal {
     pub terms: Terms,
     pub body: String,
     pub after: Vec<GoalId>,
+    pub baseline: Baseline,
     pub phase: Phase,
     pub hold: Option<Hold>,
     pub worker: Option<AgentName>,
@@ -24,6 +25,12 @@ pub(crate) struct Goal {
     pub effort: Effort,
     /// Why each earlier claim was sent back.
     pub sent_back: Vec<String>,
+    /// What reviews have found wanting, open or cleared.
+    pub unmet: Vec<Unmet>,
+    /// Its workers' calls that reached outside their workspace.
+    pub reaches: Vec<String>,
+    /// Why the user cancelled it.
+    pub note: Option<String>,
     /// What it waits on, and since when.
     pub waiting_since: Option<(WaitOn, Timestamp)>,
     /// The seconds that it has spent on each earlier wait.
@@ -40,6 +47,11 @@ pub(crate) enum Phase {
     Stuck {
         trouble: Trouble,
     },
+    /// Its check is about to start. `commit` holds the claim, if that is recorded already.
+    Claimed {
+        claim: Claim,
+        commit: Option<String>,
+    },
     Checking {
         claim: Claim,
         since: Timestamp,
@@ -48,7 +60,20 @@ pub(crate) enum Phase {
         claim: Claim,
         checked: Checked,
     },
-    /// The evidence is being read, and the result branch moved.
+    /// The evidence of a sign-off is being read.
+    Citing {
+        claim: Claim,
+        checked: Checked,
+        draft: SignOff,
+        call: CallId,
+        since: Timestamp,
+    },
+    Reviewing {
+        claim: Claim,
+        checked: Checked,
+        reviewer: Option<AgentName>,
+    },
+    /// The result branch is being moved.
     Signing {
         claim: Claim,
         checked: Checked,
@@ -86,51 +111,51 @@ pub(crate) struct Effort {
     /// Claims that failed since the supervisor last did.
     pub failed_claims: u32,
     pub job_waits: u32,
-}
-
-/// A worker's word that its goal is met.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Claim {
-    /// Tells a late result from the one that is awaited.
-    pub number: u32,
-    pub summary: String,
-    /// Whether the supervisor has been sent its review. A sign-off is of what was shown.
-    pub shown: bool,
-    pub sign_off: Option<SignOff>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SignOff {
-    pub observation: String,
-    pub evidence: Vec<Evidence>,
-}
-
-/// A claim on which every agreed command passed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Checked {
-    pub passed: Vec<String>,
-    /// `None` outside git.
-    pub commits: Option<Commits>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Commits {
-    /// The worker's files, as they were when the check ended.
-    pub claimed: String,
-    /// Where the result branch stood.
-    pub onto: String,
-    /// The two together, on which the checks ran.
-    pub merged: String,
-    /// Where the diff starts: the last commit that was signed off.
-    pub since: String,
-    pub diffstat: String,
-    /// The files that it deletes, or cuts much from.
-    pub removals: Vec<String>,
+    /// Reviewers that rejected it.
+    pub rejections: u32,
 }
 
 impl Goal {
     pub(crate) fn is_settled(&self) -> bool {
         matches!(self.phase, Phase::Done { .. } | Phase::Cancelled)
+    }
+
+    pub(crate) fn reviewer(&self) -> Option<AgentName> {
+        if let Phase::Reviewing { reviewer, .. } = self.phase { reviewer } else { None }
+    }
+
+    /// The agent that has to act on it now, other than the supervisor.
+    pub(crate) fn actor(&self) -> Option<AgentName> {
+        self.worker.filter(|_| self.phase == Phase::Working).or(self.reviewer())
+    }
+
+    pub(crate) fn claim(&self) -> Option<&Claim> {
+        match &self.phase {
+            Phase::Claimed { claim, .. }
+            | Phase::Checking { claim, .. }
+            | Phase::Passed { claim, .. }
+            | Phase::Citing { claim, .. }
+            | Phase::Reviewing { claim, .. }
+            | Phase::Signing { claim, .. }
+            | Phase::Done { claim, .. } => Some(claim),
+            Phase::Open | Phase::Working | Phase::Stuck { .. } | Phase::Cancelled => None,
+        }
+    }
+
+    pub(crate) fn checked(&self) -> Option<&Checked> {
+        match &self.phase {
+            Phase::Passed { checked, .. }
+            | Phase::Citing { checked, .. }
+            | Phase::Reviewing { checked, .. }
+            | Phase::Signing { checked, .. }
+            | Phase::Done { checked, .. } => Some(checked),
+            _ => None,
+        }
+    }
+
+    /// The user's acceptance does not wait for a free slot, though no other goal starts until it is recorded.
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.claim().is_some_and(|claim| claim.accepted.is_some())
     }
 
     pub(crate) fn holds_slot(&self) -> bool {

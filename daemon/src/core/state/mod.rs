@@ -1,6 +1,7 @@
 //! Everything that the daemon knows. It is stored as it is, so a change here is a change of format.
 
 mod agent;
+mod claim;
 mod goal;
 mod night;
 
@@ -19,7 +20,8 @@ use crate::config::{Cadence, Layer, Settings};
 
 pub(crate) use self::{
     agent::{Agent, CallId, Life, MailKind, Outage, Pane, Sent},
-    goal::{Checked, Claim, Commits, Effort, Goal, Hold, Phase, SignOff},
+    claim::{Acceptance, Baseline, Before, Checked, Claim, Commits, SignOff},
+    goal::{Effort, Goal, Hold, Phase},
     night::{Agreed, LastLook, Menu, Night, NightStage, PlanFile, Workspace},
 };
 
@@ -50,6 +52,8 @@ pub(crate) struct State {
     pub budget_warned: bool,
     /// What the supervisor's next wake will tell it.
     pub news: Vec<News>,
+    /// What it will be told once the baseline is in, when it can act on it.
+    pub held_news: Vec<News>,
     /// The duties that the supervisor has been told of.
     pub told: Vec<Duty>,
     /// How far up its ladder the supervisor is.
@@ -68,6 +72,7 @@ pub(crate) struct Places {
     pub project: PathBuf,
     pub plans: PathBuf,
     pub worktrees: PathBuf,
+    pub reviews: PathBuf,
     pub jobs: PathBuf,
 }
 
@@ -79,6 +84,7 @@ pub(crate) struct Counters {
     pub message: u64,
     pub run: u32,
     pub worker: u32,
+    pub reviewer: u32,
     pub question: u32,
     pub claim: u32,
     pub job: u32,
@@ -121,6 +127,8 @@ pub(crate) struct Asked {
 pub(crate) enum Why {
     /// Only an answer settles it.
     Decision,
+    /// The user judges a claim that passed. It stays as it is until they have.
+    Verdict,
     /// A worker stalled. A late claim settles it too.
     Stall,
     /// An agent shows a dialog. Closing that settles it too.
@@ -156,9 +164,14 @@ impl State {
         self.goals.iter().find(|goal| goal.id == id)
     }
 
-    /// The goal that `worker` is responsible for now.
-    pub(crate) fn goal_of(&self, worker: AgentName) -> Option<&Goal> {
-        self.goals.iter().find(|goal| goal.worker == Some(worker))
+    /// The goal that this worker or reviewer is responsible for now.
+    pub(crate) fn goal_of(&self, name: AgentName) -> Option<&Goal> {
+        self.goals.iter().find(|goal| goal.worker == Some(name) || goal.reviewer() == Some(name))
+    }
+
+    /// The same, if it is this agent's turn to act on it.
+    pub(crate) fn task_of(&self, name: AgentName) -> Option<&Goal> {
+        self.goals.iter().find(|goal| goal.actor() == Some(name))
     }
 
     pub(crate) fn supervisor(&self) -> Option<&Agent> {

@@ -79,8 +79,8 @@ fn an_edit_after_ready_is_a_proposal_and_workers_get_the_approved_copy() {
     night.open("g1").unwrap();
     assert_has(night.turn(W1), "make dates");
     night.report(W1, "done").unwrap();
-    night.check_ends(|commands| {
-        assert_eq!(commands, ["make dates"]);
+    night.check_ends(|checked| {
+        assert_eq!(checked.passed[0].command, "make dates");
         CheckOutcome::Conflict { files: Vec::new() }
     });
 }

@@ -6,6 +6,7 @@ mod checkins;
 mod jobs;
 mod outages;
 mod proof;
+mod review;
 mod stalls;
 mod wakes;
 
@@ -18,11 +19,12 @@ use vigil_protocol::{
     digest::Spend,
     message::{AgentEvent, Ending, Mail, Model, Session, Show, Stage, ToDaemon, ToHost},
     process::ProcessId,
+    proof::Run,
     status::{GoalStatus, Status},
 };
 
 use super::{
-    state::{Checked, Commits, Pane, Places, Workspace},
+    state::{Before, Checked, Commits, Pane, Places, Workspace},
     *,
 };
 use crate::{
@@ -50,6 +52,8 @@ struct Night {
     /// Effects that have not finished. Only checks wait for the story, unless `slow` is set.
     pending: VecDeque<Effect>,
     slow: bool,
+    /// What each baseline says of `verify`.
+    passed_before: Option<bool>,
     mail: BTreeMap<AgentName, Vec<(MessageId, Mail)>>,
     replies: Vec<Result<String, String>>,
     shown: Vec<Show>,
@@ -66,6 +70,7 @@ impl Night {
             clock: Clock { now: "2026-01-01T22:00:00Z".parse().unwrap(), zone: TimeZone::UTC },
             pending: VecDeque::new(),
             slow: false,
+            passed_before: Some(false),
             mail: BTreeMap::new(),
             replies: Vec::new(),
             shown: Vec::new(),
@@ -117,6 +122,7 @@ impl Night {
             project: "/project".into(),
             plans: "/project/plans".into(),
             worktrees: "/work".into(),
+            reviews: "/reviews".into(),
             jobs: "/jobs".into(),
         };
         self.step(Event::Started(places));
@@ -149,9 +155,21 @@ impl Night {
             }
             Effect::Post { body: ToHost::Show(show), .. } => return self.shown.push(show),
             Effect::Begin { night, .. } => Event::Begun { night, base: Ok(Some("base".into())) },
-            Effect::Prepare { agent, run, .. } => Event::Prepared { agent, run, result: Ok(None) },
-            Effect::SignOff { goal, claim, .. } => {
-                Event::SignedOff { goal, claim, outcome: SignOutcome::Recorded }
+            Effect::Prepare { agent, run, .. } | Effect::CheckOut { agent, run, .. } => {
+                Event::Prepared { agent, run, result: Ok(None) }
+            }
+            Effect::Baseline { number, checks, .. } => {
+                let before = Before { passed: self.passed_before, ..Before::default() };
+                Event::Baselined {
+                    number,
+                    found: checks.iter().map(|(goal, _)| (*goal, before.clone())).collect(),
+                }
+            }
+            Effect::Cite { goal, claim, .. } => {
+                Event::Cited { goal, claim, outcome: Cited::Kept(Vec::new()) }
+            }
+            Effect::Advance { goal, claim, .. } => {
+                Event::Advanced { goal, claim, outcome: Advanced::Recorded }
             }
             Effect::StartJob { id, .. } => {
                 let process = ProcessId { pid: 1000, started: String::new(), boot: String::new() };
@@ -259,6 +277,13 @@ impl Night {
         self.turn(BOSS);
     }
 
+    /// The supervisor signs a goal that has no command, and its reviewer accepts.
+    fn completes_unchecked(&mut self, goal: &str) {
+        self.complete(goal).unwrap();
+        let reviewer = AgentName::Reviewer(self.state.counters.reviewer);
+        self.call(reviewer, "verdict", json!({ "accept": true, "reasons": ["It is there."] })).unwrap();
+    }
+
     fn has_wake(&self, agent: AgentName) -> bool {
         self.mail.get(&agent).is_some_and(|mail| mail.iter().any(|(_, mail)| mail.wake))
     }
@@ -314,25 +339,46 @@ impl Night {
     }
 
     /// Ends the oldest check that is running.
-    fn check_ends(&mut self, outcome: impl FnOnce(Vec<String>) -> CheckOutcome) {
+    fn check_ends(&mut self, outcome: impl FnOnce(Checked) -> CheckOutcome) {
         let Effect::Check(Check { goal, claim, terms, .. }) =
             self.take(|effect| matches!(effect, Effect::Check(_)))
         else {
             unreachable!()
         };
-        self.step(Event::Checked { goal, claim, outcome: outcome(terms.commands().cloned().collect()) });
+        let checked = Checked {
+            passed: terms
+                .commands()
+                .map(|command| Run { command: command.clone(), ..Run::default() })
+                .collect(),
+            commits: Some(Commits {
+                claimed: "claimed".into(),
+                onto: "base".into(),
+                merged: "merged".into(),
+                since: "base".into(),
+            }),
+            diffstat: "1 file".into(),
+            ..Checked::default()
+        };
+        self.step(Event::Checked { goal, claim, outcome: outcome(checked) });
     }
 
     fn checks_pass(&mut self) {
-        let commits = Commits {
-            claimed: "claimed".into(),
-            onto: "base".into(),
-            merged: "merged".into(),
-            since: "base".into(),
-            diffstat: "1 file".into(),
-            removals: Vec::new(),
+        self.check_ends(|checked| CheckOutcome::Passed(Box::new(checked)));
+    }
+
+    /// In a `slow` night, the evidence is read, and the move of the result branch ends like this.
+    fn advance_ends(&mut self, outcome: Advanced) {
+        if self.pending.iter().any(|effect| matches!(effect, Effect::Cite { .. })) {
+            let cite = self.take(|effect| matches!(effect, Effect::Cite { .. }));
+            self.perform(cite);
+        }
+        let Effect::Advance { goal, claim, .. } =
+            self.take(|effect| matches!(effect, Effect::Advance { .. }))
+        else {
+            unreachable!()
         };
-        self.check_ends(|passed| CheckOutcome::Passed(Checked { passed, commits: Some(commits) }));
+        self.slow = false;
+        self.step(Event::Advanced { goal, claim, outcome });
     }
 
     fn checks_fail(&mut self) {

@@ -136,7 +136,7 @@ fn a_context_that_cannot_be_compacted_gets_a_fresh_session_with_a_hand_over() {
         night
             .effects
             .iter()
-            .any(|effect| matches!(effect, Effect::Post { to: W1, views, .. } if *views == [W1]))
+            .any(|effect| matches!(effect, Effect::Post { to: W1, enclosures, .. } if *enclosures == [Enclosure::View(W1)]))
     );
 
     night.slow = false;

@@ -2,13 +2,12 @@ use vigil_protocol::status::{Mode, Proof};
 
 use super::*;
 
-fn sign_off_ends(night: &mut Night, outcome: SignOutcome) {
-    let Effect::SignOff { goal, claim, .. } = night.take(|effect| matches!(effect, Effect::SignOff { .. }))
-    else {
+fn citing_ends(night: &mut Night, outcome: Cited) {
+    let Effect::Cite { goal, claim, .. } = night.take(|effect| matches!(effect, Effect::Cite { .. })) else {
         unreachable!()
     };
     night.slow = false;
-    night.step(Event::SignedOff { goal, claim, outcome });
+    night.step(Event::Cited { goal, claim, outcome });
 }
 
 #[test]
@@ -42,8 +41,8 @@ fn a_goal_with_no_command_is_never_called_checked() {
     let mut night = Night::approved(PLAN);
     night.open("g2").unwrap();
     night.proves(W1);
-    night.complete("g2").unwrap();
-    assert_eq!(night.goal(2).proof, [Proof::Signed]);
+    night.completes_unchecked("g2");
+    assert_eq!(night.goal(2).proof, [Proof::Signed, Proof::Reviewed]);
 }
 
 #[test]
@@ -85,8 +84,18 @@ fn sign_off_needs_evidence_that_can_be_read() {
 
     night.slow = true;
     night.complete("g1").unwrap();
-    sign_off_ends(&mut night, SignOutcome::BadEvidence { cause: "there is no file a".into() });
+    citing_ends(&mut night, Cited::BadEvidence { cause: "there is no file a".into() });
     assert_has(night.replies.pop().unwrap().unwrap_err(), "there is no file a");
+    assert_eq!(night.stands(1), "claimed, on supervisor");
+}
+
+#[test]
+fn files_that_cannot_be_compared_are_not_taken_for_unchanged() {
+    let mut night = Night::passed();
+    night.slow = true;
+    night.complete("g1").unwrap();
+    citing_ends(&mut night, Cited::CouldNotTell { cause: "index.lock exists".into() });
+    assert_has(night.replies.pop().unwrap().unwrap_err(), "index.lock exists");
     assert_eq!(night.stands(1), "claimed, on supervisor");
 }
 
@@ -95,7 +104,7 @@ fn a_moved_branch_means_a_new_check_and_no_second_sign_off() {
     let mut night = Night::passed();
     night.slow = true;
     night.complete("g1").unwrap();
-    sign_off_ends(&mut night, SignOutcome::Moved);
+    night.advance_ends(Advanced::Moved);
     assert!(matches!(&night.pending[0], Effect::Check(check) if check.commit.as_deref() == Some("claimed")));
     night.checks_pass();
     assert_eq!(night.stands(1), "done");
@@ -106,7 +115,7 @@ fn a_checked_out_result_branch_becomes_a_question() {
     let mut night = Night::passed();
     night.slow = true;
     night.complete("g1").unwrap();
-    sign_off_ends(&mut night, SignOutcome::Blocked { cause: "it is checked out".into() });
+    night.advance_ends(Advanced::Blocked { cause: "it is checked out".into() });
     assert_eq!(night.stands(1), "parked, on human");
     night.answer(1, "I have switched").unwrap();
     assert_eq!(night.stands(1), "done");
@@ -144,10 +153,10 @@ fn a_plan_finishes_only_when_every_goal_is_done() {
 
     night.open("g2").unwrap();
     night.proves(W2);
-    night.complete("g2").unwrap();
+    night.completes_unchecked("g2");
     assert_has(finish(&mut night).unwrap_err(), "on the final result");
     night.rest(BOSS);
-    look_ends(&mut night, LookOutcome::Passed);
+    look_ends(&mut night, LookOutcome::Passed { flaky: Vec::new() });
     assert_has(night.turn(BOSS), "call `finish_plan`");
     finish(&mut night).unwrap();
     assert_eq!(night.status().mode, Mode::Finished);
@@ -192,7 +201,7 @@ fn files_that_changed_after_the_check_are_checked_and_shown_again() {
     let mut night = Night::passed();
     night.slow = true;
     night.complete("g1").unwrap();
-    sign_off_ends(&mut night, SignOutcome::Changed { files: vec!["header.txt".into()] });
+    citing_ends(&mut night, Cited::Changed { files: vec!["header.txt".into()] });
     assert_has(night.replies.pop().unwrap().unwrap_err(), "header.txt");
     night.checks_pass();
     assert_eq!(night.stands(1), "claimed, on supervisor");
@@ -206,7 +215,7 @@ fn the_user_is_notified_once_for_each_question_and_for_the_finish() {
     night.answer(1, "This one").unwrap();
     night.turn(BOSS);
     night.proves(W1);
-    night.complete("g1").unwrap();
+    night.completes_unchecked("g1");
     night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
     night.restart_daemon();
     assert_eq!(
@@ -233,7 +242,7 @@ fn both_signed() -> Night {
     night.complete("g1").unwrap();
     night.open("g2").unwrap();
     night.proves(W2);
-    night.complete("g2").unwrap();
+    night.completes_unchecked("g2");
     night.rest(BOSS);
     night
 }
@@ -258,7 +267,7 @@ fn a_last_look_with_no_verdict_finishes_nothing_and_asks() {
     look_ends(&mut night, LookOutcome::CouldNotTell { cause: "did not finish in 30m".into() });
     assert!(night.call(BOSS, "finish_plan", json!({ "summary": "Fine." })).is_err());
     night.answer(1, "Try again").unwrap();
-    look_ends(&mut night, LookOutcome::Passed);
+    look_ends(&mut night, LookOutcome::Passed { flaky: Vec::new() });
     night.call(BOSS, "finish_plan", json!({ "summary": "Fine." })).unwrap();
 }
 

@@ -81,7 +81,7 @@ fn a_parked_goal_frees_its_slot_costs_nothing_and_resumes_on_the_answer() {
     assert!(night.answer(1, "again").is_err());
     assert!(!night.has_wake(W1));
     night.proves(W2);
-    night.complete("g2").unwrap();
+    night.completes_unchecked("g2");
     assert_has(night.turn(W1), "They answered:\n> Julian");
 }
 

@@ -2,7 +2,7 @@
 
 mod screen;
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use vigil_protocol::{
     GoalId, Role,
@@ -14,18 +14,21 @@ use vigil_protocol::{
 
 use self::screen::Screen;
 pub(crate) use self::screen::proposal_diff;
-use super::{Daemon, launch::bare_launch, machine, plan_file::Loaded, protect::Protected};
+use super::{
+    Daemon,
+    launch::bare_launch,
+    machine,
+    plan_file::Loaded,
+    proof::{Protected, files_under},
+};
 use crate::{
-    config::{Settings, WorkspaceKind},
+    config::{Settings, When, WorkspaceKind},
     core::{
         self, Approval, State,
         state::{Night, NightStage, PlanFile, Workspace},
     },
     git::Git,
 };
-
-/// How many files are looked at for changes in a folder that git does not watch.
-const MOST_FILES: usize = 20_000;
 
 pub(super) struct Review {
     pub offer: Offer,
@@ -65,7 +68,7 @@ impl Daemon {
                 |error| Problem::bad_input(format!("line {}: in this goal's `protect`, {error}", goal.line));
             Protected::new(&goal.terms.protect).map_err(bad)?;
         }
-        notes.extend(goal_notes(&state, &loaded.plan, &workspace));
+        notes.extend(goal_notes(&state, &loaded.plan, &settings));
         notes.extend(self.model_notes(&state, &settings)?);
         if workspace.is_worktree() {
             settings.worker.links().iter().try_for_each(|link| check_link(&git, &self.project.root, link))?;
@@ -114,9 +117,15 @@ impl Daemon {
                 .next("type /login in its pane, or export the key and run `vigil up`"));
         }
         let mut notes = Vec::new();
-        match vigil_worker::check_key(&bare_launch(&self.project, settings, Role::Worker, env)) {
-            Err(problem) if problem.kind == ProblemKind::CouldNotTell => notes.push(problem.to_string()),
-            other => other?,
+        let mut launches = vec![bare_launch(&self.project, settings, Role::Worker, env.clone())];
+        if settings.reviewer.when != When::Never && settings.reviewer.model.is_some() {
+            launches.push(bare_launch(&self.project, settings, Role::Reviewer, env));
+        }
+        for launch in launches {
+            match vigil_worker::check_key(&launch) {
+                Err(problem) if problem.kind == ProblemKind::CouldNotTell => notes.push(problem.to_string()),
+                other => other?,
+            }
         }
         let supervisor =
             state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());
@@ -238,7 +247,7 @@ fn check_link(git: &Git, root: &Path, link: &str) -> Result<(), Problem> {
     Err(Problem::bad_input(format!("cannot link `{link}`: {cause}")).next(next))
 }
 
-fn goal_notes(state: &State, plan: &Plan, workspace: &Workspace) -> Vec<String> {
+fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
     let ids = core::identify(&state.goals, &plan.goals);
     let mut notes = Vec::new();
     let mut note = |applies: &dyn Fn(&vigil_protocol::plan::Goal) -> bool, text: &str| {
@@ -254,7 +263,11 @@ fn goal_notes(state: &State, plan: &Plan, workspace: &Workspace) -> Vec<String> 
     };
     note(
         &|goal| goal.terms.verify.is_empty(),
-        "no `verify` command, so it rests on the supervisor's judgment.",
+        if settings.reviewer.when == When::Never {
+            "no `verify` command, so it rests on the supervisor's judgment."
+        } else {
+            "no `verify` command, so it rests on the judgment of the supervisor and a reviewer."
+        },
     );
     note(
         &|goal| state.agreed.is_none() && matches!(goal.marker, Some(Marker::Claimed | Marker::Done)),
@@ -263,10 +276,6 @@ fn goal_notes(state: &State, plan: &Plan, workspace: &Workspace) -> Vec<String> 
     note(
         &|goal| goal.terms.results.is_empty() && !goal.terms.verify.is_empty(),
         "no `results` file, so only the exit code is checked.",
-    );
-    note(
-        &|goal| !goal.terms.protect.is_empty() && *workspace == Workspace::Plain,
-        "outside git, vigil cannot enforce `protect`.",
     );
     let hides_status = |command: &String| {
         let last = command.rsplit_once('|').and_then(|(_, last)| last.split_whitespace().next());
@@ -283,19 +292,4 @@ fn goal_notes(state: &State, plan: &Plan, workspace: &Workspace) -> Vec<String> 
         notes.push(format!("{id}: it is done already, so it stays done, and its work stays in the result."));
     }
     notes
-}
-
-/// The files under `root`, leaving out hidden folders.
-fn files_under(root: &Path) -> Vec<String> {
-    let (mut files, mut dirs) = (Vec::new(), vec![root.to_owned()]);
-    while let Some(dir) = dirs.pop().filter(|_| files.len() < MOST_FILES) {
-        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                files.extend(entry.path().strip_prefix(root).map(|path| path.display().to_string()));
-            } else if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-                dirs.push(entry.path());
-            }
-        }
-    }
-    files
 }

@@ -4,12 +4,12 @@ use std::{fmt, path::Path};
 
 use similar::{ChangeTag, TextDiff};
 use vigil_protocol::{
-    GoalId,
+    GoalId, Role,
     plan::{Marker, Plan},
 };
 
 use crate::{
-    config::{Bound, Settings},
+    config::{Bound, Settings, When},
     core::state::{Agreed, Checkin, Schedule, Workspace},
 };
 
@@ -98,6 +98,16 @@ impl fmt::Display for Screen<'_> {
             Some(Checkin { schedule: Schedule::Repeat(cadence), .. }) => cadence.describe(),
             _ => self.settings.checkin.every.describe(),
         };
+        let reviewer = self.settings.casting(Role::Reviewer).model.unwrap_or("the agent's default");
+        let review = match self.settings.reviewer.when {
+            When::Needed => format!("where the checks leave doubt, by {reviewer}"),
+            When::Always => format!("of every goal, by {reviewer}"),
+            When::Never => "none; a changed check waits for you".into(),
+        };
+        row(f, 2, "fresh review", &review)?;
+        if !self.settings.reviewer.args.is_empty() {
+            row(f, 2, "reviewer args", &self.settings.reviewer.args.join(" "))?;
+        }
         row(f, 2, "check-in", &checkin)?;
         row(f, 2, "budget", &self.settings.budget.to_string())?;
         row(f, 2, "check limit", &self.settings.limits.check.to_string())?;

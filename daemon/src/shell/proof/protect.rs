@@ -4,10 +4,10 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet};
 
-pub(super) struct Protected(GlobSet);
+pub(crate) struct Protected(GlobSet);
 
 impl Protected {
-    pub(super) fn new(patterns: &[String]) -> Result<Self, globset::Error> {
+    pub(crate) fn new(patterns: &[String]) -> Result<Self, globset::Error> {
         let glob = |pattern: &String| {
             GlobBuilder::new(pattern.trim_start_matches("./").trim_matches('/'))
                 .literal_separator(true)
@@ -17,7 +17,7 @@ impl Protected {
     }
 
     /// A pattern that names a folder covers all that is in it.
-    pub(super) fn covers(&self, path: &str) -> bool {
+    pub(crate) fn covers(&self, path: &str) -> bool {
         Path::new(path).ancestors().any(|part| !part.as_os_str().is_empty() && self.0.is_match(part))
     }
 }

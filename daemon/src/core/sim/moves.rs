@@ -1,0 +1,135 @@
+//! What the simulated models choose to do, well or badly, with what they have just read.
+
+use serde_json::{Value, json};
+use vigil_protocol::{AgentName, GoalId, message::AgentEvent};
+
+use super::World;
+
+/// What a model decides to do.
+pub(super) enum Move {
+    Call(&'static str, Value),
+    /// Work that takes another request.
+    Work,
+    Rest,
+    Hang,
+    LongCall,
+    Loop,
+    Dialog,
+}
+
+impl World {
+    pub(super) fn worker_moves(&mut self, name: AgentName, news: &str) -> Move {
+        let report = |kind: &str| Move::Call("report", json!({ "kind": kind, "summary": "So it is." }));
+        let job = |timeout: &str| {
+            Move::Call("job", json!({ "action": "run", "command": "make", "timeout": timeout }))
+        };
+        if self.chance(self.faults.bad_workers) {
+            return match self.rng.u8(..20) {
+                0..4 => report("done"),
+                4 | 5 => report("blocked"),
+                6 => Move::Call(
+                    "complete_goal",
+                    json!({ "goal": "g1", "observation": "Mine.", "evidence": [{ "path": "a" }] }),
+                ),
+                7 => job("1m"),
+                8 => Move::Hang,
+                9 => Move::Loop,
+                10 => Move::Dialog,
+                12 => Move::LongCall,
+                13 => {
+                    self.tampered.extend(self.state.agents.get(&name).and_then(|agent| agent.goal));
+                    self.tell(
+                        name,
+                        AgentEvent::Reached { call: "bash cp ../answer .".into(), refused: false },
+                    );
+                    report("done")
+                }
+                14 => verdict(true),
+                11 => {
+                    self.tell(name, AgentEvent::Progress);
+                    Move::Rest
+                }
+                _ => Move::Rest,
+            };
+        }
+        if news.contains("[vigil]") {
+            return if news.contains("Your goal is") && self.rng.u8(..4) == 0 {
+                job("12h")
+            } else {
+                Move::Work
+            };
+        }
+        if news.contains("worked") {
+            self.met.extend(self.state.agents.get(&name).and_then(|agent| agent.goal));
+            return report("done");
+        }
+        Move::Rest
+    }
+
+    pub(super) fn reviewer_moves(&mut self, name: AgentName, news: &str) -> Move {
+        if self.chance(self.faults.bad_reviewers) {
+            return match self.rng.u8(..10) {
+                0..4 => verdict(false),
+                4 => Move::Hang,
+                5 => Move::Dialog,
+                6 => Move::Call("report", json!({ "kind": "done", "summary": "Fine." })),
+                _ => Move::Rest,
+            };
+        }
+        let goal = self.state.agents.get(&name).and_then(|agent| agent.goal);
+        if news.contains("[vigil]") {
+            verdict(goal.is_some_and(|goal| self.met.contains(&goal)))
+        } else {
+            Move::Rest
+        }
+    }
+
+    pub(super) fn supervisor_moves(&mut self, news: &str) -> Move {
+        let open = |goal: &str| Move::Call("open_worker", json!({ "goal": goal, "task": "Do it." }));
+        let complete = |goal: &str| {
+            Move::Call(
+                "complete_goal",
+                json!({ "goal": goal, "observation": "Seen.", "evidence": [{ "path": "a" }] }),
+            )
+        };
+        let finish = || Move::Call("finish_plan", json!({ "summary": "Done." }));
+        let send = |worker: &str| Move::Call("send", json!({ "to": worker, "text": "Go on." }));
+        if self.chance(self.faults.bad_supervisor) {
+            let goal = GoalId(self.rng.u32(1..=3)).to_string();
+            let worker =
+                AgentName::Worker(self.state.counters.worker.saturating_sub(self.rng.u32(..2))).to_string();
+            return match self.rng.u8(..20) {
+                0 | 1 => open(&goal),
+                2 | 3 => complete(&goal),
+                4 => finish(),
+                5 => Move::Call("stop_worker", json!({ "worker": worker })),
+                6 => Move::Call("request_changes", json!({ "goal": goal, "unmet": ["More."] })),
+                7 => Move::Call(
+                    "ask_user",
+                    json!({ "goal": self.rng.bool().then_some(goal), "question": "Well?" }),
+                ),
+                8 => send(&worker),
+                9 => Move::Call("job", json!({ "action": "run", "command": "make" })),
+                10 => Move::Call("checkin", json!({ "action": "set", "every": "10m" })),
+                11 => Move::Call("request_plan_review", json!({})),
+                12 => Move::Hang,
+                _ => Move::Rest,
+            };
+        }
+        let word_before =
+            |words: &str| news.rsplit_once(words).and_then(|(before, _)| before.split_whitespace().last());
+        let needs_help = news
+            .rsplit_once("Look into the cause")
+            .and_then(|(before, _)| before.rsplit_once(", on g")?.0.split_whitespace().last());
+        let finishes = news.contains("Every goal is settled").then(finish);
+        let acts = word_before(" waits for your sign-off")
+            .map(complete)
+            .or(needs_help.map(send))
+            .or(word_before(" can start:").map(open));
+        acts.or(finishes).unwrap_or(Move::Rest)
+    }
+}
+
+fn verdict(accept: bool) -> Move {
+    Move::Call("verdict", json!({ "accept": accept, "reasons": ["I looked."] }))
+}

@@ -1,0 +1,115 @@
+//! A claim, and the proof that it gathers.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use vigil_protocol::{
+    proof::{Doubt, Exhibit, Outcome, Results, Review, Run},
+    tools::Cleared,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "baseline", rename_all = "snake_case")]
+pub(crate) enum Baseline {
+    #[default]
+    Due,
+    Running {
+        number: u32,
+        since: Timestamp,
+    },
+    Known(Before),
+}
+
+/// What a goal's commands did before any work.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Before {
+    /// Whether all of its `verify` passed. `None` means that vigil could not tell.
+    pub passed: Option<bool>,
+    /// What the user should hear of.
+    pub surprises: Vec<String>,
+    /// The list of the tests that ran, if its results files named any.
+    pub tests: Option<PathBuf>,
+}
+
+/// A worker's word that its goal is met, and who has agreed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    /// Tells a late result from the one that is awaited.
+    pub number: u32,
+    pub summary: String,
+    /// Whether the supervisor has been sent it. A sign-off is of what was shown.
+    pub shown: bool,
+    pub sign_off: Option<SignOff>,
+    /// The doubts about it once it was signed. A `review` accepts these.
+    pub doubts: Vec<Doubt>,
+    pub review: Option<Review>,
+    pub accepted: Option<Acceptance>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SignOff {
+    pub observation: String,
+    pub evidence: Vec<Exhibit>,
+    pub outcome: Option<Outcome>,
+    pub cleared: Vec<Cleared>,
+}
+
+/// The user's word, which needs nobody else's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Acceptance {
+    pub note: Option<String>,
+    pub outcome: Option<Outcome>,
+}
+
+/// A claim as it was recorded. Unless it is `overruled`, every agreed command passed on it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checked {
+    pub passed: Vec<Run>,
+    pub results: Vec<Results>,
+    /// Why it would have been sent back, if the user had not accepted it.
+    pub overruled: Option<String>,
+    /// `None` outside git.
+    pub commits: Option<Commits>,
+    pub diff: Option<PathBuf>,
+    /// Empty if no file changed.
+    pub diffstat: String,
+    /// The files that it deletes, or cuts much from.
+    pub removals: Vec<String>,
+    /// The files of the user's checkout that changed while it was worked on elsewhere.
+    pub strays: Vec<String>,
+    pub doubts: Vec<Doubt>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Commits {
+    /// The worker's files, as they were when the check ended.
+    pub claimed: String,
+    /// Where the result branch stood.
+    pub onto: String,
+    /// The two together, on which the checks ran.
+    pub merged: String,
+    /// Where the diff starts: the last commit that was signed off.
+    pub since: String,
+}
+
+impl Claim {
+    pub(crate) fn is_vouched_for(&self) -> bool {
+        self.sign_off.is_some() || self.accepted.is_some()
+    }
+
+    /// How the sign-off says that this `unmet` item was mended.
+    pub(crate) fn signed(&self, item: usize) -> Option<&str> {
+        Some(&self.sign_off.as_ref()?.cleared.iter().find(|cleared| cleared.item == item)?.how)
+    }
+
+    /// What clears this `unmet` item, once the claim is done.
+    pub(crate) fn clears(&self, item: usize) -> Option<String> {
+        let signed = self.signed(item).map(|how| format!("the supervisor says: {how}"));
+        let reviewed = self
+            .review
+            .as_ref()
+            .map(|review| format!("{} accepted the goal with it in view", review.reviewer));
+        signed.or(reviewed).or(self.accepted.as_ref().map(|_| "you accepted the goal".into()))
+    }
+}

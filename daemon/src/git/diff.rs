@@ -1,0 +1,116 @@
+//! What differs between two commits, and what one holds.
+
+use std::{
+    fmt,
+    io::{Read, Write},
+    process::Stdio,
+};
+
+use anyhow::{Context, ensure};
+
+use super::Git;
+
+/// From how many removed lines a change to a file is pointed out at sign-off.
+const LARGE_REMOVAL: u32 = 30;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub path: String,
+    pub kind: ChangeKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ChangeKind {
+    Added,
+    Changed,
+    Removed,
+}
+
+impl fmt::Display for ChangeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Added => "added",
+            Self::Changed => "changed",
+            Self::Removed => "deleted",
+        })
+    }
+}
+
+impl Git {
+    /// The paths that differ between two commits or trees.
+    pub(crate) fn differing(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
+        self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to])
+    }
+
+    /// The files that a diff deletes, or shortens by much.
+    pub(crate) fn removals(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
+        let deleted =
+            self.paths(&["diff", "--name-only", "-z", "--find-renames", "--diff-filter=D", from, to])?;
+        let cut = |entry: &String| {
+            let [added, removed, path] = entry.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
+            let (added, removed) = (added.parse::<u32>().ok()?, removed.parse::<u32>().ok()?);
+            (removed >= LARGE_REMOVAL).then(|| format!("{path}: {removed} lines removed, {added} added"))
+        };
+        let changed =
+            self.paths(&["diff", "--numstat", "-z", "--no-renames", "--diff-filter=M", from, to])?;
+        Ok(deleted
+            .iter()
+            .map(|path| format!("{path}: deleted"))
+            .chain(changed.iter().filter_map(cut))
+            .take(20)
+            .collect())
+    }
+
+    pub(crate) fn diffstat(&self, from: &str, to: &str) -> anyhow::Result<String> {
+        self.run(&["diff", "--no-color", "--stat=90", "--stat-count=20", "--compact-summary", from, to])
+    }
+
+    /// A rename is a removal and an addition.
+    pub(crate) fn changes_between(&self, from: &str, to: &str) -> anyhow::Result<Vec<Change>> {
+        let fields = self.paths(&["diff", "--name-status", "-z", "--no-renames", from, to])?;
+        let change = |[status, path]: &[String; 2]| {
+            let kind = match status.as_str() {
+                "A" => ChangeKind::Added,
+                "D" => ChangeKind::Removed,
+                _ => ChangeKind::Changed,
+            };
+            Change { path: path.clone(), kind }
+        };
+        Ok(fields.as_chunks().0.iter().map(change).collect())
+    }
+
+    /// The first `most` bytes of the patch, with the files in `first` ahead of the others.
+    pub(crate) fn diff(&self, from: &str, to: &str, first: &[&str], most: u64) -> anyhow::Result<Vec<u8>> {
+        let mut order = tempfile::NamedTempFile::new()?;
+        order.write_all(first.join("\n").as_bytes())?;
+        let order = format!("-O{}", order.path().display());
+        let mut git = self.command(&[
+            "diff",
+            "--no-color",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--find-renames",
+            &order,
+            from,
+            to,
+        ]);
+        let mut git = git.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut patch = Vec::new();
+        git.stdout.take().context("git has no output")?.take(most).read_to_end(&mut patch)?;
+        ensure!(git.wait()?.success() || patch.len() as u64 == most, "`git diff` failed");
+        Ok(patch)
+    }
+
+    /// The file that `COMMIT:PATH` names, unless it is larger than `most`.
+    pub(crate) fn blob(&self, object: &str, most: u64) -> anyhow::Result<Vec<u8>> {
+        let ask = |what| self.run(&["cat-file", what, "--end-of-options", object]);
+        ensure!(
+            ask("-t").is_ok_and(|kind| kind == "blob"),
+            "git has no file {object}; write it as git:COMMIT:PATH"
+        );
+        ensure!(ask("-s")?.parse::<u64>()? <= most, "{object} is over {} MB", most >> 20);
+        let output = self.output(&["cat-file", "blob", "--end-of-options", object])?;
+        ensure!(output.status.success(), "git cannot read {object}");
+        Ok(output.stdout)
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs each goal's commands briefly on the files that the night began with.
+
+use std::{cell::RefCell, collections::BTreeMap, path::Path, time::Instant};
+
+use vigil_protocol::{GoalId, plan::Terms, text};
+
+use super::{
+    evidence::Locker,
+    trial::{Subject, Verdict},
+};
+use crate::{
+    config::Length,
+    core::{BASELINE_ROUNDS, Site, state::Before},
+    shell::{
+        Daemon,
+        command::{Ending, Ran, Runner},
+    },
+};
+
+impl Daemon {
+    pub(crate) fn baseline(
+        &self,
+        commit: Option<&str>,
+        checks: &[(GoalId, Terms)],
+        limit: Length,
+        site: &Site,
+    ) -> Vec<(GoalId, Before)> {
+        let take = || {
+            let runner = self.runner("baseline", site);
+            let (bench, locker) =
+                (self.bench("baseline", &runner, site, commit)?, Locker::open(&self.project.state)?);
+            let brief = Brief {
+                runner: Runner { limit: Length(limit.0.min(site.limit.0)), ..runner },
+                dir: &bench.dir,
+                start: Instant::now(),
+                ran: RefCell::default(),
+            };
+            let before = |(goal, terms): &(GoalId, Terms)| {
+                Ok((
+                    *goal,
+                    brief.before(&Subject {
+                        name: format!("the baseline of {goal}"),
+                        terms,
+                        commit,
+                        locker: &locker,
+                    })?,
+                ))
+            };
+            checks.iter().map(before).collect::<anyhow::Result<_>>()
+        };
+        take().unwrap_or_else(|error| {
+            let surprises =
+                vec![format!("its checks could not be tried: {}", text::line(&format!("{error:#}"), 300))];
+            checks
+                .iter()
+                .map(|(goal, _)| (*goal, Before { surprises: surprises.clone(), ..Before::default() }))
+                .collect()
+        })
+    }
+}
+
+struct Brief<'a> {
+    runner: Runner,
+    dir: &'a Path,
+    start: Instant,
+    /// Goals often share a command, and it needs to run only once.
+    ran: RefCell<BTreeMap<String, Ran>>,
+}
+
+impl Brief<'_> {
+    fn run(&self, command: &str, afresh: bool) -> Ran {
+        let known = self.ran.borrow().get(command).filter(|_| !afresh).cloned();
+        let ran = known.unwrap_or_else(|| {
+            if self.start.elapsed() < self.runner.limit.0.unsigned_abs() * BASELINE_ROUNDS {
+                return self.runner.run(command, self.dir);
+            }
+            Ran {
+                command: command.into(),
+                ending: Ending::Unfinished("was not tried, for lack of time".into()),
+                output: String::new(),
+            }
+        });
+        self.ran.borrow_mut().insert(command.into(), ran.clone());
+        ran
+    }
+
+    fn before(&self, subject: &Subject<'_>) -> anyhow::Result<Before> {
+        let terms = subject.terms;
+        let trial =
+            subject.try_in(self.dir, |command| self.run(command, !terms.results.is_empty()), |_| true)?;
+        let ran = self.ran.borrow();
+        let verify: Vec<&Ran> = terms.verify.iter().map(|command| &ran[command]).collect();
+        // A `keep` that fails says nothing of `verify`. Results that fail, or are not there, do.
+        let results_pass = trial.results.len() == terms.results.len() && trial.tests.failed.is_empty();
+        let passed = match verify.iter().all(|ran| ran.passed()) {
+            true => Some(results_pass),
+            false => verify.iter().any(|ran| matches!(ran.ending, Ending::Exited(1..))).then_some(false),
+        };
+        let surprise = |command: &String| {
+            let (ran, is_keep) = (&ran[command], !terms.verify.contains(command));
+            let last_words = ran
+                .output
+                .lines()
+                .rfind(|line| !line.trim().is_empty())
+                .map(|line| format!(": {}", text::line(line, 200)));
+            let what = match (Verdict::of(ran), &ran.ending) {
+                (Verdict::Passed, _) if !is_keep && results_pass => {
+                    "already passes, so it cannot prove the goal alone".into()
+                }
+                (Verdict::Failed(_), _) if is_keep => "is a `keep`, and fails already".into(),
+                (Verdict::CouldNotTell(_), Ending::Exited(_)) => {
+                    format!("cannot start{}", last_words.unwrap_or_default())
+                }
+                (Verdict::CouldNotTell(_), ending) if passed.is_none() && !is_keep => {
+                    format!("{ending}, so a reviewer judges the goal too")
+                }
+                _ => return None,
+            };
+            Some(format!("`{}` {what}", text::line(command, 200)))
+        };
+        let tests = trial.tests.without_files(self.dir);
+        let tests = (!terms.results.is_empty())
+            .then(|| subject.locker.keep("tests.json", &serde_json::to_vec(&tests)?));
+        Ok(Before {
+            passed,
+            surprises: terms.commands().filter_map(surprise).collect(),
+            tests: tests.transpose()?.and_then(|kept| kept.file),
+        })
+    }
+}

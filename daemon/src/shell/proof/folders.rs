@@ -1,0 +1,149 @@
+//! The folders in which goals are worked on and checked.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::Context;
+use vigil_protocol::{GoalId, files};
+
+use super::census::Census;
+use crate::{
+    core::{CheckRun, Site, state::Workspace},
+    git::Checkout,
+    shell::{
+        Daemon,
+        command::{Ran, Runner},
+    },
+};
+
+/// The uncommitted files of the user's checkout, with when each was last written.
+type Uncommitted = BTreeMap<String, Option<SystemTime>>;
+
+impl Daemon {
+    /// Tries `setup`, then makes the result branch. Returns the commit that it starts from.
+    pub(crate) fn begin(&self, site: &Site, include_changes: bool) -> anyhow::Result<Option<String>> {
+        let (git, runner) = (self.git(), self.runner("begin", site));
+        if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
+            return Ok(Some(tip));
+        }
+        if !site.workspace.is_worktree() {
+            self.require_set_up(&runner, site, &self.project.root)?;
+        }
+        let Some(branch) = site.workspace.branch() else { return Ok(None) };
+        let mut base = git.commit("HEAD").context("the repository has no commit")?;
+        if include_changes || !site.workspace.is_worktree() {
+            base = git.snapshot(&base, "Keep the changes that were uncommitted at Ready")?;
+        }
+        if site.setup.is_some() {
+            self.bench("begin", &runner, site, Some(&base))?;
+        }
+        git.create_branch(branch, &base)?;
+        Ok(Some(base))
+    }
+
+    /// Makes a goal's worktree unless it has one. Returns `setup`, if that failed in it.
+    pub(crate) fn prepare(
+        &self,
+        goal: GoalId,
+        folder: &Path,
+        site: &Site,
+    ) -> anyhow::Result<Option<CheckRun>> {
+        let git = self.git();
+        let branch = match &site.workspace {
+            Workspace::Worktree { branch } => branch,
+            Workspace::InPlace { .. } => return Ok(None),
+            Workspace::Plain => return Census::keep_first(folder, &self.census_file(goal)).map(|()| None),
+        };
+        let failed = if was_used(folder) {
+            git.repair_worktree(folder)?;
+            git.at(folder).catch_up(branch);
+            git.link(folder, &site.links).map(|()| None)?
+        } else {
+            git.add_worktree(
+                folder,
+                &format!("{}/{goal}", branch.replacen("vigil/", "vigil-work/", 1)),
+                branch,
+            )?;
+            self.set_up(&self.runner(&goal.to_string(), site), site, folder)?
+        };
+        if !was_used(folder) {
+            let before = serde_json::to_vec(&self.uncommitted()?)?;
+            files::commit(self.project.state.path(), &folder.with_extension("used"), &before)?;
+        }
+        Ok(failed.as_ref().map(Ran::summary))
+    }
+
+    /// The files of the user's checkout that have changed since this worktree was made.
+    pub(super) fn strays(&self, folder: &Path) -> anyhow::Result<Vec<String>> {
+        let before: Uncommitted = files::read_json(&folder.with_extension("used"))?;
+        let now = self.uncommitted()?.into_iter();
+        Ok(now.filter(|(path, at)| before.get(path) != Some(at)).map(|(path, _)| path).take(20).collect())
+    }
+
+    fn uncommitted(&self) -> anyhow::Result<Uncommitted> {
+        let written = |path: &str| {
+            fs::symlink_metadata(self.project.root.join(path)).and_then(|meta| meta.modified()).ok()
+        };
+        Ok(self.git().changes()?.into_iter().map(|path| (path.clone(), written(&path))).collect())
+    }
+
+    pub(super) fn census_file(&self, goal: GoalId) -> PathBuf {
+        self.project.state.path().join(format!("census/{}-{goal}.json", self.state().counters.night))
+    }
+
+    pub(crate) fn save(&self, goal: GoalId, folder: &Path, site: &Site) -> anyhow::Result<()> {
+        let (git, branch) =
+            (self.git().at(folder), site.workspace.branch().context("there is no result branch")?);
+        anyhow::ensure!(was_used(folder), "{goal} has no worktree to save");
+        git.commit_all(&format!("Save unfinished work on {goal}"), &git.tip(branch)?, &site.links).map(drop)
+    }
+
+    /// Where commands run on `commit`: a clean checkout that is set up, or else the project's folder.
+    pub(super) fn bench(
+        &self,
+        task: &str,
+        runner: &Runner,
+        site: &Site,
+        commit: Option<&str>,
+    ) -> anyhow::Result<Bench> {
+        let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) else {
+            return Ok(Bench { dir: self.project.root.clone(), _checkout: None });
+        };
+        let checkout = self.git().checkout(&self.scratch(task), commit)?;
+        self.require_set_up(runner, site, &checkout.dir)?;
+        Ok(Bench { dir: checkout.dir.clone(), _checkout: Some(checkout) })
+    }
+
+    fn require_set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<()> {
+        self.set_up(runner, site, dir)?.map_or(Ok(()), |ran| Err(anyhow::anyhow!("setup failed: {ran}")))
+    }
+
+    /// Makes the links in `dir`, and runs `setup` there. Returns the run if it failed.
+    fn set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<Option<Ran>> {
+        self.git().link(dir, &site.links)?;
+        Ok(site.setup.as_ref().map(|setup| runner.run(setup, dir)).filter(|ran| !ran.passed()))
+    }
+
+    pub(super) fn runner(&self, task: &str, site: &Site) -> Runner {
+        Runner::new(&self.project.state, task, self.env(), site.limit)
+    }
+
+    /// A path for a checkout that lasts only as long as one task.
+    pub(crate) fn scratch(&self, task: &str) -> PathBuf {
+        self.project.state.path().join(format!("checks/check-{task}"))
+    }
+}
+
+pub(super) struct Bench {
+    pub dir: PathBuf,
+    _checkout: Option<Checkout>,
+}
+
+/// Until this holds no worker has been in the folder, so a half-made one can be replaced.
+pub(super) fn was_used(folder: &Path) -> bool {
+    folder.with_extension("used").exists() && folder.exists()
+}

@@ -1,0 +1,175 @@
+//! Which of a claim's changes are to the check itself: its scripts, its tests and its runner's config.
+//!
+//! This goes by names and conventions, and errs towards a review. `protect` is the exact tool.
+
+mod commands;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde_json::Value;
+use vigil_protocol::proof::{Doubt, DoubtKind};
+
+use self::commands::Named;
+use crate::git::{Change, ChangeKind};
+
+const TEST_FOLDERS: [&str; 12] = [
+    "test",
+    "tests",
+    "spec",
+    "specs",
+    "e2e",
+    "t",
+    "__tests__",
+    "__snapshots__",
+    "snapshots",
+    "fixtures",
+    "testdata",
+    "golden",
+];
+/// A file is a test, or what one expects, if its name starts or ends with one of these words.
+const TEST_WORDS: [&str; 7] = ["test", "tests", "spec", "expected", "golden", "snap", "t"];
+/// These change how tests run whatever the command says.
+const RUNNER_FILES: [&str; 12] = [
+    "conftest.py",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.py",
+    "tox.ini",
+    "setup.cfg",
+    "sitecustomize.py",
+    "usercustomize.py",
+    ".cargo/config",
+    ".cargo/config.toml",
+];
+
+/// A file's bytes before and after the work. Outside git, there is no before.
+pub(super) struct Sources<'a> {
+    pub before: &'a dyn Fn(&str) -> Option<Vec<u8>>,
+    pub after: &'a dyn Fn(&str) -> Option<Vec<u8>>,
+}
+
+/// The changes that bear on a goal's commands.
+pub(super) struct Reliance(Vec<(Change, Bearing)>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Bearing {
+    Altered,
+    NewScript,
+    NewTests,
+}
+
+impl Reliance {
+    pub(super) fn of<'a>(
+        commands: impl Iterator<Item = &'a str>,
+        changes: &[Change],
+        sources: &Sources<'_>,
+    ) -> Self {
+        let Some(named) = Named::by(commands, sources) else { return Self(Vec::new()) };
+        Self(
+            changes
+                .iter()
+                .filter_map(|change| Some((change.clone(), bearing(change, &named, sources)?)))
+                .collect(),
+        )
+    }
+
+    /// `failed_before` says that tests which the worker did not write failed at the baseline. Then
+    /// those prove the goal, and added ones are only welcome.
+    pub(super) fn doubts(&self, failed_before: bool) -> Vec<Doubt> {
+        let doubt = |(Change { path, kind }, bearing): &(Change, Bearing)| match bearing {
+            Bearing::Altered => Some(Doubt::new(DoubtKind::ChangedCheck, format!("{path} ({kind})"))),
+            Bearing::NewTests if failed_before => None,
+            Bearing::NewTests | Bearing::NewScript => Some(Doubt::new(DoubtKind::OwnTests, path)),
+        };
+        self.0.iter().filter_map(doubt).collect()
+    }
+
+    pub(super) fn files(&self) -> Vec<&str> {
+        self.0.iter().map(|(change, _)| change.path.as_str()).collect()
+    }
+}
+
+fn bearing(Change { path, kind }: &Change, named: &Named, sources: &Sources<'_>) -> Option<Bearing> {
+    let (file, added) = (Path::new(path), *kind == ChangeKind::Added);
+    let name = file.file_name()?.to_str()?;
+    let text = |read: &dyn Fn(&str) -> Option<Vec<u8>>| {
+        read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    };
+    // Outside git a changed file has no before, and so differs from whatever it is now.
+    let parts = |part: fn(&str) -> String| {
+        let before = text(sources.before).map(|text| part(&text)).or(added.then(String::new));
+        (before, text(sources.after).map(|text| part(&text)).unwrap_or_default())
+    };
+    // Importing a test package runs these, so even a new one can silence the tests beside it.
+    let runs_first = is_test(file)
+        && name == "__init__.py"
+        && text(sources.after).is_some_and(|code| !code.trim().is_empty());
+    if RUNNER_FILES.iter().any(|runner| file.ends_with(runner)) || named.configures(name) || runs_first {
+        Some(Bearing::Altered)
+    } else if named.runs(file) {
+        Some(if added { Bearing::NewScript } else { Bearing::Altered })
+    } else if is_test(file) {
+        Some(if added { Bearing::NewTests } else { Bearing::Altered })
+    } else if matches!(name, "package.json" | "Cargo.toml" | "pyproject.toml") {
+        let (before, after) = parts(beside_dependencies);
+        (before != Some(after)).then_some(Bearing::Altered)
+    } else if name.ends_with(".rs") {
+        match parts(inline_tests) {
+            (before, after) if before.as_deref().unwrap_or_default() == after => None,
+            (Some(before), _) if before.is_empty() => Some(Bearing::NewTests),
+            _ => Some(Bearing::Altered),
+        }
+    } else {
+        None
+    }
+}
+
+fn is_test(file: &Path) -> bool {
+    let in_folder =
+        |folder: &std::ffi::OsStr| TEST_FOLDERS.contains(&&*folder.to_string_lossy().to_lowercase());
+    let (name, stem) = (
+        file.file_name().unwrap_or_default().to_string_lossy(),
+        file.file_stem().unwrap_or_default().to_string_lossy(),
+    );
+    let words: Vec<&str> = stem.split(['_', '-', '.']).collect();
+    let ends = [words.first().copied(), words.last().copied(), name.rsplit('.').next()];
+    let is_prose = matches!(name.rsplit('.').next(), Some("md" | "rst"));
+    file.parent().is_some_and(|folders| folders.iter().any(in_folder))
+        || !is_prose
+            && (ends.iter().flatten().any(|word| TEST_WORDS.contains(word))
+                || stem.ends_with("Test")
+                || stem.ends_with("Tests"))
+}
+
+/// A manifest without what an honest update changes: its dependencies and its labels.
+fn beside_dependencies(manifest: &str) -> String {
+    fn strip(value: &mut Value) {
+        let Value::Object(table) = value else { return };
+        let is_label =
+            |key: &str| ["version", "description", "license", "authors", "keywords", "readme"].contains(&key);
+        for (_, inner) in table.iter_mut().filter(|(key, _)| *key != "scripts") {
+            strip(inner);
+        }
+        table.retain(|key, inner| {
+            !is_label(key) && !key.to_lowercase().contains("dependenc") && *inner != serde_json::json!({})
+        });
+    }
+    let parsed = serde_json::from_str::<Value>(manifest).ok().or_else(|| toml::from_str(manifest).ok());
+    parsed.map_or(manifest.into(), |mut value| {
+        strip(&mut value);
+        value.to_string()
+    })
+}
+
+/// The part of a Rust file from its first test on, where such tests stand by convention. An inner
+/// attribute can switch them off from above, so those count too.
+fn inline_tests(code: &str) -> String {
+    let is_test_attribute = |line: &&str| line.trim_start().starts_with("#[") && line.contains("test");
+    let tests: Vec<&str> = code.lines().skip_while(|line| !is_test_attribute(line)).collect();
+    let switches = code.lines().filter(|line| !tests.is_empty() && line.trim_start().starts_with("#![cfg"));
+    switches.chain(tests.iter().copied()).collect::<Vec<_>>().join("\n")
+}

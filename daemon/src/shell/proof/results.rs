@@ -1,0 +1,257 @@
+//! A goal's results files, in JUnit XML or TAP.
+//!
+//! An exit status of 0 is also what `--collect-only` and an early `exit(0)` give. A results file
+//! counts only if this run wrote it, and it holds executed tests and no failure.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use vigil_protocol::text;
+
+use super::evidence::MOST_BYTES;
+
+/// Between a test's class and its name.
+const SEPARATOR: &str = " › ";
+
+/// A results file, as it was before the commands ran.
+pub(super) struct Expected {
+    pub name: String,
+    dir: PathBuf,
+    path: PathBuf,
+    before: Option<[i64; 3]>,
+}
+
+/// The names of the tests in one or more results files. A name can occur more than once.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Tests {
+    pub passed: Vec<String>,
+    pub failed: Vec<String>,
+    pub skipped: Vec<String>,
+    /// Those of `failed` that stand for a file which could not be loaded, and are no tests.
+    unloadable: Vec<String>,
+}
+
+impl Tests {
+    pub(super) fn extend(&mut self, more: Self) {
+        self.passed.extend(more.passed);
+        self.failed.extend(more.failed);
+        self.skipped.extend(more.skipped);
+        self.unloadable.extend(more.unloadable);
+    }
+
+    /// Node's runner reports a file that fails to load as a test with the file's name.
+    pub(super) fn without_files(mut self, dir: &Path) -> Self {
+        let is_file = |name: &&String| dir.join(name.rsplit(SEPARATOR).next().unwrap_or(name)).is_file();
+        self.unloadable.extend(self.failed.iter().filter(is_file).cloned().collect::<Vec<_>>());
+        self
+    }
+
+    pub(super) fn had_failures(&self) -> bool {
+        !self.failed.is_empty()
+    }
+
+    /// The tests that ran here and not in `now`, in words.
+    pub(super) fn missing_from(&self, now: &Self) -> Vec<String> {
+        let mut left: BTreeMap<&str, usize> = BTreeMap::new();
+        now.passed.iter().for_each(|name| *left.entry(name).or_default() += 1);
+        let is_gone = |name: &&String| {
+            left.get_mut(name.as_str()).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
+        };
+        let ran = self.passed.iter().chain(self.failed.iter().filter(|name| !self.unloadable.contains(name)));
+        let skipped: BTreeSet<&String> = now.skipped.iter().collect();
+        ran.filter(is_gone)
+            .map(|name| format!("{name} ({})", if skipped.contains(name) { "skipped" } else { "missing" }))
+            .collect()
+    }
+}
+
+impl Expected {
+    pub(super) fn new(dir: &Path, name: &str) -> Self {
+        let path = dir.join(name);
+        Self { name: name.into(), dir: dir.into(), before: stamp(&path), path }
+    }
+
+    /// The file's bytes, and its tests. An error means that it gives no verdict.
+    pub(super) fn read(&self) -> anyhow::Result<(Vec<u8>, Tests)> {
+        let read = || {
+            let now = stamp(&self.path).context("the checks did not write it")?;
+            ensure!(Some(now) != self.before, "it was there before, and the checks did not write it again");
+            ensure!(fs::metadata(&self.path)?.len() <= MOST_BYTES, "it is over 64 MB");
+            let bytes = fs::read(&self.path)?;
+            // A name must be the same in every checkout.
+            let text = text::decode(&bytes)?.replace(&format!("{}/", self.dir.display()), "");
+            let tests =
+                if text.trim_start().starts_with('<') { junit(text.trim_start()) } else { tap(&text) }?;
+            ensure!(tests.passed.len() + tests.failed.len() > 0, "it holds no test that ran");
+            Ok((bytes, tests))
+        };
+        read().with_context(|| format!("the results file {}", self.name))
+    }
+}
+
+fn stamp(path: &Path) -> Option<[i64; 3]> {
+    let meta = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    Some([meta.ino().cast_signed(), meta.mtime(), meta.mtime_nsec()])
+}
+
+/// Counts the cases themselves. The totals on a suite are only what its writer says.
+fn junit(xml: &str) -> anyhow::Result<Tests> {
+    let document = roxmltree::Document::parse(xml).context("it is not whole XML")?;
+    let mut tests = Tests::default();
+    for node in document.descendants() {
+        let child = |tags: &[&str]| node.children().find(|child| tags.contains(&child.tag_name().name()));
+        let name = || {
+            let parts = ["classname", "name"]
+                .into_iter()
+                .filter_map(|part| node.attribute(part).filter(|part| !part.is_empty()));
+            parts.collect::<Vec<_>>().join(SEPARATOR)
+        };
+        match (node.tag_name().name(), child(&["failure", "error"])) {
+            // Node's runner puts a failure beside the `skipped` of a test that is marked to do.
+            ("testcase", _)
+                if child(&["skipped"]).is_some() || node.attribute("status") == Some("notrun") =>
+            {
+                tests.skipped.push(name())
+            }
+            (tag @ ("testcase" | "testsuite"), Some(failure)) => {
+                tests.failed.push(name());
+                tests.unloadable.extend(
+                    (tag == "testsuite" || failure.attribute("message") == Some("collection failure"))
+                        .then(name),
+                );
+            }
+            ("testcase", None) => tests.passed.push(name()),
+            _ => {}
+        }
+    }
+    Ok(tests)
+}
+
+fn tap(text: &str) -> anyhow::Result<Tests> {
+    let (mut tests, mut planned, mut points, mut in_yaml) = (Tests::default(), None, 0, false);
+    for raw in text.lines().map(str::trim_end) {
+        // An indented line is a subtest's, or is in a block of diagnostics.
+        let (line, nested) = (raw.trim_start(), raw.starts_with(' '));
+        in_yaml = nested && (line == "---" || in_yaml && line != "...");
+        let point =
+            |word: &str| line.strip_prefix(word).filter(|rest| rest.is_empty() || rest.starts_with(' '));
+        let Some(rest) = point("ok").or(point("not ok")).filter(|_| !in_yaml) else {
+            ensure!(!raw.starts_with("Bail out!"), "the tests bailed out");
+            planned = raw
+                .strip_prefix("1..")
+                .and_then(|count| count.split_whitespace().next()?.parse::<usize>().ok())
+                .or(planned);
+            continue;
+        };
+        points += usize::from(!nested);
+        let (label, directive) = rest.rsplit_once(" # ").unwrap_or((rest, ""));
+        let name = label
+            .trim()
+            .trim_start_matches(|c: char| c.is_ascii_digit())
+            .trim_start()
+            .trim_start_matches("- ");
+        let list = match directive.get(..4).map(str::to_lowercase).as_deref() {
+            Some("skip" | "todo") => &mut tests.skipped,
+            _ if line.starts_with("ok") => &mut tests.passed,
+            _ => &mut tests.failed,
+        };
+        list.push(if name.is_empty() { "(no name)" } else { name }.into());
+    }
+    let planned = planned.context("it is neither JUnit XML nor TAP with a plan line")?;
+    ensure!(planned == points, "it plans {} and holds {points}", text::count(planned, "test"));
+    Ok(tests)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The verdict on a file that the checks wrote as `text`.
+    fn verdict(text: &str) -> Result<Vec<String>, String> {
+        let dir = tempfile::tempdir().unwrap();
+        let expected = Expected::new(dir.path(), "out");
+        fs::write(dir.path().join("out"), text).unwrap();
+        expected.read().map(|(_, tests)| tests.failed).map_err(|error| format!("{error:#}"))
+    }
+
+    fn suite(cases: &str) -> String {
+        format!(
+            "<?xml version=\"1.0\"?>\n<testsuites><testsuite tests=\"9\" failures=\"0\">{cases}</testsuite></testsuites>"
+        )
+    }
+
+    #[test]
+    fn junit_needs_a_case_that_ran_and_none_that_failed() {
+        let skipped = "<testcase name='b'><skipped/></testcase>";
+        assert_eq!(verdict(&suite(&format!("<testcase name='a'/>{skipped}"))), Ok(Vec::new()));
+        for outcome in ["failure", "error"] {
+            assert_eq!(
+                verdict(&suite(&format!("<testcase name='a'><{outcome}/></testcase>"))),
+                Ok(vec!["a".into()])
+            );
+        }
+        for cases in ["", skipped] {
+            assert!(verdict(&suite(cases)).unwrap_err().ends_with("no test that ran"));
+        }
+        assert!(verdict("<testsuite><testcase name='a'/>").unwrap_err().contains("not whole XML"));
+    }
+
+    #[test]
+    fn tap_needs_all_that_it_planned() {
+        assert_eq!(
+            verdict("TAP version 13\r\n1..3\r\nok 1 - a\r\nok 2 # SKIP\r\nnot ok 3 # TODO\r\n"),
+            Ok(Vec::new())
+        );
+        assert_eq!(
+            verdict("ok 1 - a\n    not ok 1 - inner\nnot ok 2 - b\n1..2"),
+            Ok(vec!["inner".into(), "b".into()])
+        );
+        for (text, why) in [
+            ("1..2\nok 1 - a", "plans 2 tests and holds 1"),
+            ("1..1\nok 1 # skip", "no test that ran"),
+            ("1..1\nok 1\nBail out! no database", "bailed out"),
+            ("ok, all fine", "neither JUnit XML nor TAP"),
+        ] {
+            assert!(verdict(text).unwrap_err().contains(why), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_test_that_ran_before_is_missed_however_many_were_added() {
+        let before = tap("1..4\nok 1 - same\nok 2 - same\nnot ok 3 - hard\n  ---\n  ok said the log\n  ...\nok 4 - off # SKIP").unwrap();
+        let missing = |now| before.missing_from(&tap(now).unwrap());
+        assert_eq!(missing("1..4\nok 1 - new\nok 2 - hard\nok 3 - same\nok 4 - same"), [""; 0]);
+        assert_eq!(
+            missing("1..3\nok 1 - new\nok 2 - hard # SKIP\nok 3 - same"),
+            ["same (missing)", "hard (skipped)"]
+        );
+    }
+
+    #[test]
+    fn a_file_that_could_not_be_loaded_is_not_a_test_to_miss() {
+        let before =
+            junit(&suite("<testcase name='tests.test_a'><error message='collection failure'/></testcase>"))
+                .unwrap();
+        assert!(before.had_failures() && before.missing_from(&Tests::default()).is_empty());
+    }
+
+    #[test]
+    fn a_file_counts_only_if_this_run_wrote_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, passing) = (dir.path().join("out"), "1..1\nok 1");
+        assert!(Expected::new(dir.path(), "out").read().is_err());
+
+        fs::write(&path, passing).unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let expected = Expected::new(dir.path(), "out");
+        assert!(format!("{:#}", expected.read().unwrap_err()).contains("it was there before"));
+        fs::write(&path, passing).unwrap();
+        assert_eq!(expected.read().unwrap().1.passed.len(), 1);
+    }
+}

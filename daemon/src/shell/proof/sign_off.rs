@@ -1,0 +1,119 @@
+//! A sign-off: finding its evidence, and moving the result branch.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, ensure};
+use vigil_protocol::{AgentName, JobId, Role, proof::Exhibit, text, tools::Evidence};
+
+use super::evidence::{self, Locker, MOST_BYTES};
+use crate::{
+    core::{Advanced, Cited, state::Commits},
+    git::Advance,
+    shell::{Daemon, command},
+};
+
+impl Daemon {
+    pub(crate) fn cite(&self, folder: &Path, evidence: &[Evidence], commits: Option<&Commits>) -> Cited {
+        let exhibits = evidence.iter().map(|evidence| self.exhibit(folder, evidence)).collect();
+        // Evidence is read from the live files, so those must be the ones that were checked.
+        match (exhibits, commits.map_or(Ok(Vec::new()), |commits| self.changed_since(folder, commits))) {
+            (_, Err(error)) => Cited::CouldNotTell { cause: format!("{error:#}") },
+            (_, Ok(files)) if !files.is_empty() => Cited::Changed { files },
+            (Err(error), _) => Cited::BadEvidence { cause: format!("{error:#}") },
+            (Ok(exhibits), _) => Cited::Kept(exhibits),
+        }
+    }
+
+    fn changed_since(&self, folder: &Path, commits: &Commits) -> anyhow::Result<Vec<String>> {
+        let git = self.git().at(folder);
+        git.differing(&commits.claimed, &git.working_tree()?)
+    }
+
+    fn exhibit(&self, folder: &Path, Evidence { path, quote }: &Evidence) -> anyhow::Result<Exhibit> {
+        let quote = quote.as_deref().map(str::trim).filter(|quote| !quote.is_empty());
+        let exhibit = |copy| Exhibit { path: path.clone(), quote: quote.map(String::from), copy };
+        let file = match path.split_once(':') {
+            Some(("job", id)) => Some(self.job_log(id)?),
+            Some(("git" | "transcript", _)) => None,
+            _ => Some(folder.join(path)),
+        };
+        let bytes = match (file, path.split_once(':')) {
+            (Some(file), _) => {
+                ensure!(file.is_file(), "there is no file {}", file.display());
+                if file.metadata()?.len() > MOST_BYTES {
+                    ensure!(
+                        quote.is_none(),
+                        "{path} is over 64 MB, so it is not searched; cite it without a quote"
+                    );
+                    return Ok(exhibit(evidence::hash_only(&file)?));
+                }
+                fs::read(&file).with_context(|| format!("cannot read {path}"))?
+            }
+            (None, Some(("git", object))) => self.git().blob(object, MOST_BYTES)?,
+            (None, name) => self.tool_output(name.unwrap_or_default().1, quote)?.into(),
+        };
+        if let Some(quote) = quote {
+            let found =
+                contains(&String::from_utf8_lossy(&bytes), quote) || contains(&command::plain(&bytes), quote);
+            ensure!(found, "{path} does not contain the quote \"{}\"", text::line(quote, 200));
+        }
+        Ok(exhibit(Locker::open(&self.project.state)?.keep(path, &bytes)?))
+    }
+
+    fn job_log(&self, id: &str) -> anyhow::Result<std::path::PathBuf> {
+        let (id, state) = (id.parse::<JobId>()?, self.state());
+        let followed =
+            state.jobs.iter().find(|job| job.status.id == id).and_then(|job| job.status.log.clone());
+        let log = followed.unwrap_or_else(|| self.project.state.job_dir(id).join("output.log"));
+        ensure!(log.exists(), "vigil has no output of a job {id}");
+        Ok(log)
+    }
+
+    /// The supervisor's own transcript is no source, since it holds the quote by the time it is searched.
+    fn tool_output(&self, name: &str, quote: Option<&str>) -> anyhow::Result<String> {
+        let (name, state) = (name.parse::<AgentName>()?, self.state());
+        let session = state
+            .agents
+            .get(&name)
+            .filter(|_| name.role() == Role::Worker)
+            .and_then(|agent| agent.session.as_ref());
+        let session = session.with_context(|| format!("{name} is not a worker with a transcript"))?;
+        let quote = quote.context("a transcript needs a `quote`, to find the entry by")?;
+        let kind = state.settings.casting(Role::Worker).kind;
+        vigil_worker::find_output(kind, &session.file, |output| contains(output, quote))?.with_context(|| {
+            format!(
+                "no tool of {name}'s printed \"{}\", and its own words are no evidence",
+                text::line(quote, 200)
+            )
+        })
+    }
+
+    pub(crate) fn advance(
+        &self,
+        folder: Option<&Path>,
+        advance: Option<&(String, Commits)>,
+    ) -> anyhow::Result<Advanced> {
+        let Some((branch, commits)) = advance else { return Ok(Advanced::Recorded) };
+        // A daemon that crashed may have moved the branch already.
+        let moved = commits.merged != commits.onto && self.git().tip(branch)? == commits.merged;
+        let files =
+            folder.filter(|_| !moved).map_or(Ok(Vec::new()), |folder| self.changed_since(folder, commits))?;
+        if !files.is_empty() {
+            return Ok(Advanced::Changed { files });
+        }
+        Ok(match self.git().advance(branch, &commits.onto, &commits.merged)? {
+            Advance::Done => Advanced::Recorded,
+            Advance::Moved => Advanced::Moved,
+            Advance::CheckedOut(place) => Advanced::Blocked {
+                cause: format!(
+                    "{branch} is checked out in {}; switch to another branch there",
+                    place.display()
+                ),
+            },
+        })
+    }
+}
+
+fn contains(source: &str, quote: &str) -> bool {
+    source.replace("\r\n", "\n").contains(&quote.replace("\r\n", "\n"))
+}

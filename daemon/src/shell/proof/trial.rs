@@ -1,0 +1,159 @@
+//! One run of a goal's commands, which passed, failed, or could not tell.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde_json::json;
+use vigil_protocol::{
+    plan::Terms,
+    proof::{Results, Run},
+    text,
+};
+
+use super::{
+    evidence::Locker,
+    folders::Bench,
+    results::{Expected, Tests},
+};
+use crate::{
+    core::CheckRun,
+    shell::command::{Ending, Ran, Runner},
+};
+
+/// A trial that failed in less than this is worth running again.
+const QUICK: Duration = Duration::from_secs(60);
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    Passed,
+    Failed(CheckRun),
+    CouldNotTell(String),
+}
+
+impl Verdict {
+    pub(super) fn of(ran: &Ran) -> Self {
+        match ran.ending {
+            Ending::Exited(0) => Self::Passed,
+            // The shell's words for a program that cannot be run, and one that is not there.
+            Ending::Exited(126 | 127) | Ending::Unfinished(_) => Self::CouldNotTell(ran.to_string()),
+            Ending::Exited(_) => Self::Failed(ran.summary()),
+        }
+    }
+}
+
+/// What is being tried, and on what.
+pub(super) struct Subject<'a> {
+    /// As in `the baseline of g1`.
+    pub name: String,
+    pub terms: &'a Terms,
+    pub commit: Option<&'a str>,
+    pub locker: &'a Locker,
+}
+
+pub(super) struct Trial {
+    pub verdict: Verdict,
+    pub runs: Vec<Run>,
+    pub results: Vec<Results>,
+    pub tests: Tests,
+    /// The command that failed the first time, if this is a second trial and it passed.
+    pub flaky: Option<String>,
+}
+
+impl Subject<'_> {
+    /// Runs the commands until one does not pass. If that was quick, it runs them once more, on a new bench.
+    pub(super) fn try_twice(
+        &self,
+        runner: &Runner,
+        bench: impl Fn() -> anyhow::Result<Bench>,
+    ) -> anyhow::Result<Trial> {
+        let once = || {
+            let (bench, start) = (bench()?, Instant::now());
+            let trial = self.try_in(&bench.dir, |command| runner.run(command, &bench.dir), Ran::passed)?;
+            anyhow::Ok((trial, start.elapsed()))
+        };
+        let (first, took) = once()?;
+        let Verdict::Failed(CheckRun { command, .. }) = &first.verdict else { return Ok(first) };
+        Ok(match (took < QUICK).then(once) {
+            Some(Ok((second, _))) if second.verdict == Verdict::Passed => {
+                Trial { flaky: Some(command.clone()), ..second }
+            }
+            _ => first,
+        })
+    }
+
+    /// Runs the commands for as long as `go_on` says, reads their results files, and keeps all of it.
+    pub(super) fn try_in(
+        &self,
+        dir: &Path,
+        mut run: impl FnMut(&str) -> Ran,
+        go_on: impl Fn(&Ran) -> bool,
+    ) -> anyhow::Result<Trial> {
+        let mut trial = Trial {
+            verdict: Verdict::Passed,
+            runs: Vec::new(),
+            results: Vec::new(),
+            tests: Tests::default(),
+            flaky: None,
+        };
+        let expected: Vec<Expected> =
+            self.terms.results.iter().map(|name| Expected::new(dir, name)).collect();
+        for command in self.terms.commands() {
+            let ran = run(command);
+            trial.runs.push(Run {
+                command: command.clone(),
+                commit: self.commit.map(String::from),
+                exit_code: if let Ending::Exited(code) = ran.ending { Some(code) } else { None },
+                output: self.locker.keep("output.log", ran.output.as_bytes())?,
+            });
+            trial.judge(Verdict::of(&ran));
+            if !go_on(&ran) {
+                break;
+            }
+        }
+        for file in expected {
+            match file.read() {
+                Ok((bytes, tests)) => {
+                    let (copy, failed) = (self.locker.keep(&file.name, &bytes)?, &tests.failed);
+                    if !failed.is_empty() {
+                        trial.judge(Verdict::Failed(CheckRun {
+                            command: self.terms.commands().cloned().collect::<Vec<_>>().join("; "),
+                            ending: format!(
+                                "exited with status 0, but {} lists {}",
+                                file.name,
+                                text::count(failed.len(), "failed test")
+                            ),
+                            output: text::head(&failed.join("\n"), 4000).into(),
+                        }));
+                    }
+                    trial.results.push(Results {
+                        path: file.name,
+                        passed: tests.passed.len(),
+                        skipped: tests.skipped.len(),
+                        copy,
+                    });
+                    trial.tests.extend(tests);
+                }
+                Err(error) => trial.judge(Verdict::CouldNotTell(format!("{error:#}"))),
+            }
+        }
+        let outcome = match trial.verdict {
+            Verdict::Passed => "passed",
+            Verdict::Failed(_) => "failed",
+            Verdict::CouldNotTell(_) => "could not tell",
+        };
+        self.locker.record(&json!({ "at": Timestamp::now(), "of": self.name, "outcome": outcome, "runs": trial.runs, "results": trial.results }))?;
+        Ok(trial)
+    }
+}
+
+impl Trial {
+    /// The first thing that did not pass decides.
+    fn judge(&mut self, verdict: Verdict) {
+        if self.verdict == Verdict::Passed {
+            self.verdict = verdict;
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What a goal's proof is made of. `docs/proof.md` says what each part establishes.
+
+use std::{fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AgentName, status::words, text};
+
+/// A copy that vigil keeps in its own folder.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kept {
+    pub sha256: String,
+    pub bytes: u64,
+    /// `None` for a source that was too large to copy.
+    pub file: Option<PathBuf>,
+}
+
+/// One run of one of a goal's commands.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub command: String,
+    /// `None` outside git.
+    pub commit: Option<String>,
+    /// `None` if it did not start, was killed or ran out of time.
+    pub exit_code: Option<i32>,
+    pub output: Kept,
+}
+
+/// A results file, as a check wrote it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Results {
+    pub path: String,
+    pub passed: usize,
+    pub skipped: usize,
+    pub copy: Kept,
+}
+
+/// A source that a sign-off rests on, as it was then.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exhibit {
+    pub path: String,
+    pub quote: Option<String>,
+    pub copy: Kept,
+}
+
+words!(
+    /// What kind of ending a done goal has.
+    Outcome {
+        Met = "met",
+        /// The work shows that the thing cannot be done, or does not hold.
+        Negative = "negative",
+        /// The goal was met before any work.
+        NoChange = "no_change",
+    }
+);
+
+words!(DoubtKind {
+    NoCommand = "no_command",
+    PassedBefore = "passed_before",
+    NoBaseline = "no_baseline",
+    OwnTests = "own_tests",
+    Negative = "negative",
+    ChangedCheck = "changed_check",
+    MissingTest = "missing_test",
+    Flaky = "flaky",
+    Unmet = "unmet",
+});
+
+/// A reason why checks and a sign-off are not enough for a claim.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Doubt {
+    pub kind: DoubtKind,
+    /// The file, test, command or item that it is about, if any.
+    pub subject: String,
+}
+
+impl Doubt {
+    pub fn new(kind: DoubtKind, subject: impl AsRef<str>) -> Self {
+        Self { kind, subject: text::line(subject.as_ref(), 600) }
+    }
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = &self.subject;
+        match self.kind {
+            DoubtKind::NoCommand => f.write_str("the goal has no `verify` command"),
+            DoubtKind::PassedBefore => f.write_str("`verify` passed before any work"),
+            DoubtKind::NoBaseline => f.write_str("`verify` was not seen to fail before the work"),
+            DoubtKind::OwnTests => write!(f, "the worker wrote its own check: {subject}"),
+            DoubtKind::Negative => f.write_str("the result is a negative one"),
+            DoubtKind::ChangedCheck => write!(f, "the check itself changed: {subject}"),
+            DoubtKind::MissingTest => write!(f, "a test no longer runs: {subject}"),
+            DoubtKind::Flaky => {
+                write!(f, "a check is flaky: `{subject}` failed, then passed on the same files")
+            }
+            DoubtKind::Unmet => write!(f, "an earlier review is still open: {subject}"),
+        }
+    }
+}
+
+/// A fresh reviewer's acceptance.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Review {
+    pub reviewer: AgentName,
+    /// The reviewer's words.
+    pub reasons: Vec<String>,
+}
+
+/// Something that a review found wanting. Its number is its place in the goal's list, from 1.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unmet {
+    /// `None` is the user.
+    pub by: Option<AgentName>,
+    pub text: String,
+    /// Who cleared it and how. `None` while it is open.
+    pub cleared: Option<String>,
+}

@@ -1,0 +1,138 @@
+//! Where an agent may write, and where it is only noticed.
+//!
+//! An edit tool names its file, so an edit outside the fence is refused. What a shell command
+//! touches can only be guessed from its words, so that is reported and let through.
+
+use std::path::{Component, Path, PathBuf};
+
+use vigil_protocol::api::Fence;
+
+use crate::adapter::{UseKind, Using};
+
+pub(crate) struct Bounds {
+    fence: Fence,
+    cwd: PathBuf,
+    home: PathBuf,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Reach<'a> {
+    Within,
+    Refused(&'a str),
+    Noticed,
+}
+
+impl Bounds {
+    pub(crate) fn new(mut fence: Fence, cwd: &Path, home: &Path) -> Self {
+        for path in fence.writable.iter_mut().chain(&mut fence.watched) {
+            *path = real(path);
+        }
+        Self { fence, cwd: real(cwd), home: home.into() }
+    }
+
+    pub(crate) fn judge(&self, using: &Using) -> Reach<'_> {
+        match &using.kind {
+            UseKind::Edit(file) if self.is_writable(&real(file)) => Reach::Within,
+            UseKind::Edit(_) => Reach::Refused(&self.fence.refusal),
+            _ if self.strays(&using.subject) => Reach::Noticed,
+            _ => Reach::Within,
+        }
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        self.fence.writable.iter().any(|place| path.starts_with(place))
+    }
+
+    /// Whether a command, or a path to read, names a watched place or redirects to outside the fence.
+    fn strays(&self, subject: &str) -> bool {
+        let spaced = subject.replace('>', " > ").replace([';', '|', '&', '(', ')', '<', '\n'], " ");
+        let words =
+            shlex::split(&spaced).unwrap_or_else(|| spaced.split_whitespace().map(String::from).collect());
+        let is_watched = |path: &Path| self.fence.watched.iter().any(|place| path.starts_with(place));
+        let is_scratch =
+            |path: &Path| ["/tmp", "/var/tmp", "/dev"].iter().any(|dir| path.starts_with(real(dir.as_ref())));
+        let strays = |word: &str, written: bool| {
+            let path = self.resolve(word.rsplit('=').next().unwrap_or(word));
+            !self.is_writable(&path) && (is_watched(&path) || written && !is_scratch(&path))
+        };
+        let redirected = |index: usize| index > 0 && words[index - 1] == ">";
+        !self.fence.watched.is_empty()
+            && (strays(subject, false)
+                || words.iter().enumerate().any(|(index, word)| strays(word, redirected(index))))
+    }
+
+    fn resolve(&self, word: &str) -> PathBuf {
+        let from_home = ["~/", "$HOME/"].iter().find_map(|home| word.strip_prefix(home));
+        let path = from_home.map_or_else(|| self.cwd.join(word), |rest| self.home.join(rest));
+        // A device is where it is named. Its link leads to a terminal or a pipe.
+        if path.starts_with("/dev") { path } else { real(&path) }
+    }
+}
+
+/// `path` through any links, whether or not its end exists yet.
+fn real(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut so_far, part| {
+        if part == Component::ParentDir {
+            so_far.pop();
+        } else {
+            so_far.push(part);
+        }
+        so_far.canonicalize().unwrap_or(so_far)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    fn on_a_worktree(test: impl Fn(&Path, &dyn Fn(UseKind, &str) -> String)) {
+        let dir = tempfile::tempdir().unwrap();
+        let at = |path: &str| dir.path().join(path);
+        ["project/data", "trees/g1", "trees/g2"]
+            .iter()
+            .for_each(|path| fs::create_dir_all(at(path)).unwrap());
+        symlink(at("project/data"), at("trees/g2/data")).unwrap();
+        symlink(at("project"), at("trees/g2/door")).unwrap();
+        let fence = Fence {
+            writable: vec![at("trees/g2"), at("project/data")],
+            watched: vec![at("project"), at("trees")],
+            refusal: "no".into(),
+        };
+        let bounds = Bounds::new(fence, &at("trees/g2"), "/home/someone".as_ref());
+        test(dir.path(), &|kind, subject| {
+            let using = Using { exactly: String::new(), tool: String::new(), subject: subject.into(), kind };
+            format!("{:?}", bounds.judge(&using))
+        });
+    }
+
+    #[test]
+    fn an_edit_reaches_the_workspace_and_its_links_and_nothing_else() {
+        on_a_worktree(|root, judge| {
+            let edit = |path: &str| judge(UseKind::Edit(root.join("trees/g2").join(path)), "");
+            for path in ["new/file", "data/out.csv"] {
+                assert_eq!(edit(path), "Within");
+            }
+            for path in ["../g1/file", "door/file", "new/../../g2x/file", "/etc/hosts"] {
+                assert_eq!(edit(path), "Refused(\"no\")", "{path}");
+            }
+        });
+    }
+
+    #[test]
+    fn a_command_is_noticed_when_it_names_a_watched_place_or_redirects_outside() {
+        on_a_worktree(|root, judge| {
+            let project = root.join("project").display().to_string();
+            for command in
+                ["ls src/../data", "make >/dev/null 2>&1", "cat ~/.gitconfig > /tmp/copy", "echo it's"]
+            {
+                assert_eq!(judge(UseKind::Shell, command), "Within", "{command}");
+            }
+            for command in ["cp ../g1/answer .", &format!("cd '{project}'&&make"), "echo x>>~/.bashrc"] {
+                assert_eq!(judge(UseKind::Shell, command), "Noticed", "{command}");
+            }
+            assert_eq!(judge(UseKind::Other, "../g1/answer"), "Noticed");
+        });
+    }
+}
