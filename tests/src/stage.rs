@@ -30,7 +30,8 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(40));
+        // Looking costs a process, so a long wait looks less often.
+        thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(200)));
     }
 }
 

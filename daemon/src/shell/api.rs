@@ -211,7 +211,7 @@ impl Daemon {
 
     /// Reads the plan again, and approves it only if it is still what the user was shown.
     fn approve_token(&self, token: &str, include_changes: bool, nonce: Option<String>) -> Answer {
-        let mut review = self.review()?;
+        let mut review = self.review_again()?;
         if review.offer.token != token {
             return Err(Problem::refused("the plan or its settings changed after they were shown")
                 .next("look at Ready again"));

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use vigil_protocol::{
     api::{Launch, Problem},
     digest::Digest,
-    files, process,
+    files, process, text,
 };
 
 use crate::adapter::{Adapter, Native, Order, Start};
@@ -43,8 +43,12 @@ pub(crate) struct Pi {
 impl Adapter for Pi {
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
         let Start { launch, program, dir, socket, headless, on_native } = start;
-        let [bridge, settings, role] = ["vigil.ts", "bridge.json", "role.md"].map(|name| dir.join(name));
-        fs::write(&bridge, BRIDGE)?;
+        let [settings, role] = ["bridge.json", "role.md"].map(|name| dir.join(name));
+        // Pi caches a compiled extension by its path, which takes a third off every later start.
+        let shared = socket.with_file_name(format!("pi-{:.12}", text::hash(BRIDGE)));
+        let bridge = shared.join("vigil.ts");
+        fs::create_dir_all(&shared)?;
+        files::replace(&bridge, BRIDGE.as_bytes())?;
         fs::write(&role, &launch.role_prompt)?;
         files::write_json(&settings, &json!({ "socket": socket, "tools": launch.tools }))?;
 

@@ -37,7 +37,20 @@ pub(super) struct Review {
 }
 
 impl Daemon {
+    /// What the user is shown.
     pub(super) fn review(&self) -> Result<Review, Problem> {
+        self.review_with(|state, settings| self.model_notes(state, settings))
+    }
+
+    /// The same once they have seen it, without the second or so that it takes to ask the agents.
+    pub(super) fn review_again(&self) -> Result<Review, Problem> {
+        self.review_with(|_, _| Ok(Vec::new()))
+    }
+
+    fn review_with(
+        &self,
+        model_notes: impl Fn(&State, &Settings) -> Result<Vec<String>, Problem>,
+    ) -> Result<Review, Problem> {
         let state = self.state();
         let night = state.night.as_ref().filter(|night| night.path.exists() || state.agreed.is_some());
         let night = night.ok_or_else(|| {
@@ -69,7 +82,7 @@ impl Daemon {
             Protected::new(&goal.terms.protect).map_err(bad)?;
         }
         notes.extend(goal_notes(&state, &loaded.plan, &settings));
-        notes.extend(self.model_notes(&state, &settings)?);
+        notes.extend(model_notes(&state, &settings)?);
         if workspace.is_worktree() {
             settings.worker.links().iter().try_for_each(|link| check_link(&git, &self.project.root, link))?;
         }

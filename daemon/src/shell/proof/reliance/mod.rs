@@ -108,15 +108,16 @@ fn bearing(Change { path, kind }: &Change, named: &Named, sources: &Sources<'_>)
     let runs_first = is_test(file)
         && name == "__init__.py"
         && text(sources.after).is_some_and(|code| !code.trim().is_empty());
-    if RUNNER_FILES.iter().any(|runner| file.ends_with(runner)) || named.configures(name) || runs_first {
+    if matches!(name, "package.json" | "Cargo.toml" | "pyproject.toml") {
+        let (before, after) = parts(beside_dependencies);
+        (before != Some(after)).then_some(Bearing::Altered)
+    } else if RUNNER_FILES.iter().any(|runner| file.ends_with(runner)) || named.configures(name) || runs_first
+    {
         Some(Bearing::Altered)
     } else if named.runs(file) {
         Some(if added { Bearing::NewScript } else { Bearing::Altered })
     } else if is_test(file) {
         Some(if added { Bearing::NewTests } else { Bearing::Altered })
-    } else if matches!(name, "package.json" | "Cargo.toml" | "pyproject.toml") {
-        let (before, after) = parts(beside_dependencies);
-        (before != Some(after)).then_some(Bearing::Altered)
     } else if name.ends_with(".rs") {
         match parts(inline_tests) {
             (before, after) if before.as_deref().unwrap_or_default() == after => None,
