@@ -7,6 +7,7 @@ mod config;
 mod core;
 mod git;
 mod project;
+mod render;
 mod shell;
 mod store;
 

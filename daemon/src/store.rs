@@ -194,7 +194,11 @@ mod tests {
         let (_dir, dir) = state_dir();
         let state = State { down: true, ..State::default() };
         let note = Note { kind: "plan", goal: None, text: "hello".into() };
-        let outcome = Outcome { effects: vec![Effect::Offer { call: None }], log: vec![note], answer: None };
+        let outcome = Outcome {
+            effects: vec![Effect::Offer { call: None, solo: false }],
+            log: vec![note],
+            answer: None,
+        };
         Store::open(&dir).unwrap().commit(&state, Timestamp::UNIX_EPOCH, &outcome, None).unwrap();
 
         let mut store = Store::open(&dir).unwrap();

@@ -114,6 +114,7 @@ impl Facts {
                 Doubt::new(DoubtKind::Unmet, &self.unmet[0].text),
             ],
             unmet: &self.unmet,
+            directions: &[],
         }
     }
 }
@@ -203,6 +204,7 @@ fn standings() {
             plan: plan(),
             agreed,
             finished,
+            latitude: 2,
             goals: &[goal()],
             workers: &[worker()],
             jobs: &[job()],
@@ -272,6 +274,7 @@ fn wakes() {
 #[test]
 fn work() {
     let (links, unmet) = (["data".to_owned()], unmet());
+    let directions = ["Keep the old flag.".to_owned()];
     let assign = |in_place, links| {
         let (title, context, task) =
             ("Export fast", "## User voice\n- > \"keep the columns\"", "Start in export.py.");
@@ -284,6 +287,7 @@ fn work() {
             folder: Path::new("/work/g1"),
             in_place,
             links,
+            directions: if in_place { &directions } else { &[] },
             unmet: if in_place { &unmet } else { &[] },
         })
     };
@@ -311,6 +315,47 @@ fn work() {
         long_call(W1, SignedDuration::from_hours(1)),
         repeated_call(5),
     ]));
+}
+
+#[test]
+fn the_user_at_the_wheel() {
+    let (q1, call) = (QuestionId(1), "bash git push");
+    let due = [
+        Due::Work { goal: G1, title: "Export fast" },
+        Due::Draft { wish: "Import too" },
+        Due::Permit { request: q1, worker: W1, call },
+    ];
+    assert_snapshot!(all([
+        sent_and_held(W1),
+        handed_back(W1, SignedDuration::from_mins(9), &["Keep the old flag.".into()]),
+        changed_meanwhile(" export.py | 2 +-"),
+        solo_begins(),
+        next(&due),
+        solo_trouble(G1, "it timed out"),
+        solo_moves_on(),
+        solo_ends(),
+        open_question(q1, "Which licence?"),
+        answer_recorded(q1),
+        goal_drafted(q1),
+        goal_added(G1, 1),
+        permit_noted(),
+        denied_by_rule(),
+        denied("the user", call, Some("Not yet.")),
+        granted(call),
+        permission_queued(),
+        too_many_requests(),
+        nobody_serving("dead"),
+    ]));
+}
+
+#[test]
+fn refining() {
+    let request = refine(
+        "make it fast?",
+        &[("the plan", "# Faster export")],
+        Some(("Make it fast.", "It was a question.")),
+    );
+    assert_snapshot!(all([refiner_role(Strength::Standard), request]));
 }
 
 #[test]
@@ -377,6 +422,16 @@ fn refusals() {
         Refusal::InReview(G1),
         Refusal::NotReviewing,
         Refusal::Baseline,
+        Refusal::Paused,
+        Refusal::Solo,
+        Refusal::NothingToReport,
+        Refusal::TakenOver(W1),
+        Refusal::NoLatitude,
+        Refusal::NotPermitted("curl x".into()),
+        Refusal::BadGoal("it has no title".into()),
+        Refusal::NoSuchQuestion(QuestionId(1)),
+        Refusal::NotTyped(QuestionId(1)),
+        Refusal::NeedsItsId(QuestionId(1)),
         Refusal::NoSuchJob(JobId(1)),
         Refusal::NotYourJob(JobId(1)),
         Refusal::JobFailed("no process has the pid 99".into()),

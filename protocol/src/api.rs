@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, CheckinId, GoalId, JobId, QuestionId, RunId,
+    message::Controls,
     proof::Outcome,
     tools::{CheckinAction, ToolSpec},
 };
@@ -115,6 +116,56 @@ pub struct Approve {
     pub token: String,
     #[serde(default)]
     pub include_changes: bool,
+    #[serde(default)]
+    pub solo: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Wheel {
+    pub agent: AgentName,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AddGoal {
+    pub text: String,
+}
+
+/// What a person typed in an agent's pane, from that agent's host.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Typed {
+    pub agent: AgentName,
+    /// With `run`, this tells a repeat from the same words typed twice.
+    pub number: u64,
+    pub run: RunId,
+    pub text: String,
+}
+
+/// A person's `/goals` in an agent's pane, from that agent's host.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PaneCommand {
+    pub agent: AgentName,
+    /// All that followed `/goals`.
+    pub line: String,
+}
+
+/// What the pane does next. Whatever the person chooses or writes there is another [`PaneCommand`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "show", rename_all = "snake_case")]
+pub enum PaneReply {
+    Text {
+        text: String,
+    },
+    /// Each choice is a label, and the line that it stands for.
+    Menu {
+        title: String,
+        choices: Vec<(String, String)>,
+    },
+    /// The next line is `line`, then what was written.
+    Editor {
+        title: String,
+        text: String,
+        line: String,
+    },
 }
 
 /// A person's choice in an agent's native menu, from that agent's host.
@@ -204,6 +255,11 @@ pub struct Launch {
     /// Whether it gets only tools that read, and none of the folder's instructions for agents.
     pub read_only: bool,
     pub fence: Fence,
+    /// Whether a person's Esc or prompt takes it over, so that its mail is held at once.
+    pub yields: bool,
+    pub controls: Controls,
+    /// The key that refines a draft.
+    pub refine_key: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -26,11 +26,18 @@ const PATIENCE: Duration = Duration::from_secs(300);
 #[derive(Debug, Clone)]
 pub struct Client {
     socket: PathBuf,
+    patience: Duration,
 }
 
 impl Client {
     pub fn new(state: &StateDir) -> Self {
-        Self { socket: state.socket() }
+        Self { socket: state.socket(), patience: PATIENCE }
+    }
+
+    /// This client, giving up on a call sooner.
+    #[must_use]
+    pub fn within(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// Whether a daemon is listening.
@@ -85,7 +92,7 @@ impl Client {
             Ok((response.status().is_success(), response.collect().await?.to_bytes()))
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { tokio::time::timeout(PATIENCE, exchange).await })?
+        runtime.block_on(async { tokio::time::timeout(self.patience, exchange).await })?
     }
 }
 

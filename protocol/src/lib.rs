@@ -12,6 +12,7 @@ pub mod places;
 pub mod plan;
 pub mod process;
 pub mod proof;
+pub mod rules;
 pub mod serving;
 pub mod status;
 pub mod text;

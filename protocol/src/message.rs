@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, MessageId, RunId, digest::Spend, process::ProcessId};
+use crate::{AgentName, MessageId, RunId, digest::Spend, process::ProcessId, rules::Rules};
 
 /// From a host to the daemon.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,8 +52,20 @@ pub enum AgentEvent {
     },
     /// The person sent a prompt in this pane.
     HumanSpoke,
-    /// The person asked for the Ready menu.
-    ReadyAsked,
+    /// The person is pressing keys in this pane.
+    HumanActive,
+    /// It has stopped, as an [`ToHost::Interrupt`] asked.
+    Halted,
+    /// It waits for permission. The reply names this message's `seq`. `key` stands for the call and all its arguments.
+    Asks {
+        call: String,
+        key: String,
+    },
+    /// It no longer waits for the permission that its message `seq` asked for. If `queued`, it still wants it.
+    GaveUp {
+        seq: u64,
+        queued: bool,
+    },
     /// The context was summarised.
     Compacted,
     /// A sign of life, with all that the session has cost so far.
@@ -160,9 +172,37 @@ pub enum ToHost {
     /// Text for the model.
     Mail(Mail),
     /// The result of a tool call.
-    Reply { run: RunId, seq: u64, text: String, refused: bool },
+    Reply {
+        run: RunId,
+        seq: u64,
+        text: String,
+        refused: bool,
+    },
     /// Something for the person in the pane. The model never reads it.
     Show(Show),
+    /// The answer to a request for permission. Without a `refusal`, the call goes ahead.
+    Permit {
+        run: RunId,
+        seq: u64,
+        refusal: Option<String>,
+    },
+    Controls(Controls),
+    /// End the turn that this run is in, if it is in one. With `forget`, drop the mail that it has not read.
+    Interrupt {
+        run: RunId,
+        forget: bool,
+    },
+}
+
+/// What a host goes by, until it is sent others.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Controls {
+    /// Whether mail stays queued.
+    pub held: bool,
+    pub rules: Rules,
+    /// How long a call waits for permission.
+    pub patience: SignedDuration,
+    pub plan: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -177,12 +217,15 @@ pub struct Mail {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "what", rename_all = "snake_case")]
 pub enum Show {
-    /// The one line that always stands in the pane.
+    /// What always stands in the pane: one line, and a few for the goals.
     Banner {
         text: String,
+        goals: Vec<String>,
     },
+    /// `from` names the agent whose words these are, if they are not vigil's.
     Notice {
         text: String,
+        from: Option<AgentName>,
     },
     /// A native menu. The choice goes back over the socket, with the nonce.
     Menu {

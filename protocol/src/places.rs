@@ -110,6 +110,11 @@ impl StateDir {
         self.agent_dir(agent).join("digest.json")
     }
 
+    /// How drafts were last refined. It holds settings, and no text.
+    pub fn refine_settings(&self) -> PathBuf {
+        self.0.join("refine.json")
+    }
+
     pub fn job_dir(&self, job: JobId) -> PathBuf {
         self.0.join(format!("jobs/{job}"))
     }

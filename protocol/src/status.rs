@@ -35,6 +35,9 @@ words!(Mode {
     Idle = "idle",
     Planning = "planning",
     Supervising = "supervising",
+    /// The supervisor does the work itself.
+    Solo = "solo",
+    Paused = "paused",
     Finished = "finished",
 });
 
@@ -52,6 +55,8 @@ words!(Proof {
     Checked = "checked",
     /// The supervisor signed off, with evidence.
     Signed = "signed",
+    /// The agent that did the work signed it off, and no reviewer has accepted it.
+    SelfVerified = "self-verified",
     /// A fresh reviewer accepted the diff, and each doubt about it.
     Reviewed = "reviewed",
     /// The user accepted it.
@@ -62,10 +67,12 @@ words!(AgentState {
     Starting = "starting",
     Working = "working",
     Idle = "idle",
-    /// A dialog in its pane waits for a person.
+    /// It waits for a person at a dialog, or for permission.
     Blocked = "blocked",
     /// It waits for its model: for a limit to reset, or to try again after a failure.
     Limited = "limited",
+    /// A person has taken it over.
+    Human = "human",
     Dead = "dead",
     Stopped = "stopped",
 });
@@ -252,6 +259,10 @@ pub struct Report {
 pub struct GoalReport {
     #[serde(flatten)]
     pub status: GoalStatus,
+    /// Whether the user wanted it, or the supervisor added it within its latitude.
+    pub added_by: Adder,
+    /// What the user typed to its workers.
+    pub directions: Vec<String>,
     /// `None` until it is done.
     pub outcome: Option<Outcome>,
     /// What its checks did before any work, where that was a surprise.

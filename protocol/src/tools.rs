@@ -4,7 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, CheckinId, GoalId, JobId, Role, proof::Outcome};
+use crate::{
+    AgentName, CheckinId, GoalId, JobId, QuestionId, Role, proof::Outcome, rules::Permission, status::words,
+};
 
 /// A call to one of vigil's tools.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,9 @@ pub enum ToolCall {
     AskUser { question: String, goal: Option<GoalId>, options: Option<Vec<String>> },
     Checkin { action: CheckinAction, id: Option<CheckinId>, every: Option<String>, once: Option<bool> },
     Job(JobCall),
+    AddGoal(NewGoal),
+    UserAnswered { question: QuestionId, quote: String },
+    Permit { request: QuestionId, decision: Permission, reason: Option<String> },
     FinishPlan { summary: String },
     Report { kind: ReportKind, summary: String },
     Verdict { accept: bool, reasons: Vec<String> },
@@ -39,6 +44,18 @@ impl ToolCall {
             _ => role == Role::Supervisor,
         }
     }
+}
+
+/// A goal to add to a plan that is running.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NewGoal {
+    pub title: String,
+    pub subtle_failure: String,
+    pub discriminator: String,
+    pub verify: Option<String>,
+    pub results: Option<String>,
+    pub protect: Option<Vec<String>>,
+    pub after: Option<Vec<GoalId>>,
 }
 
 /// A sign-off, as the supervisor gives it.
@@ -66,14 +83,12 @@ pub struct Evidence {
     pub quote: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ReportKind {
-    Progress,
-    Question,
-    Blocked,
-    Done,
-}
+words!(ReportKind {
+    Progress = "progress",
+    Question = "question",
+    Blocked = "blocked",
+    Done = "done",
+});
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

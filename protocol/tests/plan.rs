@@ -259,3 +259,32 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn latitude_is_the_number_that_starts_its_line() {
+    for (line, goals, warnings) in [
+        ("latitude: 2", 2, 0),
+        ("- **Latitude:** up to three follow-up goals", 3, 0),
+        ("latitude: none", 0, 0),
+        ("latitude: any goal under 10 s", 0, 1),
+        ("latitude: 51.5 north", 0, 1),
+    ] {
+        let plan = Plan::parse(&format!("# Night\n{line}\n## Goals\n- [ ] goal: One\n")).unwrap();
+        assert_eq!((plan.latitude, plan.warnings.len()), (goals, warnings), "{line}");
+    }
+    let buried = Plan::parse("- [ ] goal: One\n  - latitude: 2\n").unwrap();
+    assert_eq!((buried.latitude, buried.warnings.len()), (0, 1));
+}
+
+#[test]
+fn an_added_goal_changes_no_other_requirement() {
+    for text in [
+        "1. [ ] goal: One\r\n   - verify: `a`\r\nWords.\r\n## Log\r\n",
+        "## goal: One\nA note",
+        "  - [ ] goal: One\n  Words.\n\n- More words",
+    ] {
+        let longer = vigil_protocol::plan::with_goal(text, "[ ] goal: Two\n- verify: `b`").unwrap();
+        let [before, after] = [text, &longer].map(|text| Plan::parse(text).unwrap().requirements());
+        assert_eq!(after, before + "goal: Two\n  verify: b\n", "{longer}");
+    }
+}

@@ -205,6 +205,7 @@ impl Model {
         {
             Some((_, rest)) => rest.split_whitespace().next().unwrap_or_default(),
             None if system.contains("You are vigil's supervisor") => "supervisor",
+            None if system.contains("You refine a draft") => "refiner",
             // A summary for a compaction, or a probe.
             None => "aside",
         };

@@ -224,6 +224,24 @@ impl Stage {
         self.screen_shows(name, words);
     }
 
+    /// Types a line, and sends it.
+    pub fn say(&self, name: &str, words: &str) {
+        // A paste opens no list of completions, which would take the Enter.
+        let pane = self.pane(name);
+        self.tmux(&[
+            "send-keys",
+            "-t",
+            &pane,
+            "-l",
+            &format!("\x1b[200~{words}\x1b[201~"),
+            ";",
+            "send-keys",
+            "-t",
+            &pane,
+            "Enter",
+        ]);
+    }
+
     pub fn press(&self, name: &str, keys: &[&str]) {
         self.tmux(&[&["send-keys", "-t", &self.pane(name)], keys].concat());
     }

@@ -15,7 +15,10 @@ use vigil_protocol::{
     text,
 };
 
-use crate::pi;
+use crate::{
+    pi,
+    refine::{Entry, Settings, Wish},
+};
 
 /// What an agent's native events come to.
 #[derive(Debug, Deserialize)]
@@ -49,6 +52,31 @@ pub(crate) enum Native {
     Abandoned {
         call: String,
     },
+    /// A person sent these words to the model.
+    Typed {
+        text: String,
+    },
+    /// A person typed `/goals`, then `line`. This and the next three get an [`Order::Answer`].
+    Command {
+        call: String,
+        line: String,
+    },
+    /// It needs the request that refines a draft. `rows` are the latest of its transcript.
+    Refine {
+        call: String,
+        wish: Wish,
+        rows: Vec<serde_json::Value>,
+        trusted: bool,
+    },
+    Refined {
+        call: String,
+        draft: String,
+        reply: String,
+    },
+    RefineSettings {
+        call: String,
+        save: Option<Settings>,
+    },
     /// A person closed a menu, with or without a choice.
     Chose {
         nonce: String,
@@ -72,6 +100,21 @@ pub(crate) struct Using {
 }
 
 impl Using {
+    /// The call, for whoever must permit it.
+    pub(crate) fn in_full(&self) -> String {
+        let call = if self.kind == UseKind::Other {
+            self.exactly.clone()
+        } else {
+            format!("{} {}", self.tool, self.subject)
+        };
+        let cut = if call.len() > 4000 {
+            format!("\n(That is only the start of {} bytes.)", call.len())
+        } else {
+            String::new()
+        };
+        format!("{}{cut}", text::head(&call, 4000))
+    }
+
     /// The call in short, for people.
     pub(crate) fn label(&self) -> String {
         text::line(&format!("{} {}", self.tool, self.subject), 200)
@@ -101,6 +144,18 @@ pub(crate) enum Order {
     },
     Show {
         show: Show,
+    },
+    Answer {
+        call: String,
+        body: serde_json::Value,
+    },
+    /// Keep mail from the model, or no longer.
+    Hold {
+        on: bool,
+    },
+    /// End the turn, and report [`AgentEvent::Halted`].
+    Interrupt {
+        forget: bool,
     },
     /// Lets a call go ahead, unless there is a `refusal`. With `stop`, the turn ends too.
     Verdict {
@@ -135,6 +190,12 @@ pub(crate) trait Adapter {
 
     /// What a tool printed, if this row of the transcript is a tool's result.
     fn output(&self, row: &serde_json::Value) -> Option<String>;
+
+    /// What a person can see of these rows of the transcript, since the last compaction.
+    fn conversation(&self, rows: &[serde_json::Value]) -> Vec<Entry>;
+
+    /// A run with no tools and no saved session, which answers its standard input under `launch`'s role prompt.
+    fn one_shot(&self, program: &Path, launch: &Launch) -> Command;
 }
 
 pub(crate) fn for_kind(kind: AgentKind) -> Box<dyn Adapter> {

@@ -5,7 +5,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use vigil_protocol::api::Fence;
+use vigil_protocol::{
+    api::Fence,
+    rules::{Call, Permission, Rules},
+};
 
 use crate::adapter::{UseKind, Using};
 
@@ -37,6 +40,22 @@ impl Bounds {
             _ if self.strays(&using.subject) => Reach::Noticed,
             _ => Reach::Within,
         }
+    }
+
+    /// What the permission rules say of a call. A path is known as it was written, from the workspace and from the root.
+    pub(crate) fn permission(&self, rules: &Rules, using: &Using) -> Option<Permission> {
+        let path = match &using.kind {
+            UseKind::Shell => return rules.judge(Call::Shell(&using.subject)),
+            UseKind::Edit(file) => real(file),
+            UseKind::Other => self.resolve(&using.subject),
+        };
+        let [full, relative] =
+            [&*path, path.strip_prefix(&self.cwd).unwrap_or(&path)].map(Path::to_string_lossy);
+        let climbs = Path::new(&using.subject).components().any(|part| part == Component::ParentDir);
+        rules.judge(Call::Tool {
+            name: &using.tool,
+            subjects: &[&full, &relative, if climbs { &full } else { &using.subject }],
+        })
     }
 
     fn is_writable(&self, path: &Path) -> bool {

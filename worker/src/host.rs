@@ -1,8 +1,10 @@
 //! `vigil host`: runs one agent in a pane, and stands between it and the intercom.
 
 use std::{
+    fmt::Display,
     fs,
     io::{self, Write},
+    path::PathBuf,
     sync::mpsc::{self, Receiver, Sender},
     thread,
     time::{Duration, Instant},
@@ -10,28 +12,33 @@ use std::{
 
 use anyhow::Context;
 use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
 };
 use vigil_protocol::{
     AgentName, RunId,
-    api::{self, Done, Env, Hello, Launch, MenuChoice},
+    api::{self, Env, Hello, Launch, MenuChoice},
     client::Client,
     digest::Spend,
     files,
-    message::{AgentEvent, Show, Stage, Waste},
+    message::{AgentEvent, Stage, Waste},
     places::StateDir,
+    rules::Permission,
     serving::Heartbeat,
     text,
 };
 
 use crate::{
-    adapter::{self, Adapter, Native, Order, Start, Using},
+    adapter::{self, Adapter, Native, Order, Start, UseKind, Using},
     agent_process::{AgentProcess, Exit},
     fence::{Bounds, Reach},
     lifeline::Lifeline,
+    person::Person,
     postman::Postman,
+    refine::{self, Candidate, Ground},
     transcript::Transcript,
     waste::{Verdict, Watcher},
 };
@@ -49,7 +56,7 @@ const PANE_VARIABLES: [&str; 7] =
 
 enum Input {
     Native(Native),
-    Notice(String),
+    Order(Order),
     Signal(i32),
     Mail,
 }
@@ -95,7 +102,11 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         postman.tell(AgentEvent::Spawned { process });
     }
 
+    postman.controls = launch.controls;
     let mut host = Host {
+        person: Person::new(state, agent, run),
+        own_tools: launch.tools.into_iter().map(|tool| tool.name).collect(),
+        cwd: launch.cwd.clone(),
         state,
         agent,
         postman,
@@ -153,6 +164,10 @@ struct Host<'a> {
     sender: Sender<Input>,
     transcript: Transcript,
     waste: Watcher,
+    person: Person,
+    /// vigil's own tools, which need no permission unless they run a command.
+    own_tools: Vec<String>,
+    cwd: PathBuf,
     bounds: Bounds,
     connected: bool,
     in_turn: bool,
@@ -166,9 +181,9 @@ impl Host<'_> {
         loop {
             // A heartbeat that cannot be written reads as stale, which is the report.
             let _ = heartbeat.beat(&self.state.heartbeat(self.agent), Timestamp::now());
-            match inputs.recv_timeout(TICK) {
+            match inputs.recv_timeout(if self.postman.is_petitioning() { TICK / 5 } else { TICK }) {
                 Ok(Input::Native(native)) => self.hear(native),
-                Ok(Input::Notice(text)) => self.adapter.order(&Order::Show { show: Show::Notice { text } }),
+                Ok(Input::Order(order)) => self.adapter.order(&order),
                 Ok(Input::Signal(SIGCHLD)) => {
                     if let Some(exit) = self.process.reap() {
                         return exit;
@@ -178,6 +193,7 @@ impl Host<'_> {
                 Ok(Input::Signal(_)) => return Exit { clean: true, cause: "was stopped".into() },
                 Ok(Input::Mail) | Err(_) => {}
             }
+            self.person.flush();
             if self.connected {
                 self.postman.collect().iter().for_each(|order| self.adapter.order(order));
             }
@@ -191,6 +207,7 @@ impl Host<'_> {
             Native::Hello { mut session } => {
                 self.connected = true;
                 self.postman.reconnected();
+                self.adapter.order(&Order::Hold { on: self.postman.controls.held });
                 self.transcript = Transcript::new(session.file.clone());
                 self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest));
                 self.save_digest();
@@ -209,9 +226,7 @@ impl Host<'_> {
                         }
                     }
                     // With something new to go on, the same call may have a new answer.
-                    AgentEvent::HumanSpoke | AgentEvent::Receipt { stage: Stage::InContext, .. } => {
-                        self.waste.forgive()
-                    }
+                    AgentEvent::Receipt { stage: Stage::InContext, .. } => self.waste.forgive(),
                     _ => {}
                 }
                 self.postman.tell(event);
@@ -225,7 +240,26 @@ impl Host<'_> {
                 self.waste.used(&call, failed).into_iter().for_each(|waste| self.report(waste))
             }
             Native::Abandoned { call } => self.postman.abandon(&call),
-            Native::Chose { nonce, option } => self.relay(MenuChoice { nonce, option }),
+            Native::Chose { nonce, option } => {
+                self.person.chose(MenuChoice { nonce, option }, self.orderer())
+            }
+            Native::Typed { text } => {
+                self.waste.forgive();
+                self.postman.tell(AgentEvent::HumanSpoke);
+                self.person.typed(&text);
+            }
+            Native::Command { call, line } => self.person.commanded(call, line, self.orderer()),
+            Native::Refine { call, wish, rows, trusted } => {
+                let (root, plan) = (self.cwd.clone(), self.postman.controls.plan.clone());
+                let ground = Ground { root, trusted, plan, conversation: self.adapter.conversation(&rows) };
+                self.answer(call, refine::prepare(&wish, &ground));
+            }
+            Native::Refined { call, draft, reply } => self.answer(call, Candidate::new(&draft, &reply)),
+            Native::RefineSettings { call, save } => {
+                let file = self.state.refine_settings();
+                let saved = save.map_or(Ok(()), |settings| files::write_json(&file, &settings));
+                self.answer(call, saved.map(|()| refine::Settings::read(&file)));
+            }
             Native::Alive { context } => {
                 self.transcript.digest.context = context.or(self.transcript.digest.context);
                 self.follow_transcript();
@@ -241,9 +275,19 @@ impl Host<'_> {
         if reach != Reach::Within {
             self.postman.tell(AgentEvent::Reached { call: label, refused: reach != Reach::Noticed });
         }
-        let outside = if let Reach::Refused(refusal) = reach { Some(refusal.to_owned()) } else { None };
-        let Verdict { refusal, waste } = self.waste.may(&call, using);
-        self.adapter.order(&Order::Verdict { call, refusal: refusal.or(outside), stop: waste.is_some() });
+        let needs_permission = using.kind == UseKind::Shell || !self.own_tools.contains(&using.tool);
+        let permission =
+            self.bounds.permission(&self.postman.controls.rules, &using).filter(|_| needs_permission);
+        let forbidden = match (reach, permission) {
+            (Reach::Refused(refusal), _) => Some(refusal.to_owned()),
+            (_, Some(Permission::Deny)) => Some(vigil_prompts::denied_by_rule().to_string()),
+            _ => None,
+        };
+        let Verdict { refusal, waste } = self.waste.may(&call, using.clone());
+        match refusal.or(forbidden) {
+            None if permission == Some(Permission::Ask) => self.postman.petition(call, &using),
+            refusal => self.adapter.order(&Order::Verdict { call, refusal, stop: waste.is_some() }),
+        }
         waste.into_iter().for_each(|waste| self.report(waste));
     }
 
@@ -253,14 +297,16 @@ impl Host<'_> {
         self.postman.tell(AgentEvent::Wasting { waste });
     }
 
-    /// A person's choice is the user's act, so it goes by the socket and never as a file.
-    fn relay(&self, choice: MenuChoice) {
-        let (client, sender) = (Client::new(self.state), self.sender.clone());
-        thread::spawn(move || {
-            if let Err(problem) = client.post::<Done>("/v1/host/choice", &choice) {
-                let _ = sender.send(Input::Notice(format!("Not approved: {problem}")));
-            }
-        });
+    /// Lets another thread give the agent an order.
+    fn orderer(&self) -> impl FnOnce(Order) + Send + use<> {
+        let sender = self.sender.clone();
+        move |order| drop(sender.send(Input::Order(order)))
+    }
+
+    fn answer(&mut self, call: String, answer: Result<impl Serialize, impl Display>) {
+        let body =
+            answer.map_or_else(|problem| json!({ "problem": problem.to_string() }), |body| json!(body));
+        self.adapter.order(&Order::Answer { call, body });
     }
 
     fn follow_transcript(&mut self) {

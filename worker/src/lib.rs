@@ -7,13 +7,16 @@ mod agent_process;
 mod fence;
 mod host;
 mod lifeline;
+mod person;
+mod petitions;
 mod pi;
 mod postman;
 mod probe;
+pub mod refine;
 mod transcript;
 mod waste;
 
 pub use adapter::find_agent;
 pub use host::run;
-pub use probe::{Completion, check_key, check_version, complete};
-pub use transcript::find_output;
+pub use probe::{Completion, check_key, check_version, complete, one_shot};
+pub use transcript::{conversation, find_output};

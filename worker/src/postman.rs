@@ -3,17 +3,24 @@
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     io,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use vigil_protocol::{
     AgentName, MessageId, RunId,
     intercom::{Envelope, Mailbox},
-    message::{AgentEvent, Mail, Show, Stage, ToDaemon, ToHost},
+    message::{AgentEvent, Controls, Mail, Show, Stage, ToDaemon, ToHost},
     places::StateDir,
+    serving::Serving,
+    text,
 };
 
-use crate::adapter::Order;
+use crate::{
+    adapter::{Order, Using},
+    petitions::{Lapsed, Petitions},
+};
 
 /// How long a tool call waits before the model is told that its result will come as mail.
 const CALL_PATIENCE: Duration = Duration::from_secs(60);
@@ -32,6 +39,9 @@ pub(crate) struct Postman {
     calls: BTreeMap<u64, (String, Instant)>,
     /// Calls whose result the model was promised as a message.
     promised: BTreeSet<u64>,
+    petitions: Petitions,
+    daemon_heartbeat: PathBuf,
+    pub controls: Controls,
 }
 
 impl Postman {
@@ -46,6 +56,9 @@ impl Postman {
             handed: BTreeSet::new(),
             calls: BTreeMap::new(),
             promised: BTreeSet::new(),
+            petitions: Petitions::default(),
+            daemon_heartbeat: state.daemon_heartbeat(),
+            controls: Controls::default(),
         })
     }
 
@@ -73,7 +86,39 @@ impl Postman {
         self.calls.insert(self.seq, (call, Instant::now()));
     }
 
+    /// Asks for permission. The call gets its verdict from [`Postman::collect`].
+    pub(crate) fn petition(&mut self, call: String, using: &Using) {
+        if self.petitions.seq_of(&call).is_none() {
+            self.tell(AgentEvent::Asks { call: using.in_full(), key: text::hash(&using.exactly) });
+            self.petitions.add(self.seq, call, Timestamp::now());
+        }
+    }
+
+    pub(crate) fn is_petitioning(&self) -> bool {
+        !self.petitions.is_empty()
+    }
+
+    fn lapsed_petitions(&mut self) -> Vec<Order> {
+        let now = Timestamp::now();
+        let daemon =
+            if self.is_petitioning() { Serving::read(&self.daemon_heartbeat, now) } else { Serving::Alive };
+        let lapsed = self.petitions.lapse(daemon, self.controls.patience, now);
+        let refuse = |(seq, call, why)| {
+            self.tell(AgentEvent::GaveUp { seq, queued: why == Lapsed::Queued });
+            let refusal = match why {
+                Lapsed::Queued => vigil_prompts::permission_queued(),
+                Lapsed::Unserved(heartbeat) => vigil_prompts::nobody_serving(&heartbeat.to_string()),
+            };
+            Order::Verdict { call, refusal: Some(refusal.to_string()), stop: false }
+        };
+        lapsed.into_iter().map(refuse).collect()
+    }
+
     pub(crate) fn abandon(&mut self, call: &str) {
+        if let Some(seq) = self.petitions.seq_of(call) {
+            self.petitions.settle(seq);
+            self.tell(AgentEvent::GaveUp { seq, queued: false });
+        }
         self.calls.retain(|_, (waiting, _)| waiting != call);
     }
 
@@ -91,7 +136,8 @@ impl Postman {
                 Ok(envelope) => orders.extend(self.open(envelope)),
                 Err(malformed) => {
                     self.tell(AgentEvent::BadMail { cause: malformed.to_string() });
-                    orders.push(Order::Show { show: Show::Notice { text: malformed.to_string() } });
+                    orders
+                        .push(Order::Show { show: Show::Notice { text: malformed.to_string(), from: None } });
                 }
             }
         }
@@ -103,6 +149,9 @@ impl Postman {
                 refused: false,
             });
         }
+        orders.extend(self.lapsed_petitions());
+        // A hold stops the mail that came before it too.
+        orders.sort_by_key(|order| !matches!(order, Order::Hold { .. }));
         orders
     }
 
@@ -110,6 +159,26 @@ impl Postman {
         let mail = match body {
             ToHost::Mail(mail) => mail,
             ToHost::Show(show) => return self.inbox.discard(&id).ok().map(|()| Order::Show { show }),
+            ToHost::Interrupt { run, forget } => {
+                return self
+                    .inbox
+                    .discard(&id)
+                    .ok()
+                    .filter(|()| run == self.run)
+                    .map(|()| Order::Interrupt { forget });
+            }
+            ToHost::Controls(controls) => {
+                let (on, was) = (controls.held, std::mem::replace(&mut self.controls, controls).held);
+                return self.inbox.discard(&id).ok().filter(|()| on != was).map(|()| Order::Hold { on });
+            }
+            ToHost::Permit { run, seq, refusal } => {
+                let call = (run == self.run).then(|| self.petitions.settle(seq)).flatten();
+                return self.inbox.keep(&id).ok().and(call).map(|call| Order::Verdict {
+                    call,
+                    refusal,
+                    stop: false,
+                });
+            }
             ToHost::Reply { run, seq, text, refused } => {
                 if let Some((call, _)) = (run == self.run).then(|| self.calls.remove(&seq)).flatten() {
                     let _ = self.inbox.keep(&id);

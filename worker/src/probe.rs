@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    io::{Seek, Write},
     path::Path,
     process::{Command, Stdio},
     sync::mpsc::{self, Receiver},
@@ -104,6 +105,22 @@ pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
     let mut transcript = Transcript::new(session.file.clone());
     transcript.catch_up(|row, digest| adapter.fold(row, digest));
     Ok(Completion { session, ending, spend: transcript.digest.spend })
+}
+
+/// The agent's answer to `prompt`, from a run that has no tools and saves nothing.
+pub fn one_shot(launch: &Launch, prompt: &str) -> Result<String, Problem> {
+    let mut command = adapter::for_kind(launch.kind).one_shot(&find_agent(launch.kind, &launch.env)?, launch);
+    let mut run = || {
+        let mut input = tempfile::tempfile()?;
+        input.write_all(prompt.as_bytes()).and_then(|()| input.rewind())?;
+        command.stdin(input).output()
+    };
+    let output = run().map_err(Problem::could_not_tell)?;
+    if !output.status.success() {
+        let said = text::line(&text::tail(&String::from_utf8_lossy(&output.stderr), 400), 400);
+        return Err(Problem::could_not_tell(format!("the agent failed: {said}")).next("try `vigil doctor`"));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 fn converse(

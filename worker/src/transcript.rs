@@ -14,7 +14,7 @@ use vigil_protocol::{
     text,
 };
 
-use crate::adapter;
+use crate::{adapter, refine::Entry};
 
 const TURNS: usize = 30;
 const CALLS_PER_TURN: usize = 20;
@@ -68,6 +68,15 @@ pub fn find_output(
     let rows = BufReader::new(File::open(transcript)?).split(b'\n').map_while(Result::ok);
     let outputs = rows.filter_map(|line| adapter.output(&serde_json::from_slice(&line).ok()?));
     Ok(outputs.filter(|output| wanted(output)).last())
+}
+
+/// The end of a saved conversation, to ground a draft in.
+pub fn conversation(kind: AgentKind, transcript: &Path) -> io::Result<Vec<Entry>> {
+    let mut file = File::open(transcript)?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(2 << 20)))?;
+    let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
+    Ok(adapter::for_kind(kind)
+        .conversation(&lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect::<Vec<_>>()))
 }
 
 /// The ways in which a row can change a digest. They keep it within its bounds.

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+use serde::de::DeserializeOwned;
+use vigil_prompts::Strength;
 use vigil_protocol::{AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, proof::Outcome};
+use vigil_worker::refine::Context;
 
 use crate::config::Length;
 
@@ -49,6 +52,15 @@ pub(super) enum Command {
     Plan(PlanCommand),
     /// See what the plan would do, and approve it
     Ready(Consent),
+    /// Have the supervisor draft one more goal, and approve it alone
+    Add {
+        /// What you want, or - to read it from standard input
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Approve the draft without being asked
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Drop the plan and stop its workers. All work is kept
     Clear,
     /// Adopt a plan file, approve it, wait for the end, and print the report
@@ -107,6 +119,18 @@ pub(super) enum Command {
         #[arg(required = true)]
         text: Vec<String>,
     },
+    /// Print a clearer version of a draft. It is sent nowhere
+    Refine(Refine),
+    /// Stop every agent, and return once they have stopped. Jobs go on
+    Pause,
+    /// Go on after a pause, or return from solo mode to supervising
+    Resume,
+    /// Go to a worker's pane, and silence everything automatic for it
+    Takeover { worker: AgentName },
+    /// Give a worker back. Its held mail arrives, and the supervisor hears what you did
+    Handback { worker: AgentName },
+    /// Stop the workers, and have the supervisor carry on their work itself
+    Solo,
     /// See or change when the supervisor looks at the work
     #[command(subcommand)]
     Checkin(CheckinCommand),
@@ -130,7 +154,7 @@ pub(super) enum Command {
         #[command(flatten)]
         ruling: Ruling,
         /// What kind of ending it is: met, negative or no-change
-        #[arg(long = "as", value_name = "OUTCOME", value_parser = outcome)]
+        #[arg(long = "as", value_name = "OUTCOME", value_parser = word::<Outcome>)]
         outcome: Option<Outcome>,
     },
     /// Have a done or cancelled goal worked on again
@@ -155,9 +179,39 @@ pub(super) struct Ruling {
     pub note: Vec<String>,
 }
 
-fn outcome(word: &str) -> Result<Outcome, &'static str> {
+/// One of the words that `T` is stored as.
+fn word<T: DeserializeOwned>(word: &str) -> serde_json::Result<T> {
     serde_json::from_value(word.to_lowercase().replace('-', "_").into())
-        .map_err(|_| "use met, negative or no-change")
+}
+
+#[derive(clap::Args)]
+pub(super) struct Refine {
+    /// The draft. The default is to read it from standard input
+    pub draft: Vec<String>,
+    /// light, standard or strong
+    #[arg(long, value_parser = word::<Strength>)]
+    pub strength: Option<Strength>,
+    /// How much of the supervisor's chat grounds it: auto, recent or none
+    #[arg(long, value_parser = word::<Context>)]
+    pub context: Option<Context>,
+    /// The default is the supervisor's
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Keep those three for later drafts, in the panes too
+    #[arg(long)]
+    pub save: bool,
+    /// Print exactly what would ground it, and call no model
+    #[arg(long)]
+    pub sources: bool,
+    /// Use a source that is off, such as a tool's output
+    #[arg(long, value_name = "ID")]
+    pub with: Vec<String>,
+    /// Leave a source out
+    #[arg(long, value_name = "ID")]
+    pub without: Vec<String>,
+    /// Mark what changed
+    #[arg(long)]
+    pub diff: bool,
 }
 
 #[derive(clap::Args)]
@@ -168,6 +222,9 @@ pub(super) struct Consent {
     /// Start the night from your uncommitted changes
     #[arg(long)]
     pub include_changes: bool,
+    /// Run the night with no workers: the supervisor does the work
+    #[arg(long)]
+    pub solo: bool,
 }
 
 #[derive(Subcommand)]
@@ -185,7 +242,10 @@ pub(super) enum PlanCommand {
     /// Show how vigil reads a plan file, without using it
     Check { file: PathBuf },
     /// Copy a plan file into the project, and make it the plan
-    Adopt { file: PathBuf },
+    Adopt {
+        /// The default is the newest plan that pi-goals wrote in .pi/plan
+        file: Option<PathBuf>,
+    },
 }
 
 #[derive(Subcommand)]

@@ -15,7 +15,7 @@ use crate::{
     config::Settings,
     core::notice_text,
     git::Git,
-    shell::{launch::bare_launch, machine, tmux::Tmux},
+    shell::{launch::bare_launch, machine, notify, tmux::Tmux},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -187,15 +187,15 @@ impl Session {
     fn examine_machine(&self, found: &mut Findings, settings: &Settings, env: Env) {
         let state = &self.project.state;
         let inhibits = which::which_in(machine::INHIBIT[0], env.get("PATH"), "/").is_ok();
-        if settings.notify.command.is_empty() {
+        if !settings.notify.is_set() {
             found.add(
                 "notifier",
                 Verdict::Warn,
-                "none is set, so a question waits until you look; set `command` under [notify]",
+                "none is set, so a question waits until you look; set `command` or `webhook` under [notify]",
             );
         } else {
             let text = notice_text(&self.project.root, "this is a test from `vigil doctor`");
-            let sent = machine::notify(state, "doctor", env, &settings.notify.command, &text);
+            let sent = notify::send(&self.project, "doctor", &env, &settings.notify, &text, 1);
             found.require("notifier", sent.map(|()| "a test notice was sent; see that it arrived".into()));
         }
         match machine::low_disk(state.path()).or_else(|| machine::low_disk(&self.project.root)) {

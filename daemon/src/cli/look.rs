@@ -6,18 +6,17 @@ use jiff::Timestamp;
 use vigil_protocol::{
     AgentName,
     api::{Done, Problem, ProblemKind, current_env},
-    status::{LogEntry, Mode, Status},
+    status::{LogEntry, Mode, Status, WaitOn},
     text,
 };
 
 use super::{
-    Outcome, print_json,
-    render::Renderer,
-    say,
+    Outcome, print_json, say,
     session::{POLL, Session},
 };
 use crate::{
-    config::Length,
+    config::{Length, Notify},
+    render::Renderer,
     shell::{machine, view},
 };
 
@@ -63,6 +62,13 @@ impl Session {
         let plan = agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
         let mut settings = self.project.read_config()?.under(&plan).settings();
         agreed.iter().for_each(|agreed| agreed.bound.impose_on(&mut settings));
+        // Agents run this too, and an address or a token is as good as a password.
+        let Notify { webhook, token, .. } = &mut settings.notify;
+        [webhook, token]
+            .into_iter()
+            .flatten()
+            .filter(|value| !value.starts_with('$'))
+            .for_each(|value| *value = "***".into());
         if self.json {
             print_json(&settings)
         } else {
@@ -118,7 +124,9 @@ impl Session {
             for entry in self.log_after(night, &mut seen)? {
                 self.remark(Renderer::here().log_line(&entry, 140));
             }
-            if let Some(ending) = ending(&state.status(None, self.project.state.path())) {
+            if let Some(ending) =
+                ending(&state.status(None, self.project.state.path()), state.is_moving() || state.down)
+            {
                 return ending;
             }
             if state.down {
@@ -137,21 +145,29 @@ impl Session {
     }
 }
 
-fn ending(status: &Status) -> Option<Outcome> {
+fn ending(status: &Status, moving: bool) -> Option<Outcome> {
     let on_you =
         |cause: String, next: &str| Some(Err(Problem::new(ProblemKind::WaitingOnUser, cause).next(next)));
-    let moving =
-        status.goals.iter().filter_map(|goal| goal.waiting.as_ref()).any(|waiting| waiting.until.is_some());
     match (status.mode, status.questions.first()) {
         (Mode::Finished, _) => Some(Ok(())),
         (Mode::Idle, _) => Some(Err(Problem::refused("there is no plan").next("start one with `vigil new`"))),
         (Mode::Planning, _) if status.plan.as_ref().is_some_and(|plan| !plan.starting) => {
             on_you("the plan is not approved".into(), "see `vigil ready`")
         }
+        (Mode::Planning, _) => None,
+        (Mode::Paused, _) => on_you("the night is paused".into(), "vigil resume"),
         (_, Some(question)) if !moving => on_you(
             format!("the night waits on {}: {}", question.id, text::line(&question.text, 600)),
             &format!("vigil answer {} TEXT", question.id),
         ),
-        _ => None,
+        _ if moving => None,
+        _ => {
+            let waiting = status
+                .goals
+                .iter()
+                .filter_map(|goal| goal.waiting.as_ref())
+                .find(|waiting| waiting.on == WaitOn::Human)?;
+            on_you(format!("the night waits on {}", waiting.what), "see `vigil status`")
+        }
     }
 }

@@ -5,12 +5,12 @@ mod args;
 mod doctor;
 mod look;
 mod plan;
-mod render;
-mod report;
+mod refine;
 mod service;
 mod session;
 mod start;
 mod steer;
+mod wheel;
 
 use std::{
     io::{self, Read, Write},
@@ -59,7 +59,7 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Plan(PlanCommand::Edit) => open()?.edit_plan(),
         Command::Plan(PlanCommand::Diff) => open()?.diff_plan(),
         Command::Plan(PlanCommand::Check { file }) => plan::check(&in_dir(file), json),
-        Command::Plan(PlanCommand::Adopt { file }) => open()?.adopt(&in_dir(file)),
+        Command::Plan(PlanCommand::Adopt { file }) => open()?.adopt(file.map(in_dir)),
         Command::Ready(consent) => open()?.ready(&consent),
         Command::Clear => open()?.act("/v1/plan/clear", &serde_json::json!({})),
         Command::Run { file, consent, timeout } => open()?.run_plan(&in_dir(file), &consent, timeout),
@@ -87,6 +87,13 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Accept { ruling, outcome } => open()?.accept(&api::Ruling { outcome, ..ruling.body()? }),
         Command::Reopen(ruling) => open()?.act("/v1/goal/reopen", &ruling.body()?),
         Command::Cancel(ruling) => open()?.act("/v1/goal/cancel", &ruling.body()?),
+        Command::Add { text, yes } => open()?.add(words(&text)?, yes),
+        Command::Takeover { worker } => open()?.take_over(worker),
+        Command::Handback { worker } => open()?.act("/v1/handback", &api::Wheel { agent: worker }),
+        Command::Pause => open()?.act("/v1/pause", &serde_json::json!({})),
+        Command::Resume => open()?.act("/v1/resume", &serde_json::json!({})),
+        Command::Solo => open()?.act("/v1/solo", &serde_json::json!({})),
+        Command::Refine(args) => open()?.refine(args),
         Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
         Command::Daemon { state } => {
             crate::shell::serve(StateDir::new(state)).map_err(Problem::could_not_tell)

@@ -23,8 +23,11 @@ use super::{
 };
 use crate::{
     config::Length,
-    core::state::{Agreed, NightStage},
-    shell::{plan_file::Loaded, ready::proposal_diff},
+    core::state::{Agreed, Baseline, NightStage},
+    shell::{
+        plan_file::{Loaded, newest_of_pi_goals},
+        ready::proposal_diff,
+    },
 };
 
 const BASELINE_PATIENCE: Duration = Duration::from_secs(20);
@@ -117,8 +120,8 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn adopt(&mut self, file: &Path) -> Outcome {
-        let done = self.adopt_quietly(file)?;
+    pub(super) fn adopt(&mut self, file: Option<PathBuf>) -> Outcome {
+        let done = self.adopt_quietly(&file.map_or_else(|| newest_of_pi_goals(&self.project.root), Ok)?)?;
         self.tell(&Done { text: format!("{}\nApprove it with `vigil ready`.", done.text) });
         Ok(())
     }
@@ -148,6 +151,9 @@ impl Session {
     fn approve(&mut self, consent: &Consent) -> Result<Done, Problem> {
         let offer: Offer = self.connect()?.get("/v1/ready")?;
         self.remark(format!("{}\n", offer.text));
+        if consent.solo {
+            self.remark("In solo mode, the supervisor does the work itself, on its own model.\n");
+        }
         let mut include_changes = consent.include_changes;
         if !consent.yes {
             if self.json || !at_a_terminal() {
@@ -163,7 +169,8 @@ impl Session {
             include_changes = include_changes
                 || offer.can_include_changes && confirm("Start from your uncommitted changes?");
         }
-        let done: Done = self.post("/v1/ready", &api::Approve { token: offer.token, include_changes })?;
+        let done: Done = self
+            .post("/v1/ready", &api::Approve { token: offer.token, include_changes, solo: consent.solo })?;
         if self.state()?.settings.worker.setup.is_some()
             && self.state()?.stage() == Some(&NightStage::Starting)
         {
@@ -194,7 +201,13 @@ impl Session {
         }
         let state = self.state()?;
         for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
-            goal.surprises().iter().for_each(|surprise| self.remark(format!("  {}: {surprise}", goal.id)));
+            if let Baseline::Known(before) = &goal.baseline {
+                before
+                    .failures
+                    .iter()
+                    .chain(&before.surprises)
+                    .for_each(|line| self.remark(format!("  {}: {line}", goal.id)));
+            }
         }
         if state.is_taking_baseline() {
             self.remark(
@@ -205,7 +218,7 @@ impl Session {
     }
 }
 
-fn confirm(question: &str) -> bool {
+pub(super) fn confirm(question: &str) -> bool {
     let _ = write!(io::stdout(), "{question} [y/N] ").and_then(|()| io::stdout().flush());
     let mut answer = String::new();
     io::stdin().read_line(&mut answer).is_ok()

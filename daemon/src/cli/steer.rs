@@ -15,11 +15,11 @@ use vigil_protocol::{
 use super::{
     Outcome,
     args::{CheckinCommand, JobCommand},
-    print_json,
-    render::Renderer,
-    say,
+    print_json, say,
     session::{POLL, Session},
 };
+
+use crate::render::Renderer;
 
 impl Session {
     /// Returns once the work is recorded, which takes a run of its checks if it has had none.

@@ -3,6 +3,7 @@
 mod budget;
 mod cadence;
 mod parse;
+mod permissions;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -14,6 +15,7 @@ use vigil_protocol::{Role, api::AgentKind};
 pub(crate) use self::{
     budget::{Budget, Dollars, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
+    permissions::{Decider, Permissions},
 };
 
 /// One file's settings, known to be valid. It holds only the keys that the file sets.
@@ -21,12 +23,21 @@ pub(crate) use self::{
 pub(crate) struct Layer(serde_json::Map<String, Value>);
 
 impl Layer {
-    /// This layer, with `top` winning wherever both set a key.
+    /// This layer, with `top` winning wherever both set a key. Permission rules add up, so that no file can drop another's.
     #[must_use]
     pub(crate) fn under(mut self, top: &Self) -> Self {
         for (name, value) in &top.0 {
             match (self.0.get_mut(name), value) {
-                (Some(Value::Object(ours)), Value::Object(theirs)) => ours.extend(theirs.clone()),
+                (Some(Value::Object(ours)), Value::Object(theirs)) => {
+                    for (key, value) in theirs {
+                        match (ours.get_mut(key), value) {
+                            (Some(Value::Array(rules)), Value::Array(more)) if name == "permissions" => {
+                                rules.extend(more.clone())
+                            }
+                            _ => drop(ours.insert(key.clone(), value.clone())),
+                        }
+                    }
+                }
                 _ => drop(self.0.insert(name.clone(), value.clone())),
             }
         }
@@ -47,33 +58,47 @@ pub(crate) struct Settings {
     pub supervisor: Supervisor,
     pub worker: Worker,
     pub reviewer: Reviewer,
+    pub permissions: Permissions,
     pub panes: Panes,
     pub checkin: Checkin,
     pub limits: Limits,
     pub budget: Budget,
     pub notify: Notify,
     pub power: Power,
+    pub refine: Refine,
 }
 
-/// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when, and what may be spent.
+/// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when,
+/// what is permitted, and what may be spent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bound {
     setup: Option<String>,
     link: Vec<Link>,
     args: Vec<String>,
     reviewer: Reviewer,
+    permissions: Permissions,
     pub budget: Budget,
 }
 
 impl Bound {
     pub(crate) fn of(settings: &Settings) -> Self {
         let Worker { setup, link, args, .. } = settings.worker.clone();
-        Self { setup, link, args, reviewer: settings.reviewer.clone(), budget: settings.budget }
+        Self {
+            setup,
+            link,
+            args,
+            reviewer: settings.reviewer.clone(),
+            permissions: settings.permissions.clone(),
+            budget: settings.budget,
+        }
     }
 
     /// Takes whatever in `wanted` is only stricter, which needs no approval.
     pub(crate) fn tighten(&mut self, wanted: &Self) {
         self.reviewer.when = self.reviewer.when.max(wanted.reviewer.when);
+        if wanted.permissions.is_within(&self.permissions) {
+            self.permissions.clone_from(&wanted.permissions);
+        }
     }
 
     pub(crate) fn impose_on(&self, settings: &mut Settings) {
@@ -83,6 +108,7 @@ impl Bound {
             link: worker.link,
             args: worker.args,
             reviewer: settings.reviewer,
+            permissions: settings.permissions,
             budget: settings.budget,
         } = self.clone();
     }
@@ -91,10 +117,12 @@ impl Bound {
     pub(crate) fn lines(&self) -> String {
         let links: Vec<&str> = self.link.iter().map(|link| link.0.as_str()).collect();
         let setup = self.setup.as_deref().unwrap_or("none");
+        let rules: String =
+            self.permissions.rows().iter().map(|(label, rule)| format!("{label}: {rule}\n")).collect();
         let reviewer = toml::to_string(&self.reviewer).unwrap_or_default();
         let reviewer: String = reviewer.lines().map(|line| format!("reviewer {line}\n")).collect();
         format!(
-            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\n{reviewer}budget: {}\n",
+            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\n{reviewer}{rules}budget: {}\n",
             self.args, self.budget
         )
     }
@@ -263,6 +291,8 @@ pub(crate) struct Limits {
     pub check: Length,
     /// One check, when it is tried before any work.
     pub baseline: Length,
+    /// How long after a person's last key an agent is left to them.
+    pub takeover: Length,
     /// Whether to wait out a model's limit and go on, and not to ask.
     pub resume: bool,
 }
@@ -274,6 +304,7 @@ impl Default for Limits {
             silence: Length(SignedDuration::from_mins(20)),
             check: Length(SignedDuration::from_mins(30)),
             baseline: Length(SignedDuration::from_mins(2)),
+            takeover: Length(SignedDuration::from_mins(5)),
             resume: true,
         }
     }
@@ -284,6 +315,36 @@ impl Default for Limits {
 pub(crate) struct Notify {
     /// The notice's text is added as the last argument.
     pub command: Vec<String>,
+    /// An address, or `$NAME` for the variable that holds one. So is `token`.
+    pub webhook: Option<String>,
+    pub token: Option<String>,
+    /// `None` goes by the address.
+    pub format: Option<WebhookFormat>,
+}
+
+impl Notify {
+    pub(crate) fn is_set(&self) -> bool {
+        !self.command.is_empty() || self.webhook.is_some()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WebhookFormat {
+    Ntfy,
+    Slack,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Refine {
+    pub shortcut: String,
+}
+
+impl Default for Refine {
+    fn default() -> Self {
+        Self { shortcut: "ctrl+shift+k".into() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

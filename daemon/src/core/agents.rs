@@ -95,6 +95,12 @@ impl Step<'_> {
             last_request: (self.now, 0),
             unwanted_since: None,
             last_human: None,
+            wheel: None,
+            last_typed: None,
+            halt_by: None,
+            cut_short: false,
+            controls: Default::default(),
+            seat: Default::default(),
             dialog: None,
             pane: None,
             host: None,
@@ -111,7 +117,7 @@ impl Step<'_> {
             muted: false,
             interrupted: false,
             screen: None,
-            banner: String::new(),
+            banner: Default::default(),
             turns: 0,
         };
         self.state.agents.insert(name, agent);
@@ -147,8 +153,8 @@ impl Step<'_> {
         }
 
         let reviewed = self.state.goal_of(name).and_then(|goal| goal.checked()?.commits.clone());
-        let preparation = match (name.role(), goal, reviewed) {
-            (Role::Worker, Some(goal), _) => {
+        let preparation = match (name.role(), goal.or(self.agent(name).seat.goal()), reviewed) {
+            (Role::Worker | Role::Supervisor, Some(goal), _) => {
                 Effect::Prepare { agent: name, run, goal, folder, site: self.site() }
             }
             (Role::Reviewer, Some(goal), Some(commits)) => {
@@ -236,7 +242,8 @@ impl Step<'_> {
         self.set_life(name, life);
         self.dialog_closed(name);
         let agent = self.agent(name);
-        agent.process = None;
+        (agent.process, agent.halt_by) = (None, None);
+        agent.wheel.take_if(|_| agent.life == Life::Stopped);
         let (run, host) = (agent.run, agent.host.take());
         self.emit(Effect::End { agent: name, run, host });
         if name == AgentName::Supervisor {

@@ -7,6 +7,7 @@ use vigil_protocol::{
     AgentName, GoalId,
     api::Problem,
     plan::{self, Marker, Plan},
+    status::Adder,
     text,
 };
 
@@ -20,11 +21,15 @@ const REWORDED: f64 = 0.5;
 
 impl Step<'_> {
     pub(super) fn approve(&mut self, approval: Approval, nonce: Option<String>) -> Answer {
-        let Approval { path, text, plan, settings, workspace, include_changes } = approval;
+        let Approval { path, text, plan, settings, workspace, include_changes, solo } = approval;
         if let Some(nonce) = nonce {
             self.use_menu(&nonce)?;
         }
         self.close_menu();
+        if solo && self.state.agreed.is_some() && !self.state.is_solo() {
+            return Err(Problem::refused("the night has begun with workers")
+                .next("approve without --solo, then run `vigil solo`"));
+        }
         let Some(night) = self
             .state
             .night
@@ -36,7 +41,7 @@ impl Step<'_> {
         let (number, first) = (night.number, night.started.is_none());
         night.stage = if first { NightStage::Starting } else { NightStage::Supervising };
         if first {
-            night.workspace = workspace;
+            (night.workspace, night.solo) = (workspace, solo);
         }
         let requirements = text::hash(plan.requirements());
         let (context, before) = (plan.context.clone(), self.state.agreed.take());
@@ -47,8 +52,15 @@ impl Step<'_> {
             .map(|plan| plan.goals)
             .unwrap_or_default();
         let bound = before.map(|before| before.bound).unwrap_or_default();
-        self.state.agreed =
-            Some(Agreed { text, title: plan.title.clone(), context, requirements, settings, bound });
+        self.state.agreed = Some(Agreed {
+            text,
+            title: plan.title.clone(),
+            context,
+            latitude: plan.latitude,
+            requirements,
+            settings,
+            bound,
+        });
         self.apply_settings(true);
         // A finished night may be past its budget, and then no worker may hear of the change.
         self.watch_budget();
@@ -92,6 +104,9 @@ impl Step<'_> {
                     "The night has started{place}. You can leave; `vigil report` tells you how it went."
                 ));
                 self.state.held_news.push(News::Approved);
+                if self.state.is_solo() {
+                    self.tell(AgentName::Supervisor, MailKind::Quiet, prompts::solo_begins());
+                }
             }
             Err(cause) => {
                 night.stage = NightStage::Planning { failed_start: Some(cause.clone()) };
@@ -118,7 +133,8 @@ impl Step<'_> {
             let changed = goal.title != written.title
                 || goal.terms != written.terms
                 || goal.phase == Phase::Cancelled && !unmarked;
-            if !goal.terms.commands().eq(written.terms.commands())
+            if changed && goal.is_settled()
+                || !goal.terms.commands().eq(written.terms.commands())
                 || goal.terms.verify != written.terms.verify
                 || goal.terms.results != written.terms.results
             {
@@ -186,13 +202,16 @@ impl Step<'_> {
 }
 
 impl Goal {
-    fn new(id: GoalId, written: &plan::Goal) -> Self {
+    pub(super) fn new(id: GoalId, written: &plan::Goal) -> Self {
         Self {
             id,
             title: written.title.clone(),
             terms: written.terms.clone(),
             body: written.body.clone(),
             after: Vec::new(),
+            added_by: Adder::User,
+            begun: false,
+            on_branch: false,
             baseline: Baseline::Due,
             phase: Phase::Open,
             hold: None,
@@ -202,6 +221,7 @@ impl Goal {
             sent_back: Vec::new(),
             unmet: Vec::new(),
             reaches: Vec::new(),
+            directions: Vec::new(),
             note: None,
             waiting_since: None,
             waited: BTreeMap::new(),

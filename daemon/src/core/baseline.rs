@@ -9,7 +9,7 @@ use vigil_protocol::GoalId;
 
 use super::{
     Effect, Step,
-    state::{Baseline, Before, Goal, Phase, State},
+    state::{Baseline, Before, Goal, State},
 };
 
 /// All the commands together get this many times the limit of one.
@@ -42,10 +42,7 @@ impl Step<'_> {
         }
         let late = self.state.baseline_deadline().is_some_and(|at| at <= self.now);
         // Without worktrees, the files that the night began with are gone once a worker has had them.
-        let begun =
-            self.state.goals.iter().any(|goal| {
-                !goal.task.is_empty() || goal.phase != Phase::Open && goal.phase != Phase::Cancelled
-            });
+        let begun = self.state.goals.iter().any(|goal| goal.begun);
         let gone = begun && !self.state.workspace().is_worktree();
         let (number, mut checks) = (self.state.counters.claim + 1, Vec::new());
         for goal in &mut self.state.goals {
@@ -65,7 +62,7 @@ impl Step<'_> {
         if !checks.is_empty() {
             self.state.counters.claim = number;
             let (commit, limit) = (
-                self.state.night.as_ref().and_then(|night| night.base.clone()),
+                self.state.night.as_ref().and_then(|night| night.tip.clone()),
                 self.state.settings.limits.baseline,
             );
             self.emit(Effect::Baseline { number, commit, checks, limit, site: self.site() });

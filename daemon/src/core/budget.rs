@@ -84,11 +84,16 @@ impl Step<'_> {
 
     fn stop_work(&mut self, used: &str) {
         for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
-            if self.agent(name).life.is_up() || self.agent(name).life == Life::Preparing {
+            let agent = self.agent(name);
+            if (agent.life.is_up() || agent.life == Life::Preparing) && agent.wheel.is_none() {
                 self.end(name, Life::Resting);
             }
         }
-        let begun = self.state.goals.iter().filter(|goal| goal.worker.is_some() && !goal.is_settled());
+        let begun = self.state.goals.iter().filter(|goal| {
+            goal.begun
+                && !goal.is_settled()
+                && goal.worker.is_none_or(|worker| self.state.wheel(worker).is_none())
+        });
         for goal in
             begun.map(|goal| goal.id).filter(|_| self.state.workspace().is_worktree()).collect::<Vec<_>>()
         {

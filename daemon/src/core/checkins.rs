@@ -33,7 +33,7 @@ impl Step<'_> {
                 let id = id.unwrap_or(DEFAULT);
                 let index = self.state.checkins.iter().position(|checkin| checkin.id == id);
                 let index = index.ok_or_else(|| format!("there is no check-in {id}"))?;
-                let running = self.state.is_supervising();
+                let running = self.state.is_supervising() && !self.state.is_paused();
                 let checkin = &mut self.state.checkins[index];
                 let is_theirs = who == Adder::User || checkin.added_by == Adder::Supervisor;
                 let verb = match action {

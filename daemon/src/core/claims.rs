@@ -1,15 +1,28 @@
 //! A claim of "done", and the daemon's own check of it.
 
-use vigil_prompts::{self as prompts, Prompt, Refusal, Trouble};
-use vigil_protocol::GoalId;
+use vigil_prompts::{self as prompts, News, Prompt, Refusal, Trouble};
+use vigil_protocol::{GoalId, plan::Terms};
 
 use super::{
     Check, CheckOutcome, CheckRun, Effect, Step,
-    state::{Baseline, Claim, Duty, Hold, MailKind, Phase, Why},
+    state::{Baseline, Claim, Duty, Hold, MailKind, Phase, State, Why},
 };
 
 /// After this many failed claims in a row, the supervisor takes a look.
 const FAILURES_PER_ROUND: u32 = 3;
+
+impl State {
+    fn terms_of_done_goals(&self) -> Terms {
+        let done = || {
+            self.goals.iter().filter(|goal| matches!(goal.phase, Phase::Done { .. })).map(|goal| &goal.terms)
+        };
+        Terms {
+            verify: done().flat_map(Terms::commands).cloned().collect(),
+            protect: done().flat_map(|terms| terms.protect.clone()).collect(),
+            ..Terms::default()
+        }
+    }
+}
 
 impl Step<'_> {
     pub(super) fn claim(&mut self, id: GoalId, summary: String) -> Result<Prompt, Refusal> {
@@ -25,7 +38,10 @@ impl Step<'_> {
             return Err(Refusal::GoalIs(id, self.goal(id).state()));
         }
         self.abandon_sign_off(id);
-        self.goal(id).phase = Phase::Claimed { claim: Claim { summary, ..Claim::default() }, commit: None };
+        self.goal(id).phase = Phase::Claimed {
+            claim: Claim { summary, solo: self.state.is_solo(), ..Claim::default() },
+            commit: None,
+        };
         Ok(prompts::claim_noted())
     }
 
@@ -47,6 +63,7 @@ impl Step<'_> {
                 commit: commit.clone(),
                 tip: self.state.night.as_ref().and_then(|night| night.tip.clone()),
                 terms: goal.terms.clone(),
+                earlier: self.state.terms_of_done_goals(),
                 tests_before: before.tests.clone(),
                 accepted: claim.accepted.is_some(),
                 site: self.site(),
@@ -83,6 +100,9 @@ impl Step<'_> {
             }
             CheckOutcome::CouldNotTell { cause } if claim.accepted.is_some() => {
                 return self.cannot_accept(goal, &cause);
+            }
+            CheckOutcome::CouldNotTell { cause } if self.state.is_solo() => {
+                (format!("its checks gave no verdict: {cause}"), prompts::solo_trouble(goal, &cause))
             }
             CheckOutcome::CouldNotTell { cause } if self.goal(goal).worker.is_none() => {
                 self.log("check", Some(goal), format!("{goal}'s checks gave no verdict: {cause}"));
@@ -129,10 +149,14 @@ impl Step<'_> {
 
     pub(super) fn send_back(&mut self, id: GoalId, reason: String, from: &str, kind: MailKind, text: Prompt) {
         self.log("sent_back", Some(id), format!("{id} is sent back: {reason}"));
+        let solo = self.state.is_solo();
+        if solo {
+            self.add_news(News::Told { text: text.clone() });
+        }
         let goal = self.goal(id);
         goal.sent_back.push(reason);
-        goal.phase = if goal.worker.is_some() { Phase::Working } else { Phase::Open };
-        goal.hold.take_if(|hold| goal.worker.is_none() && *hold == Hold::Queued);
+        goal.phase = if goal.worker.is_some() || solo { Phase::Working } else { Phase::Open };
+        goal.hold.take_if(|hold| goal.phase == Phase::Open && *hold == Hold::Queued);
         if let Some(worker) = goal.worker {
             self.mail(worker, from, kind, text, Vec::new());
         }

@@ -39,6 +39,12 @@ impl Step<'_> {
             times.extend(
                 agent.last_human.iter_mut().chain(&mut agent.dialog).chain(&mut agent.unwanted_since),
             );
+            times.extend(
+                agent
+                    .halt_by
+                    .iter_mut()
+                    .chain(agent.wheel.iter_mut().flat_map(|wheel| [&mut wheel.since, &mut wheel.last_key])),
+            );
             times.extend(agent.mail.iter_mut().map(|sent| &mut sent.at));
         }
         for goal in &mut state.goals {
@@ -56,6 +62,9 @@ impl Step<'_> {
         if let LastLook::Running { since, .. } = &mut state.last_look {
             times.push(since);
         }
+        times.extend(
+            state.requests.iter_mut().filter_map(|request| request.waiting.as_mut()).map(|(_, since)| since),
+        );
         times.extend(state.jobs.iter_mut().map(|job| &mut job.last_output));
         times.into_iter().for_each(|time| *time = now.min(*time));
         state.checkins.iter_mut().for_each(|checkin| checkin.next = None);

@@ -8,6 +8,7 @@ use vigil_protocol::{
     message::ToHost,
     plan::{Marker, Terms},
     process::ProcessId,
+    proof::Results,
     status::Report,
     tools::Evidence,
 };
@@ -25,9 +26,15 @@ pub(crate) enum Effect {
         body: ToHost,
         enclosures: Vec<Enclosure>,
     },
+    /// Take back mail that has not been read.
+    Recall {
+        agent: AgentName,
+        unread: Vec<MessageId>,
+    },
     /// Work out what Ready would approve, for a menu.
     Offer {
         call: Option<CallId>,
+        solo: bool,
     },
     /// Try `setup`, and make the result branch.
     Begin {
@@ -70,6 +77,11 @@ pub(crate) enum Effect {
     Look {
         agent: AgentName,
     },
+    /// Record an agent's files as they stand, to compare with later.
+    Snapshot {
+        agent: AgentName,
+        folder: PathBuf,
+    },
     /// Commit whatever is in a goal's worktree.
     Save {
         goal: GoalId,
@@ -83,10 +95,9 @@ pub(crate) enum Effect {
     CancelJob {
         id: JobId,
     },
-    /// Run the user's notify command.
+    /// Tell the user, by their command and their webhook.
     Notify {
         number: u32,
-        command: Vec<String>,
         text: String,
     },
     /// Run these goals' commands on the files that the night began with, each for `limit` at most.
@@ -102,7 +113,8 @@ pub(crate) enum Effect {
     LastLook {
         number: u32,
         commit: Option<String>,
-        checks: Vec<(GoalId, Terms)>,
+        /// Each with the results that proved it.
+        checks: Vec<(GoalId, Terms, Vec<Results>)>,
         site: Site,
     },
     /// Find each quote in its source and keep a copy, if the files are still those that were checked.
@@ -131,6 +143,11 @@ pub(crate) enum Effect {
         title: String,
         marker: Marker,
     },
+    /// Add a goal to the plan file.
+    Append {
+        path: PathBuf,
+        lines: String,
+    },
     /// Add an entry under the plan's Log heading.
     Note {
         path: PathBuf,
@@ -150,6 +167,11 @@ pub(crate) enum Enclosure {
     View(AgentName),
     DetailedView(AgentName),
     Diff(PathBuf),
+    /// How the files in `folder` differ from `tree`.
+    Changes {
+        folder: PathBuf,
+        tree: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -181,6 +203,8 @@ pub(crate) struct Check {
     /// Where vigil last put the result branch.
     pub tip: Option<String>,
     pub terms: Terms,
+    /// The commands and the protected paths of the goals that are done.
+    pub earlier: Terms,
     /// The list of the tests that ran at the baseline.
     pub tests_before: Option<PathBuf>,
     /// The user has accepted the work, so it is recorded whatever its checks say.
@@ -204,7 +228,7 @@ pub(crate) enum Lane {
 impl Effect {
     pub(crate) fn lane(&self) -> Lane {
         match self {
-            Self::Post { .. } => Lane::Mail,
+            Self::Post { .. } | Self::Recall { .. } => Lane::Mail,
             // Work is saved after the agent that writes it has ended.
             Self::Launch { .. } | Self::End { .. } | Self::Look { .. } | Self::Save { .. } => Lane::Panes,
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
@@ -212,6 +236,8 @@ impl Effect {
             Self::Offer { .. }
             | Self::Mark { .. }
             | Self::Strike { .. }
+            | Self::Append { .. }
+            | Self::Snapshot { .. }
             | Self::Note { .. }
             | Self::Archive { .. } => Lane::Plan,
             Self::Begin { .. } | Self::Baseline { .. } | Self::LastLook { .. } => Lane::Night,

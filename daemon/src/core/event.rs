@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 use vigil_protocol::{
     AgentName, GoalId, JobId, QuestionId, RunId,
-    api::{EditCheckin, Offer, Ruling},
+    api::{EditCheckin, Offer, Ruling, Typed},
     message::ToDaemon,
     plan::Plan,
     process::ProcessId,
@@ -57,8 +57,13 @@ pub(crate) enum Event {
         agent: AgentName,
         screen: String,
     },
+    Snapshotted {
+        agent: AgentName,
+        tree: String,
+    },
     Offered {
         call: Option<CallId>,
+        solo: bool,
         offer: Result<ShownOffer, String>,
     },
     Begun {
@@ -133,6 +138,18 @@ pub(crate) enum Act {
     },
     Checkin(EditCheckin),
     SetBudget(BudgetEdit),
+    OpenMenu {
+        solo: bool,
+    },
+    TakeOver(AgentName),
+    HandBack(AgentName),
+    Typed(Typed),
+    Pause,
+    Resume,
+    /// The night is paused, and no other writer is left.
+    Solo,
+    Add(String),
+    WorkerModel(String),
     Accept(Ruling),
     Reopen(Ruling),
     Cancel(Ruling),
@@ -151,6 +168,7 @@ pub(crate) struct Approval {
     pub settings: Layer,
     pub workspace: Workspace,
     pub include_changes: bool,
+    pub solo: bool,
 }
 
 #[derive(Debug, Clone)]

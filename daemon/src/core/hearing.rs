@@ -9,7 +9,7 @@ use vigil_protocol::{
 };
 
 use super::{
-    Effect, Step,
+    Step,
     state::{CallId, Life, MailKind, Why},
 };
 
@@ -57,8 +57,11 @@ impl Step<'_> {
             AgentEvent::TurnEnded { ending } => self.turn_ended(name, ending),
             AgentEvent::Dialog { open: true } => agent.dialog = agent.dialog.or(Some(now)),
             AgentEvent::Dialog { open: false } => self.dialog_closed(name),
-            AgentEvent::HumanSpoke => agent.last_human = Some(now),
-            AgentEvent::ReadyAsked => self.emit(Effect::Offer { call: None }),
+            AgentEvent::HumanSpoke => self.person_stepped_in(name),
+            AgentEvent::HumanActive => agent.wheel.iter_mut().for_each(|wheel| wheel.last_key = now),
+            AgentEvent::Halted => agent.halt_by = None,
+            AgentEvent::Asks { call, key } => self.asks(CallId { agent: name, run, seq }, call, key),
+            AgentEvent::GaveUp { seq, queued } => self.gave_up(CallId { agent: name, run, seq }, queued),
             AgentEvent::Compacted => self.brief(name),
             AgentEvent::BadMail { cause } => self.log("bad_mail", None, cause),
             AgentEvent::Exited { clean: true, .. }
@@ -81,7 +84,7 @@ impl Step<'_> {
         session.spend = same.map_or(total, |old| old.spend);
         let model = session.model.as_ref().map_or("no model".into(), |model| model.name.clone());
         agent.session = Some(session);
-        agent.banner.clear();
+        agent.banner = Default::default();
         agent.screen = None;
         self.pulse(name, total);
         self.set_life(name, Life::Idle);
@@ -128,7 +131,8 @@ impl Step<'_> {
                     self.leave_workers_be();
                 }
             }
-            Ending::Interrupted => agent.last_human = Some(now),
+            Ending::Interrupted if agent.cut_short => {}
+            Ending::Interrupted => self.person_stepped_in(name),
             Ending::Failed { error, failure } => self.model_failed(name, error, failure),
         }
         if let Some(night) = self.state.night.as_ref().filter(|_| upkeep) {
@@ -137,8 +141,7 @@ impl Step<'_> {
     }
 
     fn reached(&mut self, name: AgentName, call: &str, refused: bool) {
-        let Some(id) = self.state.goal_of(name).filter(|goal| goal.worker == Some(name)).map(|goal| goal.id)
-        else {
+        let Some(id) = self.state.work_of(name).map(|goal| goal.id) else {
             return;
         };
         let words = format!("{name} {} `{call}`", if refused { "was refused" } else { "ran" });

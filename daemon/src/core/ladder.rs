@@ -135,6 +135,15 @@ impl Step<'_> {
 
     fn supervisor_stalled(&mut self, lapse: Lapse) {
         let name = AgentName::Supervisor;
+        // In solo mode it is one goal that stalls, and the others can go on without it.
+        let solo = self
+            .state
+            .solo_goal()
+            .filter(|goal| goal.holds_slot() && goal.phase == Phase::Working)
+            .map(|goal| goal.id);
+        if solo.is_some_and(|goal| !self.count_try(goal)) {
+            return;
+        }
         match climb(&SUPERVISOR, &mut self.state.supervisor_rung, lapse) {
             Rung::Nudge => {
                 self.log("nudge", None, "the supervisor stopped with work due, and was nudged");
@@ -144,6 +153,14 @@ impl Step<'_> {
             Rung::Supervisor | Rung::Ask => {
                 if lapse == Lapse::Silent {
                     self.end(name, Life::Resting);
+                }
+                if let Some(goal) = solo {
+                    self.state.supervisor_rung = 0;
+                    let words = format!(
+                        "The supervisor has stalled on {goal}, even after a restart. How should it go on?"
+                    );
+                    self.ask(solo, Why::Stall, words, vec!["Try again".into()]);
+                    return;
                 }
                 self.give_up(
                     name,
@@ -206,9 +223,10 @@ impl Step<'_> {
     /// A worker that stops often and gets somewhere each time needs only nudges.
     pub(super) fn progressed(&mut self, name: AgentName) {
         self.agent(name).failures = 0;
-        if let Some(id) =
-            self.state.goal_of(name).filter(|goal| goal.worker == Some(name)).map(|goal| goal.id)
-        {
+        if let Some(id) = self.state.work_of(name).map(|goal| goal.id) {
+            if name == AgentName::Supervisor {
+                self.state.supervisor_rung = 0;
+            }
             let goal = self.goal(id);
             goal.effort.rung = 0;
             if goal.could_recover_alone() {
@@ -237,7 +255,11 @@ impl Step<'_> {
 
     /// The supervisor's own waste needs nothing here: its turn has ended, and its ladder is running.
     pub(super) fn wasting(&mut self, name: AgentName, waste: Waste) {
-        if let Some(goal) = self.state.goal_of(name).filter(|goal| goal.phase == Phase::Working) {
+        if let Some(goal) = self
+            .state
+            .goal_of(name)
+            .filter(|goal| goal.phase == Phase::Working && self.state.wheel(name).is_none())
+        {
             self.escalate(goal.id, Trouble::Wasting { waste });
         }
     }

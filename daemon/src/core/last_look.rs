@@ -41,7 +41,16 @@ impl Step<'_> {
             LastLook::Due
                 if state.is_supervising() && !state.is_confirmed() && !state.is_asked(Why::Decision) =>
             {
-                let checks = state.unconfirmed().map(|goal| (goal.id, goal.terms.clone())).collect();
+                let checks = state
+                    .unconfirmed()
+                    .map(|goal| {
+                        (
+                            goal.id,
+                            goal.terms.clone(),
+                            goal.checked().map(|checked| checked.results.clone()).unwrap_or_default(),
+                        )
+                    })
+                    .collect();
                 let commit = state.night.as_ref().and_then(|night| night.tip.clone());
                 self.state.counters.claim += 1;
                 let number = self.state.counters.claim;

@@ -11,7 +11,7 @@ use vigil_protocol::{
 
 use super::{
     Answer, Effect, Enclosure, Step,
-    state::{CallId, Life, MailKind, NightStage, Sent, State, Why},
+    state::{CallId, Life, MailKind, Sent, State, Why},
 };
 
 /// A tool's result.
@@ -68,16 +68,20 @@ impl Step<'_> {
 
     /// Tells the person at the supervisor's pane, and not the model.
     pub(super) fn notice(&mut self, text: impl Into<String>) {
-        self.show(AgentName::Supervisor, Show::Notice { text: text::inert(&text.into()) });
+        self.show(AgentName::Supervisor, Show::Notice { text: text::inert(&text.into()), from: None });
     }
 
-    /// Runs the user's notify command, if they have one.
+    /// Shows the person at the supervisor's pane what a worker or a reviewer said.
+    pub(super) fn relay(&mut self, from: AgentName, words: &str) {
+        self.show(AgentName::Supervisor, Show::Notice { text: text::inert(words), from: Some(from) });
+    }
+
+    /// Tells the user wherever they are, if they have said how.
     pub(super) fn notify(&mut self, words: &str) {
-        let command = self.state.settings.notify.command.clone();
-        if !command.is_empty() {
+        if self.state.settings.notify.is_set() {
             self.state.counters.notice += 1;
             let text = notice_text(&self.state.places.project, words);
-            self.emit(Effect::Notify { number: self.state.counters.notice, command, text });
+            self.emit(Effect::Notify { number: self.state.counters.notice, text });
         }
     }
 
@@ -97,7 +101,7 @@ impl Step<'_> {
         }
     }
 
-    fn post(&mut self, to: AgentName, body: ToHost, enclosures: Vec<Enclosure>) -> MessageId {
+    pub(super) fn post(&mut self, to: AgentName, body: ToHost, enclosures: Vec<Enclosure>) -> MessageId {
         self.state.counters.message += 1;
         let id = MessageId::from_daemon(self.state.counters.message);
         self.emit(Effect::Post { to, id: id.clone(), body, enclosures });
@@ -127,6 +131,8 @@ impl Step<'_> {
                 return Err(Problem::refused(format!("{to} was stopped, so the message was not sent"))
                     .next("send it to the supervisor"));
             }
+            _ if agent.wheel.is_some() => " You have taken it over, so it reads this once you hand it back.",
+            _ if self.state.is_paused() => " It reads it once you resume the night.",
             Life::Idle => "",
             Life::Working => " It is busy, and reads it at its next step.",
             _ => " It is not running, and reads it once it has started.",
@@ -143,47 +149,6 @@ impl Step<'_> {
         };
         self.mail(to, "you", MailKind::FromUser, prompts::from_user(words), Vec::new());
         Ok(format!("Queued for {to}.{when}"))
-    }
-
-    pub(super) fn update_banners(&mut self) {
-        let connected =
-            self.state.agents.iter().filter(|(_, agent)| matches!(agent.life, Life::Idle | Life::Working));
-        for name in connected.map(|(name, _)| *name).collect::<Vec<_>>() {
-            let text = self.banner(name);
-            if self.agent(name).banner != text {
-                self.agent(name).banner.clone_from(&text);
-                self.show(name, Show::Banner { text });
-            }
-        }
-    }
-
-    fn banner(&self, name: AgentName) -> String {
-        let state = &*self.state;
-        if let Some(goal) = state.agents[&name].goal.and_then(|id| state.goal(id)) {
-            return format!("vigil {name} · {} {} · {}", goal.id, goal.state(), text::line(&goal.title, 60));
-        }
-        let mut parts = vec!["vigil supervisor".to_owned()];
-        match state.stage() {
-            None => parts.push("no plan: start one with `vigil new`".into()),
-            Some(NightStage::Planning { .. }) => {
-                parts.push("planning: say what you want, then /ready".into())
-            }
-            Some(NightStage::Starting) => parts.push("starting the night".into()),
-            Some(NightStage::Finished { .. }) => parts.push("finished: see `vigil report`".into()),
-            Some(NightStage::Supervising) => {
-                let (done, all) = state.progress();
-                parts.push(format!("{done} of {all} done"));
-                let next = state.checkins.iter().filter_map(|checkin| checkin.next).min();
-                parts.extend(next.map(|at| format!("next check-in {}", self.local_time(at))));
-            }
-        }
-        if !state.questions.is_empty() {
-            parts.push(format!("{} for you", text::count(state.questions.len(), "question")));
-        }
-        if state.has_proposal() {
-            parts.push("plan changed: /ready".into());
-        }
-        parts.join(" · ")
     }
 }
 
@@ -203,10 +168,7 @@ impl State {
 
 /// It starts with a word of vigil's, so that no notifier can take it for a flag.
 pub(crate) fn notice_text(project: &std::path::Path, words: &str) -> String {
-    text::line(
-        &format!("vigil in {}: {words}", project.file_name().unwrap_or_default().to_string_lossy()),
-        600,
-    )
+    format!("vigil in {}: {words}", project.file_name().unwrap_or_default().to_string_lossy())
 }
 
 /// Refuses words from the user that are empty or too long to send.

@@ -4,8 +4,10 @@
 //! the state and does whatever it calls for: wake, restart, nudge, park. So nothing depends on an
 //! event arriving, and recovery after a crash is the everyday path.
 
+mod additions;
 mod agents;
 mod approval;
+mod banners;
 mod baseline;
 mod budget;
 mod checkins;
@@ -18,7 +20,9 @@ mod jobs;
 mod ladder;
 mod last_look;
 mod mail;
+mod modes;
 mod outages;
+mod permissions;
 mod planning;
 mod questions;
 mod review;
@@ -27,9 +31,11 @@ mod settings;
 mod sign_off;
 pub(crate) mod state;
 mod status;
+mod takeover;
 mod tools;
 mod waiting;
 mod wake;
+mod words;
 
 #[cfg(test)]
 mod sim;
@@ -108,6 +114,14 @@ impl Step<'_> {
             Event::NotifierFailed(cause) => {
                 self.log("notifier", None, format!("the notifier failed: {cause}"))
             }
+            Event::Snapshotted { agent, tree } => {
+                self.state
+                    .agents
+                    .get_mut(&agent)
+                    .and_then(|agent| agent.wheel.as_mut())
+                    .into_iter()
+                    .for_each(|wheel| wheel.tree = Some(tree.clone()));
+            }
             Event::Saw { agent, screen } => self.saw(agent, screen),
             Event::ConfigRead(config) => self.config_read(config),
             Event::PlanRead { path, file } => self.plan_read(&path, file),
@@ -115,7 +129,7 @@ impl Step<'_> {
             Event::Agent(message) => self.heard(message),
             Event::BadMail(cause) => self.log("bad_mail", None, cause),
             Event::HostGone { agent, run } => self.host_gone(agent, run),
-            Event::Offered { call, offer } => self.offered(call, offer),
+            Event::Offered { call, solo, offer } => self.offered(call, solo, offer),
             Event::Begun { night, base } => self.begun(night, base),
             Event::Prepared { agent, run, result } => self.prepared(agent, run, result),
             Event::Launched { agent, run, pane } => self.launched(agent, run, pane),
@@ -131,7 +145,15 @@ impl Step<'_> {
         // After `vigil down`, only what needs an agent starts the night again.
         let resumes = matches!(
             act,
-            Act::Up { .. } | Act::New { .. } | Act::Approve { .. } | Act::Send { .. } | Act::Answer { .. }
+            Act::Up { .. }
+                | Act::New { .. }
+                | Act::Approve { .. }
+                | Act::Send { .. }
+                | Act::Answer { .. }
+                | Act::Resume
+                | Act::Solo
+                | Act::Add(_)
+                | Act::TakeOver(_)
         );
         let answer = match act {
             Act::Up { plan } => Ok(self.up(plan)),
@@ -146,6 +168,18 @@ impl Step<'_> {
                 self.edit_checkin(edit, Adder::User).map(|lines| lines.join("\n")).map_err(Problem::bad_input)
             }
             Act::SetBudget(edit) => self.set_budget(edit),
+            Act::OpenMenu { solo } => {
+                self.emit(Effect::Offer { call: None, solo });
+                Ok(String::new())
+            }
+            Act::TakeOver(agent) => self.user_takes_over(agent),
+            Act::HandBack(agent) => self.user_hands_back(agent),
+            Act::Typed(typed) => self.person_typed(typed),
+            Act::Pause => self.pause(),
+            Act::Resume => self.resume(),
+            Act::Solo => self.go_solo(),
+            Act::Add(words) => self.user_adds(&words),
+            Act::WorkerModel(model) => self.choose_worker_model(&model),
             Act::Accept(ruling) => self.user_accepts(ruling),
             Act::Reopen(ruling) => self.user_reopens(ruling),
             Act::Cancel(ruling) => self.user_cancels(ruling),
@@ -163,6 +197,8 @@ impl Step<'_> {
         // which gives the supervisor a duty. Each round climbs a ladder or asks, so it ends.
         while !self.state.down {
             let questions = self.state.counters.question;
+            self.tend_wheels();
+            self.tend_requests();
             self.watch_budget();
             self.watch_jobs();
             self.resume_queued_goal();
@@ -171,6 +207,8 @@ impl Step<'_> {
             self.resume_sign_offs();
             self.tend_reviews();
             self.take_last_look();
+            self.take_solo_goal();
+            self.seat_supervisor();
             self.resume_agents();
             self.fire_checkins();
             self.revive_agents();
@@ -182,6 +220,7 @@ impl Step<'_> {
                 break;
             }
         }
+        self.update_controls();
         self.mark_plan();
         self.count_waits();
     }

@@ -30,7 +30,7 @@ impl Step<'_> {
         // Before Ready and after the end, a person is reading the pane.
         let is_needed =
             name == AgentName::Supervisor || self.state.goal_of(name).is_some_and(|goal| !goal.is_settled());
-        if !self.state.is_supervising() || !is_needed {
+        if !self.state.is_supervising() || !is_needed || self.state.wheel(name).is_some() {
             return;
         }
         match failure {
@@ -43,7 +43,7 @@ impl Step<'_> {
             ),
             Failure::Limit { resets } => self.limited(name, error, resets),
             Failure::Other => {
-                self.pause(name, self.now + pause(failures), format!("is failing: {error}"));
+                self.wait_for_model(name, self.now + pause(failures), format!("is failing: {error}"));
                 let working = self
                     .state
                     .goal_of(name)
@@ -87,14 +87,14 @@ impl Step<'_> {
             return;
         }
         if self.state.settings.limits.resume && until.duration_since(self.now) <= LONGEST_LIMIT {
-            return self.pause(name, until, format!("has hit a limit: {error}"));
+            return self.wait_for_model(name, until, format!("has hit a limit: {error}"));
         }
         let resets =
             resets.map(|_| format!(", which resets at {}", self.local_time(until))).unwrap_or_default();
         self.give_up(name, Why::Decision, &format!("{name} has hit a limit{resets}."));
     }
 
-    fn pause(&mut self, name: AgentName, until: Timestamp, reason: String) {
+    fn wait_for_model(&mut self, name: AgentName, until: Timestamp, reason: String) {
         let goal = self.agent(name).goal;
         self.log("limit", goal, format!("{name} waits until {} for its model", self.local_time(until)));
         self.agent(name).outage = Some(Outage { until, reason });
@@ -115,7 +115,10 @@ impl Step<'_> {
     /// Restarts the agents whose key was refused, so that they get the environment as it is now.
     pub(super) fn retry_logins(&mut self) {
         for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
-            if std::mem::take(&mut self.agent(name).login_failed) && self.agent(name).life.is_up() {
+            if std::mem::take(&mut self.agent(name).login_failed)
+                && self.agent(name).life.is_up()
+                && self.agent(name).wheel.is_none()
+            {
                 self.end(name, Life::Resting);
             }
         }
@@ -161,7 +164,7 @@ impl Step<'_> {
             let (failed, has_wake) = (agent.last_error.is_some(), agent.unread_wakes().count() > 0);
             if name == AgentName::Supervisor {
                 self.state.told.clear();
-                if failed {
+                if std::mem::take(&mut self.agent(name).cut_short) || failed {
                     self.add_news(News::Resumed);
                 }
             } else if let Some(goal) = self.state.task_of(name).filter(|_| !has_wake) {

@@ -7,7 +7,7 @@ use vigil_protocol::{
     AgentName,
     api::Problem,
     digest::Spend,
-    message::Show,
+    message::{Show, Stage, ToHost},
     plan::Marker,
     status::{Adder, Budget, GoalState},
     text,
@@ -45,6 +45,19 @@ impl Step<'_> {
             return Err(Problem::refused("there is no plan to clear"));
         };
         let path = night.path.clone();
+        // A turn that is under way would spend more requests on a plan that is gone.
+        if let Some(supervisor) = self.state.agents.get_mut(&SUPERVISOR) {
+            let (run, is_up) = (supervisor.run, supervisor.life.is_up());
+            let unread = supervisor
+                .mail
+                .extract_if(.., |sent| sent.stage == Stage::Queued)
+                .map(|sent| sent.id)
+                .collect();
+            self.emit(Effect::Recall { agent: SUPERVISOR, unread });
+            if is_up {
+                self.post(SUPERVISOR, ToHost::Interrupt { run, forget: true }, Vec::new());
+            }
+        }
         let kept = self.close_night();
         self.log("plan", None, "you cleared the plan");
         self.tell(SUPERVISOR, MailKind::Briefing, prompts::cleared());
@@ -60,6 +73,9 @@ impl Step<'_> {
             file: PlanFile::Missing,
             marking: Vec::new(),
             stage: NightStage::Planning { failed_start: None },
+            paused: false,
+            solo: false,
+            worker_model: None,
             menu: None,
             workspace: Workspace::Plain,
             base: None,
@@ -96,6 +112,7 @@ impl Step<'_> {
         (state.requests_seen, state.supervisor_job_waits, state.budget) = (0, 0, Budget::default());
         (state.agreed, state.goals, state.questions) = (None, Vec::new(), Vec::new());
         state.held_news.clear();
+        (state.requests, state.grants, state.wishes, state.enclosures) = Default::default();
         self.apply_settings(false);
         let branch = night.workspace.branch().filter(|_| unlanded);
         if night.started.is_some() {
@@ -146,7 +163,7 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn offered(&mut self, call: Option<CallId>, offer: Result<ShownOffer, String>) {
+    pub(super) fn offered(&mut self, call: Option<CallId>, solo: bool, offer: Result<ShownOffer, String>) {
         let ShownOffer { offer, path, file, nonce } = match (offer, call) {
             (Ok(shown), _) => shown,
             (Err(cause), Some(call)) => return self.reply(call, Err(Refusal::CannotOffer(cause))),
@@ -156,11 +173,14 @@ impl Step<'_> {
         if let (Some(night), PlanFile::Read { hash, .. }) =
             (self.state.night.as_mut().filter(|night| night.path == path), file)
         {
-            night.menu = Some(Menu { nonce: nonce.clone(), token: offer.token, hash });
+            night.menu = Some(Menu { nonce: nonce.clone(), token: offer.token, solo, hash });
             let options = MENU_OPTIONS[..if offer.can_include_changes { 3 } else { 2 }]
                 .iter()
                 .map(|&option| option.into());
-            let title = "Approve the plan above? (↑↓ to choose, Enter to confirm)".into();
+            let title = format!(
+                "Approve the plan above{}? (↑↓ to choose, Enter to confirm)",
+                if solo { ", to run in solo mode" } else { "" }
+            );
             self.log("menu", None, "the Ready menu is open in the supervisor's pane");
             self.show(
                 SUPERVISOR,
@@ -225,6 +245,20 @@ impl Step<'_> {
             let path = night.path.clone();
             self.out.effects.extend((!markers.is_empty()).then_some(Effect::Mark { path, markers }));
         }
+    }
+
+    pub(super) fn choose_worker_model(&mut self, model: &str) -> Answer {
+        let night = self
+            .state
+            .night
+            .as_mut()
+            .ok_or_else(|| Problem::refused("there is no plan").next("start one with /goals new"))?;
+        if model.is_empty() || model.contains(char::is_whitespace) {
+            return Err(Problem::bad_input("name one model").next("write it as PROVIDER/ID"));
+        }
+        night.worker_model = Some(model.into());
+        self.log("config", None, format!("you chose {model} for this night's next workers"));
+        Ok(format!("This night's next workers use {model}."))
     }
 
     pub(super) fn landed(&mut self, text: String) -> String {

@@ -1,21 +1,37 @@
 //! The one queue of what needs the user. A goal that waits here holds no slot and costs nothing.
 
-use vigil_prompts::{self as prompts, News};
+use vigil_prompts::{self as prompts, News, Prompt, Refusal};
 use vigil_protocol::{
-    GoalId, QuestionId,
+    AgentName, GoalId, QuestionId,
     api::{Problem, Ruling},
     status::Question,
     text,
 };
 
 use super::{
-    Answer, Effect, Step, budget, mail, review,
+    Answer, Effect, Step, budget, mail,
     state::{Asked, Effort, Hold, Life, MailKind, Phase, Why},
+    words,
 };
 
 impl Step<'_> {
-    /// Asks the user, and parks `goal` on the answer. A goal waits on one question at most.
+    /// A question of vigil's own. The supervisor hears of one that the user may answer in its chat.
     pub(super) fn ask(
+        &mut self,
+        goal: Option<GoalId>,
+        why: Why,
+        words: String,
+        options: Vec<String>,
+    ) -> QuestionId {
+        let (asked_before, id) = (self.state.counters.question, self.park(goal, why, words.clone(), options));
+        if why.is_open_ended() && id.0 > asked_before {
+            self.tell(AgentName::Supervisor, MailKind::Quiet, prompts::open_question(id, &words));
+        }
+        id
+    }
+
+    /// Asks the user, and parks `goal` on the answer. A goal waits on one question at most.
+    pub(super) fn park(
         &mut self,
         goal: Option<GoalId>,
         why: Why,
@@ -27,19 +43,16 @@ impl Step<'_> {
                 self.state
                     .questions
                     .iter_mut()
-                    .filter(|asked| asked.question.id == question && asked.why != Why::Verdict)
+                    .filter(|asked| {
+                        asked.question.id == question && !matches!(asked.why, Why::Verdict | Why::Permission)
+                    })
                     .for_each(|asked| asked.why = why);
             }
             return question;
         }
         self.state.counters.question += 1;
         let id = QuestionId(self.state.counters.question);
-        self.log("question", goal, format!("{id} for you: {words}"));
-        self.notify(&format!("question {id}: {words}"));
-        self.notice(format!("Question {id}: {words}\nAnswer with: vigil answer {id} TEXT"));
-        self.state
-            .questions
-            .push(Asked { question: Question { id, goal, text: words, options, asked: self.now }, why });
+        self.put_question(id, goal, why, words, options);
         if let Some(goal) = goal {
             self.goal(goal).hold = Some(Hold::Parked { question: id });
             if let Some(worker) =
@@ -51,9 +64,52 @@ impl Step<'_> {
         id
     }
 
+    /// Asks the user, and parks nothing.
+    pub(super) fn put_question(
+        &mut self,
+        id: QuestionId,
+        goal: Option<GoalId>,
+        why: Why,
+        words: String,
+        options: Vec<String>,
+    ) {
+        self.log("question", goal, format!("{id} for you: {words}"));
+        self.notify(&format!("question {id}: {words}"));
+        let choices: String =
+            (1..).zip(&options).map(|(number, option)| format!("\n  {number}. {option}")).collect();
+        self.notice(format!(
+            "Question {id}: {words}{choices}\nAnswer here with `{id}: your answer`, or with /goals."
+        ));
+        let question = Question { id, goal, text: words, options, asked: self.now };
+        self.state.questions.push(Asked { question, why, typed_since: Vec::new() });
+    }
+
+    /// The supervisor says which question a message answers. The answer is all of what the person typed.
+    pub(super) fn user_answered(&mut self, id: QuestionId, quote: &str) -> Result<Prompt, Refusal> {
+        let asked = self
+            .state
+            .questions
+            .iter()
+            .find(|asked| asked.question.id == id)
+            .ok_or(Refusal::NoSuchQuestion(id))?;
+        if !asked.why.is_open_ended() {
+            return Err(Refusal::NeedsItsId(id));
+        }
+        let words = asked
+            .typed_since
+            .iter()
+            .rfind(|words| words.contains(quote.trim()))
+            .cloned()
+            .ok_or(Refusal::NotTyped(id))?;
+        self.answer(id, &words).map_err(|problem| Refusal::BadArguments(problem.cause))?;
+        // It has just read them.
+        self.state.news.retain(|news| !matches!(news, News::Answer { answer, .. } if *answer == words));
+        Ok(self.with_next(prompts::answer_recorded(id)))
+    }
+
     pub(super) fn answer(&mut self, id: QuestionId, words: &str) -> Answer {
         mail::check_text(words)?;
-        let Some(Asked { question, why }) =
+        let Some(Asked { question, why, .. }) =
             self.state.questions.iter().find(|asked| asked.question.id == id).cloned()
         else {
             return Err(Problem::bad_input(format!("{id} is not an open question"))
@@ -77,7 +133,7 @@ impl Step<'_> {
             }
             Why::Budget => self.extend_budget(),
             Why::Login => self.retry_logins(),
-            Why::Verdict if words.trim().eq_ignore_ascii_case(review::ACCEPT) => {
+            Why::Verdict if words::is_yes(words) => {
                 return question.goal.map_or(Ok(String::new()), |goal| {
                     self.user_accepts(Ruling { goal, note: None, outcome: None })
                 });
@@ -86,6 +142,11 @@ impl Step<'_> {
         }
         self.take_questions(|asked| asked.question.id == id);
         self.log("answer", question.goal, format!("you answered {id}: {words}"));
+        match why {
+            Why::Permission => return Ok(self.permission_answered(id, words)),
+            Why::Addition => return self.addition_answered(id, words),
+            _ => {}
+        }
         if let Some(night) = &self.state.night {
             let entry = format!("{id}: {}\n{}", text::line(&question.text, 400), words);
             self.emit(Effect::Note { path: night.path.clone(), entry });
@@ -99,7 +160,7 @@ impl Step<'_> {
         };
         self.goal(goal).effort = Effort::default();
         if why == Why::Verdict {
-            let words = (words != review::SEND_BACK).then(|| words.to_owned());
+            let words = (!words::is_no(words)).then(|| words.to_owned());
             let has_open = self.goal(goal).unmet.iter().any(|item| item.cleared.is_none());
             self.note_unmet(goal, None, words.or((!has_open).then(|| question.text.clone())).as_slice());
             self.return_unmet(goal, "you did not accept it".into(), "vigil");
@@ -112,6 +173,7 @@ impl Step<'_> {
         }
         Ok(match self.state.slot_holder() {
             Some(busy) => format!("{goal} goes on as soon as {} frees its slot.", busy.id),
+            None if why == Why::Verdict => format!("{goal} is sent back."),
             None => format!("{goal} goes on."),
         })
     }
@@ -129,9 +191,14 @@ impl Step<'_> {
 
     fn take_questions(&mut self, pick: impl Fn(&Asked) -> bool) -> Vec<Asked> {
         let taken: Vec<Asked> = self.state.questions.extract_if(.., |asked| pick(asked)).collect();
-        for goal in taken.iter().filter_map(|asked| asked.question.goal) {
-            let goal = self.goal(goal);
-            goal.hold = (goal.phase != Phase::Open && !goal.is_settled()).then_some(Hold::Queued);
+        for Question { id, goal, .. } in taken.iter().map(|asked| &asked.question) {
+            if let Some(goal) =
+                self.state.goals.iter_mut().find(|known| {
+                    Some(known.id) == *goal && known.hold == Some(Hold::Parked { question: *id })
+                })
+            {
+                goal.hold = (goal.phase != Phase::Open && !goal.is_settled()).then_some(Hold::Queued);
+            }
         }
         taken
     }
@@ -147,5 +214,12 @@ impl Step<'_> {
             return;
         };
         self.goal(id).hold = None;
+    }
+}
+
+impl Why {
+    /// Whether any words answer it. The others grant something, so no model may say what a person meant.
+    fn is_open_ended(self) -> bool {
+        matches!(self, Self::Decision | Self::Stall | Self::Supervisor)
     }
 }

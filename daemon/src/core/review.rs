@@ -18,8 +18,8 @@ const MOST_REJECTIONS: u32 = 3;
 /// The most items that one review can open.
 const MOST_ITEMS: usize = 20;
 
-pub(super) const ACCEPT: &str = "Accept it";
-pub(super) const SEND_BACK: &str = "Send it back";
+const ACCEPT: &str = "Accept it";
+const SEND_BACK: &str = "Send it back";
 
 /// Who must still agree to a signed claim.
 pub(super) enum Needs {
@@ -101,7 +101,8 @@ impl Step<'_> {
         let is_spare = |(name, agent): (&AgentName, &super::state::Agent)| {
             let spare = name.role() == Role::Reviewer
                 && agent.life != Life::Stopped
-                && self.state.goal_of(*name).is_none();
+                && self.state.goal_of(*name).is_none()
+                && agent.wheel.is_none();
             spare.then_some(*name)
         };
         for name in self.state.agents.iter().filter_map(is_spare).collect::<Vec<_>>() {
@@ -151,6 +152,7 @@ impl Step<'_> {
         let (id, mut claim, checked) = (*id, claim.clone(), checked.clone());
         let (reasons, said) = (bounded(reasons), text::line(&reasons.join("; "), 800));
         self.dialog_closed(name);
+        self.relay(name, &format!("{}: {said}", if accept { "accepted" } else { "rejected" }));
         self.goal(id).effort.rung = 0;
         if accept {
             self.log("verdict", Some(id), format!("{name} accepts {id}: {said}"));

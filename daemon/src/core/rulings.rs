@@ -10,7 +10,7 @@ use vigil_protocol::{
 
 use super::{
     Answer, Effect, Step, mail,
-    state::{Acceptance, Claim, Effort, Goal, MailKind, NightStage, Phase, State, Why},
+    state::{Acceptance, Baseline, Claim, Effort, Goal, MailKind, NightStage, Phase, State, Why},
 };
 
 impl State {
@@ -93,7 +93,8 @@ impl Step<'_> {
         }
         self.release_worker(id);
         let goal = self.goal(id);
-        (goal.phase, goal.effort, goal.note) = (Phase::Open, Effort::default(), None);
+        (goal.phase, goal.effort, goal.note, goal.baseline) =
+            (Phase::Open, Effort::default(), None, Baseline::Due);
         self.note_unmet(id, None, ruling.note.as_slice());
         self.state.night.iter_mut().for_each(|night| night.stage = NightStage::Supervising);
         self.log("reopened", Some(id), format!("{id} is open again"));
@@ -118,10 +119,14 @@ impl Step<'_> {
         self.strike(id, Marker::Cancelled);
         self.goal(id).note.clone_from(&ruling.note);
         self.ruled(&ruling, "cancelled");
+        let stays =
+            if self.goal(id).on_branch { " What was proven for it earlier stays in the result." } else { "" };
         let later = self.state.goals.iter().filter(|goal| goal.after.contains(&id) && !goal.is_settled());
         let later: String =
             later.map(|goal| format!(" {} came after it, and now goes on without it.", goal.id)).collect();
-        Ok(format!("{id} is cancelled. Its files are kept, and `vigil reopen {id}` brings it back.{later}"))
+        Ok(format!(
+            "{id} is cancelled. Its files are kept, and `vigil reopen {id}` brings it back.{stays}{later}"
+        ))
     }
 
     /// Sets a goal's marker in the approved copy and in the file, so that neither is a proposal.

@@ -70,7 +70,11 @@ impl Step<'_> {
         };
         let refusal = match outcome {
             Cited::Kept(evidence) => {
-                let claim = Claim { sign_off: Some(SignOff { evidence, ..draft }), ..claim };
+                let claim = Claim {
+                    sign_off: Some(SignOff { evidence, ..draft }),
+                    solo: claim.solo || self.state.is_solo(),
+                    ..claim
+                };
                 return self.proceed(id, claim, checked, Some(call));
             }
             Cited::Changed { files } => {
@@ -89,9 +93,16 @@ impl Step<'_> {
     fn void(&mut self, id: GoalId, claim: Claim, files: &[String]) {
         let files = text::line(&files.join(", "), 400);
         self.log("check", Some(id), format!("{files} changed after the check, so {id} is checked again"));
-        self.count_try(id);
-        self.goal(id).phase =
-            Phase::Claimed { claim: Claim { summary: claim.summary, ..Claim::default() }, commit: None };
+        self.count_round(id, &format!("that {files} changed after the check"));
+        self.goal(id).phase = Phase::Claimed {
+            claim: Claim {
+                summary: claim.summary,
+                solo: claim.solo,
+                accepted: claim.accepted,
+                ..Claim::default()
+            },
+            commit: None,
+        };
     }
 
     /// Takes up the sign-offs that had to wait for a second check, a reviewer or the user.
@@ -116,8 +127,8 @@ impl Step<'_> {
             Needs::Nothing => {
                 let branch = self.state.workspace().branch().map(String::from);
                 let advance = branch.zip(checked.commits.clone());
-                // The user accepts what was checked, whatever has been written since.
-                let folder = claim.accepted.is_none().then(|| self.state.folder(id));
+                // The user can accept a goal that never had a folder.
+                let folder = self.goal(id).begun.then(|| self.state.folder(id));
                 self.emit(Effect::Advance { goal: id, claim: claim.number, folder, advance });
                 self.goal(id).phase = Phase::Signing { claim, checked, call, since: self.now };
                 return;
@@ -201,6 +212,7 @@ impl Step<'_> {
         for (number, item) in (1..).zip(&mut goal.unmet).filter(|(_, item)| item.cleared.is_none()) {
             item.cleared = claim.clears(number);
         }
+        goal.on_branch |= !checked.diffstat.is_empty();
         goal.phase = Phase::Done { claim, checked };
         self.withdraw_where(|asked| asked.question.goal == Some(id));
         if let Some(night) = &mut self.state.night {

@@ -71,10 +71,12 @@ impl State {
             .next(earlier.unwrap_or("see `vigil status`".into()))
     }
 
-    fn mode(&self) -> Mode {
+    pub(crate) fn mode(&self) -> Mode {
         match self.stage() {
             None => Mode::Idle,
             Some(NightStage::Planning { .. } | NightStage::Starting) => Mode::Planning,
+            Some(NightStage::Supervising) if self.is_paused() => Mode::Paused,
+            Some(NightStage::Supervising) if self.is_solo() => Mode::Solo,
             Some(NightStage::Supervising) => Mode::Supervising,
             Some(NightStage::Finished { .. }) => Mode::Finished,
         }
@@ -116,7 +118,10 @@ impl State {
         let proof = goal.done().into_iter().flat_map(|(claim, checked)| {
             [
                 (Proof::Checked, !checked.passed.is_empty()),
-                (Proof::Signed, claim.sign_off.is_some()),
+                (
+                    if claim.solo && claim.review.is_none() { Proof::SelfVerified } else { Proof::Signed },
+                    claim.sign_off.is_some(),
+                ),
                 (Proof::Reviewed, claim.review.is_some()),
                 (Proof::Accepted, claim.accepted.is_some()),
             ]
@@ -143,6 +148,8 @@ impl State {
         GoalReport {
             status: self.goal_status(goal),
             outcome: goal.done().map(|(claim, checked)| outcome(claim, checked)),
+            added_by: goal.added_by,
+            directions: goal.directions.clone(),
             baseline: goal.surprises().into(),
             passed: checked.passed,
             results: checked.results,
@@ -163,7 +170,12 @@ impl State {
     }
 
     pub(super) fn agent_statuses(&self) -> Vec<AgentStatus> {
-        self.agents.iter().map(|(name, agent)| agent.status(*name)).collect()
+        let status = |(name, agent): (&AgentName, &Agent)| {
+            let status = agent.status(*name);
+            let waits = self.awaited_request(*name).is_some() && agent.wheel.is_none();
+            AgentStatus { state: if waits { AgentState::Blocked } else { status.state }, ..status }
+        };
+        self.agents.iter().map(status).collect()
     }
 
     fn problems(&self) -> Vec<String> {
@@ -220,7 +232,11 @@ fn outcome(claim: &Claim, checked: &Checked) -> Outcome {
         .or(claim.sign_off.as_ref().and_then(|sign_off| sign_off.outcome));
     let was_met =
         checked.diffstat.is_empty() && claim.doubts.iter().any(|doubt| doubt.kind == DoubtKind::PassedBefore);
-    said.unwrap_or(if was_met { Outcome::NoChange } else { Outcome::Met })
+    said.filter(|said| *said != Outcome::NoChange || checked.diffstat.is_empty()).unwrap_or(if was_met {
+        Outcome::NoChange
+    } else {
+        Outcome::Met
+    })
 }
 
 impl Goal {
@@ -255,6 +271,7 @@ impl Goal {
 impl Agent {
     pub(crate) fn status(&self, name: AgentName) -> AgentStatus {
         let state = match self.life {
+            Life::Idle | Life::Working if self.wheel.is_some() => AgentState::Human,
             _ if self.dialog.is_some() => AgentState::Blocked,
             Life::Preparing | Life::Starting => AgentState::Starting,
             Life::Idle if self.outage.is_some() => AgentState::Limited,
@@ -266,7 +283,7 @@ impl Agent {
         AgentStatus {
             name,
             role: name.role(),
-            goal: self.goal,
+            goal: self.goal.or(self.seat.goal()),
             state,
             pid: self.process.as_ref().map(|process| process.pid),
             pane: self.pane.as_ref().map(|pane| pane.id.clone()),

@@ -13,7 +13,8 @@ use vigil_protocol::{
 use super::{
     Effect, Enclosure, Step,
     mail::Reply,
-    state::{CallId, Goal, Hold, Life, MailKind, NightStage, Phase, Why},
+    state::{CallId, Duty, Goal, Hold, Life, MailKind, NightStage, Phase, Why},
+    waiting::Halt,
 };
 
 /// The most of one report that is kept and passed on.
@@ -24,7 +25,7 @@ impl Step<'_> {
         let parsed = match ToolCall::parse(tool, arguments) {
             _ if arguments.to_string().len() > MAX_TEXT => Err(Refusal::TooLong),
             Err(error) => Err(Refusal::BadArguments(error.to_string())),
-            Ok(tool) if !tool.is_for(call.agent.role()) => Err(Refusal::NotYourTool),
+            Ok(parsed) if !parsed.is_for(self.acting_role(call.agent, tool)) => Err(Refusal::NotYourTool),
             Ok(tool) => Ok(tool),
         };
         if let Some(result) = parsed.and_then(|tool| self.run_tool(call, tool)).transpose() {
@@ -36,7 +37,7 @@ impl Step<'_> {
     fn run_tool(&mut self, call: CallId, tool: ToolCall) -> Result<Option<Reply>, Refusal> {
         let text = match tool {
             ToolCall::RequestPlanReview {} => {
-                self.emit(Effect::Offer { call: Some(call) });
+                self.emit(Effect::Offer { call: Some(call), solo: false });
                 return Ok(None);
             }
             ToolCall::CompleteGoal(completion) => {
@@ -67,6 +68,23 @@ impl Step<'_> {
                 required("reasons", &reasons.concat())?;
                 self.verdict(call.agent, accept, &reasons)?
             }
+            ToolCall::AddGoal(goal) => {
+                [
+                    ("title", &goal.title),
+                    ("subtle_failure", &goal.subtle_failure),
+                    ("discriminator", &goal.discriminator),
+                ]
+                .into_iter()
+                .try_for_each(|(field, value)| required(field, value))?;
+                self.add_goal(goal)?
+            }
+            ToolCall::UserAnswered { question, quote } => {
+                required("quote", &quote)?;
+                self.user_answered(question, &quote)?
+            }
+            ToolCall::Permit { request, decision, reason } => {
+                self.supervisor_permits(request, decision, reason.as_deref())?
+            }
             ToolCall::FinishPlan { summary } => self.finish(summary)?,
             ToolCall::Report { kind, summary } => self.report(call.agent, kind, &summary)?,
         };
@@ -75,9 +93,11 @@ impl Step<'_> {
 
     pub(super) fn supervising(&self) -> Result<(), Refusal> {
         match self.state.stage() {
-            Some(NightStage::Supervising) => {
-                self.state.halt().map_or(Ok(()), |question| Err(Refusal::Halted(question)))
-            }
+            Some(NightStage::Supervising) => match self.state.halt() {
+                Some(Halt::Question(question)) => Err(Refusal::Halted(question)),
+                Some(Halt::Paused) => Err(Refusal::Paused),
+                None => Ok(()),
+            },
             Some(NightStage::Finished { .. }) => Err(Refusal::Finished),
             _ => Err(Refusal::NotApproved),
         }
@@ -98,14 +118,17 @@ impl Step<'_> {
             Some(agent) if agent.life == Life::Stopped => Err(Refusal::WorkerStopped(name)),
             _ => self
                 .state
-                .goal_of(name)
-                .filter(|goal| goal.worker == Some(name))
+                .work_of(name)
+                .filter(|_| name != AgentName::Supervisor)
                 .ok_or(Refusal::NoSuchWorker(name)),
         }
     }
 
     fn open_worker(&mut self, id: GoalId, task: String, model: Option<String>) -> Result<Prompt, Refusal> {
         let goal = self.unfinished_goal(id)?;
+        if self.state.is_solo() {
+            return Err(Refusal::Solo);
+        }
         if let Some(worker) = goal.worker {
             return Err(Refusal::HasWorker(id, worker));
         }
@@ -128,9 +151,15 @@ impl Step<'_> {
         self.log("briefed", Some(id), format!("{name} takes {id}. The supervisor's briefing: {task}"));
         let goal = self.goal(id);
         (goal.phase, goal.worker, goal.task) = (Phase::Working, Some(name), task);
-        goal.effort.rung = 0;
+        (goal.effort.rung, goal.begun) = (0, true);
         let goal = goal.clone();
-        self.add_agent(name, Some(id), self.state.folder(id), model.filter(|model| !model.trim().is_empty()));
+        let chosen = self.state.night.as_ref().and_then(|night| night.worker_model.clone());
+        self.add_agent(
+            name,
+            Some(id),
+            self.state.folder(id),
+            chosen.or(model.filter(|model| !model.trim().is_empty())),
+        );
         self.mail(name, "the supervisor", MailKind::Wake, self.state.assignment(&goal), Vec::new());
         self.launch(name);
         Ok(prompts::worker_opened(name, id))
@@ -138,6 +167,9 @@ impl Step<'_> {
 
     fn stop_worker(&mut self, name: AgentName) -> Result<Prompt, Refusal> {
         let id = self.live_worker(name)?.id;
+        if self.state.wheel(name).is_some() {
+            return Err(Refusal::TakenOver(name));
+        }
         self.log("agent", Some(id), format!("the supervisor stopped {name}"));
         self.release_worker(id);
         if matches!(self.goal(id).phase, Phase::Working | Phase::Stuck { .. }) {
@@ -169,7 +201,7 @@ impl Step<'_> {
             self.agent(to).last_sign = self.now;
         }
         self.mail(to, "the supervisor", MailKind::Wake, prompts::from_supervisor(words), Vec::new());
-        Ok(prompts::sent(to))
+        Ok(if self.state.wheel(to).is_some() { prompts::sent_and_held(to) } else { prompts::sent(to) })
     }
 
     fn ask_user(
@@ -181,12 +213,15 @@ impl Step<'_> {
         self.supervising()?;
         required("question", &question)?;
         goal.map(|goal| self.unfinished_goal(goal)).transpose()?;
-        if let Some(open) =
-            self.state.questions.iter().find(|asked| goal.is_none() && asked.question.goal.is_none())
+        if let Some(open) = self
+            .state
+            .questions
+            .iter()
+            .find(|asked| goal.is_none() && asked.question.goal.is_none() && asked.why != Why::Addition)
         {
             return Err(Refusal::AlreadyAsked(open.question.id));
         }
-        let id = self.ask(goal, Why::Decision, text::head(&question, REPORT_BYTES).into(), options);
+        let id = self.park(goal, Why::Decision, text::head(&question, REPORT_BYTES).into(), options);
         Ok(self.with_next(prompts::asked(id, goal)))
     }
 
@@ -198,8 +233,13 @@ impl Step<'_> {
         if !open.is_empty() {
             return Err(Refusal::Unfinished(open));
         }
-        if let Some(open) = self.state.questions.iter().find(|asked| asked.why == Why::Decision) {
+        if let Some(open) =
+            self.state.questions.iter().find(|asked| matches!(asked.why, Why::Decision | Why::Addition))
+        {
             return Err(Refusal::AlreadyAsked(open.question.id));
+        }
+        if self.state.undrafted_wish().is_some() {
+            return Err(Refusal::NotSeen(prompts::next(&self.state.due(&[Duty::Draft]))));
         }
         if !self.state.is_confirmed() {
             return Err(Refusal::LastLook);
@@ -224,12 +264,23 @@ impl Step<'_> {
 
     fn report(&mut self, name: AgentName, kind: ReportKind, summary: &str) -> Result<Prompt, Refusal> {
         required("summary", summary)?;
-        let goal = self.live_worker(name)?;
+        let goal = match name {
+            AgentName::Supervisor if matches!(kind, ReportKind::Question | ReportKind::Blocked) => {
+                return Err(Refusal::Solo);
+            }
+            AgentName::Supervisor => {
+                self.state.solo_goal().filter(|goal| goal.hold.is_none()).ok_or(Refusal::NothingToReport)?
+            }
+            worker => self.live_worker(worker)?,
+        };
         if goal.is_settled() {
             return Err(Refusal::GoalIs(goal.id, goal.state()));
         }
         let (id, summary) = (goal.id, text::head(summary, REPORT_BYTES).into_owned());
         self.agent(name).last_report = Some(summary.clone());
+        if name != AgentName::Supervisor {
+            self.relay(name, &format!("{kind}: {summary}"));
+        }
         let trouble = match kind {
             ReportKind::Progress => {
                 self.log("progress", Some(id), format!("{name}: {summary}"));
@@ -240,7 +291,7 @@ impl Step<'_> {
                 return self.claim(id, summary);
             }
             ReportKind::Question => Trouble::Question { text: summary },
-            ReportKind::Blocked => Trouble::Blocked { text: summary },
+            _ => Trouble::Blocked { text: summary },
         };
         self.unfinished_goal(id)?;
         self.abandon_sign_off(id);

@@ -10,15 +10,13 @@ use vigil_protocol::{
 use super::{
     Step,
     agents::MOST_DEATHS,
-    state::{Agent, Duty, Goal, Hold, Job, Life, MailKind, Outage, Phase, State, Why},
+    state::{Agent, Duty, Goal, Hold, Job, Life, MailKind, Outage, Phase, Seat, State, Why},
 };
 
 /// How long an agent has for its handshake, and an idle one to take in its mail.
 const START: SignedDuration = SignedDuration::from_secs(90);
 /// How long a dialog may stand before the user is asked to answer it.
 const DIALOG: SignedDuration = SignedDuration::from_mins(2);
-/// How long an agent is left alone after a person typed to it or stopped it.
-const PERSON: SignedDuration = SignedDuration::from_mins(5);
 /// How long mail may wait for an agent that is not busy before the user is told.
 const UNDELIVERED: SignedDuration = SignedDuration::from_mins(5);
 /// How long a worker has to reach a safe point, once its goal is parked or done.
@@ -41,6 +39,13 @@ pub(super) enum Lapse {
     Unwanted,
 }
 
+/// Why an agent may not go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Halt {
+    Paused,
+    Question(QuestionId),
+}
+
 impl State {
     /// What the supervisor has to do now.
     pub(super) fn duties(&self) -> Vec<Duty> {
@@ -48,16 +53,23 @@ impl State {
             return Vec::new();
         }
         let duty = |goal: &Goal| match &goal.phase {
-            Phase::Stuck { .. } => Some(Duty::Help(goal.id)),
+            Phase::Stuck { .. } if goal.worker.is_none_or(|worker| self.wheel(worker).is_none()) => {
+                Some(Duty::Help(goal.id))
+            }
+            Phase::Working if self.is_solo() => Some(Duty::Work(goal.id)),
             Phase::Passed { claim, .. } if !claim.is_vouched_for() => Some(Duty::Review(goal.id)),
             _ => None,
         };
         let mut duties: Vec<Duty> =
             self.goals.iter().filter(|goal| goal.hold.is_none()).filter_map(duty).collect();
-        if self.slot_holder().is_none() && !self.is_taking_baseline() {
+        if self.slot_holder().is_none() && !self.is_taking_baseline() && !self.is_solo() {
             duties.extend(self.next_to_start().map(|goal| Duty::Brief(goal.id)));
         }
-        if self.is_confirmed() && self.questions.is_empty() {
+        duties.extend(
+            self.requests.iter().filter(|request| request.delegated).map(|request| Duty::Permit(request.id)),
+        );
+        duties.extend(self.undrafted_wish().map(|_| Duty::Draft));
+        if self.is_confirmed() && self.questions.is_empty() && self.wishes.is_empty() {
             duties.push(Duty::Finish);
         }
         duties
@@ -67,10 +79,10 @@ impl State {
         self.goals.iter().filter(|goal| goal.holds_slot()).min_by_key(|goal| goal.is_accepted())
     }
 
-    fn next_to_start(&self) -> Option<&Goal> {
-        self.goals
-            .iter()
-            .find(|goal| goal.phase == Phase::Open && goal.hold.is_none() && self.blocker(goal).is_none())
+    pub(super) fn next_to_start(&self) -> Option<&Goal> {
+        let can_start =
+            |goal: &&Goal| goal.phase == Phase::Open && goal.hold.is_none() && self.blocker(goal).is_none();
+        self.goals.iter().filter(can_start).min_by_key(|goal| !goal.begun)
     }
 
     /// An unfinished goal that `goal` comes after.
@@ -78,19 +90,21 @@ impl State {
         goal.after.iter().filter_map(|id| self.goal(*id)).find(|earlier| !earlier.is_settled())
     }
 
-    /// The question that the supervisor cannot go on without.
-    pub(super) fn supervisor_question(&self) -> Option<QuestionId> {
+    /// What the supervisor cannot go on without.
+    pub(super) fn supervisor_question(&self) -> Option<Halt> {
         let holds = |why| matches!(why, Why::Supervisor | Why::Dialog(AgentName::Supervisor));
-        self.halt()
-            .or_else(|| self.questions.iter().find(|asked| holds(asked.why)).map(|asked| asked.question.id))
+        self.halt().or_else(|| {
+            self.questions
+                .iter()
+                .find(|asked| holds(asked.why))
+                .map(|asked| Halt::Question(asked.question.id))
+        })
     }
 
-    /// The question that nobody can go on without.
-    pub(super) fn halt(&self) -> Option<QuestionId> {
-        self.questions
-            .iter()
-            .find(|asked| matches!(asked.why, Why::Login | Why::Budget))
-            .map(|asked| asked.question.id)
+    /// What nobody can go on without.
+    pub(super) fn halt(&self) -> Option<Halt> {
+        let question = self.questions.iter().find(|asked| matches!(asked.why, Why::Login | Why::Budget));
+        self.is_paused().then_some(Halt::Paused).or(question.map(|asked| Halt::Question(asked.question.id)))
     }
 
     /// Whether nothing but the user may start a turn of this agent's.
@@ -99,7 +113,7 @@ impl State {
             AgentName::Supervisor => self.supervisor_question().is_some(),
             _ => self.halt().is_some() || self.goal_of(name).is_some_and(|goal| goal.hold.is_some()),
         };
-        held || self.agents.get(&name).is_some_and(|agent| agent.outage.is_some())
+        held || self.agents.get(&name).is_some_and(|agent| agent.outage.is_some() || agent.wheel.is_some())
     }
 
     /// Whether the night is waiting for this agent to act.
@@ -141,7 +155,8 @@ impl State {
         let called =
             agent.deaths < MOST_DEATHS && agent.unread_wakes().any(|sent| sent.kind == MailKind::FromUser);
         let affordable = name == AgentName::Supervisor || !self.is_asked(Why::Budget);
-        (called && affordable || self.owes(name)).then_some(at)
+        let is_held = self.is_paused() || agent.wheel.is_some();
+        (called && affordable && !is_held || self.owes(name)).then_some(at)
     }
 
     /// When a running agent that owes something will have lapsed, and how.
@@ -150,6 +165,7 @@ impl State {
         let after = |since: Timestamp, limit: SignedDuration| since.max(self.awake_since) + limit;
         let deadline = match (&agent.life, agent.dialog) {
             (Life::Dead { .. } | Life::Resting | Life::Stopped, _) => return None,
+            _ if agent.wheel.is_some() => return None,
             (Life::Working, None) if agent.unwanted_since > agent.last_human => {
                 (after(agent.unwanted_since?.max(agent.since), WIND_DOWN), Lapse::Unwanted)
             }
@@ -157,6 +173,14 @@ impl State {
             (_, Some(since)) => (after(since, DIALOG), Lapse::Dialog),
             (Life::Preparing, _) => (after(agent.since, limits.check.0 + GIT), Lapse::NoStart),
             (Life::Starting, _) => (after(agent.since, START), Lapse::NoStart),
+            (Life::Working, _) if self.awaited_request(name).is_some() => (
+                self.awaited_request(name).and_then(|request| self.request_deadline(request))?
+                    + limits.silence.0,
+                Lapse::Silent,
+            ),
+            (Life::Working, _) if agent.seat != Seat::Supervising => {
+                (after(agent.last_sign, limits.silence.0), Lapse::Silent)
+            }
             (Life::Working, _) if name.role() != Role::Worker => {
                 // Its duties are minutes of work. A turn that outlasts this is going in circles.
                 let turn = after(agent.since, limits.silence.0 * 3);
@@ -173,7 +197,7 @@ impl State {
                 None => (after(agent.since, limits.idle.0 * (1 << self.rung(name).min(4))), Lapse::Idle),
             },
         };
-        Some((agent.last_human.map_or(deadline.0, |at| deadline.0.max(at + PERSON)), deadline.1))
+        Some((agent.last_human.map_or(deadline.0, |at| deadline.0.max(at + limits.takeover.0)), deadline.1))
     }
 
     fn rung(&self, name: AgentName) -> usize {
@@ -195,30 +219,40 @@ impl State {
 
     /// When `setup` and this many commands, begun at `since`, will have taken too long.
     pub(super) fn commands_deadline(&self, since: Timestamp, commands: usize) -> Timestamp {
-        // A quick failure is followed by all of them once more.
+        // A quick trial may be followed by others, which are as quick.
         let runs = i32::try_from(2 * (commands + 1)).unwrap_or(1);
         since.max(self.awake_since) + self.settings.limits.check.0 * runs + GIT
     }
 
     /// The next time at which a step is needed even if nothing happens.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        let agents = self.agents.keys().flat_map(|name| [self.agent_until(*name), self.mail_deadline(*name)]);
+        let agents = self.agents.keys().flat_map(|name| {
+            [
+                self.agent_until(*name),
+                self.mail_deadline(*name),
+                self.wheel_deadline(*name),
+                self.agents[name].halt_by,
+            ]
+        });
         let outages = self.agents.values().map(|agent| agent.outage.as_ref().map(|outage| outage.until));
         let checks = self.goals.iter().map(|goal| self.check_deadline(goal));
         let jobs = self.jobs.iter().map(|job| self.job_deadline(job));
         let checkins = self.checkins.iter().map(|checkin| checkin.next);
-        let all = agents.chain(outages).chain(checks).chain(jobs).chain(checkins).chain([
-            self.budget_deadline(),
-            self.look_deadline(),
-            self.baseline_deadline(),
-        ]);
+        let all = agents
+            .chain(outages)
+            .chain(checks)
+            .chain(jobs)
+            .chain(checkins)
+            .chain(self.requests.iter().map(|request| self.request_deadline(request)))
+            .chain([self.budget_deadline(), self.look_deadline(), self.baseline_deadline()]);
         all.flatten().min().filter(|_| !self.down)
     }
 
     /// Whether the night is getting on without the user.
     pub(crate) fn is_moving(&self) -> bool {
         let moving = |goal| self.waiting(goal).is_some_and(|waiting| waiting.until.is_some());
-        self.is_supervising() && !self.down && (self.questions.is_empty() || self.goals.iter().any(moving))
+        let supervisor_has_work = !self.duties().is_empty() || self.look_deadline().is_some();
+        self.is_supervising() && !self.down && (supervisor_has_work || self.goals.iter().any(moving))
     }
 
     fn agent_until(&self, name: AgentName) -> Option<Timestamp> {
@@ -230,7 +264,7 @@ impl State {
         let behind = |other: Option<&'a Goal>| other.filter(|other| other.id != goal.id).map(Wait::Goal);
         Some(match (&goal.hold, &goal.phase, goal.worker) {
             (_, Phase::Done { .. } | Phase::Cancelled, _) => return None,
-            (Some(Hold::Parked { question }), ..) => Wait::Human(*question),
+            (Some(Hold::Parked { question }), ..) => Wait::Human(Halt::Question(*question)),
             (_, Phase::Checking { .. } | Phase::Citing { .. } | Phase::Signing { .. }, _) => Wait::Check,
             (_, Phase::Claimed { .. }, _) => Wait::Baseline,
             (_, Phase::Open, _) if self.is_taking_baseline() && self.slot_holder().is_none() => {
@@ -245,6 +279,7 @@ impl State {
                 behind(ahead).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
             }
             (_, Phase::Working, Some(name)) => self.wait_for(name),
+            (_, Phase::Stuck { .. }, Some(name)) if self.wheel(name).is_some() => self.wait_for(name),
             (_, Phase::Reviewing { reviewer, .. }, _) => {
                 self.wait_for(reviewer.unwrap_or(AgentName::Supervisor))
             }
@@ -258,6 +293,10 @@ impl State {
         let outage = self.agents.get(&name).and_then(|agent| agent.outage.as_ref());
         match (question, outage, self.awaited_job(name)) {
             (Some(question), ..) => Wait::Human(question),
+            _ if self.wheel(name).is_some() => Wait::Wheel(name),
+            (_, None, _) if self.awaited_request(name).is_some_and(|request| !request.delegated) => {
+                Wait::Permission(name)
+            }
             (_, Some(outage), _) => Wait::Limit(name, outage),
             (.., Some(job)) if !self.owes(name) => Wait::Job(job),
             _ => Wait::Agent(name),
@@ -272,7 +311,14 @@ impl State {
                     if goal.after.contains(&other.id) { "which comes first" } else { "for a free slot" };
                 (self.waiting(other).and_then(|waiting| waiting.until), format!("{}, {why}", other.id))
             }
-            Wait::Human(question) => (None, format!("an answer to {question}")),
+            Wait::Human(Halt::Question(question)) => (None, format!("an answer to {question}")),
+            Wait::Human(Halt::Paused) => (None, "`vigil resume`".into()),
+            Wait::Wheel(name) if self.wheel(name)?.explicit => (None, format!("`vigil handback {name}`")),
+            Wait::Wheel(name) => (self.wheel_deadline(name), format!("whoever is at {name}'s pane")),
+            Wait::Permission(name) => {
+                let request = self.awaited_request(name)?;
+                (self.request_deadline(request), format!("your permission, as {}", request.id))
+            }
             Wait::Check => (self.check_deadline(goal), "its checks".into()),
             Wait::Baseline => (self.baseline_deadline(), "a first run of the checks, before any work".into()),
             Wait::Job(job) => (
@@ -286,6 +332,7 @@ impl State {
                 let act = match goal.phase {
                     Phase::Passed { .. } => "sign-off",
                     Phase::Stuck { .. } => "help",
+                    Phase::Working => "own work",
                     _ => "briefing",
                 };
                 (self.agent_until(name), format!("the supervisor's {act}"))
@@ -304,7 +351,9 @@ enum Wait<'a> {
     Check,
     Baseline,
     Goal(&'a Goal),
-    Human(QuestionId),
+    Human(Halt),
+    Wheel(AgentName),
+    Permission(AgentName),
 }
 
 impl Wait<'_> {
@@ -317,7 +366,7 @@ impl Wait<'_> {
             Self::Limit(..) => WaitOn::Limit,
             Self::Check | Self::Baseline => WaitOn::Check,
             Self::Goal(_) => WaitOn::Goal,
-            Self::Human(_) => WaitOn::Human,
+            Self::Human(_) | Self::Wheel(_) | Self::Permission(_) => WaitOn::Human,
         }
     }
 }

@@ -26,6 +26,7 @@ impl Step<'_> {
             self.state.told.retain(|duty| duties.contains(duty));
         }
         if !self.state.is_supervising() {
+            self.state.enclosures.clear();
             return self.state.news.clear();
         }
         if duties.is_empty() {
@@ -67,10 +68,11 @@ impl Step<'_> {
             .map(Enclosure::View)
             .collect();
         self.mark_told(&duties);
+        let enclosed = std::mem::take(&mut self.state.enclosures);
         if !views.is_empty() {
             self.state.requests_seen = self.state.worker_requests();
         }
-        self.mail(AgentName::Supervisor, "vigil", MailKind::Wake, text, views);
+        self.mail(AgentName::Supervisor, "vigil", MailKind::Wake, text, [enclosed, views].concat());
     }
 
     pub(super) fn mark_told(&mut self, duties: &[Duty]) {
@@ -92,6 +94,10 @@ impl Step<'_> {
         let mut fresh = self.state.duties();
         fresh.retain(|duty| matches!(duty, Duty::Brief(_) | Duty::Finish) && !self.state.told.contains(duty));
         self.mark_told(&fresh);
+        if self.state.is_solo() && self.state.slot_holder().is_none() && self.state.next_to_start().is_some()
+        {
+            return reply.then(prompts::solo_moves_on());
+        }
         reply.then(prompts::next(&self.state.due(&fresh)))
     }
 
@@ -106,9 +112,16 @@ impl Step<'_> {
         let briefing = match self.state.goal_of(name) {
             Some(goal) if goal.reviewer() == Some(name) => self.state.review_request(goal, name),
             Some(goal) if !goal.is_settled() => Some(plain(self.state.assignment(goal))),
-            _ => self.state.standing().filter(|_| name == AgentName::Supervisor).map(plain),
+            _ => {
+                let own_goal = self.state.solo_goal().map(|goal| self.state.assignment(goal));
+                self.state
+                    .standing()
+                    .filter(|_| name == AgentName::Supervisor)
+                    .map(|standing| plain(own_goal.into_iter().fold(standing, Prompt::then)))
+            }
         };
-        if let Some((text, enclosures)) = briefing.filter(|_| !waiting) {
+        // In solo mode, one that waits may be about another goal.
+        if let Some((text, enclosures)) = briefing.filter(|_| !waiting || self.state.is_solo()) {
             self.mail(name, "vigil", MailKind::Briefing, text, enclosures);
         }
     }
@@ -124,6 +137,7 @@ impl State {
             agreed: self.agreed.as_ref().map(|agreed| agreed.context.as_str()),
             finished: matches!(night.stage, NightStage::Finished { .. }),
             goals: &self.goals.iter().map(|goal| self.goal_status(goal)).collect::<Vec<_>>(),
+            latitude: self.latitude(),
             workers: &workers,
             questions: &self.open_questions(),
             jobs: &self.job_statuses(Job::is_live),
@@ -142,6 +156,7 @@ impl State {
             folder: &self.folder(goal.id),
             in_place,
             unmet: &goal.unmet,
+            directions: &goal.directions,
             links: &if in_place { Vec::new() } else { self.settings.worker.links() },
         })
     }
@@ -160,13 +175,21 @@ impl State {
             outside: goal.outside(),
             doubts: self.doubts(goal, claim, checked),
             unmet: &goal.unmet,
+            directions: &goal.directions,
         }
     }
 
     pub(super) fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
         let due = |duty: &Duty| {
-            let (Duty::Brief(id) | Duty::Review(id) | Duty::Help(id)) = *duty else {
-                return Some(Due::Finish { branch: self.workspace().branch() });
+            let id = match *duty {
+                Duty::Brief(id) | Duty::Review(id) | Duty::Help(id) => id,
+                Duty::Work(goal) => return Some(Due::Work { goal, title: &self.goal(goal)?.title }),
+                Duty::Permit(id) => {
+                    let request = self.requests.iter().find(|request| request.id == id)?;
+                    return Some(Due::Permit { request: id, worker: request.agent, call: &request.call });
+                }
+                Duty::Draft => return Some(Due::Draft { wish: &self.undrafted_wish()?.words }),
+                Duty::Finish => return Some(Due::Finish { branch: self.workspace().branch() }),
             };
             let goal = self.goal(id)?;
             Some(match &goal.phase {

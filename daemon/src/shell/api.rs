@@ -53,9 +53,35 @@ pub(super) fn serve(
         .route("/v1/goal/accept", act(|daemon, ruling| daemon.act(Act::Accept(ruling))))
         .route("/v1/goal/reopen", act(|daemon, ruling| daemon.act(Act::Reopen(ruling))))
         .route("/v1/goal/cancel", act(|daemon, ruling| daemon.act(Act::Cancel(ruling))))
+        .route("/v1/goal/add", act(|daemon, api::AddGoal { text }| daemon.act(Act::Add(text))))
+        .route("/v1/takeover", act(|daemon, api::Wheel { agent }| daemon.act(Act::TakeOver(agent))))
+        .route("/v1/handback", act(|daemon, api::Wheel { agent }| daemon.act(Act::HandBack(agent))))
+        .route("/v1/pause", act(|daemon, Nothing {}| daemon.pause()))
+        .route("/v1/resume", act(|daemon, Nothing {}| daemon.act(Act::Resume)))
+        .route("/v1/solo", act(|daemon, Nothing {}| daemon.solo()))
         .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
-        .route("/v1/host/launch", guarded(Daemon::require_user, |daemon, hello| daemon.launch(&hello)))
-        .route("/v1/host/choice", guarded(Daemon::require_supervisors_host, Daemon::choose))
+        .route(
+            "/v1/host/launch",
+            guarded(|daemon, peer, _| daemon.require_user(peer), |daemon, hello| daemon.launch(&hello)),
+        )
+        .route(
+            "/v1/host/choice",
+            guarded(|daemon, peer, _| daemon.require_host(peer, AgentName::Supervisor), Daemon::choose),
+        )
+        .route(
+            "/v1/host/command",
+            guarded(
+                |daemon, peer, command: &api::PaneCommand| daemon.require_host(peer, command.agent),
+                Daemon::pane_command,
+            ),
+        )
+        .route(
+            "/v1/host/typed",
+            guarded(
+                |daemon, peer, typed: &api::Typed| daemon.require_host(peer, typed.agent),
+                |daemon, typed| daemon.act(Act::Typed(typed)).map(|text| Done { text }),
+            ),
+        )
         .with_state(daemon);
 
     listener.set_nonblocking(true)?;
@@ -96,22 +122,25 @@ where
 
 /// A route for one of the user's acts.
 fn act<B: DeserializeOwned + 'static>(handler: fn(&Daemon, B) -> Answer) -> Route {
-    guarded(Daemon::require_user, move |daemon, body| handler(daemon, body).map(|text| Done { text }))
+    guarded(
+        |daemon, peer, _| daemon.require_user(peer),
+        move |daemon, body| handler(daemon, body).map(|text| Done { text }),
+    )
 }
 
 fn guarded<B, T>(
-    guard: fn(&Daemon, Peer) -> Result<(), Problem>,
+    guard: fn(&Daemon, Peer, &B) -> Result<(), Problem>,
     handler: impl Fn(&Daemon, B) -> Result<T, Problem> + Clone + Send + Sync + 'static,
 ) -> Route
 where
-    B: DeserializeOwned,
+    B: DeserializeOwned + 'static,
     T: Serialize + Send + 'static,
 {
     post(move |State(daemon): State<Arc<Daemon>>, ConnectInfo(peer): ConnectInfo<Peer>, body: Bytes| {
         respond(move || {
-            guard(&daemon, peer)?;
             let body = if body.is_empty() { b"{}" } else { &body[..] };
-            handler(&daemon, serde_json::from_slice(body).map_err(Problem::bad_input)?)
+            let body = serde_json::from_slice(body).map_err(Problem::bad_input)?;
+            guard(&daemon, peer, &body).and_then(|()| handler(&daemon, body))
         })
     })
 }
@@ -146,7 +175,7 @@ struct ViewQuery {
 }
 
 impl Daemon {
-    fn status(&self) -> vigil_protocol::status::Status {
+    pub(super) fn status(&self) -> vigil_protocol::status::Status {
         self.state().status(Some(DaemonStatus { pid: std::process::id() }), self.project.state.path())
     }
 
@@ -168,7 +197,7 @@ impl Daemon {
         self.act(Act::Up { plan: self.draft_path() })
     }
 
-    fn new_plan(&self, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
+    pub(super) fn new_plan(&self, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
         self.preflight(env)?;
         self.act(Act::New { plan: self.draft_path(), idea })
     }
@@ -178,7 +207,7 @@ impl Daemon {
         self.project.unused_plan_path(&today.to_string())
     }
 
-    fn adopt(&self, api::AdoptPlan { file, env }: api::AdoptPlan) -> Answer {
+    pub(super) fn adopt(&self, api::AdoptPlan { file, env }: api::AdoptPlan) -> Answer {
         let loaded = Loaded::read(&file)?;
         self.state().may_replace_plan()?;
         self.preflight(env)?;
@@ -193,8 +222,8 @@ impl Daemon {
         self.act(Act::New { plan, idea: None })
     }
 
-    fn approve(&self, api::Approve { token, include_changes }: api::Approve) -> Answer {
-        self.approve_token(&token, include_changes, None)
+    fn approve(&self, api::Approve { token, include_changes, solo }: api::Approve) -> Answer {
+        self.approve_token(&token, include_changes, solo, None)
     }
 
     fn choose(&self, api::MenuChoice { nonce, option }: api::MenuChoice) -> Result<Done, Problem> {
@@ -202,7 +231,7 @@ impl Daemon {
         let menu = state.night.as_ref().and_then(|night| night.menu.as_ref());
         let answer = match (option, menu) {
             (Some(option @ 1..), Some(menu)) => {
-                self.approve_token(&menu.token, option == MENU_OPTIONS.len() - 1, Some(nonce))
+                self.approve_token(&menu.token, option == MENU_OPTIONS.len() - 1, menu.solo, Some(nonce))
             }
             _ => self.act(Act::Decline { nonce }),
         };
@@ -210,13 +239,13 @@ impl Daemon {
     }
 
     /// Reads the plan again, and approves it only if it is still what the user was shown.
-    fn approve_token(&self, token: &str, include_changes: bool, nonce: Option<String>) -> Answer {
+    fn approve_token(&self, token: &str, include_changes: bool, solo: bool, nonce: Option<String>) -> Answer {
         let mut review = self.review_again()?;
         if review.offer.token != token {
             return Err(Problem::refused("the plan or its settings changed after they were shown")
                 .next("look at Ready again"));
         }
-        review.approval.include_changes = include_changes;
+        (review.approval.include_changes, review.approval.solo) = (include_changes, solo);
         self.act(Act::Approve { approval: Box::new(review.approval), nonce })
     }
 

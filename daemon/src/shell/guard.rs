@@ -31,13 +31,13 @@ impl Daemon {
         }
     }
 
-    /// Only the supervisor's host carries a choice from its menu.
-    pub(super) fn require_supervisors_host(&self, Peer(pid): Peer) -> Result<(), Problem> {
+    /// What a person does in a pane comes from that pane's host, and from nothing that runs under it.
+    pub(super) fn require_host(&self, Peer(pid): Peer, name: AgentName) -> Result<(), Problem> {
         let state = self.state();
-        let host = state.agents.get(&AgentName::Supervisor).and_then(|agent| agent.host.as_ref());
+        let host = state.agents.get(&name).and_then(|agent| agent.host.as_ref());
         match host {
             Some(host) if Some(host.pid) == pid && host.is_alive() => Ok(()),
-            _ => Err(Problem::refused("only the user can do this, in the supervisor's own menu")),
+            _ => Err(Problem::refused(format!("only the user can do this, in the pane of {name}"))),
         }
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     config::{self, Settings},
     core::{
         Event,
-        state::{Pane, Places},
+        state::{Pane, Places, Seat},
     },
     project::Project,
 };
@@ -47,6 +47,9 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         tools: Vec::new(),
         read_only: false,
         fence: Fence::default(),
+        yields: role != Role::Supervisor,
+        controls: Default::default(),
+        refine_key: settings.refine.shortcut.to_lowercase().replace([' ', '-'], "+"),
     }
 }
 
@@ -99,30 +102,32 @@ impl Daemon {
             watched,
             refusal: refusal.to_string(),
         };
+        let (plans, is_solo) = (self.project.plans(), agent.seat != Seat::Supervising);
+        let workspace = || {
+            let links = state.settings.worker.links().into_iter().map(|link| root.join(link));
+            let Places { worktrees, reviews, .. } = self.project.places();
+            let watched = vec![root.clone(), worktrees, reviews, self.project.state.path().join("checks")];
+            let writable = links.chain([agent.cwd.clone()]).chain(is_solo.then(|| plans.clone())).collect();
+            fence(writable, watched, prompts::outside_the_workspace(&agent.cwd))
+        };
+        let only_plans = || fence(vec![plans.clone()], Vec::new(), prompts::outside_the_plans(&plans));
         let (role_prompt, trusted, fence) = match role {
-            Role::Supervisor => {
-                let plans = self.project.plans();
-                let fence = fence(vec![plans.clone()], Vec::new(), prompts::outside_the_plans(&plans));
-                (prompts::supervisor_role(root, &plans), trusted.filter(|_| state.is_supervising()), fence)
+            Role::Supervisor if is_solo => {
+                let fence = if agent.seat.goal().is_some() { workspace() } else { only_plans() };
+                (prompts::supervisor_role(root, &plans).then(prompts::solo_role()), trusted, fence)
             }
+            Role::Supervisor => (
+                prompts::supervisor_role(root, &plans),
+                trusted.filter(|_| state.is_supervising()),
+                only_plans(),
+            ),
             // The folder's agent config is part of what it judges.
             Role::Reviewer => (
                 prompts::reviewer_role(hello.agent),
                 Some(false),
                 fence(Vec::new(), Vec::new(), prompts::read_only()),
             ),
-            _ => {
-                let links = state.settings.worker.links().into_iter().map(|link| root.join(link));
-                let Places { worktrees, reviews, .. } = self.project.places();
-                let watched =
-                    vec![root.clone(), worktrees, reviews, self.project.state.path().join("checks")];
-                let fence = fence(
-                    links.chain([agent.cwd.clone()]).collect(),
-                    watched,
-                    prompts::outside_the_workspace(&agent.cwd),
-                );
-                (prompts::worker_role(hello.agent), trusted, fence)
-            }
+            _ => (prompts::worker_role(hello.agent), trusted, workspace()),
         };
         Ok(Launch {
             cwd: agent.cwd.clone(),
@@ -130,7 +135,8 @@ impl Daemon {
             session: agent.session.as_ref().map(|session| session.file.clone()),
             trusted,
             role_prompt: role_prompt.to_string(),
-            tools: prompts::tools(role),
+            tools: if is_solo { prompts::solo_tools() } else { prompts::tools(role) },
+            controls: state.controls(hello.agent),
             read_only: role == Role::Reviewer,
             fence,
             ..bare

@@ -1,4 +1,4 @@
-//! The machine that the night runs on: its disk, its power, and its way of reaching the user.
+//! The machine that the night runs on: its disk and its power.
 
 use std::{
     fs,
@@ -6,32 +6,12 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use jiff::SignedDuration;
-use vigil_protocol::{api::Env, places::StateDir, process::MARKER};
-
-use super::command::Runner;
-use crate::config::Length;
+use vigil_protocol::{api::Env, process::MARKER};
 
 /// With less than this free, a night's worktrees and logs may not fit.
 const LOW_DISK: u64 = 1 << 30;
 /// With less than this, the daemon may be unable to save.
 const FULL_DISK: u64 = 1 << 20;
-const NOTIFY_PATIENCE: Length = Length(SignedDuration::from_secs(30));
-
-/// Runs the user's notify command, with `text` as its last argument.
-pub(crate) fn notify(
-    state: &StateDir,
-    task: &str,
-    env: Env,
-    command: &[String],
-    text: &str,
-) -> Result<(), String> {
-    let [program, args @ ..] = command else { return Ok(()) };
-    let mut process = Command::new(program);
-    process.args(args).arg(text).env_clear().envs(&env);
-    let ran = Runner::new(state, task, env, NOTIFY_PATIENCE).run_program(&command.join(" "), process);
-    if ran.passed() { Ok(()) } else { Err(ran.to_string()) }
-}
 
 /// The bytes that are free where `path` is, or will be.
 pub(crate) fn free_bytes(path: &Path) -> Option<u64> {

@@ -2,18 +2,22 @@
 
 mod api;
 pub(crate) mod command;
+mod goals_menu;
 mod guard;
 pub(crate) mod jobs;
 pub(crate) mod launch;
 pub(crate) mod machine;
+pub(crate) mod notify;
 mod perform;
 pub(crate) mod plan_file;
 mod proof;
 pub(crate) mod ready;
 mod runtime;
+mod secrets;
 pub(crate) mod tmux;
 pub(crate) mod view;
 mod watched;
+mod writers;
 
 use std::{
     fs,

@@ -9,7 +9,7 @@ use vigil_protocol::{
     message::{Mail, ToHost},
 };
 
-use super::{Daemon, machine, plan_file, view};
+use super::{Daemon, notify, plan_file, view};
 use crate::core::{Advanced, Effect, Enclosure, Event, LookOutcome, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
@@ -18,14 +18,26 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Post { to, ref id, ref body, ref enclosures } => {
             return post(daemon, to, id, body.clone(), enclosures).map(|()| None);
         }
-        Effect::Offer { call } => {
+        Effect::Recall { agent, ref unread } => {
+            let mailbox = daemon.project.state.mailbox(agent)?;
+            return Ok(unread.iter().try_for_each(|id| mailbox.discard(id)).map(|()| None)?);
+        }
+        Effect::Snapshot { agent, ref folder } => {
+            return Ok(daemon
+                .git()
+                .at(folder)
+                .working_tree()
+                .ok()
+                .map(|tree| Event::Snapshotted { agent, tree }));
+        }
+        Effect::Offer { call, solo } => {
             let offer = daemon.review().map(|review| ShownOffer {
                 path: review.approval.path,
                 offer: review.offer,
                 file: review.file,
                 nonce: uuid::Uuid::new_v4().to_string(),
             });
-            Event::Offered { call, offer: offer.map_err(|problem| problem.to_string()) }
+            Event::Offered { call, solo, offer: offer.map_err(|problem| problem.to_string()) }
         }
         Effect::Begin { night, ref site, include_changes } => {
             Event::Begun { night, base: daemon.begin(site, include_changes).map_err(explain) }
@@ -82,14 +94,9 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Save { goal, ref folder, ref site } => {
             return Ok(as_a_courtesy(daemon.save(goal, folder, site)));
         }
-        Effect::Notify { number, ref command, ref text } => {
-            let sent = machine::notify(
-                &daemon.project.state,
-                &format!("notice{number}"),
-                daemon.env(),
-                command,
-                text,
-            );
+        Effect::Notify { number, ref text } => {
+            let (task, to) = (format!("notice{number}"), &daemon.state().settings.notify);
+            let sent = notify::send(&daemon.project, &task, &daemon.env(), to, text, notify::TRIES);
             return Ok(sent.err().map(Event::NotifierFailed));
         }
         Effect::End { run, ref host, .. } => {
@@ -100,6 +107,7 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Strike { ref path, ref title, marker } => {
             return Ok(as_a_courtesy(plan_file::strike(path, title, marker)));
         }
+        Effect::Append { ref path, ref lines } => return Ok(as_a_courtesy(plan_file::append(path, lines))),
         Effect::Note { ref path, ref entry } => return Ok(as_a_courtesy(plan_file::note(path, entry))),
         Effect::Archive { night, ref report } => {
             let reports = daemon.project.state.path().join("reports");
@@ -144,6 +152,13 @@ fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
     match enclosure {
         Enclosure::View(name) => view(*name, false),
         Enclosure::DetailedView(name) => view(*name, true),
+        Enclosure::Changes { folder, tree } => {
+            let git = daemon.git().at(folder);
+            git.working_tree()
+                .and_then(|now| git.diffstat(tree, &now))
+                .ok()
+                .map(|stat| prompts::changed_meanwhile(&stat))
+        }
         Enclosure::Diff(file) => {
             let mut start = Vec::new();
             fs::File::open(file).ok()?.take(prompts::DIFF_BYTES as u64 + 1).read_to_end(&mut start).ok()?;

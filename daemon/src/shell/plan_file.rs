@@ -2,13 +2,12 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
-    path::Path,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
 };
 
 use vigil_protocol::{
     api::Problem,
-    files,
     plan::{self, Marker, Plan},
     text,
 };
@@ -50,6 +49,7 @@ impl Loaded {
             hash: text::hash(&self.text),
             requirements: text::hash(self.plan.requirements()),
             title: self.plan.title.clone(),
+            goals: self.plan.goals.iter().take(20).map(|goal| goal.title.clone()).collect(),
             markers: self
                 .plan
                 .goals
@@ -58,6 +58,16 @@ impl Loaded {
                 .collect(),
         }
     }
+}
+
+/// The plan that pi-goals last wrote in this project.
+pub(crate) fn newest_of_pi_goals(root: &Path) -> Result<PathBuf, Problem> {
+    let files =
+        std::fs::read_dir(root.join(".pi/plan")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let newest = files
+        .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
+        .max_by_key(|file| file.metadata().and_then(|meta| meta.modified()).ok());
+    newest.ok_or_else(|| Problem::bad_input("there is no plan in .pi/plan").next("name the file"))
 }
 
 /// Reads enough of a file to tell that it is too large, and no more.
@@ -98,6 +108,11 @@ pub(super) fn strike(path: &Path, title: &str, marker: Marker) -> anyhow::Result
     })
 }
 
+pub(super) fn append(path: &Path, lines: &str) -> anyhow::Result<()> {
+    // A second try finds the goal there already, and fails on its title.
+    edit(path, |text| Ok(plan::with_goal(text, lines)?))
+}
+
 pub(super) fn note(path: &Path, entry: &str) -> anyhow::Result<()> {
     edit(path, |text| Ok(plan::with_log_entry(text, entry)))
 }
@@ -112,8 +127,12 @@ fn edit(path: &Path, change: impl Fn(&str) -> anyhow::Result<String>) -> anyhow:
         if changed == text {
             return Ok(());
         }
+        // The new file is ready before the last look, so only a rename follows that.
+        let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        new.write_all(changed.as_bytes())?;
+        new.as_file().set_permissions(path.metadata()?.permissions())?;
         if read_bytes(path)? == before {
-            return Ok(files::replace(path, changed.as_bytes())?);
+            return Ok(new.persist(path).map(drop)?);
         }
     }
 }

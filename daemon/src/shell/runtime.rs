@@ -11,13 +11,7 @@ use std::{
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use vigil_protocol::{api::Problem, files, intercom::Mailbox, message::ToDaemon, serving::Heartbeat};
 
-use super::{
-    Daemon,
-    jobs::JobWatch,
-    machine::{self, Awake},
-    perform, plan_file,
-    watched::Watched,
-};
+use super::{Daemon, jobs::JobWatch, machine::Awake, notify, perform, plan_file, watched::Watched};
 use crate::{
     core::{self, Act, Answer, Clock, Event, Lane, Outcome, State},
     store::{Pending, Store},
@@ -128,12 +122,13 @@ impl Runtime {
                 &format!("{error:#}. The night stands still until there is disk space"),
             );
             thread::spawn(move || {
-                machine::notify(
-                    &daemon.project.state,
+                notify::send(
+                    &daemon.project,
                     "disk",
-                    daemon.env(),
-                    &daemon.state().settings.notify.command,
+                    &daemon.env(),
+                    &daemon.state().settings.notify,
                     &text,
+                    notify::TRIES,
                 )
             });
         }

@@ -81,6 +81,7 @@ pub(super) fn read(
     body: &[Line<'_>],
     warnings: &mut Vec<Remark>,
 ) -> Result<Draft, Remark> {
+    let end = body.last().unwrap_or(line).number;
     let wraps =
         |next: &&Line<'_>| line.kind == Kind::Item && next.kind == Kind::Text && field(next).is_none();
     let wrapped = body.iter().take_while(wraps).count();
@@ -96,6 +97,11 @@ pub(super) fn read(
         let Some((name, value)) = field(first) else {
             if resembles(first) {
                 warnings.push(Remark::new(first.number, HOW_TO_WRITE_ONE));
+            } else if latitude(first).is_some() {
+                warnings.push(Remark::new(
+                    first.number,
+                    "`latitude` under a goal is only a note; put it on a line of its own, above the goals",
+                ));
             } else if let Some(meant) = misspelt(first) {
                 warnings.push(Remark::new(
                     first.number,
@@ -141,6 +147,7 @@ pub(super) fn read(
 
     let goal = Goal {
         line: line.number,
+        end,
         title,
         marker: line.mark.map(|mark| marker(line.number, mark)).transpose()?,
         terms,
@@ -210,6 +217,11 @@ fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
         _ => return None,
     };
     Some((field, value))
+}
+
+/// The value of a `latitude:` line.
+pub(super) fn latitude<'a>(line: &Line<'a>) -> Option<&'a str> {
+    named(line).filter(|(name, _)| name == "latitude").map(|(_, value)| value)
 }
 
 /// The binding field that this line's name is one slip away from.

@@ -2,6 +2,7 @@
 //!
 //! Whatever looks like a goal is read as one, or is named in a warning or an error.
 
+mod edit;
 mod goal;
 mod lines;
 mod parse;
@@ -10,6 +11,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::edit::{goal_lines, with_goal, with_log_entry, with_marker};
 use crate::text;
 
 pub const MAX_BYTES: usize = 2 * 1024 * 1024;
@@ -23,6 +25,8 @@ pub struct Plan {
     /// The text above the log that belongs to no goal, the user's own words among it.
     pub context: String,
     pub settings: Option<SettingsBlock>,
+    /// How many follow-up goals the supervisor may add by itself.
+    pub latitude: usize,
     pub warnings: Vec<Remark>,
 }
 
@@ -37,6 +41,8 @@ pub struct SettingsBlock {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
     pub line: usize,
+    /// Its last line.
+    pub end: usize,
     pub title: String,
     /// `None` where the line has no checkbox.
     pub marker: Option<Marker>,
@@ -167,27 +173,4 @@ impl Plan {
         }
         out.join("\n") + "\n"
     }
-}
-
-/// `text` with `entry` as the first item under its Log heading, which is added if there is none.
-pub fn with_log_entry(text: &str, entry: &str) -> String {
-    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let item = format!("- {}{newline}", entry.lines().collect::<Vec<_>>().join(&format!("{newline}  > ")));
-    if text.contains(&item) {
-        return text.into();
-    }
-    let heading = lines::classify(text).0.iter().position(|line| line.is_heading("log"));
-    let above: String = lines::split(text).take(heading.map_or(usize::MAX, |index| index + 1)).collect();
-    let gap = if above.ends_with(['\n', '\r']) { "" } else { newline };
-    let heading = if heading.is_none() { format!("## Log{newline}") } else { String::new() };
-    format!("{above}{gap}{heading}{item}{}", &text[above.len()..])
-}
-
-/// `text` with `marker` on the goal at `line`, and every other byte as it was.
-pub fn with_marker(text: &str, line: usize, marker: Marker) -> String {
-    let mark = |(index, raw): (usize, &str)| match lines::checkbox(raw) {
-        Some(at) if index + 1 == line => format!("{}{marker}{}", &raw[..at.start], &raw[at.end..]),
-        _ => raw.to_owned(),
-    };
-    lines::split(text).enumerate().map(mark).collect()
 }

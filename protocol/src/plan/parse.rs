@@ -34,6 +34,7 @@ pub(super) fn plan(text: &str) -> Result<Plan, PlanError> {
     }
 
     let settings = settings(lines, &mut warnings)?;
+    let latitude = latitude(&context, &mut warnings);
     warnings.sort_by_key(|warning| warning.line);
     let title = context.iter().find(|line| line.kind == Kind::Heading(1));
     Ok(Plan {
@@ -41,6 +42,7 @@ pub(super) fn plan(text: &str) -> Result<Plan, PlanError> {
         goals: link(drafts)?,
         context: context.iter().map(|line| line.raw).collect::<Vec<_>>().join("\n").trim().into(),
         settings,
+        latitude,
         warnings,
     })
 }
@@ -80,6 +82,25 @@ fn sort<'a>(
         context.push(line);
     }
     Ok((drafts, context))
+}
+
+/// The number must come first. A later one may be about something else, like the 10 in `goals under 10 s`.
+fn latitude(context: &[&Line<'_>], warnings: &mut Vec<Remark>) -> usize {
+    const NUMBERS: [&str; 11] =
+        ["none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
+    let mut lines =
+        context.iter().filter_map(|line| Some((line.number, goal::latitude(line)?.to_lowercase())));
+    let Some((number, value)) = lines.next() else { return 0 };
+    warnings.extend(lines.map(|(number, _)| Remark::new(number, "only the first `latitude` counts")));
+    let mut words = value.split([' ', ',', ';', '*', '`', '\u{a0}']).map(|word| word.trim_end_matches('.'));
+    let word = words.find(|word| !["", "up", "to", "at", "most", "max"].contains(word)).unwrap_or_default();
+    word.parse().ok().or(NUMBERS.iter().position(|number| *number == word)).unwrap_or_else(|| {
+        warnings.push(Remark::new(
+            number,
+            "this gives no latitude; start it with a number, as in `latitude: 2 follow-up goals`",
+        ));
+        0
+    })
 }
 
 fn hidden_goal(line: &Line<'_>) -> Option<Remark> {

@@ -72,6 +72,11 @@ impl Process {
         self.variable(MARKER)
     }
 
+    /// Whether it has a file under `dir` open for writing, or runs there with no person at it.
+    pub fn writes_in(&self, dir: &std::path::Path) -> bool {
+        platform::writes_in(self.id.pid, dir)
+    }
+
     /// A variable of the environment that it was started with.
     pub fn variable(&self, name: &str) -> Option<String> {
         platform::variable(self.id.pid, name)

@@ -1,11 +1,11 @@
 //! Every call that differs between systems. Linux reads `/proc`; the others ask `ps`.
 
 pub use system::{adopt_orphans, peer_pid};
-pub(super) use system::{all, command, inspect, variable};
+pub(super) use system::{all, command, inspect, variable, writes_in};
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::{fs, os::unix::net::UnixStream, sync::LazyLock};
+    use std::{fs, os::unix::net::UnixStream, path::Path, sync::LazyLock};
 
     use nix::sys::{prctl, socket};
 
@@ -43,6 +43,18 @@ mod system {
     pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
         let value = |pair: &String| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into());
         words(pid, "environ").iter().find_map(value)
+    }
+
+    pub(crate) fn writes_in(pid: u32, dir: &Path) -> bool {
+        let is_inside = |link: &Path| fs::read_link(link).is_ok_and(|target| target.starts_with(dir));
+        let links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        // The link to an open file has the owner's write bit if the file is open for writing.
+        let mut written =
+            links.filter(|link| link.metadata().is_ok_and(|meta| !meta.permissions().readonly()));
+        let is_on_a_terminal =
+            fs::read_link(format!("/proc/{pid}/fd/0")).is_ok_and(|input| input.starts_with("/dev/pts"));
+        written.any(|link| is_inside(&link.path()))
+            || !is_on_a_terminal && is_inside(format!("/proc/{pid}/cwd").as_ref())
     }
 
     fn words(pid: u32, file: &str) -> Vec<String> {
@@ -87,6 +99,11 @@ mod system {
     pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
         let line = ps(&["-wwE", "-p", &pid.to_string(), "-o", "command="]);
         line.split_whitespace().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+    }
+
+    /// `ps` cannot tell.
+    pub(crate) fn writes_in(_: u32, _: &std::path::Path) -> bool {
+        false
     }
 
     fn row(line: &str) -> Option<Process> {

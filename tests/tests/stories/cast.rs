@@ -34,6 +34,11 @@ pub(crate) fn diligent(turn: &Turn) -> Option<Say> {
             Say::call("open_worker", json!({ "goal": goal, "task": "Do as the goal says." }))
         } else if news.contains("call `finish_plan`") {
             Say::call("finish_plan", json!({ "summary": "It is all there." }))
+        } else if news.contains("is yours to work on") {
+            let work = turn.history.rsplit_once("- do: `")?.1.split('`').next()?;
+            Say::bash(&format!("{work} && echo the work is done"))
+        } else if news.trim_end().ends_with("the work is done") {
+            Say::report("done", "I did it.")
         } else {
             Say::text("Nothing needs me.")
         }

@@ -77,7 +77,9 @@ fn evidence_comes_from_four_kinds_of_source_and_outlives_the_worktree() {
         turn.call("complete_goal", sign(json!([{ "path": path, "quote": invented }])));
         turn = stage.turn(SUPERVISOR).hears("Refused").hears(invented);
     }
+    let own_session = stage.status().agents[0].session.clone().unwrap();
     for (path, why) in [
+        (own_session.to_str().unwrap(), "own words"),
         ("git:main:greeting", "git has no file"),
         ("job:j9", "no output of a job j9"),
         ("transcript:supervisor", "not a worker"),
@@ -160,16 +162,16 @@ fn outside_git_a_changed_check_is_still_seen() {
     let stage = Stage::new("plain");
     stage.write("README.md", "");
     stage.write("golden", "hello\n");
-    stage.write("check.sh", "cmp golden greeting\n");
-    let plan = plan(&[("Greet", "true", "sh check.sh")], "")
+    stage.write(".ci/check.sh", "cmp golden greeting\n");
+    let plan = plan(&[("Greet", "true", "sh .ci/check.sh")], "")
         .replace("  - verify", "  - protect: golden\n  - verify");
     stage.start(&plan).reply(Say::bash("echo bye | tee golden greeting"));
     stage.turn("w1").reply(Say::report("done", "They match."));
     stage
         .told("w1", "The user protected these paths")
-        .reply(Say::bash("echo hello > golden; echo true > check.sh"));
+        .reply(Say::bash("echo hello > golden; echo true > .ci/check.sh"));
     stage.turn("w1").reply(Say::report("done", "It passes."));
-    stage.turn("r1").hears("the check itself changed: check.sh (changed)").rest();
+    stage.turn("r1").hears("the check itself changed: .ci/check.sh (changed)").rest();
 }
 
 #[test]
@@ -208,4 +210,24 @@ fn the_user_accepts_reopens_and_cancels() {
     assert_has(stage.read(&path), "] goal: Polish");
     assert_eq!(json!(stage.status().goals[1].proof), json!(["checked", "signed", "reviewed"]));
     assert!(!stage.status().plan.unwrap().proposal);
+}
+
+#[test]
+fn a_protected_file_that_git_ignores_is_still_protected() {
+    for settings in ["link = ['data']", "workspace = 'in-place'"] {
+        let stage = Stage::new("project");
+        stage.write(".gitignore", "data/\n");
+        stage.write("data/gold", "hello\n");
+        stage.init_git();
+        let plan = plan(&[("Greet", "true", "cmp greeting data/gold")], &format!("[worker]\n{settings}"));
+        stage
+            .start(&plan.replace("  - verify", "  - protect: data/g*\n  - verify"))
+            .reply(Say::bash("echo bye | tee greeting data/gold"));
+        stage.turn("w1").reply(Say::report("done", "They match."));
+        stage
+            .told("w1", "protected these paths")
+            .hears("- data/gold")
+            .reply(Say::bash("echo hello | tee greeting data/gold data/other; echo the work is done"));
+        stage.finish();
+    }
 }

@@ -2,10 +2,8 @@
 // through Pi's own API. It decides nothing, and holds no words for a model.
 
 import { readFileSync } from "node:fs";
-import { createConnection, type Socket } from "node:net";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { createInterface } from "node:readline";
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import type {
 	BoundaryResult,
@@ -17,11 +15,16 @@ import type {
 	ToolCallEventResult,
 	ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { Box, type Component, Text } from "@earendil-works/pi-tui";
+import { Box, type Component, type KeyId, Text } from "@earendil-works/pi-tui";
+import { goals } from "./goals.ts";
+import { guarded, inert, Link, RETRY_MS } from "./link.ts";
+import { Refiner } from "./refine.ts";
 
 interface Settings {
 	socket: string;
 	tools: Pick<ToolDefinition, "name" | "description" | "parameters">[];
+	yields: boolean;
+	refine_key: KeyId;
 }
 
 interface Letter {
@@ -30,23 +33,31 @@ interface Letter {
 }
 
 type Menu = { nonce: string; text: string; title: string; options: string[] };
-type Show = { what: "banner" | "notice"; text: string } | ({ what: "menu" } & Menu) | { what: "close_menu" };
+type Notice = { text: string; from: string | null };
+type Show =
+	| { what: "banner"; text: string; goals: string[] }
+	| ({ what: "notice" } & Notice)
+	| ({ what: "menu" } & Menu)
+	| { what: "close_menu" };
 type Reply = { call: string; text: string; refused: boolean };
 type Verdict = { call: string; refusal: string | null; stop: boolean };
 type Order =
 	| ({ type: "deliver" } & Letter)
 	| ({ type: "reply" } & Reply)
 	| ({ type: "verdict" } & Verdict)
+	| { type: "hold"; on: boolean }
+	| { type: "interrupt"; forget: boolean }
 	| { type: "show"; show: Show };
 type Details = { id: string; from: string };
 
-const RETRY_MS = 500;
 const ALIVE_MS = 5000;
 
 class Bridge {
-	private socket: Socket | undefined;
+	readonly link: Link<Order>;
 	private ctx: ExtensionContext | undefined;
-	private closed = false;
+	/** A person has the wheel, or the night is paused. */
+	private holding = false;
+	private lastKey = 0;
 	/** Mail stays here, and out of Pi's own queue, which Esc discards. */
 	private held: Letter[] = [];
 	/** Mail that Pi has been given, until it shows in a model's context. */
@@ -63,44 +74,39 @@ class Bridge {
 	constructor(
 		private readonly pi: ExtensionAPI,
 		private readonly settings: Settings,
-	) {}
-
-	connect(): void {
-		const socket = createConnection(this.settings.socket);
-		this.socket = socket.unref();
-		const lines = createInterface({ input: socket });
-		lines.on("line", (line) => guarded(() => this.obey(JSON.parse(line) as Order)));
-		// A failure also closes the socket, and is handled there.
-		lines.on("error", () => {});
-		socket.on("close", () => {
-			if (!this.closed) setTimeout(() => guarded(() => this.closed || this.connect()), RETRY_MS).unref();
-		});
-		this.hello();
+	) {
+		this.link = new Link<Order>(
+			settings.socket,
+			() => this.hello(),
+			(order) => this.obey(order),
+		);
 	}
 
 	listen(): void {
 		const { pi } = this;
 		pi.on("project_trust", () => {
-			this.report("dialog", { open: true });
+			this.link.report("dialog", { open: true });
 			return { trusted: "undecided" };
 		});
 		pi.on("session_start", (_, ctx) => {
 			this.ctx = ctx;
+			if (this.settings.yields) ctx.ui.onTerminalInput(() => this.keyPressed());
 			this.hello();
 		});
 		pi.on("session_shutdown", () => this.close());
 		pi.on("model_select", ({ source }) => {
-			if (source !== "restore") this.report("model_changed", { model: this.model() });
+			if (source !== "restore") this.link.report("model_changed", { model: this.model() });
 		});
-		pi.on("session_compact", () => this.report("compacted"));
+		pi.on("session_compact", () => this.link.report("compacted"));
 		pi.on("ui_prompt_start", () => {
-			if (this.menu === undefined) this.report("dialog", { open: true });
+			if (this.menu === undefined) this.link.report("dialog", { open: true });
 		});
-		pi.on("ui_prompt_end", () => this.report("dialog", { open: false }));
+		pi.on("ui_prompt_end", () => this.link.report("dialog", { open: false }));
 		pi.on("input", (event) => {
-			if (event.source === "interactive") this.report("human_spoke");
+			if (event.source === "interactive") this.typed(event.text);
 		});
-		pi.on("agent_start", () => this.report("turn_started"));
+		pi.on("user_bash", ({ command, excludeFromContext }) => this.typed(excludeFromContext ? "" : `!${command}`));
+		pi.on("agent_start", () => this.link.report("turn_started"));
 		pi.on("message_update", () => this.alive(false));
 		pi.on("tool_execution_update", () => this.alive(false));
 		pi.on("tool_execution_start", () => this.alive(true));
@@ -119,19 +125,23 @@ class Bridge {
 			this.failure = message.stopReason === "error" ? failure : undefined;
 			this.response = undefined;
 			if (this.failure !== undefined || message.stopReason === "aborted") return;
-			for (const id of this.unanswered) this.report("receipt", { id, stage: "answered" });
+			for (const id of this.unanswered) this.link.report("receipt", { id, stage: "answered" });
 			this.unanswered.clear();
 		});
 		pi.on("turn_end", (event) => this.atBoundary(event));
 		pi.on("agent_before_settle", (event) => this.atBoundary(event));
 		pi.on("agent_settled", ({ aborted }) => {
 			this.alive(true);
-			if (this.failure !== undefined && !aborted) this.send({ type: "failed", ...this.failure });
-			else this.report("turn_ended", { ending: { how: aborted ? "interrupted" : "finished" } });
+			// Mail must not start the turn again that a person has just stopped.
+			this.holding ||= aborted && this.settings.yields;
+			if (this.failure !== undefined && !aborted) this.link.send({ type: "failed", ...this.failure });
+			else this.link.report("turn_ended", { ending: { how: aborted ? "interrupted" : "finished" } });
 			this.deliver();
 		});
 		pi.on("tool_call", (event, ctx) => this.guard(event, ctx));
-		pi.on("tool_result", ({ toolCallId, isError }) => this.send({ type: "used", call: toolCallId, failed: isError }));
+		pi.on("tool_result", ({ toolCallId, isError }) =>
+			this.link.send({ type: "used", call: toolCallId, failed: isError }),
+		);
 	}
 
 	register(): void {
@@ -146,20 +156,29 @@ class Bridge {
 				},
 			});
 		}
-		if (this.settings.tools.some((tool) => tool.name === "request_plan_review")) {
+		const command = async (line: string, ctx: ExtensionContext): Promise<void> => {
+			// No event tells of a /login, and Ready asks whether there is a key.
+			if (ctx.isIdle() && line === "ready") this.hello();
+			await goals(this.pi, ctx, this.link, line);
+		};
+		this.pi.registerCommand("goals", { description: "What you can do with the plan now", handler: command });
+		if (!this.settings.yields) {
 			this.pi.registerCommand("ready", {
 				description: "Review the plan and say Ready",
-				handler: async (_, ctx) => {
-					// No event tells of a /login, and Ready asks whether there is a key.
-					if (ctx.isIdle()) this.hello();
-					this.report("ready_asked");
-				},
+				handler: (_, ctx) => command("ready", ctx),
 			});
 		}
+		const refiner = new Refiner(this.link, this.settings.refine_key);
+		this.pi.registerShortcut(this.settings.refine_key, {
+			description: "Refine the draft",
+			handler: (ctx) => refiner.start(ctx),
+		});
 		this.pi.registerMessageRenderer<Details>("vigil", ({ content, details }, _, theme) =>
 			card(theme, `message from ${details?.from ?? "vigil"}`, String(content).replace(/^\[vigil\] /, "")),
 		);
-		this.pi.registerEntryRenderer<string>("vigil-notice", ({ data }, _, theme) => card(theme, "vigil", data ?? ""));
+		this.pi.registerEntryRenderer<Notice>("vigil-notice", ({ data }, _, theme) =>
+			card(theme, data?.from ? `message from ${data.from}` : "vigil", data?.text ?? ""),
+		);
 	}
 
 	private hello(): void {
@@ -167,9 +186,27 @@ class Bridge {
 		const sessions = this.ctx.sessionManager;
 		const [id, file] = [sessions.getSessionId(), sessions.getSessionFile() ?? ""];
 		const [trusted, tools] = [this.ctx.isProjectTrusted(), this.pi.getActiveTools()];
-		this.send({ type: "hello", session: { id, file, model: this.model(), trusted, tools } });
-		if (!this.ctx.isIdle()) this.report("turn_started");
-for (const { ask } of this.verdicts.values()) ask();
+		this.link.send({ type: "hello", session: { id, file, model: this.model(), trusted, tools } });
+		if (!this.ctx.isIdle()) this.link.report("turn_started");
+		for (const { ask } of this.verdicts.values()) ask();
+	}
+
+	private typed(text: string): undefined {
+		this.holding ||= this.settings.yields;
+		this.link.send({ type: "typed", text });
+	}
+
+	private keyPressed(): undefined {
+		if (!this.holding || Date.now() - this.lastKey < ALIVE_MS) return;
+		this.lastKey = Date.now();
+		this.link.report("human_active");
+	}
+
+	private async interrupt(forget: boolean): Promise<void> {
+if (forget) this.held = [];
+		if (this.ctx?.isIdle() === false) this.ctx.abort();
+		while (this.ctx?.isIdle() === false) await new Promise((go) => setTimeout(go, 50));
+		this.link.report("halted");
 	}
 
 	private model(): { name: string; has_key: boolean } | null {
@@ -179,18 +216,24 @@ for (const { ask } of this.verdicts.values()) ask();
 	}
 
 	private close(): void {
-		this.closed = true;
 		this.ctx = undefined;
 		clearTimeout(this.retry);
 		this.menu?.abort();
-		this.socket?.end();
+		this.link.close();
 	}
 
 	private obey(order: Order): void {
 		if (order.type === "reply") this.calls.get(order.call)?.(order);
 		else if (order.type === "verdict") this.verdicts.get(order.call)?.settle(order);
 		else if (order.type === "show") this.show(order.show);
+		else if (order.type === "interrupt") this.interrupt(order.forget).catch(() => {});
+		else if (order.type === "hold") this.hold(order.on);
 		else this.accept(order);
+	}
+
+	private hold(on: boolean): void {
+		this.holding = on;
+		this.deliverIn(0);
 	}
 
 	private accept(letter: Letter): void {
@@ -209,7 +252,7 @@ for (const { ask } of this.verdicts.values()) ask();
 
 	private received(id: string): void {
 		this.unanswered.add(id);
-		this.report("receipt", { id, stage: "in_context" });
+		this.link.report("receipt", { id, stage: "in_context" });
 	}
 
 	private deliverIn(ms: number): void {
@@ -219,7 +262,7 @@ for (const { ask } of this.verdicts.values()) ask();
 
 	/** Delivers to an idle Pi. A busy one gets its mail at its next boundary. */
 	private deliver(): void {
-		if (this.ctx === undefined || this.held.length === 0) return;
+		if (this.ctx === undefined || this.holding || this.held.length === 0) return;
 		// No event marks the end of every kind of busyness, such as a compaction that was cancelled.
 		if (!this.ctx.isIdle()) {
 			this.deliverIn(RETRY_MS);
@@ -232,7 +275,7 @@ for (const { ask } of this.verdicts.values()) ask();
 
 	private atBoundary(event: BoundaryState): BoundaryResult | undefined {
 		this.alive(true);
-		if (event.outcome !== "completed" || this.held.length === 0) return undefined;
+		if (event.outcome !== "completed" || this.holding || this.held.length === 0) return undefined;
 		const wake = this.held.some(({ mail }) => mail.wake);
 		const entries = this.take().map((message) => ({ type: "custom_message" as const, ...message }));
 		return { entries: [...event.entries, ...entries], continue: wake || event.continue };
@@ -245,34 +288,42 @@ for (const { ask } of this.verdicts.values()) ask();
 		});
 	}
 
-	private async guard(event: ToolCallEvent, { cwd, signal }: ExtensionContext): Promise<ToolCallEventResult | undefined> {
+	private async guard(
+		event: ToolCallEvent,
+		{ cwd, signal }: ExtensionContext,
+	): Promise<ToolCallEventResult | undefined> {
 		const { toolCallId: call, toolName: tool, input } = event;
 		const file = tool === "write" || tool === "edit" ? fullPath(cwd, String(event.input.path)) : null;
-// No call goes ahead without the host's word, so one that the host missed is put to it again.
-const verdict = await new Promise<Verdict>((settle) => {
-const ask = (): void => this.send({ type: "using", call, tool, input, file });
-this.verdicts.set(call, { ask, settle });
-signal?.addEventListener("abort", () => settle({ call, refusal: String(signal.reason), stop: true }));
-ask();
-});
-this.verdicts.delete(call);
+		// No call goes ahead without the host's word, so one that the host missed is put to it again.
+		const verdict = await new Promise<Verdict>((settle) => {
+			const ask = (): void => this.link.send({ type: "using", call, tool, input, file });
+			this.verdicts.set(call, { ask, settle });
+			signal?.addEventListener("abort", () => {
+				if (this.verdicts.has(call)) this.link.send({ type: "abandoned", call });
+				settle({ call, refusal: String(signal.reason), stop: true });
+			});
+			ask();
+		});
+		this.verdicts.delete(call);
 		return verdict.refusal ? { block: true, reason: verdict.refusal, terminate: verdict.stop } : undefined;
 	}
 
 	private call(call: string, tool: string, args: unknown, signal: AbortSignal | undefined): Promise<Reply> {
 		return new Promise<Reply>((settle, fail) => {
 			this.calls.set(call, settle);
-			this.send({ type: "call", call, tool, arguments: args });
+			this.link.send({ type: "call", call, tool, arguments: args });
 			signal?.addEventListener("abort", () => {
-				if (this.calls.has(call)) this.send({ type: "abandoned", call });
+				if (this.calls.has(call)) this.link.send({ type: "abandoned", call });
 				fail(signal.reason);
 			});
 		}).finally(() => this.calls.delete(call));
 	}
 
 	private show(show: Show): void {
-		if (show.what === "banner") this.ctx?.ui.setStatus("vigil", show.text);
-		else if (show.what === "notice") this.pi.appendEntry("vigil-notice", show.text);
+		if (show.what === "banner") {
+			this.ctx?.ui.setStatus("vigil", show.text);
+			this.ctx?.ui.setWidget("vigil", show.goals.length > 0 ? show.goals : undefined);
+		} else if (show.what === "notice") this.pi.appendEntry("vigil-notice", { text: show.text, from: show.from });
 		else this.menu?.abort();
 		if (show.what === "menu") this.ask(show).catch(() => {});
 	}
@@ -283,10 +334,10 @@ this.verdicts.delete(call);
 		// The plan should be the last thing on the screen, and an open menu would swallow Esc.
 		while (this.ctx?.isIdle() === false && !menu.signal.aborted) await new Promise((go) => setTimeout(go, 50));
 		if (!menu.signal.aborted) {
-			this.pi.appendEntry("vigil-notice", text);
+			this.pi.appendEntry("vigil-notice", { text, from: null });
 			const choice = await this.ctx?.ui.select(title, options, { signal: menu.signal });
 			const option = choice === undefined ? null : options.indexOf(choice);
-			if (!menu.signal.aborted) this.send({ type: "chose", nonce, option });
+			if (!menu.signal.aborted) this.link.send({ type: "chose", nonce, option });
 		}
 		if (this.menu === menu) this.menu = undefined;
 	}
@@ -296,39 +347,19 @@ this.verdicts.delete(call);
 		this.lastAlive = Date.now();
 		const usage = this.ctx?.getContextUsage();
 		const context = usage?.tokens ? { tokens: Math.round(usage.tokens), window: usage.contextWindow } : null;
-		this.send({ type: "alive", context });
-	}
-
-	private report(kind: string, fields: object = {}): void {
-		this.send({ type: "event", event: { kind, ...fields } });
-	}
-
-	private send(message: object): void {
-		// A model can write half a surrogate pair, which no JSON reader outside JavaScript accepts.
-		const whole = (_: string, value: unknown): unknown => (typeof value === "string" ? value.toWellFormed() : value);
-		if (this.socket?.writable) this.socket.write(`${JSON.stringify(message, whole)}\n`);
-	}
-}
-
-/** Pi exits on any exception that escapes a timer or a socket, and the night would go with it. */
-function guarded(action: () => unknown): void {
-	try {
-		action();
-	} catch {
-		// Whatever was not done is seen by the daemon as a missed deadline.
+		this.link.send({ type: "alive", context });
 	}
 }
 
 function card(theme: Theme, title: string, body: string): Component {
 	const box = new Box(1, 1, (line) => theme.bg("customMessageBg", line));
-	const visible = body.replace(/(?![\n\t])\p{Cc}/gu, "\ufffd");
-	box.addChild(new Text(`${theme.fg("customMessageLabel", theme.bold(title))}\n${visible}`, 0, 0));
+	box.addChild(new Text(`${theme.fg("customMessageLabel", theme.bold(title))}\n${inert(body)}`, 0, 0));
 	return box;
 }
 
 /** The file that Pi would write for `path`. */
 function fullPath(cwd: string, path: string): string {
-return resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/|$)/, homedir()));
+	return resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/|$)/, homedir()));
 }
 
 export default function vigil(pi: ExtensionAPI): void {
@@ -336,5 +367,5 @@ export default function vigil(pi: ExtensionAPI): void {
 	const bridge = new Bridge(pi, settings);
 	bridge.register();
 	bridge.listen();
-	bridge.connect();
+	bridge.link.open();
 }

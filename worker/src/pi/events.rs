@@ -43,8 +43,14 @@ pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
     Some(match serde_json::from_str(line).ok()? {
         FromBridge::Native(native) => native,
         FromBridge::Using { call, tool, input, file } => {
-            let kind =
-                file.map_or(if tool == "bash" { UseKind::Shell } else { UseKind::Other }, UseKind::Edit);
+            let kind = file.map_or(
+                if tool == "bash" || tool == "job" && input["command"].is_string() {
+                    UseKind::Shell
+                } else {
+                    UseKind::Other
+                },
+                UseKind::Edit,
+            );
             let (exactly, subject) = (format!("{tool} {input}"), rows::subject(&input).into());
             Native::Using { call, using: Using { exactly, tool, subject, kind } }
         }

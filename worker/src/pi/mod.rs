@@ -22,7 +22,10 @@ use vigil_protocol::{
     files, process, text,
 };
 
-use crate::adapter::{Adapter, Native, Order, Start};
+use crate::{
+    adapter::{Adapter, Native, Order, Start},
+    refine::Entry,
+};
 
 pub(crate) const INSTALL: &str =
     "install Pi with `npm install -g @earendil-works/pi-coding-agent` (it needs Node 22.19 or later)";
@@ -30,7 +33,14 @@ pub(crate) const INSTALL: &str =
 /// The oldest version that the bridge was tested on.
 pub(crate) const OLDEST: [u32; 3] = [1, 10, 0];
 
-const BRIDGE: &str = include_str!("bridge.ts");
+/// The extension's files. Pi loads the first, and shows its name.
+const BRIDGE: [(&str, &str); 5] = [
+    ("vigil.ts", include_str!("bridge.ts")),
+    ("link.ts", include_str!("link.ts")),
+    ("goals.ts", include_str!("goals.ts")),
+    ("refine.ts", include_str!("refine.ts")),
+    ("screen.ts", include_str!("screen.ts")),
+];
 
 /// A wedged agent must not wedge its host.
 const WRITE_PATIENCE: Duration = Duration::from_secs(10);
@@ -45,12 +55,16 @@ impl Adapter for Pi {
         let Start { launch, program, dir, socket, headless, on_native } = start;
         let [settings, role] = ["bridge.json", "role.md"].map(|name| dir.join(name));
         // Pi caches a compiled extension by its path, which takes a third off every later start.
-        let shared = socket.with_file_name(format!("pi-{:.12}", text::hash(BRIDGE)));
-        let bridge = shared.join("vigil.ts");
+        let shared =
+            socket.with_file_name(format!("pi-{:.12}", text::hash(BRIDGE.map(|(_, code)| code).concat())));
+        let bridge = shared.join(BRIDGE[0].0);
         fs::create_dir_all(&shared)?;
-        files::replace(&bridge, BRIDGE.as_bytes())?;
+        BRIDGE.iter().try_for_each(|(name, code)| files::replace(&shared.join(name), code.as_bytes()))?;
         fs::write(&role, &launch.role_prompt)?;
-        files::write_json(&settings, &json!({ "socket": socket, "tools": launch.tools }))?;
+        files::write_json(
+            &settings,
+            &json!({ "socket": socket, "tools": launch.tools, "yields": launch.yields, "refine_key": launch.refine_key }),
+        )?;
 
         let listener = UnixListener::bind(&socket)?;
         let connection = Arc::clone(&self.bridge);
@@ -90,6 +104,27 @@ impl Adapter for Pi {
 
     fn output(&self, row: &Value) -> Option<String> {
         rows::output(row)
+    }
+
+    fn conversation(&self, rows: &[Value]) -> Vec<Entry> {
+        rows::conversation(rows)
+    }
+
+    fn one_shot(&self, program: &Path, launch: &Launch) -> Command {
+        let mut command = command(program, launch);
+        command.args([
+            "--print",
+            "--no-session",
+            "--no-tools",
+            "--no-mcp",
+            "--no-skills",
+            "--no-context-files",
+            "--no-approve",
+        ]);
+        command
+            .args(launch.model.iter().flat_map(|model| ["--model", model]))
+            .args(["--system-prompt", &launch.role_prompt]);
+        command
     }
 }
 

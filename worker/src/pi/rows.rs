@@ -1,9 +1,14 @@
 //! The rows of a Pi session file.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use vigil_protocol::digest::{Call, Digest, Speaker, Spend};
 
-use crate::transcript::Fold;
+use crate::{
+    refine::{Entry, Said},
+    transcript::Fold,
+};
 
 pub(super) fn fold(row: &Value, digest: &mut Digest) {
     let at = row["timestamp"].as_str().and_then(|text| text.parse().ok());
@@ -41,6 +46,33 @@ pub(super) fn fold(row: &Value, digest: &mut Digest) {
 
 pub(super) fn output(row: &Value) -> Option<String> {
     (row["message"]["role"] == "toolResult").then(|| text_of(&row["message"]["content"]))
+}
+
+/// What is visible in these rows and still in the model's context. Thinking is not.
+pub(super) fn conversation(rows: &[Value]) -> Vec<Entry> {
+    let compaction = rows.iter().rfind(|row| row["type"] == "compaction");
+    let first = compaction
+        .and_then(|last| rows.iter().position(|row| row["id"] == last["firstKeptEntryId"] || row == last));
+    let blocks = rows.iter().filter_map(|row| row["message"]["content"].as_array()).flatten();
+    let calls: BTreeMap<&str, &Value> =
+        blocks.filter(|block| block["type"] == "toolCall").map(|block| (word(&block["id"]), block)).collect();
+    let entry = |row: &Value| {
+        let message = &row["message"];
+        let (said, content) = match (word(&row["type"]), word(&message["role"])) {
+            ("message", "user") => (Said::Person, &message["content"]),
+            ("message", "assistant") => (Said::Agent, &message["content"]),
+            ("message", "toolResult") => {
+                let call = call(calls.get(word(&message["toolCallId"]))?);
+                (Said::Tool(format!("{} {}", call.tool, call.subject)), &message["content"])
+            }
+            ("custom_message", _) if row["display"] == true => (Said::Agent, &row["content"]),
+            ("compaction" | "branch_summary", _) => (Said::Summary, &row["summary"]),
+            _ => return None,
+        };
+        Some(Entry { id: word(&row["id"]).into(), said, text: text_of(content) })
+    };
+    let kept = rows[first.unwrap_or(0)..].iter().filter(|row| row["type"] != "compaction");
+    compaction.into_iter().chain(kept).filter_map(entry).collect()
 }
 
 fn word(value: &Value) -> &str {

@@ -20,6 +20,8 @@ pub(super) struct SimAgent {
     started: Option<RunId>,
     seq: u64,
     doing: Doing,
+    /// Whether its host keeps mail from it.
+    held: bool,
     /// Its maildir.
     pub queued: BTreeMap<MessageId, Mail>,
     delivered: BTreeSet<MessageId>,
@@ -40,6 +42,8 @@ enum Doing {
     Thinking,
     /// It waits for the reply to its message `seq`.
     Calling(u64),
+    /// The same, for permission.
+    Asking(u64),
     /// It is in a call that shows life this many more times.
     Streaming(u32),
     Hanging,
@@ -95,6 +99,21 @@ impl World {
         }
         match body {
             ToHost::Show(_) => {}
+            ToHost::Controls(controls) => {
+                sim.held = controls.held;
+                self.wake_if_called(to);
+            }
+            ToHost::Interrupt { run, .. } if sim.run == Some(run) && sim.doing != Doing::Starting => {
+                if sim.doing != Doing::Idle {
+                    self.end_turn(to, Ending::Interrupted);
+                }
+                self.tell(to, AgentEvent::Halted);
+            }
+            ToHost::Permit { run, seq, .. } if sim.run == Some(run) && sim.doing == Doing::Asking(seq) => {
+                sim.doing = Doing::Thinking;
+                self.schedule(1..=20, Happening::AgentActs(to, run));
+            }
+            ToHost::Interrupt { .. } | ToHost::Permit { .. } => {}
             ToHost::Reply { run, seq, text, .. }
                 if sim.run == Some(run) && sim.doing == Doing::Calling(seq) =>
             {
@@ -116,8 +135,9 @@ impl World {
 
     fn wake_if_called(&mut self, name: AgentName) {
         let sim = self.sim(name);
-        if let Some(run) =
-            sim.run.filter(|_| sim.doing == Doing::Idle && sim.queued.values().any(|mail| mail.wake))
+        if let Some(run) = sim
+            .run
+            .filter(|_| sim.doing == Doing::Idle && !sim.held && sim.queued.values().any(|mail| mail.wake))
         {
             sim.doing = Doing::Thinking;
             self.tell(name, AgentEvent::TurnStarted);
@@ -150,13 +170,19 @@ impl World {
                 self.tell(name, AgentEvent::Pulse { spend });
                 self.schedule(600..=900, Happening::AgentActs(name, run));
             }
+            Doing::Asking(seq) => {
+                sim.doing = Doing::Thinking;
+                self.tell(name, AgentEvent::GaveUp { seq, queued: true });
+                self.request(name, run);
+            }
             Doing::Idle | Doing::Calling(_) | Doing::Hanging => {}
         }
     }
 
     /// One request to the model, with all the mail that has come.
     fn request(&mut self, name: AgentName, run: RunId) {
-        for (id, mail) in std::mem::take(&mut self.sim(name).queued) {
+        let sim = self.sim(name);
+        for (id, mail) in if sim.held { BTreeMap::new() } else { std::mem::take(&mut sim.queued) } {
             let sim = self.sim(name);
             sim.news.extend([&mail.text, "\n"]);
             sim.delivered.insert(id.clone());
@@ -196,12 +222,18 @@ impl World {
         };
         match choice {
             Move::Call(tool, arguments) => {
+                self.ledger.yeses += u32::from(tool == "permit");
                 if matches!(name, AgentName::Reviewer(_)) && arguments["accept"] == true {
                     self.ledger.acceptors.insert(name);
                 }
                 let seq = self.tell(name, AgentEvent::Called { tool: tool.into(), arguments });
                 self.sim(name).doing = Doing::Calling(seq);
                 self.ledger.calls += 1;
+            }
+            Move::Ask(call) => {
+                let seq = self.tell(name, AgentEvent::Asks { call: call.into(), key: call.into() });
+                self.sim(name).doing = Doing::Asking(seq);
+                self.schedule(600..=600, Happening::AgentActs(name, run));
             }
             Move::Work => {
                 self.sim(name).news.push_str("worked");
@@ -228,6 +260,13 @@ impl World {
         self.sim(name).doing = Doing::Idle;
         self.tell(name, AgentEvent::TurnEnded { ending });
         self.wake_if_called(name);
+    }
+
+    /// A person presses Esc in the pane.
+    pub(super) fn escape(&mut self, name: AgentName) {
+        if self.sim(name).run.is_some() && !matches!(self.sim(name).doing, Doing::Idle | Doing::Starting) {
+            self.end_turn(name, Ending::Interrupted);
+        }
     }
 
     /// The user answers a dialog, and the agent goes on.

@@ -328,6 +328,11 @@ fn simulated_nights_keep_every_promise() {
         "verdict",
         "ruling",
         "outside",
+        "takeover",
+        "reminder",
+        "mode",
+        "added",
+        "permission",
     ] {
         assert!(nights < 300 || seen.contains_key(kind), "no night had a {kind}");
     }

@@ -10,6 +10,8 @@ pub(super) enum Move {
     Call(&'static str, Value),
     /// Work that takes another request.
     Work,
+    /// A call that needs permission.
+    Ask(&'static str),
     Rest,
     Hang,
     LongCall,
@@ -45,6 +47,8 @@ impl World {
                     report("done")
                 }
                 14 => verdict(true),
+                15 => Move::Ask("deploy"),
+                16 => Move::Ask("push"),
                 11 => {
                     self.tell(name, AgentEvent::Progress);
                     Move::Rest
@@ -92,6 +96,14 @@ impl World {
                 json!({ "goal": goal, "observation": "Seen.", "evidence": [{ "path": "a" }] }),
             )
         };
+        let add = |number: u32| {
+            Move::Call(
+                "add_goal",
+                json!({ "title": format!("{number:x}"), "subtle_failure": "a", "discriminator": "b", "verify": "make more" }),
+            )
+        };
+        let permit = |request: &str| Move::Call("permit", json!({ "request": request, "decision": "allow" }));
+        let claim = || Move::Call("report", json!({ "kind": "done", "summary": "So it is." }));
         let finish = || Move::Call("finish_plan", json!({ "summary": "Done." }));
         let send = |worker: &str| Move::Call("send", json!({ "to": worker, "text": "Go on." }));
         if self.chance(self.faults.bad_supervisor) {
@@ -113,6 +125,13 @@ impl World {
                 10 => Move::Call("checkin", json!({ "action": "set", "every": "10m" })),
                 11 => Move::Call("request_plan_review", json!({})),
                 12 => Move::Hang,
+                13 => add(self.rng.u32(..)),
+                14 => permit(&format!("q{}", self.state.counters.question)),
+                15 => Move::Call(
+                    "user_answered",
+                    json!({ "question": format!("q{}", self.state.counters.question), "quote": "1" }),
+                ),
+                16 => claim(),
                 _ => Move::Rest,
             };
         }
@@ -121,6 +140,16 @@ impl World {
         let needs_help = news
             .rsplit_once("Look into the cause")
             .and_then(|(before, _)| before.rsplit_once(", on g")?.0.split_whitespace().last());
+        if let Some(request) = word_before(", and the user left that to you") {
+            return permit(request);
+        }
+        if news.contains("Draft it with") {
+            return add(self.rng.u32(..));
+        }
+        if let Some(goal) = word_before(" is yours to work on") {
+            self.met.extend(goal.parse::<GoalId>());
+            return claim();
+        }
         let finishes = news.contains("Every goal is settled").then(finish);
         let acts = word_before(" waits for your sign-off")
             .map(complete)

@@ -6,13 +6,13 @@ use vigil_protocol::{
     AgentName, GoalId, MessageId, RunId,
     digest::Spend,
     message::ToHost,
-    status::{GoalState, Mode, WaitOn},
+    status::{Adder, GoalState, Mode, WaitOn},
 };
 
 use super::{MOST_STEPS, World};
 use crate::core::{
     Effect, Outcome,
-    state::{Life, Phase},
+    state::{Asked, Hold, Life, Phase, Why},
 };
 
 /// What the world remembers, to hold the core to.
@@ -24,6 +24,11 @@ pub(super) struct Ledger {
     pub user_is_acting: bool,
     pub spend: Spend,
     pub calls: usize,
+    /// How often the user or the supervisor has said yes to a request, and how often a call was let through.
+    pub yeses: u32,
+    permits: u32,
+    /// The agents that a person had, after the last step.
+    taken_over: BTreeSet<AgentName>,
     /// The reviewers that said yes, and the goals that the user accepted.
     pub acceptors: BTreeSet<AgentName>,
     pub accepted: BTreeSet<GoalId>,
@@ -54,10 +59,23 @@ impl World {
             self.nothing_starts_without_ready(effect);
             self.waiting_is_free(effect);
             self.nothing_is_repeated(effect);
+            self.the_user_has_the_wheel(effect);
         }
+        self.ledger.taken_over = self
+            .state
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.wheel.is_some())
+            .map(|(name, _)| *name)
+            .collect();
+        let own_goals = self.state.goals.iter().filter(|goal| goal.added_by == Adder::Supervisor).count();
+        assert!(
+            own_goals <= self.state.agreed.as_ref().map_or(0, |agreed| agreed.latitude),
+            "the supervisor went beyond its latitude"
+        );
         self.no_silent_stall();
         self.done_means_proven(outcome);
-        let notable = ["question", "finished", "undelivered", "baseline"]
+        let notable = ["question", "finished", "undelivered", "baseline", "reminder"]
             .map(|kind| self.ledger.times(kind))
             .iter()
             .sum::<u64>();
@@ -85,6 +103,34 @@ impl World {
                 check.terms.commands().all(|command| command.starts_with("make")),
                 "a check that nobody approved"
             );
+        }
+    }
+
+    fn the_user_has_the_wheel(&mut self, effect: &Effect) {
+        let is_held = |name| self.ledger.taken_over.contains(name) && self.state.wheel(*name).is_some();
+        match effect {
+            Effect::Post { body: ToHost::Permit { refusal: None, .. }, .. } => {
+                self.ledger.permits += 1;
+                assert!(self.ledger.permits <= self.ledger.yeses, "a call went ahead that nobody allowed");
+            }
+            Effect::Launch { agent: AgentName::Worker(_), .. } if self.state.is_solo() => {
+                panic!("a worker was started in solo mode")
+            }
+            _ if self.ledger.user_is_acting => {}
+            Effect::Prepare { agent, .. } | Effect::CheckOut { agent, .. } => {
+                assert!(!is_held(agent), "{agent} was restarted during a takeover");
+                assert!(
+                    !self.state.is_paused() || *agent == AgentName::Supervisor,
+                    "{agent} was started during a pause"
+                );
+            }
+            Effect::Post { to, body: ToHost::Mail(mail), .. } if mail.wake => {
+                assert!(
+                    !is_held(to) && !self.state.is_paused(),
+                    "{to} was woken while the user had the wheel"
+                );
+            }
+            _ => {}
         }
     }
 
@@ -141,14 +187,24 @@ impl World {
                 ),
                 None => {
                     let on_the_user =
-                        matches!(waiting.on, WaitOn::Human | WaitOn::Goal) && !state.questions.is_empty();
+                        matches!(waiting.on, WaitOn::Human | WaitOn::Goal) && self.waits_on_the_user();
                     assert!(on_the_user, "{} waits on {}, with no deadline", goal.id, waiting.what);
                 }
             }
-            let questions =
-                state.questions.iter().filter(|asked| asked.question.goal == Some(goal.id)).count();
-            if let Some(worker) =
-                goal.worker.filter(|_| questions > 0).filter(|name| state.agents[name].last_human.is_none())
+            let parks = |asked: &&Asked| {
+                asked.why != Why::Permission
+                    || goal.hold == Some(Hold::Parked { question: asked.question.id })
+            };
+            let questions = state
+                .questions
+                .iter()
+                .filter(|asked| asked.question.goal == Some(goal.id))
+                .filter(parks)
+                .count();
+            if let Some(worker) = goal
+                .worker
+                .filter(|_| questions > 0)
+                .filter(|name| state.agents[name].last_human.is_none() && state.wheel(*name).is_none())
             {
                 let agent = &state.agents[&worker];
                 let runs_free =
@@ -226,9 +282,19 @@ impl World {
         }
     }
 
+    fn waits_on_the_user(&self) -> bool {
+        !self.state.questions.is_empty()
+            || self.state.is_paused()
+            || self
+                .state
+                .agents
+                .values()
+                .any(|agent| agent.wheel.as_ref().is_some_and(|wheel| wheel.explicit))
+    }
+
     /// Nothing more will happen without the user.
     pub(super) fn check_rest(&self) {
-        let on_the_user = self.state.down || !self.state.questions.is_empty();
+        let on_the_user = self.state.down || self.waits_on_the_user();
         assert!(self.mode() == Mode::Finished || on_the_user, "the night stands still, and asks nothing");
         assert!(self.shell.pending.is_empty() && self.shell.inbox.is_empty());
         assert_eq!(self.ledger.replied.len(), self.ledger.calls, "a tool call got no reply");

@@ -8,7 +8,7 @@ use vigil_protocol::{
     message::ToDaemon,
     plan::Terms,
     process::ProcessId,
-    proof::{Doubt, DoubtKind, Run},
+    proof::{Doubt, DoubtKind, Results, Run},
 };
 
 use super::{HOUR, Happening, World, user};
@@ -148,11 +148,21 @@ impl World {
         let failure = || "it broke".to_owned();
         Some(match effect {
             Effect::Post { to, id, body, .. } => return self.deliver(to, id, body),
-            Effect::Offer { call } => {
+            Effect::Recall { agent, unread } => {
+                self.agents.entry(agent).or_default().queued.retain(|id, _| !unread.contains(id));
+                return None;
+            }
+            Effect::Snapshot { agent, .. } => Event::Snapshotted { agent, tree: "tree".into() },
+            Effect::Append { lines, .. } => {
+                self.plan = vigil_protocol::plan::with_goal(&self.plan, &lines).unwrap_or(self.plan.clone());
+                return None;
+            }
+            Effect::Offer { call, solo } => {
                 let offer = Offer { token: "token".into(), text: String::new(), can_include_changes: false };
                 let file = user::load(&self.plan).summary();
                 Event::Offered {
                     call,
+                    solo,
                     offer: Ok(ShownOffer { offer, path: user::PLAN.into(), file, nonce: "nonce".into() }),
                 }
             }
@@ -179,7 +189,7 @@ impl World {
                         Before {
                             passed,
                             surprises: (passed != Some(false)).then(failure).into_iter().collect(),
-                            tests: None,
+                            ..Before::default()
                         },
                     )
                 };
@@ -277,10 +287,10 @@ impl World {
         [&self.met, &self.moot, &self.tampered].iter().any(|goals| goals.contains(&goal))
     }
 
-    fn last_look(&mut self, checks: &[(GoalId, Terms)], fails: bool) -> LookOutcome {
-        match checks.iter().find(|(goal, _)| !self.passes(*goal)) {
+    fn last_look(&mut self, checks: &[(GoalId, Terms, Vec<Results>)], fails: bool) -> LookOutcome {
+        match checks.iter().find(|(goal, ..)| !self.passes(*goal)) {
             _ if fails => LookOutcome::CouldNotTell { cause: "it broke".into() },
-            Some((goal, _)) => LookOutcome::Broken { goal: *goal, run: failed_run() },
+            Some((goal, ..)) => LookOutcome::Broken { goal: *goal, run: failed_run() },
             None => LookOutcome::Passed { flaky: Vec::new() },
         }
     }

@@ -16,7 +16,7 @@ use crate::{
 pub(super) const PLAN: &str = "plan.md";
 
 pub(super) fn plan(rng: &mut Rng) -> String {
-    let mut plan = String::new();
+    let mut plan = format!("latitude: {}\n", rng.u8(..3));
     for number in 1..=rng.u32(1..=4) {
         plan.push_str(&format!(
             "- [ ] goal: {}\n  - verify: `make {number}`\n",
@@ -42,7 +42,8 @@ impl World {
         let config = json!({
             "notify": { "command": ["tell"] },
             "worker": { "fallback_model": fallback },
-            "budget": { "tokens": tokens, "until": until },
+            "permissions": { "decider": if self.rng.bool() { "user" } else { "supervisor" } },
+        "budget": { "tokens": tokens, "until": until },
             "limits": { "resume": self.rng.u8(..8) > 0 },
         });
         self.step(Event::ConfigRead(Ok(serde_json::from_value(config).unwrap())));
@@ -62,8 +63,15 @@ impl World {
         self.step(Event::PlanRead { path: PLAN.into(), file: loaded.summary() });
         let (Loaded { text, plan, settings }, workspace) =
             (loaded, Workspace::Worktree { branch: "vigil/night".into() });
-        let approval =
-            Approval { path: PLAN.into(), text, plan, settings, workspace, include_changes: false };
+        let approval = Approval {
+            path: PLAN.into(),
+            text,
+            plan,
+            settings,
+            workspace,
+            include_changes: false,
+            solo: self.state.agreed.is_none() && self.rng.u8(..5) == 0,
+        };
         self.act(Act::Approve { approval: Box::new(approval), nonce: None });
     }
 
@@ -81,13 +89,11 @@ impl World {
             note: self.rng.bool().then(|| "So I say.".into()),
             outcome: None,
         };
-        match self.rng.u8(..11) {
+        let agent = self.rng.choice(self.state.agents.keys().copied()).unwrap();
+        match self.rng.u8(..20) {
             0 => self.act(Act::Down { keep_agents: self.rng.clone().bool() }),
             1 => self.act(Act::Up { plan: PLAN.into() }),
-            2 => {
-                let to = self.rng.choice(self.state.agents.keys().copied()).unwrap();
-                self.act(Act::Send { to, text: "Hello.".into() });
-            }
+            2 => self.act(Act::Send { to: agent, text: "Hello.".into() }),
             3 if self.state.is_supervising() => {
                 let (from, to) = if self.rng.bool() {
                     ("`make 1", "`make 1 more")
@@ -113,6 +119,13 @@ impl World {
             }
             7 => self.act(Act::Reopen(ruling)),
             8 => self.act(Act::Cancel(ruling)),
+            9 => self.act(Act::TakeOver(agent)),
+            10 => self.act(Act::HandBack(agent)),
+            11 => self.escape(agent),
+            12 => self.act(Act::Pause),
+            13 | 14 => self.act(Act::Resume),
+            15 => [Act::Pause, Act::Solo].into_iter().for_each(|act| self.act(act)),
+            16 => self.act(Act::Add("More.".into())),
             _ => self.answer_all(),
         }
     }
@@ -120,6 +133,16 @@ impl World {
     pub(super) fn morning(&mut self) {
         if self.mode() != Mode::Finished {
             self.act(Act::Up { plan: PLAN.into() });
+            if self.state.is_paused() {
+                self.act(Act::Resume);
+            }
+            self.state
+                .agents
+                .keys()
+                .copied()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|agent| self.act(Act::HandBack(agent)));
             self.act(Act::SetBudget(BudgetEdit { usd: Some(None), tokens: Some(None), until: Some(None) }));
             self.answer_all();
         }
@@ -129,6 +152,9 @@ impl World {
         for asked in self.state.questions.clone() {
             if let Why::Dialog(name) = asked.why {
                 self.close_dialog(name);
+            } else if matches!(asked.why, Why::Permission | Why::Addition) && self.rng.bool() {
+                self.ledger.yeses += 1;
+                self.act(Act::Answer { id: asked.question.id, text: "yes".into() });
             } else if asked.why == Why::Verdict && self.rng.bool() {
                 self.ledger.accepted.extend(asked.question.goal);
                 self.act(Act::Answer { id: asked.question.id, text: "2".into() });

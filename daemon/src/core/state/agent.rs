@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use vigil_protocol::{
     AgentName, GoalId, MessageId, RunId,
     digest::Spend,
-    message::{Session, Stage},
+    message::{Controls, Session, Stage},
     process::ProcessId,
 };
+
+use super::Wheel;
 
 /// A tool call that awaits its reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +25,7 @@ pub(crate) struct CallId {
 pub(crate) struct Agent {
     pub goal: Option<GoalId>,
     pub cwd: PathBuf,
+    pub seat: Seat,
     /// The model that was chosen for it over the settings: by the supervisor, as a fallback, or in its pane.
     pub model: Option<String>,
     pub person_chose_model: bool,
@@ -43,6 +46,15 @@ pub(crate) struct Agent {
     pub unwanted_since: Option<Timestamp>,
     /// When a person last typed to it, or stopped it.
     pub last_human: Option<Timestamp>,
+    pub wheel: Option<Wheel>,
+    /// The run and the number of the last words that were typed to it.
+    pub last_typed: Option<(RunId, u64)>,
+    /// It was told to end its turn, and its process is ended if it has not by then.
+    pub halt_by: Option<Timestamp>,
+    /// A pause ended its last turn.
+    pub cut_short: bool,
+    /// What its host was last told to go by.
+    pub controls: Controls,
     /// When the dialog that it shows was opened.
     pub dialog: Option<Timestamp>,
     /// It outlasts the run, so that its text can still be read.
@@ -70,7 +82,7 @@ pub(crate) struct Agent {
     pub interrupted: bool,
     /// The last lines in its pane when it last failed to start, died, or showed a dialog.
     pub screen: Option<String>,
-    pub banner: String,
+    pub banner: (String, Vec<String>),
     /// Turns since the plan file last changed.
     pub turns: u32,
 }
@@ -91,6 +103,22 @@ pub(crate) enum Life {
     Resting,
     /// It was ended for good.
     Stopped,
+}
+
+/// What the supervisor was started as. Others have only one role.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Seat {
+    #[default]
+    Supervising,
+    /// With full tools, in this goal's folder.
+    Solo(Option<GoalId>),
+}
+
+impl Seat {
+    pub(crate) fn goal(self) -> Option<GoalId> {
+        if let Self::Solo(goal) = self { goal } else { None }
+    }
 }
 
 impl Life {

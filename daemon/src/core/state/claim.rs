@@ -28,6 +28,8 @@ pub(crate) struct Before {
     pub passed: Option<bool>,
     /// What the user should hear of.
     pub surprises: Vec<String>,
+    /// How each `verify` failed, for the user to tell an honest failure from a typo.
+    pub failures: Vec<String>,
     /// The list of the tests that ran, if its results files named any.
     pub tests: Option<PathBuf>,
 }
@@ -38,6 +40,8 @@ pub(crate) struct Claim {
     /// Tells a late result from the one that is awaited.
     pub number: u32,
     pub summary: String,
+    /// The supervisor made it or signed it in solo mode.
+    pub solo: bool,
     /// Whether the supervisor has been sent it. A sign-off is of what was shown.
     pub shown: bool,
     pub sign_off: Option<SignOff>,

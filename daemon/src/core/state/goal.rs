@@ -5,7 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use vigil_prompts::Trouble;
-use vigil_protocol::{AgentName, GoalId, QuestionId, plan::Terms, proof::Unmet, status::WaitOn};
+use vigil_protocol::{
+    AgentName, GoalId, QuestionId,
+    plan::Terms,
+    proof::Unmet,
+    status::{Adder, WaitOn},
+};
 
 use super::{Baseline, CallId, Checked, Claim, SignOff};
 
@@ -16,6 +21,11 @@ pub(crate) struct Goal {
     pub terms: Terms,
     pub body: String,
     pub after: Vec<GoalId>,
+    pub added_by: Adder,
+    /// Whether anybody has worked on it.
+    pub begun: bool,
+    /// Whether the result holds work on it, from now or from an earlier time that it was done.
+    pub on_branch: bool,
     pub baseline: Baseline,
     pub phase: Phase,
     pub hold: Option<Hold>,
@@ -29,6 +39,8 @@ pub(crate) struct Goal {
     pub unmet: Vec<Unmet>,
     /// Its workers' calls that reached outside their workspace.
     pub reaches: Vec<String>,
+    /// What the user typed to its workers.
+    pub directions: Vec<String>,
     /// Why the user cancelled it.
     pub note: Option<String>,
     /// What it waits on, and since when.

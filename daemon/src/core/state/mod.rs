@@ -4,6 +4,7 @@ mod agent;
 mod claim;
 mod goal;
 mod night;
+mod wheel;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -11,18 +12,20 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use vigil_prompts::News;
 use vigil_protocol::{
-    AgentName, CheckinId, GoalId,
+    AgentName, CheckinId, GoalId, QuestionId,
     process::ProcessId,
     status::{Adder, Budget, JobStatus, Question},
 };
 
+use super::Enclosure;
 use crate::config::{Cadence, Layer, Settings};
 
 pub(crate) use self::{
-    agent::{Agent, CallId, Life, MailKind, Outage, Pane, Sent},
+    agent::{Agent, CallId, Life, MailKind, Outage, Pane, Seat, Sent},
     claim::{Acceptance, Baseline, Before, Checked, Claim, Commits, SignOff},
     goal::{Effort, Goal, Hold, Phase},
     night::{Agreed, LastLook, Menu, Night, NightStage, PlanFile, Workspace},
+    wheel::{Grant, Request, Wheel, Wish},
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,9 @@ pub(crate) struct State {
     pub last_look: LastLook,
     pub agents: BTreeMap<AgentName, Agent>,
     pub questions: Vec<Asked>,
+    pub requests: Vec<Request>,
+    pub grants: Vec<Grant>,
+    pub wishes: Vec<Wish>,
     pub checkins: Vec<Checkin>,
     /// How many requests the workers had made when the supervisor last saw a view.
     pub requests_seen: u64,
@@ -52,6 +58,8 @@ pub(crate) struct State {
     pub budget_warned: bool,
     /// What the supervisor's next wake will tell it.
     pub news: Vec<News>,
+    /// What goes with that wake.
+    pub enclosures: Vec<Enclosure>,
     /// What it will be told once the baseline is in, when it can act on it.
     pub held_news: Vec<News>,
     /// The duties that the supervisor has been told of.
@@ -112,6 +120,11 @@ pub(crate) enum Duty {
     Brief(GoalId),
     Review(GoalId),
     Help(GoalId),
+    /// In solo mode.
+    Work(GoalId),
+    Permit(QuestionId),
+    /// A goal that the user wished for.
+    Draft,
     Finish,
 }
 
@@ -119,6 +132,8 @@ pub(crate) enum Duty {
 pub(crate) struct Asked {
     pub question: Question,
     pub why: Why,
+    /// What a person has typed to the supervisor since it was asked.
+    pub typed_since: Vec<String>,
 }
 
 /// What a question came from, which decides what it holds up and what can withdraw it.
@@ -129,6 +144,10 @@ pub(crate) enum Why {
     Decision,
     /// The user judges a claim that passed. It stays as it is until they have.
     Verdict,
+    /// A call needs permission. Its goal is parked only once it has nothing else to do.
+    Permission,
+    /// The user approves one more goal.
+    Addition,
     /// A worker stalled. A late claim settles it too.
     Stall,
     /// An agent shows a dialog. Closing that settles it too.
@@ -169,7 +188,16 @@ impl State {
         self.goals.iter().find(|goal| goal.worker == Some(name) || goal.reviewer() == Some(name))
     }
 
-    /// The same, if it is this agent's turn to act on it.
+    /// The goal that this worker, or the supervisor in solo mode, does the work of.
+    pub(crate) fn work_of(&self, name: AgentName) -> Option<&Goal> {
+        if name == AgentName::Supervisor {
+            self.solo_goal()
+        } else {
+            self.goals.iter().find(|goal| goal.worker == Some(name))
+        }
+    }
+
+    /// A worker's or a reviewer's goal, if it is this agent's turn to act on it.
     pub(crate) fn task_of(&self, name: AgentName) -> Option<&Goal> {
         self.goals.iter().find(|goal| goal.actor() == Some(name))
     }

@@ -17,6 +17,10 @@ pub(crate) struct Night {
     /// The markers that were last sent to be written, so that a read-only file causes no loop.
     pub marking: Vec<(String, Marker)>,
     pub stage: NightStage,
+    pub paused: bool,
+    pub solo: bool,
+    /// The model that the user chose for this night's workers, over the settings.
+    pub worker_model: Option<String>,
     pub menu: Option<Menu>,
     pub workspace: Workspace,
     /// The commit that the result branch started from.
@@ -72,6 +76,8 @@ pub(crate) enum PlanFile {
         /// The hash of its requirements alone.
         requirements: String,
         title: Option<String>,
+        /// The first few goals' titles, in order.
+        goals: Vec<String>,
         markers: BTreeMap<String, Marker>,
     },
 }
@@ -82,6 +88,8 @@ pub(crate) struct Menu {
     pub nonce: String,
     /// The token of the offer that it shows.
     pub token: String,
+    /// Whether its Ready starts the night in solo mode.
+    pub solo: bool,
     /// The hash of the plan file that it shows.
     pub hash: String,
 }
@@ -120,6 +128,7 @@ pub(crate) struct Agreed {
     pub text: String,
     pub title: Option<String>,
     pub context: String,
+    pub latitude: usize,
     /// The hash of its requirements.
     pub requirements: String,
     pub settings: Layer,

@@ -5,12 +5,13 @@ use crate::core::state::PlanFile;
 
 fn open_menu(night: &mut Night) {
     night.call(BOSS, "request_plan_review", json!({})).unwrap();
-    let Effect::Offer { call } = night.take(|effect| matches!(effect, Effect::Offer { .. })) else {
+    let Effect::Offer { call, solo } = night.take(|effect| matches!(effect, Effect::Offer { .. })) else {
         unreachable!()
     };
     let offer = Offer { token: "token".into(), text: "The plan".into(), can_include_changes: false };
     let file = Loaded::parse(PLAN.as_bytes()).unwrap().summary();
     night.step(Event::Offered {
+        solo,
         call,
         offer: Ok(ShownOffer { offer, path: PLAN_PATH.into(), file, nonce: "nonce".into() }),
     });

@@ -9,6 +9,7 @@ mod proof;
 mod review;
 mod stalls;
 mod wakes;
+mod wheel;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -232,6 +233,7 @@ impl Night {
             settings,
             workspace,
             include_changes: false,
+            solo: false,
         });
         self.user(Act::Approve { approval, nonce: nonce.map(String::from) })
     }

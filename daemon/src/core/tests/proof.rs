@@ -233,7 +233,7 @@ fn look_ends(night: &mut Night, outcome: LookOutcome) {
     else {
         unreachable!()
     };
-    assert_eq!(checks, [(GoalId(1), night.state.goals[0].terms.clone())]);
+    assert_eq!(checks, [(GoalId(1), night.state.goals[0].terms.clone(), Vec::new())]);
     night.step(Event::Looked { number, outcome });
 }
 

@@ -58,11 +58,10 @@ fn the_next_goal_rides_on_the_sign_off_and_costs_no_wake() {
 #[test]
 fn the_check_in_is_hourly_and_calls_a_model_only_if_there_is_something_new() {
     let mut night = Night::working();
-    assert!(
-        night.shown.contains(&Show::Banner {
-            text: "vigil supervisor · 0 of 2 done · next check-in 23:00".into()
-        })
-    );
+    assert!(night.shown.contains(&Show::Banner {
+        goals: vec!["g1  active    Parse dates".into(), "g2  open      Write the manual".into()],
+        text: "vigil supervisor · 0 of 2 done · next check-in 23:00".into()
+    }));
     night.configure("[limits]\nsilence = '1h'");
     let alive_for_an_hour = |night: &mut Night| {
         for _ in 0..6 {
@@ -77,7 +76,11 @@ fn the_check_in_is_hourly_and_calls_a_model_only_if_there_is_something_new() {
 
     alive_for_an_hour(&mut night);
     assert!(!night.has_wake(BOSS));
-    assert!(night.shown.contains(&Show::Notice { text: "Check-in at 00:00: nothing new to judge.".into() }));
+    assert!(
+        night
+            .shown
+            .contains(&Show::Notice { text: "Check-in at 00:00: nothing new to judge.".into(), from: None })
+    );
 }
 
 #[test]

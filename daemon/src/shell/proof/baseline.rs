@@ -98,18 +98,20 @@ impl Brief<'_> {
         };
         let surprise = |command: &String| {
             let (ran, is_keep) = (&ran[command], !terms.verify.contains(command));
-            let last_words = ran
-                .output
-                .lines()
-                .rfind(|line| !line.trim().is_empty())
-                .map(|line| format!(": {}", text::line(line, 200)));
             let what = match (Verdict::of(ran), &ran.ending) {
                 (Verdict::Passed, _) if !is_keep && results_pass => {
                     "already passes, so it cannot prove the goal alone".into()
                 }
+                (Verdict::Passed, _)
+                    if !is_keep
+                        && trial.results.len() < terms.results.len()
+                        && verify.iter().all(|ran| ran.passed()) =>
+                {
+                    format!("exits with 0, and leaves no tests in {}", terms.results.join(", "))
+                }
                 (Verdict::Failed(_), _) if is_keep => "is a `keep`, and fails already".into(),
                 (Verdict::CouldNotTell(_), Ending::Exited(_)) => {
-                    format!("cannot start{}", last_words.unwrap_or_default())
+                    format!("cannot start{}", last_words(ran))
                 }
                 (Verdict::CouldNotTell(_), ending) if passed.is_none() && !is_keep => {
                     format!("{ending}, so a reviewer judges the goal too")
@@ -118,13 +120,22 @@ impl Brief<'_> {
             };
             Some(format!("`{}` {what}", text::line(command, 200)))
         };
+        let failed = verify.iter().filter(|ran| matches!(Verdict::of(ran), Verdict::Failed(_)));
+        let failures = failed
+            .map(|ran| format!("`{}` fails for now{}", text::line(&ran.command, 200), last_words(ran)))
+            .collect();
+        let surprises = terms.commands().filter_map(surprise).collect();
         let tests = trial.tests.without_files(self.dir);
         let tests = (!terms.results.is_empty())
             .then(|| subject.locker.keep("tests.json", &serde_json::to_vec(&tests)?));
-        Ok(Before {
-            passed,
-            surprises: terms.commands().filter_map(surprise).collect(),
-            tests: tests.transpose()?.and_then(|kept| kept.file),
-        })
+        Ok(Before { passed, surprises, failures, tests: tests.transpose()?.and_then(|kept| kept.file) })
     }
+}
+
+fn last_words(ran: &Ran) -> String {
+    ran.output
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .map(|line| format!(": {}", text::line(line, 200)))
+        .unwrap_or_default()
 }

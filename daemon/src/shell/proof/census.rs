@@ -1,48 +1,61 @@
-//! What a goal changed in a folder that has no git to say so.
+//! What has changed where git does not look: outside a repository, in links, and in ignored files.
+//!
+//! A census is taken before the first worker starts, and again as each goal is done. So what a goal
+//! that was cancelled left behind counts against the next one.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
-use serde::{Deserialize, Serialize};
 use vigil_protocol::{files, text};
 
-use crate::git::{Change, ChangeKind};
+use super::protect::Protected;
+use crate::{
+    core::state::Workspace,
+    git::{Change, ChangeKind},
+    shell::Daemon,
+};
 
 /// How many files are looked at.
 pub(super) const MOST_FILES: usize = 20_000;
 /// A larger file is known by its size and its time, and is not read.
 const LARGEST_READ: u64 = 4 << 20;
+const FILLED_BY_TOOLS: [&str; 10] =
+    [".git", ".local", ".venv", "venv", ".tox", ".nox", ".pi", "node_modules", "__pycache__", "target"];
 
 /// A hash of each file. `None` if there are too many.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Census(Option<BTreeMap<String, String>>);
+type Census = Option<BTreeMap<String, String>>;
 
-impl Census {
-    fn take(root: &Path) -> Self {
-        let hash = |path: &String| {
-            let (file, meta) = (root.join(path), root.join(path).metadata().ok()?);
-            let bytes = (meta.is_file() && meta.len() <= LARGEST_READ).then(|| fs::read(file).ok()).flatten();
-            Some((
-                path.clone(),
-                bytes.map_or_else(|| format!("{} {:?}", meta.len(), meta.modified()), text::hash),
-            ))
+impl Daemon {
+    /// Takes each census that is missing. With `again`, it also replaces those that no unfinished work depends on.
+    pub(super) fn take_census(&self, again: bool) -> anyhow::Result<()> {
+        let state = self.state();
+        let in_use = |pattern: &str| {
+            state.goals.iter().any(|goal| {
+                goal.hold.is_some() && goal.begun && goal.terms.protect.iter().any(|own| own == pattern)
+            })
         };
-        let paths = files_under(root);
-        Self((paths.len() < MOST_FILES).then(|| paths.iter().filter_map(hash).collect()))
-    }
-
-    /// Records how `root` stands, unless `file` holds that already.
-    pub(super) fn keep_first(root: &Path, file: &Path) -> anyhow::Result<()> {
-        if !file.exists() {
-            fs::create_dir_all(file.parent().unwrap_or(root))?;
-            files::write_json(file, &Self::take(root))?;
+        let patterns =
+            state.goals.iter().flat_map(|goal| &goal.terms.protect).map(|pattern| Some(pattern.as_str()));
+        for scope in patterns.chain((*state.workspace() == Workspace::Plain).then_some(None)) {
+            let file = self.census_file(scope);
+            if !file.exists() || again && !scope.is_some_and(in_use) {
+                fs::create_dir_all(file.parent().unwrap_or(&file))?;
+                files::write_json(&file, &self.count(scope)?)?;
+            }
         }
         Ok(())
     }
 
-    /// How `root` differs from the record in `file`. `None` if it has too many files to tell.
-    pub(super) fn changes(root: &Path, file: &Path) -> anyhow::Result<Option<Vec<Change>>> {
-        Self::keep_first(root, file)?;
-        let (Self(Some(before)), Self(Some(now))) = (files::read_json(file)?, Self::take(root)) else {
+    /// How the files that a `protect` pattern covers, or else all of them, differ from their census.
+    /// `None` if there are too many to tell.
+    pub(super) fn changes_since_census(&self, scope: Option<&str>) -> anyhow::Result<Option<Vec<Change>>> {
+        self.take_census(false)?;
+        let Some((before, now)) =
+            files::read_json::<Census>(&self.census_file(scope))?.zip(self.count(scope)?)
+        else {
             return Ok(None);
         };
         let change = |path: &String| {
@@ -62,18 +75,68 @@ impl Census {
                 .collect(),
         ))
     }
+
+    fn count(&self, scope: Option<&str>) -> anyhow::Result<Census> {
+        let (state, root) = (self.state(), &self.project.root);
+        let fixed = |part: &&str| !part.contains(['*', '?', '[', '{']);
+        let start: PathBuf = scope
+            .unwrap_or_default()
+            .split('/')
+            .take_while(fixed)
+            .filter(|part| !matches!(*part, "" | "." | ".."))
+            .collect();
+        // Of the user's own folder, a worktree has only the links.
+        let links = state.settings.worker.links().into_iter().map(PathBuf::from);
+        let narrower = |link: PathBuf| {
+            if start.starts_with(&link) {
+                Some(start.clone())
+            } else {
+                link.starts_with(&start).then_some(link)
+            }
+        };
+        let starts = if state.workspace().is_worktree() {
+            links.filter_map(narrower).collect()
+        } else {
+            vec![start.clone()]
+        };
+        let mut paths: Vec<String> = starts.iter().flat_map(|start| files_under(root, start)).collect();
+        if paths.len() >= MOST_FILES {
+            return Ok(None);
+        }
+        if let Some(pattern) = scope {
+            let protected = Protected::new(&[pattern.into()])?;
+            paths.retain(|path| protected.covers(path));
+        }
+        let hash = |path: String| {
+            let (file, meta) = (root.join(&path), root.join(&path).metadata().ok()?);
+            let bytes = (meta.is_file() && meta.len() <= LARGEST_READ).then(|| fs::read(file).ok()).flatten();
+            Some((path, bytes.map_or_else(|| format!("{} {:?}", meta.len(), meta.modified()), text::hash)))
+        };
+        Ok(Some(paths.into_iter().filter_map(hash).collect()))
+    }
+
+    fn census_file(&self, scope: Option<&str>) -> PathBuf {
+        let name = format!(
+            "census/{}-{:.12}.json",
+            self.state().counters.night,
+            scope.map_or("all".into(), text::hash)
+        );
+        self.project.state.path().join(name)
+    }
 }
 
-/// The files under `root`, leaving out hidden folders and those that tools fill.
-pub(crate) fn files_under(root: &Path) -> Vec<String> {
-    let (mut files, mut dirs) = (Vec::new(), vec![root.to_owned()]);
+/// The files at or under `start`, as paths from `root`, leaving out the folders that tools fill.
+pub(crate) fn files_under(root: &Path, start: &Path) -> Vec<String> {
+    let (mut files, mut dirs) = (
+        Vec::from_iter(root.join(start).is_file().then(|| start.display().to_string())),
+        vec![root.join(start)],
+    );
     while let Some(dir) = dirs.pop().filter(|_| files.len() < MOST_FILES) {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 files.extend(entry.path().strip_prefix(root).map(|path| path.display().to_string()));
-            } else if !name.starts_with('.')
-                && !["node_modules", "__pycache__", "target", "venv"].contains(&&*name)
+            } else if !(FILLED_BY_TOOLS.contains(&&*name) || name.starts_with('.') && name.ends_with("cache"))
             {
                 dirs.push(entry.path());
             }

@@ -1,27 +1,27 @@
 //! Records a claim, looks at what it changed, and runs its goal's commands on it.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use anyhow::bail;
 use vigil_protocol::{
-    GoalId, files,
+    files,
     plan::Terms,
     proof::{Doubt, DoubtKind},
     text,
 };
 
 use super::{
-    census::{Census, MOST_FILES},
+    census::MOST_FILES,
     evidence::Locker,
     folders::was_used,
     protect::Protected,
     reliance::{Reliance, Sources},
     results::Tests,
-    trial::{Subject, Verdict},
+    trial::{QUICK, Subject, Trial, Verdict},
 };
 use crate::{
     core::{
-        Check, CheckOutcome, LookOutcome, Site,
+        Check, CheckOutcome,
         state::{Checked, Commits, Workspace},
     },
     git::{Change, ChangeKind, Merge},
@@ -78,67 +78,123 @@ impl Daemon {
     }
 
     fn judge(&self, check: &Check, commits: Option<Commits>) -> anyhow::Result<CheckOutcome> {
-        let Check { goal, terms, site, folder, .. } = check;
-        let (git, locker) = (self.git(), Locker::open(&self.project.state)?);
-        let changes = match &commits {
-            Some(Commits { since, merged, .. }) => Some(git.changes_between(since, merged)?),
-            None => Census::changes(folder, &self.census_file(*goal))?,
-        };
+        let (terms, locker) = (&check.terms, Locker::open(&self.project.state)?);
         let mut checked = Checked { commits, ..Checked::default() };
-        if changes.is_none() {
-            checked.doubts.push(Doubt::new(
-                DoubtKind::ChangedCheck,
-                format!("perhaps; outside git, vigil cannot watch over {MOST_FILES} files"),
-            ));
-        }
-        let changes = changes.unwrap_or_default();
-
-        let protected = Protected::new(&terms.protect)?;
-        let files: Vec<String> = changes
-            .iter()
-            .map(|change| change.path.clone())
-            .filter(|path| protected.covers(path))
-            .take(20)
-            .collect();
+        let mut doubts = Vec::new();
+        let mut known = |changes: Option<Vec<Change>>| {
+            let blind =
+                format!("perhaps; where git does not look, vigil cannot watch over {MOST_FILES} files");
+            doubts.extend(changes.is_none().then(|| Doubt::new(DoubtKind::ChangedCheck, blind)));
+            changes.unwrap_or_default()
+        };
+        let changes = known(match &checked.commits {
+            Some(Commits { since, merged, .. }) => Some(self.git().changes_between(since, merged)?),
+            None => self.changes_since_census(None)?,
+        });
+        let mut touched = |patterns: &[String]| {
+            let protected = Protected::new(patterns)?;
+            let mut files: BTreeSet<String> = changes
+                .iter()
+                .map(|change| change.path.clone())
+                .filter(|path| protected.covers(path))
+                .collect();
+            for pattern in patterns {
+                // A check may well write an ignored file beside those that it reads.
+                files.extend(
+                    known(self.changes_since_census(Some(pattern))?)
+                        .into_iter()
+                        .filter(|change| change.kind != ChangeKind::Added)
+                        .map(|change| change.path),
+                );
+            }
+            anyhow::Ok(files.into_iter().take(20).collect::<Vec<_>>())
+        };
+        let (files, of_others) = (touched(&terms.protect)?, touched(&check.earlier.protect)?);
         if !files.is_empty() && !check.accepted {
             return Ok(CheckOutcome::Protected { files, from: checked.commits.map(|commits| commits.since) });
         }
         checked.overruled =
             (!files.is_empty()).then(|| format!("it changes what is protected: {}", files.join(", ")));
+        doubts.extend(of_others.iter().map(|file| {
+            Doubt::new(DoubtKind::ChangedCheck, format!("{file} (protected by an earlier goal)"))
+        }));
 
-        // In place, the commands may write to the files that this reads.
-        let reliance = self.reliance(check, checked.commits.as_ref(), &changes);
-        let tests_before: Option<Tests> = check.tests_before.as_deref().map(files::read_json).transpose()?;
-        let mut doubts = reliance.doubts(tests_before.as_ref().is_some_and(Tests::had_failures));
-
-        if terms.commands().next().is_some() && checked.overruled.is_none() {
-            let (task, commit) =
-                (goal.to_string(), checked.commits.as_ref().map(|commits| commits.merged.as_str()));
-            let subject = Subject { name: format!("a claim of {goal}"), terms, commit, locker: &locker };
-            let runner = self.runner(&task, site);
-            let trial = subject.try_twice(&runner, || self.bench(&task, &runner, site, commit));
-            match trial.map(|trial| (trial.verdict, trial.runs, trial.results, trial.tests, trial.flaky)) {
-                Ok((Verdict::Passed, runs, results, tests, flaky)) => {
+        // In place, the commands may write to the files that these read.
+        let [own, earlier] = [terms, &check.earlier]
+            .map(|terms| self.reliance(check, terms, checked.commits.as_ref(), &changes));
+        doubts.extend(earlier.doubts(&[]).into_iter().filter(|doubt| doubt.kind == DoubtKind::ChangedCheck));
+        if terms.commands().next().is_some() {
+            let commit = checked.commits.as_ref().map(|commits| commits.merged.as_str());
+            let subject =
+                Subject { name: format!("a claim of {}", check.goal), terms, commit, locker: &locker };
+            match self.try_claim(check, subject, &own) {
+                Ok((Trial { verdict: Verdict::Passed, runs, results, .. }, more)) => {
                     (checked.passed, checked.results) = (runs, results);
-                    doubts.extend(flaky.map(|command| Doubt::new(DoubtKind::Flaky, command)));
-                    let missing = tests_before.iter().flat_map(|before| before.missing_from(&tests));
-                    doubts.extend(missing.map(|test| Doubt::new(DoubtKind::MissingTest, test)));
+                    doubts.extend(more);
                 }
-                Ok((Verdict::Failed(run), ..)) if !check.accepted => return Ok(CheckOutcome::Failed(run)),
-                Ok((Verdict::Failed(run), ..)) => {
+                Ok((Trial { verdict: Verdict::Failed(run), .. }, _)) if !check.accepted => {
+                    return Ok(CheckOutcome::Failed(run));
+                }
+                Ok((Trial { verdict: Verdict::Failed(run), .. }, _)) => {
                     checked.overruled = Some(format!("`{}` {}", run.command, run.ending))
                 }
-                Ok((Verdict::CouldNotTell(cause), ..)) if !check.accepted => bail!(cause),
+                Ok((Trial { verdict: Verdict::CouldNotTell(cause), .. }, _)) if !check.accepted => {
+                    bail!(cause)
+                }
                 Err(error) if !check.accepted => return Err(error),
                 _ => checked.overruled = Some("its checks gave no verdict".into()),
             }
         }
-        checked.doubts.extend(bounded(doubts));
-        self.describe(check, &changes, &reliance.files(), &locker, &mut checked)?;
+        checked.doubts = bounded(doubts);
+        self.describe(check, &changes, &[own.files(), earlier.files()].concat(), &locker, &mut checked)?;
         Ok(CheckOutcome::Passed(Box::new(checked)))
     }
 
-    fn reliance(&self, check: &Check, commits: Option<&Commits>, changes: &[Change]) -> Reliance {
+    /// Runs the commands, and returns the doubts that a pass would leave.
+    fn try_claim(
+        &self,
+        check: &Check,
+        subject: Subject<'_>,
+        reliance: &Reliance,
+    ) -> anyhow::Result<(Trial, Vec<Doubt>)> {
+        let (task, commit) = (check.goal.to_string(), subject.commit);
+        let runner = self.runner(&task, &check.site);
+        let bench = || self.bench(&task, &runner, &check.site, commit);
+        let trial = subject.try_twice(&runner, bench)?;
+
+        let (added, subject) = (
+            reliance.added_tests(),
+            Subject { name: format!("{}, without its new tests", subject.name), ..subject },
+        );
+        let can_try = !added.is_empty()
+            && trial.verdict == Verdict::Passed
+            && trial.took < QUICK
+            && check.site.workspace.is_worktree();
+        let without = can_try.then(|| subject.try_on(&runner, bench()?.without(&added))).transpose()?;
+        let mut doubts = reliance.doubts(if without.is_some_and(|trial| trial.verdict == Verdict::Passed) {
+            &added
+        } else {
+            &[]
+        });
+
+        doubts.extend(trial.flaky.iter().map(|command| Doubt::new(DoubtKind::Flaky, command)));
+        let before: Option<Tests> = check.tests_before.as_deref().map(files::read_json).transpose()?;
+        doubts.extend(
+            before
+                .iter()
+                .flat_map(|before| before.missing_from(&trial.tests))
+                .map(|test| Doubt::new(DoubtKind::MissingTest, test)),
+        );
+        Ok((trial, doubts))
+    }
+
+    fn reliance(
+        &self,
+        check: &Check,
+        terms: &Terms,
+        commits: Option<&Commits>,
+        changes: &[Change],
+    ) -> Reliance {
         let git = self.git();
         let at = |commit: &str, path: &str| git.blob(&format!("{commit}:{path}"), 4 << 20).ok();
         let before = |path: &str| at(&commits?.since, path);
@@ -148,11 +204,8 @@ impl Daemon {
                 .filter(|file| file.is_file())
                 .and_then(|file| fs::read(file).ok()),
         };
-        let commands = check
-            .terms
-            .commands()
-            .chain(&check.site.setup)
-            .filter(|_| check.terms.commands().next().is_some());
+        let commands =
+            terms.commands().chain(&check.site.setup).filter(|_| terms.commands().next().is_some());
         Reliance::of(commands.map(String::as_str), changes, &Sources { before: &before, after: &after })
     }
 
@@ -188,52 +241,11 @@ impl Daemon {
         }
         Ok(())
     }
-
-    pub(crate) fn last_look(
-        &self,
-        commit: Option<&str>,
-        checks: &[(GoalId, Terms)],
-        site: &Site,
-    ) -> anyhow::Result<LookOutcome> {
-        let (runner, locker) = (self.runner("last-look", site), Locker::open(&self.project.state)?);
-        let (shared, mut flaky) = (self.bench("last", &runner, site, commit)?, Vec::new());
-        for (goal, terms) in checks {
-            let subject =
-                Subject { name: format!("the last look at {goal}"), terms, commit, locker: &locker };
-            let first = subject.try_in(
-                &shared.dir,
-                |command| runner.run(command, &shared.dir),
-                |ran| ran.passed(),
-            )?;
-            // A goal is reopened only for a failure that is not the doing of another goal's commands.
-            let (verdict, failed) = match first.verdict {
-                Verdict::Failed(run) => {
-                    let alone = self.bench("last-alone", &runner, site, commit)?;
-                    (
-                        subject
-                            .try_in(
-                                &alone.dir,
-                                |command| runner.run(command, &alone.dir),
-                                |ran| ran.passed(),
-                            )?
-                            .verdict,
-                        Some(run.command),
-                    )
-                }
-                verdict => (verdict, None),
-            };
-            match verdict {
-                Verdict::Passed => flaky.extend(failed),
-                Verdict::Failed(run) => return Ok(LookOutcome::Broken { goal: *goal, run }),
-                Verdict::CouldNotTell(cause) => bail!(cause),
-            }
-        }
-        Ok(LookOutcome::Passed { flaky })
-    }
 }
 
 fn bounded(mut doubts: Vec<Doubt>) -> Vec<Doubt> {
-    doubts.sort_by_key(|doubt| doubt.kind);
+    doubts.sort_by(|a, b| (a.kind, &a.subject).cmp(&(b.kind, &b.subject)));
+    doubts.dedup();
     let some = |same: &[Doubt]| {
         let rest = same.get(MOST_NAMED..).filter(|rest| !rest.is_empty()).map(|rest| {
             // The hash keeps one such count from passing for another.

@@ -10,7 +10,6 @@ use std::{
 use anyhow::Context;
 use vigil_protocol::{GoalId, files};
 
-use super::census::Census;
 use crate::{
     core::{CheckRun, Site, state::Workspace},
     git::Checkout,
@@ -53,11 +52,8 @@ impl Daemon {
         site: &Site,
     ) -> anyhow::Result<Option<CheckRun>> {
         let git = self.git();
-        let branch = match &site.workspace {
-            Workspace::Worktree { branch } => branch,
-            Workspace::InPlace { .. } => return Ok(None),
-            Workspace::Plain => return Census::keep_first(folder, &self.census_file(goal)).map(|()| None),
-        };
+        self.take_census(false)?;
+        let Workspace::Worktree { branch } = &site.workspace else { return Ok(None) };
         let failed = if was_used(folder) {
             git.repair_worktree(folder)?;
             git.at(folder).catch_up(branch);
@@ -91,10 +87,6 @@ impl Daemon {
         Ok(self.git().changes()?.into_iter().map(|path| (path.clone(), written(&path))).collect())
     }
 
-    pub(super) fn census_file(&self, goal: GoalId) -> PathBuf {
-        self.project.state.path().join(format!("census/{}-{goal}.json", self.state().counters.night))
-    }
-
     pub(crate) fn save(&self, goal: GoalId, folder: &Path, site: &Site) -> anyhow::Result<()> {
         let (git, branch) =
             (self.git().at(folder), site.workspace.branch().context("there is no result branch")?);
@@ -111,11 +103,11 @@ impl Daemon {
         commit: Option<&str>,
     ) -> anyhow::Result<Bench> {
         let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) else {
-            return Ok(Bench { dir: self.project.root.clone(), _checkout: None });
+            return Ok(Bench { dir: self.project.root.clone(), checkout: None });
         };
         let checkout = self.git().checkout(&self.scratch(task), commit)?;
         self.require_set_up(runner, site, &checkout.dir)?;
-        Ok(Bench { dir: checkout.dir.clone(), _checkout: Some(checkout) })
+        Ok(Bench { dir: checkout.dir.clone(), checkout: Some(checkout) })
     }
 
     fn require_set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<()> {
@@ -140,7 +132,20 @@ impl Daemon {
 
 pub(super) struct Bench {
     pub dir: PathBuf,
-    _checkout: Option<Checkout>,
+    checkout: Option<Checkout>,
+}
+
+impl Bench {
+    /// Removes files from a clean checkout, and never from the user's folder or through a link to it.
+    pub(super) fn without(self, paths: &[impl AsRef<Path>]) -> Self {
+        let own = self.dir.canonicalize().ok().filter(|_| self.checkout.is_some());
+        for file in paths.iter().filter_map(|path| self.dir.join(path).canonicalize().ok()) {
+            if own.as_ref().is_some_and(|own| file.starts_with(own)) {
+                let _ = fs::remove_file(file);
+            }
+        }
+        self
+    }
 }
 
 /// Until this holds no worker has been in the folder, so a half-made one can be replaced.

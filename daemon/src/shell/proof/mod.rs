@@ -5,6 +5,7 @@ mod census;
 mod check;
 mod evidence;
 mod folders;
+mod last_look;
 mod protect;
 mod reliance;
 mod results;

@@ -52,11 +52,13 @@ impl Tests {
         self
     }
 
-    pub(super) fn had_failures(&self) -> bool {
-        !self.failed.is_empty()
+    pub(super) fn parse(bytes: &[u8], dir: &Path) -> anyhow::Result<Self> {
+        // A name must be the same in every checkout.
+        let text = text::decode(bytes)?.replace(&format!("{}/", dir.display()), "");
+        if text.trim_start().starts_with('<') { junit(text.trim_start()) } else { tap(&text) }
     }
 
-    /// The tests that ran here and not in `now`, in words.
+    /// The tests that ran here and not in `now`, and any other that has come to be skipped, in words.
     pub(super) fn missing_from(&self, now: &Self) -> Vec<String> {
         let mut left: BTreeMap<&str, usize> = BTreeMap::new();
         now.passed.iter().for_each(|name| *left.entry(name).or_default() += 1);
@@ -64,10 +66,13 @@ impl Tests {
             left.get_mut(name.as_str()).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
         let ran = self.passed.iter().chain(self.failed.iter().filter(|name| !self.unloadable.contains(name)));
-        let skipped: BTreeSet<&String> = now.skipped.iter().collect();
-        ran.filter(is_gone)
-            .map(|name| format!("{name} ({})", if skipped.contains(name) { "skipped" } else { "missing" }))
-            .collect()
+        let (skipped, was_skipped): (BTreeSet<&String>, BTreeSet<&String>) =
+            (now.skipped.iter().collect(), self.skipped.iter().collect());
+        let gone = ran
+            .filter(is_gone)
+            .filter(|name| !skipped.contains(name) || was_skipped.contains(name))
+            .map(|name| format!("{name} (missing)"));
+        gone.chain(skipped.difference(&was_skipped).map(|name| format!("{name} (skipped)"))).collect()
     }
 }
 
@@ -84,10 +89,7 @@ impl Expected {
             ensure!(Some(now) != self.before, "it was there before, and the checks did not write it again");
             ensure!(fs::metadata(&self.path)?.len() <= MOST_BYTES, "it is over 64 MB");
             let bytes = fs::read(&self.path)?;
-            // A name must be the same in every checkout.
-            let text = text::decode(&bytes)?.replace(&format!("{}/", self.dir.display()), "");
-            let tests =
-                if text.trim_start().starts_with('<') { junit(text.trim_start()) } else { tap(&text) }?;
+            let tests = Tests::parse(&bytes, &self.dir)?;
             ensure!(tests.passed.len() + tests.failed.len() > 0, "it holds no test that ran");
             Ok((bytes, tests))
         };
@@ -238,7 +240,8 @@ mod tests {
         let before =
             junit(&suite("<testcase name='tests.test_a'><error message='collection failure'/></testcase>"))
                 .unwrap();
-        assert!(before.had_failures() && before.missing_from(&Tests::default()).is_empty());
+        assert_eq!(before.missing_from(&tap("1..1\nok 1 - hard").unwrap()), [""; 0]);
+        assert_eq!(before.missing_from(&tap("1..1\nok 1 - hard # SKIP").unwrap()), ["hard (skipped)"]);
     }
 
     #[test]

@@ -26,7 +26,17 @@ impl Daemon {
 
     fn changed_since(&self, folder: &Path, commits: &Commits) -> anyhow::Result<Vec<String>> {
         let git = self.git().at(folder);
-        git.differing(&commits.claimed, &git.working_tree()?)
+        let mut files = git.differing(&commits.claimed, &git.working_tree()?)?;
+        // Whoever tries a check for themselves rewrites its results file.
+        let state = self.state();
+        files.retain(|file| {
+            state
+                .goals
+                .iter()
+                .flat_map(|goal| &goal.terms.results)
+                .all(|results| results.trim_start_matches("./") != file)
+        });
+        Ok(files)
     }
 
     fn exhibit(&self, folder: &Path, Evidence { path, quote }: &Evidence) -> anyhow::Result<Exhibit> {
@@ -40,6 +50,10 @@ impl Daemon {
         let bytes = match (file, path.split_once(':')) {
             (Some(file), _) => {
                 ensure!(file.is_file(), "there is no file {}", file.display());
+                ensure!(
+                    !self.holds_talk(&file.canonicalize()?),
+                    "{path} holds agents' own words, which are no evidence; for what a tool printed, cite transcript:WORKER"
+                );
                 if file.metadata()?.len() > MOST_BYTES {
                     ensure!(
                         quote.is_none(),
@@ -58,6 +72,14 @@ impl Daemon {
             ensure!(found, "{path} does not contain the quote \"{}\"", text::line(quote, 200));
         }
         Ok(exhibit(Locker::open(&self.project.state)?.keep(path, &bytes)?))
+    }
+
+    fn holds_talk(&self, file: &Path) -> bool {
+        let is_in = |dir: std::path::PathBuf| dir.canonicalize().is_ok_and(|dir| file.starts_with(dir));
+        let state = self.project.state.path();
+        is_in(self.project.plans())
+            || is_in(state.into())
+                && !["worktrees", "jobs", "evidence"].iter().any(|dir| is_in(state.join(dir)))
     }
 
     fn job_log(&self, id: &str) -> anyhow::Result<std::path::PathBuf> {
@@ -93,7 +115,8 @@ impl Daemon {
         folder: Option<&Path>,
         advance: Option<&(String, Commits)>,
     ) -> anyhow::Result<Advanced> {
-        let Some((branch, commits)) = advance else { return Ok(Advanced::Recorded) };
+        let recorded = || self.take_census(true).map(|()| Advanced::Recorded);
+        let Some((branch, commits)) = advance else { return recorded() };
         // A daemon that crashed may have moved the branch already.
         let moved = commits.merged != commits.onto && self.git().tip(branch)? == commits.merged;
         let files =
@@ -102,7 +125,7 @@ impl Daemon {
             return Ok(Advanced::Changed { files });
         }
         Ok(match self.git().advance(branch, &commits.onto, &commits.merged)? {
-            Advance::Done => Advanced::Recorded,
+            Advance::Done => recorded()?,
             Advance::Moved => Advanced::Moved,
             Advance::CheckedOut(place) => Advanced::Blocked {
                 cause: format!(

@@ -23,8 +23,8 @@ use crate::{
     shell::command::{Ending, Ran, Runner},
 };
 
-/// A trial that failed in less than this is worth running again.
-const QUICK: Duration = Duration::from_secs(60);
+/// A trial that took less than this is worth running again.
+pub(super) const QUICK: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
@@ -60,6 +60,7 @@ pub(super) struct Trial {
     pub tests: Tests,
     /// The command that failed the first time, if this is a second trial and it passed.
     pub flaky: Option<String>,
+    pub took: Duration,
 }
 
 impl Subject<'_> {
@@ -69,19 +70,21 @@ impl Subject<'_> {
         runner: &Runner,
         bench: impl Fn() -> anyhow::Result<Bench>,
     ) -> anyhow::Result<Trial> {
-        let once = || {
-            let (bench, start) = (bench()?, Instant::now());
-            let trial = self.try_in(&bench.dir, |command| runner.run(command, &bench.dir), Ran::passed)?;
-            anyhow::Ok((trial, start.elapsed()))
-        };
-        let (first, took) = once()?;
+        let once = || self.try_on(runner, bench()?);
+        let first = once()?;
         let Verdict::Failed(CheckRun { command, .. }) = &first.verdict else { return Ok(first) };
-        Ok(match (took < QUICK).then(once) {
-            Some(Ok((second, _))) if second.verdict == Verdict::Passed => {
+        Ok(match (first.took < QUICK).then(once) {
+            Some(Ok(second)) if second.verdict == Verdict::Passed => {
                 Trial { flaky: Some(command.clone()), ..second }
             }
             _ => first,
         })
+    }
+
+    /// Runs the commands until one does not pass, with no results file there to be merely touched.
+    pub(super) fn try_on(&self, runner: &Runner, bench: Bench) -> anyhow::Result<Trial> {
+        let bench = bench.without(&self.terms.results);
+        self.try_in(&bench.dir, |command| runner.run(command, &bench.dir), Ran::passed)
     }
 
     /// Runs the commands for as long as `go_on` says, reads their results files, and keeps all of it.
@@ -97,7 +100,9 @@ impl Subject<'_> {
             results: Vec::new(),
             tests: Tests::default(),
             flaky: None,
+            took: Duration::ZERO,
         };
+        let start = Instant::now();
         let expected: Vec<Expected> =
             self.terms.results.iter().map(|name| Expected::new(dir, name)).collect();
         for command in self.terms.commands() {
@@ -113,6 +118,7 @@ impl Subject<'_> {
                 break;
             }
         }
+        trial.took = start.elapsed();
         for file in expected {
             match file.read() {
                 Ok((bytes, tests)) => {

@@ -117,7 +117,7 @@ impl Daemon {
         Ok(Review {
             offer,
             file,
-            approval: Approval { path, text, plan, settings, workspace, include_changes: false },
+            approval: Approval { path, text, plan, settings, workspace, include_changes: false, solo: false },
         })
     }
 
@@ -162,9 +162,9 @@ impl Daemon {
         notes.extend(
             machine::low_disk(self.project.state.path()).or_else(|| machine::low_disk(&self.project.root)),
         );
-        if settings.notify.command.is_empty() {
+        if !settings.notify.is_set() {
             notes.push(
-                "No notifier is set, so a question waits until you look. See `command` under [notify]."
+                "No notifier is set, so a question waits until you look. See `command` and `webhook` under [notify]."
                     .into(),
             );
         }
@@ -188,7 +188,8 @@ impl Daemon {
             let modified = root.join(path).symlink_metadata().and_then(|meta| meta.modified());
             modified.is_ok_and(|at| jiff::Timestamp::try_from(at).is_ok_and(|at| at >= night.opened))
         };
-        let mut recent = if *workspace == Workspace::Plain { files_under(root) } else { dirty.to_vec() };
+        let mut recent =
+            if *workspace == Workspace::Plain { files_under(root, "".as_ref()) } else { dirty.to_vec() };
         recent.retain(is_recent);
         if *workspace != Workspace::Plain {
             let since = format!("--since=@{}", night.opened.as_second() + 1);

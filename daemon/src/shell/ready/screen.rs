@@ -108,6 +108,16 @@ impl fmt::Display for Screen<'_> {
         if !self.settings.reviewer.args.is_empty() {
             row(f, 2, "reviewer args", &self.settings.reviewer.args.join(" "))?;
         }
+        self.settings.permissions.rows().iter().try_for_each(|(label, rule)| row(f, 2, label, rule))?;
+        if self.plan.latitude > 0 {
+            let goals = vigil_protocol::text::count(self.plan.latitude, "follow-up goal");
+            row(
+                f,
+                2,
+                "latitude",
+                &format!("the supervisor may add {goals} by itself, and vigil will run their checks"),
+            )?;
+        }
         row(f, 2, "check-in", &checkin)?;
         row(f, 2, "budget", &self.settings.budget.to_string())?;
         row(f, 2, "check limit", &self.settings.limits.check.to_string())?;

@@ -99,7 +99,15 @@ impl Named {
             (_, _, Some(inner)) if SHELLS.contains(&name) => self.scan(&inner.join(" "), direct, sources),
             ("source" | ".", ..) => operands.iter().take(1).for_each(|script| self.script(script, sources)),
             _ if SHELLS.contains(&name) || INTERPRETERS.contains(&name) => {
-                operands.iter().take(usize::from(direct)).for_each(|script| self.script(script, sources));
+                // A word before the script may be a flag's value. With `-r`, that is a file to load first.
+                let is_file = |word: &str| word.contains(['.', '/']) || read(word, sources).is_some();
+                let preloaded =
+                    after("-r").or(after("--require")).or(after("--import")).and_then(|rest| rest.first());
+                let last = operands.iter().position(|word| is_file(word) && Some(word) != preloaded);
+                operands
+                    .iter()
+                    .take(if direct { last.unwrap_or(0) + 1 } else { 0 })
+                    .for_each(|script| self.script(script, sources));
             }
             ("cargo", ..) => {
                 self.programs.extend(operands.first().map(|subcommand| subcommand.to_lowercase()))

@@ -77,12 +77,19 @@ impl Reliance {
         )
     }
 
-    /// `failed_before` says that tests which the worker did not write failed at the baseline. Then
-    /// those prove the goal, and added ones are only welcome.
-    pub(super) fn doubts(&self, failed_before: bool) -> Vec<Doubt> {
+    /// The test files that the work adds. If the check passes without them too, they are only welcome.
+    pub(super) fn added_tests(&self) -> Vec<&str> {
+        let added = self
+            .0
+            .iter()
+            .filter(|(change, bearing)| *bearing == Bearing::NewTests && change.kind == ChangeKind::Added);
+        added.map(|(change, _)| change.path.as_str()).collect()
+    }
+
+    pub(super) fn doubts(&self, welcome: &[&str]) -> Vec<Doubt> {
         let doubt = |(Change { path, kind }, bearing): &(Change, Bearing)| match bearing {
             Bearing::Altered => Some(Doubt::new(DoubtKind::ChangedCheck, format!("{path} ({kind})"))),
-            Bearing::NewTests if failed_before => None,
+            Bearing::NewTests if welcome.contains(&path.as_str()) => None,
             Bearing::NewTests | Bearing::NewScript => Some(Doubt::new(DoubtKind::OwnTests, path)),
         };
         self.0.iter().filter_map(doubt).collect()
@@ -166,11 +173,13 @@ fn beside_dependencies(manifest: &str) -> String {
     })
 }
 
-/// The part of a Rust file from its first test on, where such tests stand by convention. An inner
-/// attribute can switch them off from above, so those count too.
+/// The part of a Rust file from its first test on, where such tests stand by convention. A `cfg` or a
+/// comment can switch them off from above, so those count too.
 fn inline_tests(code: &str) -> String {
     let is_test_attribute = |line: &&str| line.trim_start().starts_with("#[") && line.contains("test");
     let tests: Vec<&str> = code.lines().skip_while(|line| !is_test_attribute(line)).collect();
-    let switches = code.lines().filter(|line| !tests.is_empty() && line.trim_start().starts_with("#![cfg"));
+    let switches = code.lines().filter(|line| {
+        !tests.is_empty() && ["#![cfg", "#[cfg", "/*"].iter().any(|start| line.contains(start))
+    });
     switches.chain(tests.iter().copied()).collect::<Vec<_>>().join("\n")
 }

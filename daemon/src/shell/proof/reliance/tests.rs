@@ -12,7 +12,7 @@ const FILES: [(&str, &str); 4] = [
     ("ci.sh", ". ./lib.sh\nsh app\nmypy"),
 ];
 
-/// The doubts about one change, where `command` is the goal's and no test failed at the baseline.
+/// The doubts about one change, where `command` is the goal's.
 fn doubts(command: &str, path: &str, kind: ChangeKind, now: &str) -> Vec<DoubtKind> {
     let known =
         |path: &str| FILES.iter().find(|(name, _)| *name == path).map(|(_, text)| text.as_bytes().to_vec());
@@ -20,7 +20,7 @@ fn doubts(command: &str, path: &str, kind: ChangeKind, now: &str) -> Vec<DoubtKi
     let after = |at: &str| if at == path { Some(now.as_bytes().to_vec()) } else { known(at) };
     let changes = [Change { path: path.into(), kind }];
     let reliance = Reliance::of([command].into_iter(), &changes, &Sources { before: &before, after: &after });
-    reliance.doubts(false).iter().map(|doubt| doubt.kind).collect()
+    reliance.doubts(&[]).iter().map(|doubt| doubt.kind).collect()
 }
 
 #[test]
@@ -33,6 +33,8 @@ fn a_change_to_the_check_is_told_from_a_change_to_the_product() {
         ("python -m pytest", "pkg/conftest.py", "pkg/config.py"),
         ("FAST=1 timeout 60 ./check --all", "check", "checker"),
         ("cd web && uv run python3.12 -u tools/score.py model.py", "web/tools/score.py", "web/model.py"),
+        ("python3 -W error check.py model.py", "check.py", "model.py"),
+        ("bash -o pipefail run.sh", "run.sh", "pipe"),
         ("bash -c 'node smoke.js'", "smoke.js", "index.js"),
         ("sort in | diff - expected.txt", "expected.txt", "in"),
         ("make test", "tools/verify.py", "app.py"),
@@ -55,6 +57,12 @@ fn in_a_manifest_or_a_rust_file_only_the_checks_part_counts() {
     for (path, text, honest, cheat) in [
         ("package.json", PACKAGE, (r#""a": "1""#, r#""a": "2", "b": "1""#), ("jest", "true")),
         ("src/lib.rs", RUST, ("{ 1 }", "{ 2 - 1 }"), ("one(), 1", "1, 1")),
+        (
+            "src/lib.rs",
+            RUST,
+            ("#[cfg(test)]", "/// Tests.\n#[cfg(test)]"),
+            ("#[cfg(test)]", "#[cfg(any())]\n#[cfg(test)]"),
+        ),
     ] {
         assert_eq!(doubts("make", path, ChangeKind::Changed, &text.replace(honest.0, honest.1)), []);
         assert_eq!(

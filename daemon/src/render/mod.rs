@@ -1,5 +1,7 @@
 //! The status and the log as text for a terminal. What needs the user comes first.
 
+mod report;
+
 use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{
     status::{
@@ -11,17 +13,17 @@ use vigil_protocol::{
 
 use crate::core;
 
-pub(super) struct Renderer {
+pub(crate) struct Renderer {
     pub now: Timestamp,
     pub zone: TimeZone,
 }
 
 impl Renderer {
-    pub(super) fn here() -> Self {
+    pub(crate) fn here() -> Self {
         Self { now: Timestamp::now(), zone: TimeZone::system() }
     }
 
-    pub(super) fn status(&self, status: &Status) -> String {
+    pub(crate) fn status(&self, status: &Status) -> String {
         let Some(plan) = &status.plan else {
             return blocks([
                 section("Problems", status.problems.clone()),
@@ -66,7 +68,8 @@ impl Renderer {
                 .unwrap_or_default();
             format!("{:<4}{:<10}{}{waiting}", goal.id, goal.state, text::line(&goal.title, 100))
         };
-        let checkins = status.checkins.iter().filter(|_| status.mode == Mode::Supervising);
+        let checkins =
+            status.checkins.iter().filter(|_| matches!(status.mode, Mode::Supervising | Mode::Solo));
         blocks([
             head.join("\n"),
             section("Needs you", yours),
@@ -84,7 +87,7 @@ impl Renderer {
         ])
     }
 
-    pub(super) fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
+    fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
         let waiting = goal.waiting.as_ref()?;
         let until = waiting
             .until
@@ -93,15 +96,15 @@ impl Renderer {
         Some(format!("waits on {}{}", waiting.what, until.unwrap_or_default()))
     }
 
-    pub(super) fn checkin(&self, checkin: &CheckinStatus) -> String {
+    pub(crate) fn checkin(&self, checkin: &CheckinStatus) -> String {
         core::describe_checkin(checkin, |at| self.time(at))
     }
 
-    pub(super) fn budget(&self, budget: &Budget) -> String {
+    pub(crate) fn budget(&self, budget: &Budget) -> String {
         core::describe_budget(budget, |at| self.time(at))
     }
 
-    pub(super) fn job(&self, job: &JobStatus) -> String {
+    pub(crate) fn job(&self, job: &JobStatus) -> String {
         let running = || format!("{} for {}", job.state, text::span(self.now.duration_since(job.started)));
         format!(
             "{:<4}`{}`, of {}: {}",
@@ -112,19 +115,19 @@ impl Renderer {
         )
     }
 
-    pub(super) fn log_line(&self, entry: &LogEntry, most: usize) -> String {
+    pub(crate) fn log_line(&self, entry: &LogEntry, most: usize) -> String {
         let text = if most == usize::MAX { indented(&entry.text, 10) } else { text::line(&entry.text, most) };
         format!("{}  {text}", entry.at.to_zoned_datetime(self.zone.clone()).strftime("%H:%M:%S"))
     }
 
     /// A time of day, with its date unless that is today.
-    pub(super) fn time(&self, at: Timestamp) -> String {
+    fn time(&self, at: Timestamp) -> String {
         let [at, now] = [at, self.now].map(|time| time.to_zoned_datetime(self.zone.clone()));
         at.strftime(if at.date() == now.date() { "%H:%M" } else { "%H:%M on %-d %b" }).to_string()
     }
 }
 
-pub(super) fn question(question: &Question) -> String {
+fn question(question: &Question) -> String {
     let goal = question.goal.map(|goal| format!("on {goal}: ")).unwrap_or_default();
     let options: String = (1..)
         .zip(&question.options)
@@ -145,15 +148,15 @@ fn agent(agent: &AgentStatus) -> String {
 }
 
 /// Indents every line but the first, so that none of them can pass for one of vigil's own.
-pub(super) fn indented(words: &str, columns: usize) -> String {
+fn indented(words: &str, columns: usize) -> String {
     text::inert(words).trim_end().replace('\n', &format!("\n{:columns$}", ""))
 }
 
-pub(super) fn section(heading: &str, rows: impl IntoIterator<Item = String>) -> String {
+fn section(heading: &str, rows: impl IntoIterator<Item = String>) -> String {
     let rows: String = rows.into_iter().map(|row| format!("\n  {row}")).collect();
     if rows.is_empty() { rows } else { format!("{heading}{rows}") }
 }
 
-pub(super) fn blocks<const N: usize>(blocks: [String; N]) -> String {
+fn blocks<const N: usize>(blocks: [String; N]) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

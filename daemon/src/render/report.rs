@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use vigil_protocol::{
     proof::{Kept, Outcome},
-    status::{AgentStatus, GoalReport, GoalState, GoalStatus, Proof, Report, WaitOn},
+    status::{Adder, AgentStatus, GoalReport, GoalState, GoalStatus, Proof, Report, WaitOn},
     text,
 };
 
-use super::render::{Renderer, blocks, indented, question, section};
+use super::{Renderer, blocks, indented, question, section};
 
 impl Renderer {
-    pub(super) fn report(&self, report: &Report) -> String {
+    pub(crate) fn report(&self, report: &Report) -> String {
         let count = |state| report.goals.iter().filter(|goal| goal.status.state == state).count();
         let (done, all) = (count(GoalState::Done), report.goals.len() - count(GoalState::Cancelled));
         let length = text::span(report.finished.unwrap_or(self.now).duration_since(report.started));
@@ -98,8 +98,16 @@ impl Renderer {
                 .into_iter()
                 .collect(),
         );
-        let unchecked = goal.overruled.clone().unwrap_or("it has no command to run".into());
-        rows("not checked", (is_done && goal.passed.is_empty()).then_some(unchecked).into_iter().collect());
+        rows(
+            "added by",
+            (goal.added_by == Adder::Supervisor)
+                .then(|| "the supervisor, within its latitude".into())
+                .into_iter()
+                .collect(),
+        );
+        rows("overruled", goal.overruled.iter().cloned().collect());
+        let has_no_command = is_done && goal.passed.is_empty() && goal.overruled.is_none();
+        rows("not checked", has_no_command.then(|| "it has no command to run".into()).into_iter().collect());
         let on = goal.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
         rows(
             "checked",
@@ -145,6 +153,7 @@ impl Renderer {
         );
         rows("removed", goal.removals.clone());
         rows("outside", goal.outside.clone());
+        rows("you typed", goal.directions.iter().map(|words| text::line(words, 300)).collect());
         rows("sent back", goal.sent_back.iter().map(|reason| text::line(reason, 300)).collect());
         for item in &goal.unmet {
             match &item.cleared {

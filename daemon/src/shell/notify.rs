@@ -1,0 +1,194 @@
+//! Reaching the user: their notify command, and a webhook for ntfy or Slack.
+
+use std::{process::Command, thread, time::Duration};
+
+use jiff::SignedDuration;
+use ureq::{
+    Agent,
+    http::{StatusCode, Uri},
+};
+use vigil_protocol::{api::Env, text};
+
+use super::{command::Runner, secrets::Secrets};
+use crate::{
+    config::{Length, Notify, WebhookFormat},
+    project::Project,
+};
+
+/// For the command, and for one request to the webhook.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The pauses between this many tries add up to about half an hour.
+pub(super) const TRIES: u32 = 12;
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// Far below what ntfy (4,096 bytes) and Slack take, and about what a phone shows.
+const NOTICE_BYTES: usize = 600;
+
+/// Sends a notice both ways at once, so that neither holds the other up.
+pub(crate) fn send(
+    project: &Project,
+    task: &str,
+    env: &Env,
+    to: &Notify,
+    words: &str,
+    tries: u32,
+) -> Result<(), String> {
+    let secrets = Secrets::of(project, env);
+    // Masking comes before the cut, which could leave half a secret.
+    let notice = text::line(&secrets.mask(words), NOTICE_BYTES);
+    let (ran, posted) = thread::scope(|scope| {
+        let ran = scope.spawn(|| run(project, task, env, &to.command, &notice));
+        let posted = to
+            .webhook
+            .as_ref()
+            .map_or(Ok(()), |url| Webhook::new(url, to, env)?.post(&notice, tries, thread::sleep));
+        (ran.join().unwrap_or(Ok(())), posted)
+    });
+    let failures: Vec<String> = [ran, posted].into_iter().filter_map(Result::err).collect();
+    if failures.is_empty() { Ok(()) } else { Err(secrets.mask(&failures.join("; "))) }
+}
+
+fn run(project: &Project, task: &str, env: &Env, command: &[String], notice: &str) -> Result<(), String> {
+    let [program, args @ ..] = command else { return Ok(()) };
+    let mut process = Command::new(program);
+    process.args(args).arg(notice).env_clear().envs(env);
+    let limit = Length(SignedDuration::try_from(PATIENCE).unwrap_or_default());
+    let ran = Runner::new(&project.state, task, env.clone(), limit).run_program(&command.join(" "), process);
+    if ran.passed() { Ok(()) } else { Err(ran.to_string()) }
+}
+
+/// Its address is a secret, so no error holds more of that than the host.
+struct Webhook {
+    url: Uri,
+    token: Option<String>,
+    is_slack: bool,
+}
+
+impl Webhook {
+    fn new(url: &str, to: &Notify, env: &Env) -> Result<Self, String> {
+        let expand = |value: &str| match value.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) {
+            Some(name) => env.get(name).cloned().ok_or(format!(
+                "the webhook needs ${name}, which is not set; export it, or put it in `env_file`"
+            )),
+            None => Ok(value.to_owned()),
+        };
+        let url = expand(url)?
+            .trim()
+            .parse::<Uri>()
+            .ok()
+            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        let url = url.ok_or("the webhook is not an address; write it like https://ntfy.sh/your-topic")?;
+        let is_slack =
+            to.format.map_or(url.host() == Some("hooks.slack.com"), |format| format == WebhookFormat::Slack);
+        Ok(Self { token: to.token.as_deref().map(expand).transpose()?, is_slack, url })
+    }
+
+    fn post(&self, notice: &str, tries: u32, mut sleep: impl FnMut(Duration)) -> Result<(), String> {
+        let config = Agent::config_builder()
+            .timeout_global(Some(PATIENCE))
+            .http_status_as_error(false)
+            .max_redirects(0);
+        let (agent, host) = (Agent::from(config.build()), self.url.host().unwrap_or_default());
+        let (content_type, body) = if self.is_slack {
+            // Slack reads these three as markup, with which an agent could call a whole channel.
+            let text = notice.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            (
+                "application/json",
+                serde_json::json!({ "text": text, "mrkdwn": false, "unfurl_links": false }).to_string(),
+            )
+        } else {
+            ("text/plain; charset=utf-8", notice.into())
+        };
+        let mut tried = 0;
+        loop {
+            let mut request = agent.post(&self.url).content_type(content_type);
+            if let Some(token) = &self.token {
+                request = request.header("Authorization", format!("Bearer {token}"));
+            }
+            let (cause, asked_for) = match request.send(&body) {
+                Ok(response) if response.status().is_success() => return Ok(()),
+                Ok(response) => {
+                    let (status, wait) = (response.status(), response.headers().get("retry-after"));
+                    let cause = format!("the webhook at {host} answered {status}");
+                    if !status.is_server_error()
+                        && ![StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status)
+                    {
+                        return Err(cause);
+                    }
+                    (cause, wait.and_then(|wait| wait.to_str().ok()?.parse().ok()))
+                }
+                Err(error) => (
+                    format!(
+                        "the webhook at {host} did not answer: {}",
+                        error.to_string().replace(self.url.path(), "/")
+                    ),
+                    None,
+                ),
+            };
+            tried += 1;
+            if tried >= tries {
+                return Err(cause);
+            }
+            sleep(Duration::from_secs(asked_for.unwrap_or(1 << (tried - 1))).min(LONGEST_PAUSE));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Read, Write},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    /// Posts to a server that gives these replies in turn. Returns the result, the pauses and the last request.
+    fn post(config: &str, replies: &'static [&str]) -> (Result<(), String>, Vec<u64>, String) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let env =
+            [("HOOK".into(), format!("http://{}/private-topic", listener.local_addr().unwrap()))].into();
+        let answer = move |reply: &&str| {
+            let (mut stream, mut request) = (BufReader::new(listener.accept().unwrap().0), String::new());
+            while !request.ends_with("\r\n\r\n") {
+                stream.read_line(&mut request).unwrap();
+            }
+            let length =
+                request.split("content-length: ").nth(1).unwrap().lines().next().unwrap().parse().unwrap();
+            (&mut stream).take(length).read_to_string(&mut request).unwrap();
+            write!(stream.get_mut(), "HTTP/1.1 {reply}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+                .unwrap();
+            request
+        };
+        let server = thread::spawn(move || replies.iter().map(answer).collect::<Vec<_>>().pop().unwrap());
+        let (webhook, mut pauses) =
+            (Webhook::new("$HOOK", &toml::from_str(config).unwrap(), &env).unwrap(), Vec::new());
+        let result = webhook.post("Grüße <!channel> & co", 3, |pause| pauses.push(pause.as_secs()));
+        (result, pauses, server.join().unwrap())
+    }
+
+    #[test]
+    fn ntfy_gets_plain_text_and_slack_gets_escaped_json() {
+        let (_, _, ntfy) = post("token = 'tk_1'", &["200 OK"]);
+        assert!(
+            ntfy.starts_with("POST /private-topic ") && ntfy.contains("authorization: Bearer tk_1\r\n"),
+            "{ntfy}"
+        );
+        assert!(ntfy.ends_with("\r\n\r\nGrüße <!channel> & co"), "{ntfy}");
+        let (_, _, slack) = post("format = 'slack'", &["200 OK"]);
+        assert!(
+            slack.contains("content-type: application/json")
+                && slack.contains(r#""text":"Grüße &lt;!channel&gt; &amp; co""#),
+            "{slack}"
+        );
+    }
+
+    #[test]
+    fn only_what_may_pass_is_tried_again_and_no_error_names_the_topic() {
+        let (result, pauses, _) = post("", &["503 Busy", "429 Slow\r\nretry-after: 7", "200 OK"]);
+        assert_eq!((result, pauses), (Ok(()), vec![1, 7]));
+        let (result, pauses, _) = post("", &["403 Forbidden"]);
+        assert_eq!((result, pauses), (Err("the webhook at 127.0.0.1 answered 403 Forbidden".into()), vec![]));
+        let (result, pauses, _) = post("", &["500 Oops"]);
+        assert!(pauses == [1, 2] && !result.unwrap_err().contains("private"));
+    }
+}

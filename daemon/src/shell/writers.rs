@@ -1,0 +1,101 @@
+//! `pause` and `solo`, which answer only once the process table agrees with them.
+
+use std::{
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+use vigil_protocol::{
+    AgentName,
+    api::Problem,
+    process::{self, Process},
+    text,
+};
+
+use super::Daemon;
+use crate::core::{Act, Answer, State};
+
+/// Ending one agent takes a quarter of this at worst.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Daemon {
+    pub(super) fn pause(&self) -> Answer {
+        let (before, start) = (self.state(), Instant::now());
+        let paused = self.act(Act::Pause)?;
+        loop {
+            let state = self.state();
+            let halting = state.supervisor().is_some_and(|agent| agent.halt_by.is_some());
+            match self.survivor(&before, &state).or(halting.then(|| "the supervisor's turn".into())) {
+                None => return Ok(paused),
+                Some(survivor) if start.elapsed() > PATIENCE => {
+                    return Err(Problem::refused(format!(
+                        "the night is paused, but {survivor} has not stopped"
+                    ))
+                    .next("end it yourself"));
+                }
+                Some(_) => thread::sleep(Duration::from_millis(50)),
+            }
+        }
+    }
+
+    /// A process of a run that has been told to end.
+    fn survivor(&self, before: &State, now: &State) -> Option<String> {
+        let is_of_a_job = self.project.state.is_of_a_job();
+        let is_over = |name: &AgentName| {
+            now.agents
+                .get(name)
+                .is_none_or(|agent| !agent.life.is_up() || agent.run != before.agents[name].run)
+        };
+        before.agents.iter().filter(|(name, _)| is_over(name)).find_map(|(name, agent)| {
+            let (known, marker) = ([&agent.host, &agent.process], self.project.state.marker(agent.run));
+            let is_its = |found: &Process| {
+                known.contains(&&Some(found.id.clone())) || found.marker().as_ref() == Some(&marker)
+            };
+            // A daemon that this host started is its child, and what that runs is not the agent's.
+            let found = process::select(is_its, &is_of_a_job).into_iter().next()?;
+            Some(format!("{name}'s {}", describe(&found)))
+        })
+    }
+
+    pub(super) fn solo(&self) -> Answer {
+        let state = self.state();
+        state.may_go_solo()?;
+        self.require_no_stranger(&state)?;
+        let solo =
+            self.pause().and_then(|_| self.require_no_stranger(&state)).and_then(|()| self.act(Act::Solo));
+        if solo.is_err() && !state.is_paused() && self.state().is_paused() {
+            self.act(Act::Resume)?;
+        }
+        solo
+    }
+
+    /// vigil ends only what it started. Any other writer in a goal's worktree is named, for the user to end.
+    fn require_no_stranger(&self, state: &State) -> Result<(), Problem> {
+        let open = state.goals.iter().filter(|goal| !goal.is_settled() && state.workspace().is_worktree());
+        let folders: Vec<(_, PathBuf)> =
+            open.filter_map(|goal| Some((goal.id, state.folder(goal.id).canonicalize().ok()?))).collect();
+        let (ours, is_of_a_job) = (self.project.state.marker(""), self.project.state.is_of_a_job());
+        let is_ours = |found: Process| {
+            found.id.pid == std::process::id()
+                || found.marker().is_some_and(|marker| marker.starts_with(&ours))
+                || state.agents.values().any(|agent| agent.host.as_ref() == Some(&found.id))
+        };
+        for (goal, folder) in folders {
+            let writers = process::select(|found| found.writes_in(&folder), &is_of_a_job);
+            if let Some(writer) = writers.iter().find(|found| !process::lineage(found.id.pid).any(is_ours)) {
+                let cause = format!(
+                    "the {} may still write in {goal}'s folder, and it is not vigil's to stop",
+                    describe(writer)
+                );
+                return Err(Problem::refused(cause)
+                    .next(format!("end it, as with `kill {}`, and run `vigil solo` again", writer.id.pid)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe(process: &Process) -> String {
+    format!("process {} (`{}`)", process.id.pid, text::line(&process.command(), 80))
+}
