@@ -99,6 +99,7 @@ fn solo_is_refused_while_a_writer_survives_and_granted_once_it_is_gone() {
     assert!(
         turn.history.contains("The user said Ready")
             && turn.history.contains("The user chose solo mode")
+            && turn.tools.contains(&"report".into())
             && !turn.tools.contains(&"open_worker".into())
     );
     turn.call("edit", json!({ "path": "greeting", "edits": [{ "oldText": "hel", "newText": "hello" }] }));
@@ -200,7 +201,7 @@ fn parting() -> serde_json::Value {
 }
 
 fn finish_with_parting(stage: &Stage) {
-    stage.model.script(|turn| match turn.news.contains("Your goal is g2") {
+    stage.model.script(|turn| match turn.agent == "w2" && turn.news.contains("Your goal is g2") {
         true => Some(Say::bash("echo bye > parting; echo the work is done")),
         false => diligent(turn),
     });

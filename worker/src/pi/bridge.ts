@@ -90,6 +90,8 @@ class Bridge {
 		});
 		pi.on("session_start", (_, ctx) => {
 			this.ctx = ctx;
+			// A resumed session gets back the tools that it had, and its role may have others now.
+			pi.setActiveTools([...new Set([...pi.getActiveTools(), ...this.settings.tools.map(({ name }) => name)])]);
 			if (this.settings.yields) ctx.ui.onTerminalInput(() => this.keyPressed());
 			this.hello();
 		});
@@ -203,7 +205,7 @@ class Bridge {
 	}
 
 	private async interrupt(forget: boolean): Promise<void> {
-if (forget) this.held = [];
+		if (forget) this.held = [];
 		if (this.ctx?.isIdle() === false) this.ctx.abort();
 		while (this.ctx?.isIdle() === false) await new Promise((go) => setTimeout(go, 50));
 		this.link.report("halted");
