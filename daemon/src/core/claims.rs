@@ -55,7 +55,7 @@ impl Step<'_> {
             };
             self.state.counters.claim += 1;
             let claim = Claim { number: self.state.counters.claim, ..claim.clone() };
-            self.out.effects.push(Effect::Check(Check {
+            self.out.effects.push(Effect::Check(Box::new(Check {
                 goal: goal.id,
                 claim: claim.number,
                 title: goal.title.clone(),
@@ -67,7 +67,7 @@ impl Step<'_> {
                 tests_before: before.tests.clone(),
                 accepted: claim.accepted.is_some(),
                 site: self.site(),
-            }));
+            })));
             self.state.goals[index].phase = Phase::Checking { claim, since: self.now };
         }
     }

@@ -108,7 +108,7 @@ pub(crate) enum Effect {
         limit: Length,
         site: Site,
     },
-    Check(Check),
+    Check(Box<Check>),
     /// Run these goals' commands on the final result, which is `commit` where there is git.
     LastLook {
         number: u32,
@@ -245,8 +245,8 @@ impl Effect {
             | Self::CheckOut { goal, .. }
             | Self::Discard { goal, .. }
             | Self::Cite { goal, .. }
-            | Self::Advance { goal, .. }
-            | Self::Check(Check { goal, .. }) => Lane::Goal(*goal),
+            | Self::Advance { goal, .. } => Lane::Goal(*goal),
+            Self::Check(check) => Lane::Goal(check.goal),
         }
     }
 }

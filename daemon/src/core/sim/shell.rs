@@ -210,7 +210,8 @@ impl World {
                 }
                 return None;
             }
-            Effect::Check(Check { goal, claim, .. }) if fails => {
+            Effect::Check(check) if fails => {
+                let Check { goal, claim, .. } = *check;
                 let outcome = match self.rng.u8(..4) {
                     0 => CheckOutcome::Conflict { files: Vec::new() },
                     1 => CheckOutcome::Protected { files: Vec::new(), from: None },
@@ -222,7 +223,7 @@ impl World {
                 Event::Looked { number, outcome: self.last_look(&checks, fails) }
             }
             Effect::Check(check) => {
-                Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(check) }
+                Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(*check) }
             }
             Effect::Cite { goal, claim, .. } => {
                 let outcome = match self.rng.u8(..3) {

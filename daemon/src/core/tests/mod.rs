@@ -342,11 +342,10 @@ impl Night {
 
     /// Ends the oldest check that is running.
     fn check_ends(&mut self, outcome: impl FnOnce(Checked) -> CheckOutcome) {
-        let Effect::Check(Check { goal, claim, terms, .. }) =
-            self.take(|effect| matches!(effect, Effect::Check(_)))
-        else {
+        let Effect::Check(check) = self.take(|effect| matches!(effect, Effect::Check(_))) else {
             unreachable!()
         };
+        let Check { goal, claim, terms, .. } = *check;
         let checked = Checked {
             passed: terms
                 .commands()
