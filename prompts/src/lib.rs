@@ -780,7 +780,10 @@ fn directions(said: &[String]) -> String {
     if said.is_empty() {
         String::new()
     } else {
-        format!("The user typed this in the worker's pane, and it counts as theirs:\n{}", said.join("\n\n"))
+        format!(
+            "The user typed this while the goal was worked on, and it counts as theirs:\n{}",
+            said.join("\n\n")
+        )
     }
 }
 
@@ -1004,15 +1007,15 @@ pub fn denied_by_rule() -> Prompt {
 pub fn denied(by: &str, call: &str, reason: Option<&str>) -> Prompt {
     let reason = reason.map(|reason| format!(" They say:\n{}", quote(reason))).unwrap_or_default();
     prompt!(
-        "[vigil] Permission for {} is denied by {by}. Do not try it another way.{reason}",
-        code(&text::line(call, 200))
+        "[vigil] Permission is denied by {by} for this call:\n{}\nDo not try it another way.{reason}",
+        quote(&text::head(call, 600))
     )
 }
 
 pub fn granted(call: &str) -> Prompt {
     prompt!(
-        "[vigil] You now have permission for {}. It has not run. If you still need it, make exactly the same call.",
-        code(&text::line(call, 200))
+        "[vigil] You now have permission for this call:\n{}\nIt has not run. If you still need it, make exactly the same call.",
+        quote(&text::head(call, 600))
     )
 }
 
@@ -1414,7 +1417,7 @@ Refusal::Solo => "in solo mode there are no workers. Do the work yourself, or `a
 Refusal::NothingToReport => "no goal is yours to work on now. End your turn; vigil starts you on the next.".into(),
 Refusal::TakenOver(worker) => format!("the user has taken {worker} over. vigil tells you when they hand it back."),
 Refusal::NoLatitude => "the approved plan leaves you no latitude to add a goal. Suggest it in your summary; the user can add it with `vigil add`.".into(),
-Refusal::NotPermitted(command) => format!("vigil would run {} unasked, and the user's permission rules do not allow that.", code(command)),
+Refusal::NotPermitted(command) => format!("vigil would run {}, and the user's permission rules do not allow that.", code(command)),
 Refusal::BadGoal(cause) => format!("that goal cannot be added: {cause}."),
 Refusal::NoSuchQuestion(question) => format!("{question} is not open, or is not yours to settle."),
 Refusal::NotTyped(question) => format!("the user has not typed those words in this chat since {question} was asked. Only what they type counts."),

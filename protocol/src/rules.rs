@@ -2,7 +2,7 @@
 //!
 //! A rule reads a command as it is written. It stops a mistake, and not a program that hides what it runs.
 
-use std::fmt;
+use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 
@@ -146,7 +146,15 @@ fn wildcard(pattern: &str, text: &str) -> bool {
 /// The simple commands of a shell line, substitutions included, without quotes or leading keywords.
 fn commands(line: &str) -> Vec<String> {
     let (mut found, mut quotes, mut chars) = (vec![String::new()], Vec::new(), line.chars().peekable());
+    let mut documents = Vec::new();
     while let Some(c) = chars.next() {
+        if c == '\n' && quotes.last().is_none_or(|quote| *quote == '(') {
+            for (opener, end) in documents.drain(..) {
+                let inside = here_document(&mut chars, end, &found[opener..]);
+                found.extend(inside);
+            }
+        }
+        let index = found.len() - 1;
         let (quote, current) = (quotes.last().copied(), found.last_mut().expect("one command"));
         match (c, quote) {
             ('\'' | '"', _) if quote == Some(c) => drop(quotes.pop()),
@@ -162,6 +170,15 @@ fn commands(line: &str) -> Vec<String> {
                 while chars.next_if(|next| *next != '\n').is_some() {}
             }
             ('\'' | '"', _) => quotes.push(c),
+            ('<', _) if chars.next_if_eq(&'<').is_some() => {
+                current.push_str("<<");
+                while chars.next_if(|next| "- ".contains(*next)).is_some() {}
+                let end: String =
+                    iter::from_fn(|| chars.next_if(|next| !" \n;|&<>()".contains(*next))).collect();
+                // `<<<` has no lines of its own, and `<< 2` is a shift.
+                current.extend(chars.next_if_eq(&'<'));
+                documents.extend(end.contains(|c: char| !c.is_ascii_digit()).then_some((index, end)));
+            }
             ('&', _) if current.ends_with('>') || chars.peek() == Some(&'>') => current.push(c),
             (';' | '|' | '&' | '\n' | '(' | ')', _) => {
                 quotes.pop_if(|_| c == ')');
@@ -179,7 +196,30 @@ fn commands(line: &str) -> Vec<String> {
     bare.filter(|command| !command.is_empty()).collect()
 }
 
-/// What `command` may run by way of a wrapper, such as `sudo`, `VAR=1` or `sh -c`, or by a full path.
+/// Takes a here-document's lines, and returns the commands among them. To anything but a shell they are text.
+fn here_document(chars: &mut impl Iterator<Item = char>, end: String, readers: &[String]) -> Vec<String> {
+    let (bare, mut chars, mut body) = (end.replace(['\'', '"', '\\'], ""), chars.peekable(), String::new());
+    while chars.peek().is_some() {
+        let line: String = chars.by_ref().take_while(|c| *c != '\n').collect();
+        if line.trim() == bare {
+            break;
+        }
+        body.extend([&line, "\n"]);
+    }
+    let mut words = readers.iter().flat_map(|reader| reader.split([' ', '/', '<']));
+    if words.any(|word| ["sh", "bash", "zsh"].contains(&word)) {
+        return commands(&body);
+    }
+    let substitutions = body.split("$(").skip(1).filter_map(|rest| rest.split(')').next());
+    substitutions
+        .chain(body.split('`').skip(1).step_by(2))
+        .filter(|_| bare == end)
+        .flat_map(commands)
+        .collect()
+}
+
+/// What `command` may run by way of a wrapper, such as `sudo`, `VAR=1` or `sh -c`, by a full path, or
+/// after options, as in `git -C app push`.
 fn wrapped(command: &str) -> Vec<String> {
     const WRAPPERS: [&str; 14] = [
         "sudo", "doas", "env", "exec", "command", "eval", "time", "timeout", "nice", "nohup", "setsid",
@@ -190,11 +230,18 @@ fn wrapped(command: &str) -> Vec<String> {
         [&[words[index].rsplit('/').next().unwrap_or_default()], &words[index + 1..]].concat().join(" ")
     };
     let wraps = words[0].contains('=') || WRAPPERS.contains(&words[0].rsplit('/').next().unwrap_or_default());
-    if wraps {
+    let inner = if wraps {
         (0..words.len().min(50)).flat_map(|index| commands(&from(index))).collect()
     } else {
         vec![from(0)]
-    }
+    };
+    let without_options = |command: &String| {
+        let words: Vec<&str> = command.split(' ').collect();
+        let is_option = |index: &usize| words[*index].starts_with('-') || words[index - 1].starts_with('-');
+        let ends = (1..words.len().min(50)).take_while(is_option);
+        ends.map(|end| [&words[..1], &words[end + 1..]].concat().join(" ")).collect::<Vec<_>>()
+    };
+    inner.iter().flat_map(without_options).chain(inner.iter().cloned()).collect()
 }
 
 #[cfg(test)]
@@ -218,10 +265,23 @@ mod tests {
                 "sh -c 'ls; git push'",
                 "if x; then git 'push'; fi",
                 "ls # it's\ngit push",
+                "git -C . -c a=b push",
+                "git --no-pager push",
+                "cat > NOTES <<'EOF'\nIt's done.\nEOF\ngit push",
+                "bash <<-'EOF'\n\tgit push\n\tEOF",
+                "cat <<EOF\n$(git push)\nEOF",
+                "grep a <<< b\ngit push",
+                "echo $((1 << 2))\ngit push",
             ] {
                 assert_eq!(rules.judge(Call::Shell(line)), Some(Deny), "{rule}: {line}");
             }
-            for line in ["git pull", "git commit -m 'do not; git push'", "git log 2>&1"] {
+            for line in [
+                "git pull",
+                "git commit -m 'do not; git push'",
+                "git log 2>&1",
+                "git stash push",
+                "git commit -F - <<'EOF'\ngit push\n$(git push)\nEOF",
+            ] {
                 assert_eq!(rules.judge(Call::Shell(line)), Some(Allow), "{rule}: {line}");
             }
         }

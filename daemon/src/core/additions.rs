@@ -64,6 +64,16 @@ impl Step<'_> {
         if wish.is_none() {
             self.within_latitude(&mut goal)?;
         }
+        // The user sees a goal that they asked for, which settles an `ask` and never a `deny`.
+        let (rules, most) = (
+            self.state.settings.permissions.rules(),
+            if wish.is_some() { Permission::Ask } else { Permission::Allow },
+        );
+        if let Some(command) =
+            goal.verify.as_ref().filter(|command| rules.judge(Call::Shell(command)) > Some(most))
+        {
+            return Err(Refusal::NotPermitted(command.clone()));
+        }
         let listed = self
             .state
             .agreed
@@ -110,16 +120,10 @@ impl Step<'_> {
         Ok(prompts::goal_drafted(question))
     }
 
-    /// Nobody approves such a goal, so it runs only what a worker could, and keeps off all that the user protected.
+    /// Nobody approves such a goal, so it keeps off all that the user protected.
     fn within_latitude(&self, goal: &mut NewGoal) -> Result<(), Refusal> {
         if self.state.latitude() == 0 {
             return Err(Refusal::NoLatitude);
-        }
-        let rules = self.state.settings.permissions.rules();
-        if let Some(command) =
-            goal.verify.as_ref().filter(|command| rules.judge(Call::Shell(command)) > Some(Permission::Allow))
-        {
-            return Err(Refusal::NotPermitted(command.clone()));
         }
         let protect = goal.protect.get_or_insert_default();
         protect.extend(self.state.goals.iter().flat_map(|goal| goal.terms.protect.clone()));

@@ -196,6 +196,9 @@ impl Step<'_> {
     /// Stops a goal's worker for good. Its files stay.
     pub(super) fn release_worker(&mut self, id: GoalId) {
         if let Some(worker) = self.goal(id).worker.take() {
+            let unread: Vec<String> =
+                self.agent(worker).unread_wakes().filter_map(|sent| sent.words.clone()).collect();
+            unread.iter().for_each(|words| self.direct(id, words));
             self.end(worker, Life::Stopped);
         }
     }

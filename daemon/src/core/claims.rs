@@ -53,6 +53,9 @@ impl Step<'_> {
             else {
                 continue;
             };
+            if self.state.in_hand(goal).is_some() {
+                continue;
+            }
             self.state.counters.claim += 1;
             let claim = Claim { number: self.state.counters.claim, ..claim.clone() };
             self.out.effects.push(Effect::Check(Box::new(Check {

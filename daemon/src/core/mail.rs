@@ -12,6 +12,7 @@ use vigil_protocol::{
 use super::{
     Answer, Effect, Enclosure, Step,
     state::{CallId, Life, MailKind, Sent, State, Why},
+    takeover::KEPT_BYTES,
 };
 
 /// A tool's result.
@@ -47,7 +48,7 @@ impl Step<'_> {
         let kind = if self.state.is_muted(to) && kind == MailKind::Wake { MailKind::Quiet } else { kind };
         let mail = Mail { from: from.into(), text: text.to_string(), wake: kind.wakes() };
         let (id, at) = (self.post(to, ToHost::Mail(mail), enclosures), self.now);
-        self.agent(to).mail.push(Sent { id, kind, stage: Stage::Queued, at, late: false });
+        self.agent(to).mail.push(Sent { id, kind, stage: Stage::Queued, at, late: false, words: None });
     }
 
     pub(super) fn reply(&mut self, call: CallId, result: Result<Reply, Refusal>) {
@@ -148,6 +149,11 @@ impl Step<'_> {
             when
         };
         self.mail(to, "you", MailKind::FromUser, prompts::from_user(words), Vec::new());
+        self.agent(to)
+            .mail
+            .last_mut()
+            .into_iter()
+            .for_each(|sent| sent.words = Some(text::head(words, KEPT_BYTES).into()));
         Ok(format!("Queued for {to}.{when}"))
     }
 }

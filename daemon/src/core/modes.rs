@@ -42,8 +42,7 @@ impl State {
         if self.is_solo() {
             return Err(Problem::refused("the night is in solo mode already").next("`vigil resume` goes on"));
         }
-        let held =
-            self.agents.iter().find(|(_, agent)| agent.wheel.as_ref().is_some_and(|wheel| wheel.explicit));
+        let held = self.agents.iter().find(|(_, agent)| agent.wheel.is_some());
         held.map_or(Ok(()), |(name, _)| {
             Err(Problem::refused(format!("{name} is taken over, so vigil will not stop it"))
                 .next(format!("run `vigil handback {name}` first")))
@@ -107,6 +106,13 @@ impl Step<'_> {
             }
         }
         self.wake_up();
+        // Nothing automatic restarts an agent that is taken over, and the pause has ended it.
+        let held = self
+            .state
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.wheel.is_some() && agent.life == Life::Resting);
+        held.map(|(name, _)| *name).collect::<Vec<_>>().into_iter().for_each(|name| self.launch(name));
         let words = if paused && solo {
             "The night goes on, in solo mode. Another `vigil resume` returns to supervising."
         } else {
@@ -189,7 +195,7 @@ impl Step<'_> {
         let working_on = state.slot_holder().filter(|goal| goal.phase == Phase::Working).map(|goal| goal.id);
         let wanted = match (state.stage(), supervisor.seat) {
             _ if !state.is_solo() => Seat::Supervising,
-            (Some(NightStage::Finished { .. }), seat) if supervisor.life.is_up() => seat,
+
             (Some(NightStage::Finished { .. }), _) => Seat::Supervising,
             (_, Seat::Solo(goal)) => Seat::Solo(working_on.or(goal)),
             (_, seat) if state.is_taking_baseline() && working_on.is_none() => seat,

@@ -6,7 +6,7 @@ use vigil_protocol::{AgentName, message::Failure};
 
 use super::{
     Enclosure, Step,
-    state::{Goal, Life, MailKind, Outage, Phase, Why},
+    state::{Goal, Life, MailKind, Outage, Phase, Seat, Why},
 };
 
 /// After this many failed turns in a row, the user is asked. The pauses add up to about six hours.
@@ -154,7 +154,11 @@ impl Step<'_> {
             let muted = self.state.is_muted(name);
             let at_a_stop =
                 |goal: &Goal| goal.hold.is_some() || goal.is_settled() || self.state.halt().is_some();
-            let unwanted = self.state.goal_of(name).is_some_and(at_a_stop);
+            let at_work = |goal: &Goal| goal.phase == Phase::Working && goal.hold.is_none();
+            let unwanted = match self.state.agents[&name].seat {
+                Seat::Solo(_) => !self.state.solo_goal().is_some_and(at_work),
+                Seat::Supervising => self.state.goal_of(name).is_some_and(at_a_stop),
+            };
             let agent = self.agent(name);
             agent.unwanted_since = agent.unwanted_since.or(Some(now)).filter(|_| unwanted);
             if !std::mem::replace(&mut agent.muted, muted) || muted {

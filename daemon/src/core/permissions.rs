@@ -223,7 +223,7 @@ impl Step<'_> {
         self.log(
             "permission",
             Some(*goal),
-            format!("{by} {} {agent}: {}", if allowed { "allowed" } else { "denied" }, text::line(call, 200)),
+            format!("{by} {} {agent}: {}", if allowed { "allowed" } else { "denied" }, text::head(call, 600)),
         );
         let refusal = (!allowed).then(|| prompts::denied(by, call, reason));
         if let Some((waiting, _)) = request.waiting {

@@ -28,6 +28,9 @@ impl Step<'_> {
     pub(super) fn sign_off(&mut self, call: CallId, completion: Completion) -> Result<(), Refusal> {
         let Completion { goal: id, observation, evidence, outcome, cleared } = completion;
         let goal = self.unfinished_goal(id)?;
+        if let Some(worker) = self.state.in_hand(goal) {
+            return Err(Refusal::TakenOver(worker));
+        }
         let (claim, checked) = match &goal.phase {
             Phase::Passed { claim, checked } => (claim.clone(), checked.clone()),
             Phase::Reviewing { .. } => return Err(Refusal::InReview(id)),
@@ -111,6 +114,7 @@ impl Step<'_> {
             let goal = &self.state.goals[index];
             if let (Phase::Passed { claim, checked }, None) = (&goal.phase, &goal.hold)
                 && claim.is_vouched_for()
+                && self.state.in_hand(goal).is_none()
             {
                 self.proceed(goal.id, claim.clone(), checked.clone(), None);
             }

@@ -3,25 +3,30 @@
 use jiff::Timestamp;
 use vigil_prompts::{self as prompts, News};
 use vigil_protocol::{
-    AgentName,
+    AgentName, GoalId,
     api::{Problem, Typed},
     text,
 };
 
 use super::{
     Answer, Effect, Enclosure, Step,
-    state::{Life, State, Wheel},
+    state::{Goal, Life, State, Wheel},
 };
 
 /// An explicit takeover gets its one reminder after this many times the quiet that ends a soft one.
 const REMINDER: i32 = 6;
 /// How many of a person's latest messages are kept, and how much of each.
 const KEPT_MESSAGES: usize = 20;
-const KEPT_BYTES: usize = 4000;
+pub(super) const KEPT_BYTES: usize = 4000;
 
 impl State {
     pub(super) fn wheel(&self, name: AgentName) -> Option<&Wheel> {
         self.agents.get(&name)?.wheel.as_ref()
+    }
+
+    /// The worker whose pane a person is at. They may change more, so its claim waits for them.
+    pub(super) fn in_hand(&self, goal: &Goal) -> Option<AgentName> {
+        goal.worker.filter(|worker| self.wheel(*worker).is_some() && !goal.is_accepted())
     }
 
     /// When a soft takeover ends, or an explicit one gets its reminder.
@@ -87,8 +92,13 @@ impl Step<'_> {
             self.agent(name).deaths = 0;
             self.launch(name);
         }
+        let done = self.state.goal_of(name).filter(|goal| goal.is_settled()).map(|goal| goal.id);
+        let late = done.map(|id| {
+            format!(" {id} is finished, so what you change there counts only after `vigil reopen {id}`.")
+        });
         Ok(format!(
-            "{name} is yours. Nothing automatic reaches it until `vigil handback {name}`, or /goals resume in its pane."
+            "{name} is yours. Nothing automatic reaches it until `vigil handback {name}`, or /goals resume in its pane.{}",
+            late.unwrap_or_default()
         ))
     }
 
@@ -147,13 +157,21 @@ impl Step<'_> {
         self.person_stepped_in(name);
         if name == AgentName::Supervisor {
             self.typed_to_supervisor(&words);
+            if let Some(goal) = self.state.solo_goal().map(|goal| goal.id) {
+                self.direct(goal, &words);
+            }
             return Ok(String::new());
         }
         let (goal, words) = (self.agent(name).goal, text::head(&words, KEPT_BYTES).into_owned());
         self.log("message", goal, format!("you, in {name}'s pane: {words}"));
         self.agent(name).wheel.iter_mut().for_each(|wheel| keep(&mut wheel.said, words.clone()));
-        goal.into_iter().for_each(|goal| keep(&mut self.goal(goal).directions, words.clone()));
+        goal.into_iter().for_each(|goal| self.direct(goal, &words));
         Ok(String::new())
+    }
+
+    /// Keeps the user's words for whoever works on the goal later, or judges it.
+    pub(super) fn direct(&mut self, goal: GoalId, words: &str) {
+        keep(&mut self.goal(goal).directions, text::head(words, KEPT_BYTES).into());
     }
 
     /// `q1: yes` answers by itself. Other words are kept, for the supervisor to name as an answer.

@@ -53,9 +53,8 @@ impl State {
             return Vec::new();
         }
         let duty = |goal: &Goal| match &goal.phase {
-            Phase::Stuck { .. } if goal.worker.is_none_or(|worker| self.wheel(worker).is_none()) => {
-                Some(Duty::Help(goal.id))
-            }
+            _ if self.in_hand(goal).is_some() => None,
+            Phase::Stuck { .. } => Some(Duty::Help(goal.id)),
             Phase::Working if self.is_solo() => Some(Duty::Work(goal.id)),
             Phase::Passed { claim, .. } if !claim.is_vouched_for() => Some(Duty::Review(goal.id)),
             _ => None,
@@ -166,7 +165,9 @@ impl State {
         let deadline = match (&agent.life, agent.dialog) {
             (Life::Dead { .. } | Life::Resting | Life::Stopped, _) => return None,
             _ if agent.wheel.is_some() => return None,
-            (Life::Working, None) if agent.unwanted_since > agent.last_human => {
+            (Life::Working, None)
+                if name != AgentName::Supervisor && agent.unwanted_since > agent.last_human =>
+            {
                 (after(agent.unwanted_since?.max(agent.since), WIND_DOWN), Lapse::Unwanted)
             }
             _ if !self.owes(name) => return None,
@@ -178,12 +179,15 @@ impl State {
                     + limits.silence.0,
                 Lapse::Silent,
             ),
-            (Life::Working, _) if agent.seat != Seat::Supervising => {
+            (Life::Working, _) if agent.seat != Seat::Supervising && agent.unwanted_since.is_none() => {
                 (after(agent.last_sign, limits.silence.0), Lapse::Silent)
             }
             (Life::Working, _) if name.role() != Role::Worker => {
                 // Its duties are minutes of work. A turn that outlasts this is going in circles.
-                let turn = after(agent.since, limits.silence.0 * 3);
+                let turn = after(
+                    agent.unwanted_since.map_or(agent.since, |since| since.max(agent.since)),
+                    limits.silence.0 * 3,
+                );
                 (after(agent.last_sign, limits.silence.0).min(turn), Lapse::Silent)
             }
             (Life::Working, _) => {
@@ -266,6 +270,11 @@ impl State {
             (_, Phase::Done { .. } | Phase::Cancelled, _) => return None,
             (Some(Hold::Parked { question }), ..) => Wait::Human(Halt::Question(*question)),
             (_, Phase::Checking { .. } | Phase::Citing { .. } | Phase::Signing { .. }, _) => Wait::Check,
+            (_, Phase::Claimed { .. } | Phase::Passed { .. } | Phase::Stuck { .. }, Some(name))
+                if self.in_hand(goal).is_some() =>
+            {
+                self.wait_for(name)
+            }
             (_, Phase::Claimed { .. }, _) => Wait::Baseline,
             (_, Phase::Open, _) if self.is_taking_baseline() && self.slot_holder().is_none() => {
                 Wait::Baseline
@@ -279,7 +288,7 @@ impl State {
                 behind(ahead).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
             }
             (_, Phase::Working, Some(name)) => self.wait_for(name),
-            (_, Phase::Stuck { .. }, Some(name)) if self.wheel(name).is_some() => self.wait_for(name),
+
             (_, Phase::Reviewing { reviewer, .. }, _) => {
                 self.wait_for(reviewer.unwrap_or(AgentName::Supervisor))
             }

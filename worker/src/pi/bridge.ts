@@ -1,7 +1,7 @@
 // vigil's bridge inside Pi. It reports Pi's events to the host, and carries out the host's orders
 // through Pi's own API. It decides nothing, and holds no words for a model.
 
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { isContextOverflow } from "@earendil-works/pi-ai";
@@ -15,7 +15,7 @@ import type {
 	ToolCallEventResult,
 	ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { Box, type Component, type KeyId, Text } from "@earendil-works/pi-tui";
+import { Box, type Component, type KeyId, matchesKey, Text } from "@earendil-works/pi-tui";
 import { goals } from "./goals.ts";
 import { guarded, inert, Link, RETRY_MS } from "./link.ts";
 import { Refiner } from "./refine.ts";
@@ -25,6 +25,8 @@ interface Settings {
 	tools: Pick<ToolDefinition, "name" | "description" | "parameters">[];
 	yields: boolean;
 	refine_key: KeyId;
+	/** Where a half-typed draft waits while Pi is restarted. */
+	draft: string;
 }
 
 interface Letter {
@@ -92,10 +94,18 @@ class Bridge {
 			this.ctx = ctx;
 			// A resumed session gets back the tools that it had, and its role may have others now.
 			pi.setActiveTools([...new Set([...pi.getActiveTools(), ...this.settings.tools.map(({ name }) => name)])]);
-			if (this.settings.yields) ctx.ui.onTerminalInput(() => this.keyPressed());
+			if (this.settings.yields) ctx.ui.onTerminalInput((key) => this.keyPressed(key));
+			if (existsSync(this.settings.draft) && ctx.hasUI) {
+				ctx.ui.setEditorText(readFileSync(this.settings.draft, "utf8"));
+				rmSync(this.settings.draft);
+			}
 			this.hello();
 		});
-		pi.on("session_shutdown", () => this.close());
+		pi.on("session_shutdown", ({ reason }, ctx) => {
+			const draft = reason === "quit" ? ctx.ui.getEditorText() : "";
+			if (draft !== "") writeFileSync(this.settings.draft, draft, { mode: 0o600 });
+			this.close();
+		});
 		pi.on("model_select", ({ source }) => {
 			if (source !== "restore") this.link.report("model_changed", { model: this.model() });
 		});
@@ -198,7 +208,8 @@ class Bridge {
 		this.link.send({ type: "typed", text });
 	}
 
-	private keyPressed(): undefined {
+	private keyPressed(key: string): undefined {
+		if (!this.holding && matchesKey(key, "escape") && this.ctx?.isIdle()) this.typed("");
 		if (!this.holding || Date.now() - this.lastKey < ALIVE_MS) return;
 		this.lastKey = Date.now();
 		this.link.report("human_active");

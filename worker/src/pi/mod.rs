@@ -63,7 +63,7 @@ impl Adapter for Pi {
         fs::write(&role, &launch.role_prompt)?;
         files::write_json(
             &settings,
-            &json!({ "socket": socket, "tools": launch.tools, "yields": launch.yields, "refine_key": launch.refine_key }),
+            &json!({ "socket": socket, "tools": launch.tools, "yields": launch.yields, "draft": dir.join("draft.txt"), "refine_key": launch.refine_key }),
         )?;
 
         let listener = UnixListener::bind(&socket)?;

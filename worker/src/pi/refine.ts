@@ -18,6 +18,8 @@ const CONTEXTS = ["auto", "recent", "none"];
 const OWN_MODEL = "the chat's own";
 /** The host looks at no more of the conversation than this. */
 const ENTRIES = 400;
+/** The result takes the keys only after this long with none, since letters are its commands. */
+const QUIET_MS = 2000;
 
 export class Refiner {
 	private busy = false;
@@ -180,7 +182,9 @@ class Refinement {
 	private async request(retry: [string, string] | null): Promise<void> {
 		const { ui, modelRegistry } = this.ctx;
 		const abort = new AbortController();
+		let lastKey = 0;
 		const release = ui.onTerminalInput((data) => {
+			lastKey = Date.now();
 			if (!matchesKey(data, "escape")) return undefined;
 			abort.abort();
 			return { consume: true };
@@ -197,6 +201,7 @@ class Refinement {
 			if (said.stopReason !== "stop") throw new Error(said.errorMessage ?? "the reply was cut short");
 			const reply = said.content.map((block) => (block.type === "text" ? block.text : "")).join("");
 			this.candidates.push(await this.host.ask<Candidate>("refined", { draft: this.draft, reply }));
+			while (Date.now() - lastKey < QUIET_MS && !abort.signal.aborted) await new Promise((go) => setTimeout(go, 50));
 		} catch (error) {
 			if (!abort.signal.aborted) this.error = reason(error);
 		} finally {

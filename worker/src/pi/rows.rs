@@ -65,7 +65,7 @@ pub(super) fn conversation(rows: &[Value]) -> Vec<Entry> {
                 let call = call(calls.get(word(&message["toolCallId"]))?);
                 (Said::Tool(format!("{} {}", call.tool, call.subject)), &message["content"])
             }
-            ("custom_message", _) if row["display"] == true => (Said::Agent, &row["content"]),
+            ("custom_message", _) if row["display"] == true => (Said::Mail, &row["content"]),
             ("compaction" | "branch_summary", _) => (Said::Summary, &row["summary"]),
             _ => return None,
         };

@@ -52,6 +52,8 @@ pub struct Entry {
 pub(crate) enum Said {
     Person,
     Agent,
+    /// From vigil, or by way of it.
+    Mail,
     Summary,
     /// With the call that printed it.
     Tool(String),
@@ -77,6 +79,7 @@ pub(super) fn turns(entries: &[Entry], draft: &str, context: Context) -> Vec<Sou
         let who = match entry.said {
             Said::Person => "the user",
             Said::Summary => "a summary",
+            Said::Mail => "a message through vigil",
             _ => "the agent",
         };
         let source = Source::new(

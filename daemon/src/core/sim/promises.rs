@@ -303,7 +303,8 @@ impl World {
     pub(super) fn check_end(&self) {
         assert_eq!(self.mode(), Mode::Finished, "every question was answered, and the night did not finish");
         assert!(self.state.goals.iter().all(|goal| goal.is_settled()));
-        assert!(self.shell.checkouts.is_empty(), "a reviewer's checkout was left behind");
+        let is_in_hand = self.state.agents.values().any(|agent| agent.wheel.is_some());
+        assert!(self.shell.checkouts.is_empty() || is_in_hand, "a reviewer's checkout was left behind");
         for (name, sim) in &self.agents {
             assert_eq!(
                 sim.read.len(),

@@ -42,7 +42,7 @@ pub(crate) struct Agent {
     pub last_sign: Timestamp,
     /// When it last began a turn or made a request, and how often the supervisor has been sent to look since.
     pub last_request: (Timestamp, u32),
-    /// Since when there has been nothing for this worker to do.
+    /// Since when there has been no goal for it to work on.
     pub unwanted_since: Option<Timestamp>,
     /// When a person last typed to it, or stopped it.
     pub last_human: Option<Timestamp>,
@@ -152,6 +152,8 @@ pub(crate) struct Sent {
     pub at: Timestamp,
     /// The user has been told that it is not getting through.
     pub late: bool,
+    /// What the user said in it, which outlives an agent that never reads it.
+    pub words: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -226,3 +226,40 @@ fn a_config_edit_can_add_a_denial_and_only_propose_to_lift_one() {
     night.configure("");
     assert_eq!((night.state.has_proposal(), night.state.controls(W1).rules.deny.len()), (true, 1));
 }
+
+#[test]
+fn a_claim_waits_for_the_person_at_its_pane() {
+    let mut night = Night::working();
+    night.user(Act::TakeOver(W1)).unwrap();
+    night.report(W1, "done").unwrap();
+    assert!(!night.effects.iter().any(|effect| matches!(effect, Effect::Check(_))));
+    night.user(Act::HandBack(W1)).unwrap();
+    night.checks_pass();
+    night.user(Act::TakeOver(W1)).unwrap();
+    assert_has(night.complete("g1").unwrap_err(), "has taken w1 over");
+}
+
+#[test]
+fn a_pause_keeps_a_takeover_and_solo_keeps_the_users_words() {
+    let mut night = Night::working();
+    night.user(Act::TakeOver(W1)).unwrap();
+    night.user(Act::Send { to: W1, text: "Unread.".into() }).unwrap();
+    for act in [Act::Pause, Act::Resume, Act::Pause] {
+        night.user(act).unwrap();
+    }
+    assert_eq!(night.launches(W1), 2);
+    night.from(BOSS, AgentEvent::Halted);
+    night.user(Act::HandBack(W1)).unwrap();
+    night.user(Act::Solo).unwrap();
+    night.types(BOSS, "Use tabs.");
+    assert_eq!(night.state.goals[0].directions, ["Unread.", "Use tabs."]);
+}
+
+#[test]
+fn a_goal_that_the_user_asked_for_cannot_run_what_they_denied() {
+    let mut night = Night::working();
+    night.configure("[permissions]\ndeny = ['git push']\nask = ['make']");
+    night.user(Act::Add("Publish it".into())).unwrap();
+    assert_has(night.adds("Publish", "git push").unwrap_err(), "do not allow");
+    night.adds("Publish", "make").unwrap();
+}
