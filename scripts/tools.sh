@@ -4,6 +4,8 @@
 
 readonly NODE_VERSION=22.22.3
 readonly PI_VERSION=1.10.0
+readonly CLAUDE_VERSION=2.1.358
+readonly CODEX_VERSION=0.177.3
 readonly PYTEST_VERSION=9.1.1
 readonly tools="${repo:?}/.local/tools"
 
@@ -84,6 +86,13 @@ need_npm_packages() {
 
 need_pi() {
 	need_npm_packages "@earendil-works/pi-coding-agent@$PI_VERSION"
+}
+
+# Claude Code's install script only links its native program into place, so that is done here.
+need_other_agents() {
+  need_npm_packages "@anthropic-ai/claude-code@$CLAUDE_VERSION" "@openai/codex@$CODEX_VERSION"
+  local native=("$tools"/node_modules/@anthropic-ai/claude-code-*/claude)
+  ln -sf "${native[0]}" "$tools/node_modules/.bin/claude"
 }
 
 need_pytest() {

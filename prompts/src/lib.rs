@@ -274,6 +274,10 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
                 ("goal", goal()),
                 ("task", string("Your briefing: the facts that the goal's own text lacks.")),
                 ("model?", string("Only to override the plan's worker model.")),
+                (
+                    "agent?",
+                    json!({ "type": "string", "enum": ["pi", "claude", "codex"], "description": "Only if the plan asks for it." }),
+                ),
             ],
         ),
         tool(
@@ -484,6 +488,31 @@ pub fn review_opened() -> Prompt {
     prompt!(
         "The user now sees the plan and the Ready menu. Nothing is approved yet, and editing the plan \
          closes the menu. End your turn; vigil tells you if they approve."
+    )
+}
+
+pub fn review_elsewhere() -> Prompt {
+    prompt!(
+        "The plan is valid, and nothing is approved yet. Tell the user to run `vigil ready` in a terminal of \
+         their own, and end your turn; vigil tells you if they approve."
+    )
+}
+
+/// The first line of a message starts with this, for an agent that keeps no ids of its own.
+pub const STAMP: &str = "[vigil message ";
+
+pub fn stamp(id: &vigil_protocol::MessageId, from: &str) -> Prompt {
+    prompt!("{STAMP}{id}, from {}]", if from == "you" { "the user" } else { from })
+}
+
+pub fn host_unreachable(cause: &str) -> Prompt {
+    prompt!("vigil cannot be reached from this session ({cause}), so the call has not run. End your turn.")
+}
+
+pub fn nobody_to_permit() -> Prompt {
+    prompt!(
+        "This call needs permission, and only a worker's requests are put to the user. Use your tools that \
+         read, or have a worker run it."
     )
 }
 
@@ -1412,9 +1441,9 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
         Refusal::FilesChanged(goal) => format!("{goal} changes files, so its outcome is not `no_change`."),
         Refusal::InReview(goal) => format!("{goal} is signed, and a reviewer has it. End your turn."),
         Refusal::NotReviewing => "the claim that you were given no longer stands. End your turn.".into(),
-        Refusal::Paused => "the user has paused the night. They go on with `/goals resume`.".into(),
+        Refusal::Paused => "the user has paused the night. They go on with `vigil resume`.".into(),
 Refusal::Solo => "in solo mode there are no workers. Do the work yourself, or `ask_user`.".into(),
-Refusal::NothingToReport => "no goal is yours to work on now. End your turn; vigil starts you on the next.".into(),
+Refusal::NothingToReport => "you have no goal to work on now. End your turn; vigil starts you on the next.".into(),
 Refusal::TakenOver(worker) => format!("the user has taken {worker} over. vigil tells you when they hand it back."),
 Refusal::NoLatitude => "the approved plan leaves you no latitude to add a goal. Suggest it in your summary; the user can add it with `vigil add`.".into(),
 Refusal::NotPermitted(command) => format!("vigil would run {}, and the user's permission rules do not allow that.", code(command)),
@@ -1523,6 +1552,14 @@ pub fn view(view: &View<'_>) -> Prompt {
     fact("Child processes", some_of(processes, 3 * scale), 260);
     let calls = digest.turns.iter().flat_map(|turn| &turn.calls);
     let subagents = calls.filter(|call| call.subagent && call.result.is_none());
+    fact(
+        "In the background",
+        some_of(
+            digest.background.iter().map(|call| text::line(&format!("{} {}", call.tool, call.subject), 60)),
+            2 * scale,
+        ),
+        160,
+    );
     fact("Subagents running", some_of(subagents.map(|call| text::line(&call.subject, 60)), 2 * scale), 160);
     fact("Files changed", some_of(view.files.iter().map(|file| text::line(file, 60)), 6 * scale), 400);
     fact("Commits", some_of(view.commits.iter().map(|commit| text::line(commit, 60)), 3 * scale), 210);

@@ -230,16 +230,26 @@ pub struct Hello {
 }
 
 /// The kinds of agent that vigil can run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentKind {
     Pi,
+    Claude,
+    Codex,
+}
+
+/// As the config names it, which is also the name of its program.
+impl fmt::Display for AgentKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// Everything that a host needs to start its agent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub kind: AgentKind,
+    pub project: PathBuf,
     pub cwd: PathBuf,
     pub env: Env,
     pub model: Option<String>,

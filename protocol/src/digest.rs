@@ -83,7 +83,11 @@ pub struct Digest {
     pub idle_edits: u32,
     /// The files that it has rewritten many times, with how many.
     pub churn: Vec<(String, u32)>,
-    /// Transcript rows of a kind that the adapter does not know.
+    /// The calls that have returned and whose work goes on.
+    pub background: Vec<Call>,
+    /// The id of the latest reply that is counted in `spend`.
+    pub last_reply: Option<String>,
+    /// Transcript rows and events of a kind that the adapter does not know.
     pub skipped_rows: u64,
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, MessageId, RunId, digest::Spend, process::ProcessId, rules::Rules};
+use crate::{AgentName, MessageId, RunId, api::AgentKind, digest::Spend, process::ProcessId, rules::Rules};
 
 /// From a host to the daemon.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -95,6 +95,9 @@ pub enum AgentEvent {
 /// What an agent reports in its handshake.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Session {
+    /// An event has a `kind` of its own.
+    #[serde(rename = "agent")]
+    pub kind: AgentKind,
     pub id: String,
     pub file: PathBuf,
     pub model: Option<Model>,
@@ -106,6 +109,31 @@ pub struct Session {
     /// What the session had cost before this handshake.
     #[serde(default)]
     pub spend: Spend,
+    /// Whether its pane has vigil's menus and slash commands.
+    #[serde(default)]
+    pub menus: bool,
+    /// Agents with the same one share a usage limit.
+    pub account: Option<String>,
+    /// What does not work in this session, and why.
+    pub caveat: Option<String>,
+}
+
+impl Session {
+    /// One of which only the kind is known.
+    pub fn of(kind: AgentKind) -> Self {
+        Self {
+            kind,
+            id: String::new(),
+            file: PathBuf::new(),
+            model: None,
+            trusted: false,
+            tools: Vec::new(),
+            spend: Spend::default(),
+            menus: false,
+            account: None,
+            caveat: None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,6 +227,8 @@ pub enum ToHost {
 pub struct Controls {
     /// Whether mail stays queued.
     pub held: bool,
+    /// Whether a person is taken to be at the pane, so that the agent may show dialogs of its own.
+    pub attended: bool,
     pub rules: Rules,
     /// How long a call waits for permission.
     pub patience: SignedDuration,

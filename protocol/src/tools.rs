@@ -13,7 +13,7 @@ use crate::{
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
 pub enum ToolCall {
     RequestPlanReview {},
-    OpenWorker { goal: GoalId, task: String, model: Option<String> },
+    OpenWorker { goal: GoalId, task: String, model: Option<String>, agent: Option<crate::api::AgentKind> },
     StopWorker { worker: AgentName },
     WorkerView { worker: Option<AgentName>, detail: Option<bool> },
     Send { to: AgentName, text: String },

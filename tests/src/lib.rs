@@ -1,9 +1,12 @@
-//! A stage for whole nights: real vigil, tmux, git and Pi, with a scripted model on loopback.
+//! A stage for whole nights: real vigil, tmux, git and agents, with a scripted model on loopback.
 //!
 //! Everything here panics when something is wrong, with what a person needs to see why.
 
+mod agents;
+mod herdr;
 mod model;
 mod stage;
 
+pub use herdr::Herdr;
 pub use model::{Model, Say, Turn};
 pub use stage::{Ran, Stage, wait_for};

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use vigil_protocol::{
     MessageId,
     api::{AgentKind, Env, Launch, Problem},
-    digest::{ContextFill, Digest},
+    digest::{ContextFill, Digest, Spend},
     message::{AgentEvent, Mail, Session, Show},
     text,
 };
 
 use crate::{
-    pi,
+    claude, codex, pi,
     refine::{Entry, Settings, Wish},
 };
 
@@ -27,6 +27,9 @@ pub(crate) enum Native {
     /// The handshake. It comes again whenever the agent reloads or changes session.
     Hello {
         session: Session,
+        /// Whether the cost comes as [`Native::Spent`], and not with the transcript's tokens.
+        #[serde(default)]
+        priced_apart: bool,
     },
     /// Something that goes to the daemon as it is.
     Event {
@@ -43,6 +46,33 @@ pub(crate) enum Native {
     Using {
         call: String,
         using: Using,
+        /// No sandbox or rule of the agent's covers it, so it needs permission unless a rule allows it.
+        unguarded: bool,
+    },
+    /// Its own rules put this call to a person. It waits for a verdict.
+    #[serde(skip)]
+    Wants {
+        call: String,
+        using: Using,
+    },
+    /// It would ask a person in a dialog of its own. `text` is `None` once that was let through.
+    #[serde(skip)]
+    Question {
+        call: String,
+        text: Option<String>,
+    },
+    /// A cost that is not in its transcript, such as a subagent's.
+    #[serde(skip)]
+    Spent {
+        spend: Spend,
+    },
+    /// An event that the adapter does not know.
+    #[serde(skip)]
+    Skipped,
+    /// A part without which it cannot go on has gone.
+    #[serde(skip)]
+    Lost {
+        what: String,
     },
     Used {
         call: String,
@@ -123,7 +153,7 @@ impl Using {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum UseKind {
-    Edit(PathBuf),
+    Edit(Vec<PathBuf>),
     Shell,
     Other,
 }
@@ -163,12 +193,20 @@ pub(crate) enum Order {
         refusal: Option<String>,
         stop: bool,
     },
+    /// Leaves a call to the agent's own dialog.
+    Abstain {
+        call: String,
+    },
 }
 
 /// What an adapter gets to start with.
 pub(crate) struct Start<'a> {
     pub launch: &'a Launch,
     pub program: &'a Path,
+    /// This program, for hooks to run.
+    pub vigil: &'a Path,
+    /// What the processes of this run carry, so that they can be found.
+    pub marker: &'a str,
     /// A folder for the adapter's own files.
     pub dir: &'a Path,
     /// A path that is short enough for a socket.
@@ -178,12 +216,24 @@ pub(crate) struct Start<'a> {
     pub on_native: Box<dyn Fn(Native) + Send>,
 }
 
+pub(crate) struct Product {
+    pub name: &'static str,
+    /// The oldest version that the adapter was tested on.
+    pub oldest: [u32; 3],
+    pub install: &'static str,
+}
+
 pub(crate) trait Adapter {
+    fn product(&self) -> Product;
+
+    /// Whether it would start with no login or dialog in the way. This calls no model.
+    fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem>;
+
     /// Starts listening to the agent, and returns the command that runs it, with `launch`'s environment.
     fn start(&mut self, start: Start<'_>) -> io::Result<Command>;
 
     /// Passes on an order. One that is lost is given again after the next handshake.
-    fn order(&mut self, order: &Order);
+    fn order(&mut self, order: Order);
 
     /// Adds one row of the agent's transcript to the digest.
     fn fold(&self, row: &serde_json::Value, digest: &mut Digest);
@@ -201,16 +251,24 @@ pub(crate) trait Adapter {
 pub(crate) fn for_kind(kind: AgentKind) -> Box<dyn Adapter> {
     match kind {
         AgentKind::Pi => Box::new(pi::Pi::default()),
+        AgentKind::Claude => Box::new(claude::Claude::default()),
+        AgentKind::Codex => Box::new(codex::Codex::default()),
     }
 }
 
 /// The program for this kind of agent, on the `PATH` of `env`.
 pub fn find_agent(kind: AgentKind, env: &Env) -> Result<PathBuf, Problem> {
-    let (program, install) = match kind {
-        AgentKind::Pi => ("pi", pi::INSTALL),
-    };
-    which::which_in(program, env.get("PATH"), "/").map_err(|_| {
-        Problem::bad_input(format!("no coding agent is installed: `{program}` is not on your PATH"))
-            .next(install)
+    which::which_in(kind.to_string(), env.get("PATH"), "/").map_err(|_| {
+        let Product { name, install, .. } = for_kind(kind).product();
+        Problem::bad_input(format!("{name} is not installed: `{kind}` is not on your PATH"))
+            .next(format!("{install}, or set another `agent` in the config"))
     })
+}
+
+/// The agent for a role that names none. With none installed, it is the one that `scripts/run` gets.
+pub fn first_installed(env: &Env) -> AgentKind {
+    [AgentKind::Pi, AgentKind::Claude, AgentKind::Codex]
+        .into_iter()
+        .find(|kind| find_agent(*kind, env).is_ok())
+        .unwrap_or(AgentKind::Pi)
 }

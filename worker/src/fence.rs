@@ -35,7 +35,7 @@ impl Bounds {
 
     pub(crate) fn judge(&self, using: &Using) -> Reach<'_> {
         match &using.kind {
-            UseKind::Edit(file) if self.is_writable(&real(file)) => Reach::Within,
+            UseKind::Edit(files) if files.iter().all(|file| self.is_writable(&real(file))) => Reach::Within,
             UseKind::Edit(_) => Reach::Refused(&self.fence.refusal),
             _ if self.strays(&using.subject) => Reach::Noticed,
             _ => Reach::Within,
@@ -44,18 +44,20 @@ impl Bounds {
 
     /// What the permission rules say of a call. A path is known as it was written, from the workspace and from the root.
     pub(crate) fn permission(&self, rules: &Rules, using: &Using) -> Option<Permission> {
-        let path = match &using.kind {
-            UseKind::Shell => return rules.judge(Call::Shell(&using.subject)),
-            UseKind::Edit(file) => real(file),
-            UseKind::Other => self.resolve(&using.subject),
+        let judge = |name: &str, path: PathBuf| {
+            let [full, relative] =
+                [&*path, path.strip_prefix(&self.cwd).unwrap_or(&path)].map(Path::to_string_lossy);
+            let climbs = Path::new(&using.subject).components().any(|part| part == Component::ParentDir);
+            rules.judge(Call::Tool {
+                name,
+                subjects: &[&full, &relative, if climbs { &full } else { &using.subject }],
+            })
         };
-        let [full, relative] =
-            [&*path, path.strip_prefix(&self.cwd).unwrap_or(&path)].map(Path::to_string_lossy);
-        let climbs = Path::new(&using.subject).components().any(|part| part == Component::ParentDir);
-        rules.judge(Call::Tool {
-            name: &using.tool,
-            subjects: &[&full, &relative, if climbs { &full } else { &using.subject }],
-        })
+        match &using.kind {
+            UseKind::Shell => rules.judge(Call::Shell(&using.subject)),
+            UseKind::Edit(files) => files.iter().filter_map(|file| judge("edit", real(file))).max(),
+            UseKind::Other => judge(&using.tool, self.resolve(&using.subject)),
+        }
     }
 
     fn is_writable(&self, path: &Path) -> bool {
@@ -129,7 +131,9 @@ mod tests {
     #[test]
     fn an_edit_reaches_the_workspace_and_its_links_and_nothing_else() {
         on_a_worktree(|root, judge| {
-            let edit = |path: &str| judge(UseKind::Edit(root.join("trees/g2").join(path)), "");
+            let edit = |path: &str| {
+                judge(UseKind::Edit(vec![root.join("trees/g2/fine"), root.join("trees/g2").join(path)]), "")
+            };
             for path in ["new/file", "data/out.csv"] {
                 assert_eq!(edit(path), "Within");
             }

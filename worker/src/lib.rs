@@ -4,8 +4,12 @@
 
 mod adapter;
 mod agent_process;
+mod claude;
+mod codex;
 mod fence;
+mod hooked;
 mod host;
+mod json;
 mod lifeline;
 mod person;
 mod petitions;
@@ -16,7 +20,8 @@ pub mod refine;
 mod transcript;
 mod waste;
 
-pub use adapter::find_agent;
+pub use adapter::{find_agent, first_installed};
+pub use hooked::{relay, serve_mcp};
 pub use host::run;
-pub use probe::{Completion, check_key, check_version, complete, one_shot};
+pub use probe::{Completion, check_access, check_version, complete, one_shot};
 pub use transcript::{conversation, find_output};

@@ -19,28 +19,30 @@ use vigil_protocol::{
 };
 
 use crate::{
-    adapter::{self, Adapter, Native, Order, Start, find_agent},
-    pi,
+    adapter::{self, Adapter, Native, Order, Product, Start, find_agent},
     transcript::Transcript,
 };
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// The agent's version, if it is one that vigil works with.
+/// The agent's name and version, if it is one that vigil works with.
 pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
-    let (program, (oldest, install)) = (
-        find_agent(kind, env)?,
-        match kind {
-            AgentKind::Pi => (pi::OLDEST, pi::INSTALL),
-        },
-    );
+    let (program, Product { name, oldest, install }) =
+        (find_agent(kind, env)?, adapter::for_kind(kind).product());
     let output = Command::new(&program).arg("--version").env_clear().envs(env).stdin(Stdio::null()).output();
     let output = output.map_err(|error| {
         Problem::bad_input(format!("cannot run {}: {error}", program.display())).next(install)
     })?;
-    let said = text::line(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), 300);
-    let version: Vec<u32> =
-        said.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).take(3).collect();
+    let said = text::line(&String::from_utf8_lossy(&[output.stdout, output.stderr].join(&b' ')), 300);
+    let numbers = said.split(' ').find(|word| {
+        word.contains('.') && word.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
+    });
+    let version: Vec<u32> = numbers
+        .unwrap_or_default()
+        .split(|c: char| !c.is_ascii_digit())
+        .filter_map(|part| part.parse().ok())
+        .take(3)
+        .collect();
     if !output.status.success() {
         return Err(Problem::bad_input(format!("{} does not run: {said}", program.display())).next(install));
     }
@@ -52,16 +54,12 @@ pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
         ))
         .next(install));
     }
-    Ok(said)
+    Ok(format!("{name} {}", version.iter().map(u32::to_string).collect::<Vec<_>>().join(".")))
 }
 
-/// Asks the agent whether it has a key for the model, without calling the model.
-pub fn check_key(launch: &Launch) -> Result<(), Problem> {
-    let program = find_agent(launch.kind, &launch.env)?;
-    match (launch.kind, &launch.model) {
-        (AgentKind::Pi, Some(model)) => pi::check_key(&program, launch, model),
-        (_, None) => Ok(()),
-    }
+/// Asks the agent whether it has a key for the model and would start with no dialog, without calling the model.
+pub fn check_access(launch: &Launch) -> Result<(), Problem> {
+    adapter::for_kind(launch.kind).check_access(&find_agent(launch.kind, &launch.env)?, launch)
 }
 
 /// One real request, made through the bridge as a night's would be.
@@ -69,6 +67,8 @@ pub struct Completion {
     pub session: Session,
     pub ending: Ending,
     pub spend: Spend,
+    /// How many events and transcript rows the adapter did not know.
+    pub skipped: u64,
 }
 
 /// Starts the agent with no terminal, and has it answer one message. An error means that the
@@ -85,6 +85,8 @@ pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
         dir: dir.path(),
         socket: dir.path().join("bridge.sock"),
         headless: true,
+        vigil: &std::env::current_exe().map_err(Problem::could_not_tell)?,
+        marker: &marker,
         on_native: Box::new(move |native| drop(sender.send(native))),
     };
     let spawned = adapter.start(start).and_then(|mut command| {
@@ -95,16 +97,20 @@ pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
             .stderr(File::create(&stderr)?)
             .spawn()
     });
-    let mut agent = spawned.map_err(Problem::could_not_tell)?;
-    let heard = converse(&mut *adapter, &natives, || agent.try_wait().is_ok_and(|exit| exit.is_none()));
+    let sweep = || process::end(|| process::family(&marker));
+    let mut agent = spawned.inspect_err(|_| sweep()).map_err(Problem::could_not_tell)?;
+    let mut transcript = Transcript::default();
+    let heard = converse(&mut *adapter, &natives, &mut transcript, || {
+        agent.try_wait().is_ok_and(|exit| exit.is_none())
+    });
     let _ = agent.kill().and_then(|()| agent.wait());
-    process::end(|| process::family(&marker));
+    sweep();
 
     let (session, ending) =
         heard.map_err(|cause| Problem::could_not_tell(format!("{cause}{}", last_words(&stderr))))?;
-    let mut transcript = Transcript::new(session.file.clone());
+
     transcript.catch_up(|row, digest| adapter.fold(row, digest));
-    Ok(Completion { session, ending, spend: transcript.digest.spend })
+    Ok(Completion { session, ending, spend: transcript.spend(), skipped: transcript.digest.skipped_rows })
 }
 
 /// The agent's answer to `prompt`, from a run that has no tools and saves nothing.
@@ -126,25 +132,35 @@ pub fn one_shot(launch: &Launch, prompt: &str) -> Result<String, Problem> {
 fn converse(
     adapter: &mut dyn Adapter,
     natives: &Receiver<Native>,
+    transcript: &mut Transcript,
     mut running: impl FnMut() -> bool,
 ) -> Result<(Session, Ending), &'static str> {
     let (start, mut greeted) = (Instant::now(), None);
     while running() && start.elapsed() < PATIENCE {
         match (natives.recv_timeout(Duration::from_millis(100)), greeted.take()) {
-            (Ok(Native::Hello { session }), _)
+            (Ok(Native::Hello { session, .. }), _)
                 if session.model.as_ref().is_none_or(|model| !model.has_key) =>
             {
                 let failure = vigil_protocol::message::Failure::Login;
                 return Ok((session, Ending::Failed { error: "there is no key for it".into(), failure }));
             }
-            (Ok(Native::Hello { session }), _) => {
+            (Ok(Native::Spent { spend }), session) => {
+                transcript.apart += spend;
+                greeted = session;
+            }
+            (Ok(Native::Skipped), session) => {
+                transcript.digest.skipped_rows += 1;
+                greeted = session;
+            }
+            (Ok(Native::Hello { session, priced_apart }), _) => {
+                *transcript = Transcript::new(session.file.clone(), priced_apart);
                 let mail =
                     Mail { from: "vigil".into(), text: vigil_prompts::probe().to_string(), wake: true };
-                adapter.order(&Order::Deliver { id: MessageId::from_daemon(0), mail });
+                adapter.order(Order::Deliver { id: MessageId::from_daemon(0), mail });
                 greeted = Some(session);
             }
             (Ok(Native::Using { call, .. }), session) => {
-                adapter.order(&Order::Verdict {
+                adapter.order(Order::Verdict {
                     call,
                     refusal: Some(vigil_prompts::probe().to_string()),
                     stop: true,

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use vigil_protocol::{
     api::AgentKind,
-    digest::{Call, CallResult, Digest, Mishap, Speaker, Turn},
+    digest::{Call, CallResult, Digest, Mishap, Speaker, Spend, Turn},
     text,
 };
 
@@ -21,41 +21,79 @@ const CALLS_PER_TURN: usize = 20;
 const FILES: usize = 50;
 const TEXT_BYTES: usize = 1000;
 
-/// A transcript of JSON lines, read once from start to end.
+/// A file of JSON lines, read once from start to end.
 #[derive(Default)]
-pub(crate) struct Transcript {
+pub(crate) struct Tail {
     file: PathBuf,
     read: u64,
+}
+
+impl Tail {
+    pub(crate) fn new(file: PathBuf) -> Self {
+        Self { file, read: 0 }
+    }
+
+    /// Passes on each row that was completed since the last call, or `None` for one that is not JSON.
+    pub(crate) fn read(&mut self, mut each: impl FnMut(Option<Value>)) {
+        // Agents create the file only when they have something to put in it.
+        let Ok(mut file) = File::open(&self.file) else { return };
+        self.rewind_if_cut();
+        let (sought, mut line) = (file.seek(SeekFrom::Start(self.read)), Vec::new());
+        let mut reader = BufReader::new(file);
+        while sought.is_ok() && reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            self.read += line.len() as u64;
+            each(serde_json::from_slice(&line).ok());
+            line.clear();
+        }
+    }
+
+    fn rewind_if_cut(&mut self) -> bool {
+        let cut = self.file.metadata().is_ok_and(|meta| meta.len() < self.read);
+        self.read = if cut { 0 } else { self.read };
+        cut
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Transcript {
+    tail: Tail,
     pub digest: Digest,
+    /// What the agent has said that it spent, beside its transcript.
+    pub apart: Spend,
+    priced_apart: bool,
 }
 
 impl Transcript {
-    pub(crate) fn new(file: PathBuf) -> Self {
-        Self { file, ..Self::default() }
+    pub(crate) fn new(file: PathBuf, priced_apart: bool) -> Self {
+        Self { tail: Tail::new(file), priced_apart, ..Self::default() }
     }
 
     /// Folds in the rows that were completed since the last call, and says if there were any.
     pub(crate) fn catch_up(&mut self, fold: impl Fn(&Value, &mut Digest)) -> bool {
-        // Agents create the file only when they have something to put in it.
-        let Ok(mut file) = File::open(&self.file) else { return false };
-        if file.metadata().is_ok_and(|meta| meta.len() < self.read) {
-            *self = Self::new(self.file.clone());
+        if self.tail.rewind_if_cut() {
+            self.digest = Digest::default();
         }
-        let before = self.read;
-        if file.seek(SeekFrom::Start(before)).is_err() {
-            return false;
-        }
-        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-        while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-            self.read += line.len() as u64;
-            match serde_json::from_slice(&line) {
-                Ok(row) => fold(&row, &mut self.digest),
-                Err(_) => self.digest.skipped_rows += 1,
-            }
-            line.clear();
-        }
-        self.read > before
+        let before = self.tail.read;
+        self.tail.read(|row| match row {
+            Some(row) => fold(&row, &mut self.digest),
+            None => self.digest.skipped_rows += 1,
+        });
+        self.tail.read > before
     }
+
+    pub(crate) fn spend(&self) -> Spend {
+        let total: Spend = [self.digest.spend, self.apart].into_iter().sum();
+        Spend { unpriced_tokens: if self.priced_apart { 0 } else { total.unpriced_tokens }, ..total }
+    }
+}
+
+/// The rows of a recorded transcript, where the samples are there.
+#[cfg(test)]
+pub(crate) fn sample(name: &str) -> Option<Vec<Value>> {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples").join(name);
+    let text =
+        std::fs::read_to_string(&file).inspect_err(|_| eprintln!("skipped: there is no {}", file.display()));
+    Some(text.ok()?.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
 }
 
 /// The latest tool output in an agent's transcript that `wanted` picks. What a model said is left out.
@@ -85,6 +123,8 @@ pub(crate) trait Fold {
 
     /// Records a tool's result, and returns its call if that succeeded.
     fn returned(&mut self, at: Option<Timestamp>, call: &str, failed: bool, output: &str) -> Option<Call>;
+
+    fn went_to_background(&mut self, call: &str);
 
     fn wrote(&mut self, file: String);
 
@@ -116,6 +156,12 @@ impl Fold for Digest {
         (!failed).then(|| call.clone())
     }
 
+    fn went_to_background(&mut self, id: &str) {
+        self.background
+            .extend(self.turns.iter().flat_map(|turn| &turn.calls).find(|call| call.id == id).cloned());
+        self.background.drain(..self.background.len().saturating_sub(CALLS_PER_TURN));
+    }
+
     fn wrote(&mut self, file: String) {
         self.files.retain(|known| *known != file);
         self.files.push_back(file);
@@ -143,7 +189,7 @@ mod tests {
     #[test]
     fn a_row_is_read_once_and_only_when_it_is_whole() {
         let mut file = tempfile::NamedTempFile::new().unwrap();
-        let mut transcript = Transcript::new(file.path().into());
+        let mut transcript = Transcript::new(file.path().into(), false);
         write!(file, "\"one\"\n\"tw").unwrap();
         assert!(transcript.catch_up(say));
         assert!(!transcript.catch_up(say));

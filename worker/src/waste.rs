@@ -56,9 +56,12 @@ impl Watcher {
             return Verdict { refusal: Some(vigil_prompts::repeated_call(REPEATS).to_string()), waste };
         }
         match using.kind {
-            UseKind::Edit(file) => {
+            UseKind::Edit(mut files) if files.len() == 1 => {
+                let file = files.remove(0);
                 drop(self.running.insert(call.into(), Running::Edit { before: contents(&file), file }))
             }
+            // A patch of several files is not compared, and counts as a change.
+            UseKind::Edit(_) => self.made.clear(),
             // A command that is new may well change a file, so a test that follows it is no repeat.
             UseKind::Shell if self.commands.insert(key) => {
                 self.made.clear();
@@ -159,7 +162,7 @@ mod tests {
 
         fn write(&mut self, call: &str, text: &str) -> bool {
             let file = self.dir.path().join("app.py");
-            self.call(call, UseKind::Edit(file.clone()), false, || fs::write(file, text).unwrap())
+            self.call(call, UseKind::Edit(vec![file.clone()]), false, || fs::write(file, text).unwrap())
         }
 
         fn digest(&self) -> Digest {

@@ -169,6 +169,10 @@ pub(super) enum Command {
     JobRunner { state: PathBuf, id: JobId },
     #[command(hide = true)]
     Host { state: PathBuf, agent: AgentName, run: RunId },
+    #[command(hide = true)]
+    Relay { socket: PathBuf },
+    #[command(hide = true)]
+    Mcp { socket: PathBuf },
 }
 
 #[derive(clap::Args)]

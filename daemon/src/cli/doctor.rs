@@ -1,11 +1,13 @@
 //! `vigil doctor`: the check before bed. It tries each thing for real.
 
-use std::{path::Path, process::Command};
+use std::{collections::BTreeMap, path::Path, process::Command};
 
 use serde::Serialize;
 use vigil_protocol::{
     Role,
-    api::{Env, Launch, Problem, current_env},
+    api::{Env, Launch, Problem, ProblemKind, current_env},
+    digest::Digest,
+    files,
     message::Ending,
     text,
 };
@@ -15,7 +17,7 @@ use crate::{
     config::Settings,
     core::notice_text,
     git::Git,
-    shell::{launch::bare_launch, machine, notify, tmux::Tmux},
+    shell::{launch::bare_launch, machine, notify, panes},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -80,7 +82,11 @@ impl Session {
         });
         env.extend(current_env());
 
-        found.require("tmux", Tmux::require(&env).and_then(|()| version("tmux", "-V")));
+        found.require(
+            "panes",
+            panes::require(&settings.panes, &env)
+                .and_then(|herdr| herdr.map_or_else(|| version("tmux", "-V"), Ok)),
+        );
         self.examine_git(&mut found, &env);
         self.examine_models(&mut found, &settings, &env);
         self.examine_machine(&mut found, &settings, env);
@@ -128,8 +134,8 @@ impl Session {
                 .chain(fallback.map(|launch| (format!("{name}'s fallback"), launch)))
             {
                 let same = |other: &Launch| {
-                    (&other.model, &other.profile, &other.args)
-                        == (&launch.model, &launch.profile, &launch.args)
+                    (other.kind, &other.model, &other.profile, &other.args)
+                        == (launch.kind, &launch.model, &launch.profile, &launch.args)
                 };
                 match launches.iter_mut().find(|(_, other)| same(other)) {
                     Some((names, _)) => *names = format!("{names} and {name}"),
@@ -137,14 +143,27 @@ impl Session {
                 }
             }
         }
-        let kind = launches[0].1.kind;
-        if !found.require(
-            "agent",
-            vigil_worker::check_version(kind, env).map(|version| format!("{kind:?} {version}")),
-        ) {
-            return;
-        }
+        let digests = self
+            .state()
+            .unwrap_or_default()
+            .agents
+            .into_keys()
+            .filter_map(|name| files::read_json::<Digest>(&self.project.state.digest(name)).ok());
+        let mut skipped: u64 = digests.map(|digest| digest.skipped_rows).sum();
+        let mut works = BTreeMap::new();
         for (who, launch) in launches {
+            if !*works
+                .entry(launch.kind)
+                .or_insert_with(|| found.require("agent", vigil_worker::check_version(launch.kind, env)))
+            {
+                continue;
+            }
+            if let Err(problem) = vigil_worker::check_access(&launch)
+                && problem.kind == ProblemKind::BadInput
+            {
+                found.add("access", Verdict::Fail, format!("for the {who}, {problem}"));
+                continue;
+            }
             let completion = match vigil_worker::complete(&launch) {
                 Ok(completion) => completion,
                 Err(problem) => {
@@ -152,11 +171,13 @@ impl Session {
                     continue;
                 }
             };
-            found.add(
-                "bridge",
-                Verdict::Ok,
-                format!("loaded for the {who}, beside the tools {}", completion.session.tools.join(", ")),
-            );
+            let tools = completion.session.tools.join(", ");
+            let beside = if tools.is_empty() { tools } else { format!(", beside the tools {tools}") };
+            match &completion.session.caveat {
+                Some(caveat) => found.add("bridge", Verdict::Warn, format!("for the {who}, {caveat}")),
+                None => found.add("bridge", Verdict::Ok, format!("loaded for the {who}{beside}")),
+            }
+            skipped += completion.skipped;
             let model = completion.session.model.map_or("no model".into(), |model| model.name);
             match completion.ending {
                 Ending::Finished if completion.spend.unpriced_tokens > 0 => {
@@ -181,6 +202,15 @@ impl Session {
                 }
                 Ending::Interrupted => found.add("model", Verdict::Fail, format!("{model} was interrupted")),
             }
+        }
+        if skipped > 0 {
+            found.add(
+                "events",
+                Verdict::Warn,
+                format!(
+                    "{skipped} of the agents' events and transcript rows were unknown to vigil, and skipped"
+                ),
+            );
         }
     }
 

@@ -95,6 +95,9 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Solo => open()?.act("/v1/solo", &serde_json::json!({})),
         Command::Refine(args) => open()?.refine(args),
         Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
+        // A hook's exit code is its answer, and is none of a command's.
+        Command::Relay { socket } => std::process::exit(vigil_worker::relay(&socket).into()),
+        Command::Mcp { socket } => vigil_worker::serve_mcp(&socket).map_err(Problem::could_not_tell),
         Command::Daemon { state } => {
             crate::shell::serve(StateDir::new(state)).map_err(Problem::could_not_tell)
         }

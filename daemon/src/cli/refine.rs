@@ -38,7 +38,7 @@ impl Session {
             trusted: chat.is_none_or(|chat| chat.trusted),
             plan: state.night.as_ref().map(|night| night.path.clone()),
             conversation: chat
-                .and_then(|chat| vigil_worker::conversation(launch.kind, &chat.file).ok())
+                .and_then(|chat| vigil_worker::conversation(chat.kind, &chat.file).ok())
                 .unwrap_or_default(),
         };
         let ticks = args

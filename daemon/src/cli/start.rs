@@ -16,7 +16,10 @@ use super::{
     Outcome,
     session::{POLL, Session},
 };
-use crate::{core::state::Life, shell::tmux::Tmux};
+use crate::{
+    core::state::Life,
+    shell::panes::{self, Way},
+};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -74,7 +77,7 @@ impl Session {
                 let words = agent
                     .pane
                     .as_ref()
-                    .and_then(|pane| Tmux::last_words(&self.project, name, pane, &current_env()));
+                    .and_then(|pane| panes::last_words(&self.project, name, pane, &current_env()));
                 words.map(|words| format!(". Its pane shows:\n{words}")).unwrap_or_default()
             };
             match &agent.life {
@@ -109,10 +112,17 @@ impl Session {
     pub(super) fn attach(&self, name: AgentName) -> Outcome {
         let (state, env) = (self.state()?, current_env());
         let pane = state.find_agent(name)?.pane.as_ref();
-        let command = pane.and_then(|pane| Tmux::attach(&self.project, name, pane, &env));
-        let mut command = command.ok_or_else(|| {
-            Problem::refused(format!("{name} has no pane now")).next("`vigil` brings back what is needed")
-        })?;
+        let mut command = match pane.and_then(|pane| panes::way_to(&self.project, name, pane, &env)) {
+            Some(Way::Run(command)) => command,
+            Some(Way::Focused) => {
+                self.tell(&Done { text: format!("{name}'s pane has the focus in Herdr.") });
+                return Ok(());
+            }
+            None => {
+                return Err(Problem::refused(format!("{name} has no pane now"))
+                    .next("`vigil` brings back what is needed"));
+            }
+        };
         if !at_a_terminal() {
             return Err(Problem::bad_input("attaching needs a terminal")
                 .next(format!("`vigil view {name}` works without one")));

@@ -137,7 +137,8 @@ pub(crate) fn resolve(path: &str, project: &Path) -> PathBuf {
 
 /// Which agent fills a role, and how it is started.
 pub(crate) struct Casting<'a> {
-    pub kind: AgentKind,
+    /// `None` is the first that is installed.
+    pub kind: Option<AgentKind>,
     pub model: Option<&'a str>,
     pub fallback: Option<&'a str>,
     pub profile: Option<&'a str>,
@@ -167,7 +168,7 @@ impl Settings {
             _ => (worker.agent, [&worker.model, &worker.fallback_model, &worker.profile], &worker.args),
         };
         let [model, fallback, profile] = names.map(|name| name.as_deref().filter(|name| !name.is_empty()));
-        Casting { kind: kind.unwrap_or(AgentKind::Pi), model, fallback, profile, args }
+        Casting { kind: kind.or(boss.agent), model, fallback, profile, args }
     }
 }
 
@@ -272,6 +273,7 @@ pub(crate) enum Backend {
     #[default]
     Auto,
     Tmux,
+    Herdr,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -84,6 +84,7 @@ impl Step<'_> {
             goal,
             cwd,
             model,
+            kind: None,
             person_chose_model: false,
             other_model: None,
             run: RunId(0),
@@ -227,6 +228,10 @@ impl Step<'_> {
     pub(super) fn died(&mut self, name: AgentName, cause: String) {
         let agent = self.agent(name);
         agent.deaths += 1;
+        // An agent that loses its terminal may end its turn as if Esc was pressed.
+        if agent.wheel.take_if(|wheel| !wheel.explicit && wheel.said.is_empty()).is_some() {
+            agent.last_human = None;
+        }
         let goal = agent.goal;
         self.log("agent", goal, format!("{name} {cause}"));
         if self.agent(name).life == Life::Starting {

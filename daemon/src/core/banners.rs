@@ -28,13 +28,19 @@ impl Step<'_> {
 
     fn banner(&self, name: AgentName) -> String {
         let state = &*self.state;
+        let [hand_back, new, ready, resume] = if state.agents[&name].has_menus() {
+            ["/goals resume", "/goals new", "/ready", "/goals resume"].map(String::from)
+        } else {
+            [&*format!("`vigil handback {name}`"), "`vigil new`", "`vigil ready`", "`vigil resume`"]
+                .map(String::from)
+        };
         if let Some(goal) = state.agents[&name].goal.and_then(|id| state.goal(id)) {
             let about = match state.wheel(name) {
                 Some(wheel) if wheel.explicit => {
-                    "yours, and its mail is held: /goals resume hands it back".into()
+                    format!("yours, and its mail is held: {hand_back} hands it back")
                 }
                 Some(_) => format!(
-                    "yours until {} after your last key: /goals resume hands it back",
+                    "yours until {} after your last key: {hand_back} hands it back",
                     state.settings.limits.takeover
                 ),
                 None => text::line(&goal.title, 60),
@@ -43,16 +49,16 @@ impl Step<'_> {
         }
         let mut parts = vec!["vigil supervisor".to_owned()];
         match state.stage() {
-            None => parts.push("no plan: start one with /goals new".into()),
+            None => parts.push(format!("no plan: start one with {new}")),
             Some(NightStage::Planning { .. }) => {
-                parts.push("planning: say what you want, then /ready".into())
+                parts.push(format!("planning: say what you want, then {ready}"))
             }
             Some(NightStage::Starting) => parts.push("starting the night".into()),
             Some(NightStage::Finished { .. }) => parts.push("finished: see `vigil report`".into()),
             Some(NightStage::Supervising) => {
                 let (done, all) = state.progress();
                 parts.extend(state.is_solo().then(|| "solo".into()));
-                parts.extend(state.is_paused().then(|| "paused: /goals resume".into()));
+                parts.extend(state.is_paused().then(|| format!("paused: {resume}")));
                 parts.push(format!("{done} of {all} done"));
                 let next = state.checkins.iter().filter_map(|checkin| checkin.next).min();
                 parts.extend(next.map(|at| format!("next check-in {}", self.local_time(at))));
@@ -62,7 +68,7 @@ impl Step<'_> {
             parts.push(format!("{} for you", text::count(state.questions.len(), "question")));
         }
         if state.has_proposal() {
-            parts.push("plan changed: /ready".into());
+            parts.push(format!("plan changed: {ready}"));
         }
         parts.join(" · ")
     }

@@ -83,6 +83,7 @@ impl Step<'_> {
         // Whatever a resumed session spent just before it died has not been counted yet.
         session.spend = same.map_or(total, |old| old.spend);
         let model = session.model.as_ref().map_or("no model".into(), |model| model.name.clone());
+        let caveat = session.caveat.as_ref().map(|caveat| format!("; {caveat}")).unwrap_or_default();
         agent.session = Some(session);
         agent.banner = Default::default();
         agent.screen = None;
@@ -93,7 +94,7 @@ impl Step<'_> {
             self.close_menu();
         }
         if first {
-            self.log("agent", goal, format!("{name} started, on {model}"));
+            self.log("agent", goal, format!("{name} started, on {model}{caveat}"));
         }
         if switched {
             self.brief(name);

@@ -6,7 +6,7 @@ use vigil_protocol::{AgentName, message::Failure};
 
 use super::{
     Enclosure, Step,
-    state::{Goal, Life, MailKind, Outage, Phase, Seat, Why},
+    state::{Agent, Goal, Life, MailKind, Outage, Phase, Seat, Why},
 };
 
 /// After this many failed turns in a row, the user is asked. The pauses add up to about six hours.
@@ -67,7 +67,7 @@ impl Step<'_> {
             .settings
             .casting(name.role())
             .fallback
-            .filter(|model| agent.model.as_deref() != Some(model));
+            .filter(|model| agent.kind.is_none() && agent.model.as_deref() != Some(model));
         let other = agent.other_model.clone().or(fallback.map(|model| (Some(model.into()), self.now)));
         let free_again = if resets.is_some() { until } else { self.now + LONGEST_PAUSE };
         let is_sooner = |(_, free): &(_, Timestamp)| (*free).max(self.now) + SHORT_LIMIT < free_again;
@@ -87,7 +87,20 @@ impl Step<'_> {
             return;
         }
         if self.state.settings.limits.resume && until.duration_since(self.now) <= LONGEST_LIMIT {
-            return self.wait_for_model(name, until, format!("has hit a limit: {error}"));
+            // Whoever shares the account would only spend a request to learn the same.
+            let account = |agent: &Agent| {
+                agent.session.as_ref()?.account.clone().filter(|_| resets.is_some() && agent.life.is_up())
+            };
+            let ours = account(&self.state.agents[&name]);
+            let sharing = self
+                .state
+                .agents
+                .iter()
+                .filter(|(other, agent)| **other == name || ours.is_some() && account(agent) == ours);
+            for other in sharing.map(|(other, _)| *other).collect::<Vec<_>>() {
+                self.wait_for_model(other, until, format!("has hit a limit: {error}"));
+            }
+            return;
         }
         let resets =
             resets.map(|_| format!(", which resets at {}", self.local_time(until))).unwrap_or_default();

@@ -31,7 +31,17 @@ impl State {
         let works = name.role() == Role::Worker || matches!(agent.seat, Seat::Solo(Some(_)));
         Controls {
             held: agent.wheel.is_some() || self.is_paused(),
-            rules: if works { rules } else { Rules { deny: rules.deny, ..Rules::default() } },
+            attended: agent.wheel.is_some()
+                || name == AgentName::Supervisor && (!self.is_supervising() || self.is_paused()),
+            rules: if works {
+                rules
+            } else {
+                Rules {
+                    ask: Vec::new(),
+                    default: rules.default.filter(|default| *default == Permission::Allow),
+                    ..rules
+                }
+            },
             patience: self.settings.permissions.wait.0,
             plan: self.night.as_ref().map(|night| night.path.clone()),
         }
@@ -68,7 +78,7 @@ impl Step<'_> {
         } else {
             self.agent(name).goal
         };
-        let Some(goal) = goal else { return self.permit(id, Some(prompts::denied_by_rule())) };
+        let Some(goal) = goal else { return self.permit(id, Some(prompts::nobody_to_permit())) };
         let granted = |grant: &Grant| grant.key == key && grant.once_for.is_none_or(|only| only == goal);
         if let Some(index) = self.state.grants.iter().position(granted) {
             if self.state.grants[index].once_for.is_some() {

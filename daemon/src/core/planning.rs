@@ -170,6 +170,12 @@ impl Step<'_> {
             (Err(cause), None) => return self.notice(format!("Not ready: {cause}")),
         };
         self.plan_read(&path, file.clone());
+        if !self.state.supervisor().is_none_or(|supervisor| supervisor.has_menus()) {
+            self.notice("The plan is ready to be read. Run `vigil ready` in a terminal of your own.");
+            return call
+                .into_iter()
+                .for_each(|call| self.reply(call, Ok(prompts::review_elsewhere().into())));
+        }
         if let (Some(night), PlanFile::Read { hash, .. }) =
             (self.state.night.as_mut().filter(|night| night.path == path), file)
         {

@@ -78,7 +78,7 @@ impl Step<'_> {
         let choices: String =
             (1..).zip(&options).map(|(number, option)| format!("\n  {number}. {option}")).collect();
         self.notice(format!(
-            "Question {id}: {words}{choices}\nAnswer here with `{id}: your answer`, or with /goals."
+            "Question {id}: {words}{choices}\nAnswer here with `{id}: your answer`, or run `vigil answer {id}`."
         ));
         let question = Question { id, goal, text: words, options, asked: self.now };
         self.state.questions.push(Asked { question, why, typed_since: Vec::new() });

@@ -97,7 +97,7 @@ impl Step<'_> {
             format!(" {id} is finished, so what you change there counts only after `vigil reopen {id}`.")
         });
         Ok(format!(
-            "{name} is yours. Nothing automatic reaches it until `vigil handback {name}`, or /goals resume in its pane.{}",
+            "{name} is yours. Nothing automatic reaches it until `vigil handback {name}`.{}",
             late.unwrap_or_default()
         ))
     }

@@ -3,7 +3,7 @@
 use vigil_prompts::{self as prompts, Prompt, Refusal, Trouble};
 use vigil_protocol::{
     AgentName, GoalId,
-    api::EditCheckin,
+    api::{AgentKind, EditCheckin},
     intercom::MAX_TEXT,
     status::Adder,
     text,
@@ -49,7 +49,9 @@ impl Step<'_> {
             ToolCall::WorkerView { worker, detail } => {
                 return self.worker_view(worker, detail == Some(true)).map(Some);
             }
-            ToolCall::OpenWorker { goal, task, model } => self.open_worker(goal, task, model)?,
+            ToolCall::OpenWorker { goal, task, model, agent } => {
+                self.open_worker(goal, task, model, agent)?
+            }
             ToolCall::StopWorker { worker } => self.stop_worker(worker)?,
             ToolCall::Send { to, text } => self.send(to, &text)?,
             ToolCall::RequestChanges { goal, unmet } => {
@@ -124,7 +126,13 @@ impl Step<'_> {
         }
     }
 
-    fn open_worker(&mut self, id: GoalId, task: String, model: Option<String>) -> Result<Prompt, Refusal> {
+    fn open_worker(
+        &mut self,
+        id: GoalId,
+        task: String,
+        model: Option<String>,
+        kind: Option<AgentKind>,
+    ) -> Result<Prompt, Refusal> {
         let goal = self.unfinished_goal(id)?;
         if self.state.is_solo() {
             return Err(Refusal::Solo);
@@ -154,12 +162,15 @@ impl Step<'_> {
         (goal.effort.rung, goal.begun) = (0, true);
         let goal = goal.clone();
         let chosen = self.state.night.as_ref().and_then(|night| night.worker_model.clone());
+        let kind = kind
+            .filter(|kind| chosen.is_none() && self.state.settings.casting(name.role()).kind != Some(*kind));
         self.add_agent(
             name,
             Some(id),
             self.state.folder(id),
             chosen.or(model.filter(|model| !model.trim().is_empty())),
         );
+        self.agent(name).kind = kind;
         self.mail(name, "the supervisor", MailKind::Wake, self.state.assignment(&goal), Vec::new());
         self.launch(name);
         Ok(prompts::worker_opened(name, id))

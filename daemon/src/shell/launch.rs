@@ -17,7 +17,7 @@ use vigil_protocol::{
 
 use super::{
     Daemon,
-    tmux::{Opening, Tmux},
+    panes::{self, Opening},
 };
 use crate::{
     config::{self, Settings},
@@ -35,7 +35,8 @@ const HOST_GRACE: Duration = Duration::from_secs(8);
 pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, env: Env) -> Launch {
     let casting = settings.casting(role);
     Launch {
-        kind: casting.kind,
+        kind: casting.kind.unwrap_or_else(|| vigil_worker::first_installed(&env)),
+        project: project.root.clone(),
         cwd: project.root.clone(),
         env,
         model: casting.model.map(String::from),
@@ -59,8 +60,11 @@ impl Daemon {
         let config = self.project.read_config()?;
         self.project.read_env_file(&config.settings())?;
         let env = env.unwrap_or_else(|| self.env.read().unwrap_or_else(PoisonError::into_inner).clone());
-        Tmux::require(&env)?;
-        vigil_worker::find_agent(config.settings().casting(Role::Supervisor).kind, &env)?;
+        panes::require(&config.settings().panes, &env)?;
+        vigil_worker::find_agent(
+            bare_launch(&self.project, &config.settings(), Role::Supervisor, env.clone()).kind,
+            &env,
+        )?;
         self.project.create_plans().map_err(Problem::could_not_tell)?;
         *self.env.write().unwrap_or_else(PoisonError::into_inner) = env;
         self.submit(Event::ConfigRead(Ok(config))).map(drop)
@@ -76,9 +80,10 @@ impl Daemon {
             &run.to_string(),
         ]
         .map(String::from);
-        let (pane, pid) = Tmux::open(&Opening {
+        let (pane, pid) = panes::open(&Opening {
             env: &self.env(),
-            socket_name: state.settings.panes.tmux_socket.as_deref(),
+            settings: &state.settings.panes,
+            before: state.agents.get(&agent).and_then(|agent| agent.pane.as_ref()),
             beside: state.supervisor().and_then(|supervisor| supervisor.pane.as_ref()),
             project: &self.project,
             agent,
@@ -93,10 +98,20 @@ impl Daemon {
         let agent =
             state.agents.get(&hello.agent).filter(|agent| agent.run == hello.run && agent.life.is_up());
         let agent = agent.ok_or_else(|| Problem::refused("this run is no longer wanted"))?;
-        let (bare, root) =
+        let (mut bare, root) =
             (bare_launch(&self.project, &state.settings, role, self.env()), &self.project.root);
+        // A role's model, arguments and profile are for the agent that the settings name.
+        if let Some(kind) = agent.kind.filter(|kind| *kind != bare.kind) {
+            vigil_worker::check_version(kind, &bare.env)?;
+            bare = Launch { kind, model: None, args: Vec::new(), profile: None, ..bare };
+        }
+        let stranger = agent.session.as_ref().is_some_and(|session| session.kind != bare.kind);
         // A worktree is the project at another path, and nobody is there to be asked again.
-        let trusted = state.supervisor().and_then(|supervisor| Some(supervisor.session.as_ref()?.trusted));
+        // The answer that one agent got is none to another.
+        let trusted = state
+            .supervisor()
+            .and_then(|supervisor| supervisor.session.as_ref())
+            .map(|session| session.trusted && session.kind == bare.kind);
         let fence = |writable, watched, refusal: prompts::Prompt| Fence {
             writable,
             watched,
@@ -131,8 +146,8 @@ impl Daemon {
         };
         Ok(Launch {
             cwd: agent.cwd.clone(),
-            model: agent.model.clone().or(bare.model.clone()),
-            session: agent.session.as_ref().map(|session| session.file.clone()),
+            model: agent.model.clone().filter(|_| !stranger).or(bare.model.clone()),
+            session: agent.session.as_ref().filter(|_| !stranger).map(|session| session.file.clone()),
             trusted,
             role_prompt: role_prompt.to_string(),
             tools: if is_solo { prompts::solo_tools() } else { prompts::tools(role) },
@@ -145,7 +160,7 @@ impl Daemon {
 
     pub(super) fn last_words(&self, agent: AgentName) -> Option<String> {
         let (state, env) = (self.state(), self.env());
-        Tmux::last_words(&self.project, agent, state.agents.get(&agent)?.pane.as_ref()?, &env)
+        panes::last_words(&self.project, agent, state.agents.get(&agent)?.pane.as_ref()?, &env)
             .filter(|screen| !screen.is_empty())
     }
 

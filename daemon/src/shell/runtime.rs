@@ -53,6 +53,7 @@ pub(super) struct Runtime {
     heartbeat: Heartbeat,
     jobs: JobWatch,
     awake: Awake,
+    sidebar: std::sync::mpsc::SyncSender<()>,
     last_look: Timestamp,
     /// If the night is down by then, the daemon ends.
     linger_until: Instant,
@@ -73,6 +74,7 @@ impl Runtime {
             heartbeat: Heartbeat::default(),
             jobs: JobWatch::default(),
             awake: Awake::default(),
+            sidebar: super::panes::sidebar::follow(Arc::clone(&daemon)),
             last_look: Timestamp::now(),
             linger_until: Instant::now() + LINGER,
             failing: false,
@@ -241,6 +243,7 @@ impl Runtime {
         // Without the flag a host starts a daemon, which finds the night down and ends again.
         let _ = if state.down { fs::write(flag, "") } else { fs::remove_file(flag) };
         *self.daemon.state.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(state);
+        let _ = self.sidebar.try_send(());
         Ok(outcome)
     }
 

@@ -198,7 +198,10 @@ class Bridge {
 		const sessions = this.ctx.sessionManager;
 		const [id, file] = [sessions.getSessionId(), sessions.getSessionFile() ?? ""];
 		const [trusted, tools] = [this.ctx.isProjectTrusted(), this.pi.getActiveTools()];
-		this.link.send({ type: "hello", session: { id, file, model: this.model(), trusted, tools } });
+		this.link.send({
+			type: "hello",
+			session: { agent: "pi", menus: true, id, file, model: this.model(), trusted, tools },
+		});
 		if (!this.ctx.isIdle()) this.link.report("turn_started");
 		for (const { ask } of this.verdicts.values()) ask();
 	}

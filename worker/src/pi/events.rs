@@ -11,7 +11,10 @@ use vigil_protocol::{
 };
 
 use super::rows;
-use crate::adapter::{Native, UseKind, Using};
+use crate::{
+    adapter::{Native, UseKind, Using},
+    json::subject,
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -49,10 +52,10 @@ pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
                 } else {
                     UseKind::Other
                 },
-                UseKind::Edit,
+                |file| UseKind::Edit(vec![file]),
             );
-            let (exactly, subject) = (format!("{tool} {input}"), rows::subject(&input).into());
-            Native::Using { call, using: Using { exactly, tool, subject, kind } }
+            let (exactly, subject) = (format!("{tool} {input}"), subject(&input).into());
+            Native::Using { call, using: Using { exactly, tool, subject, kind }, unguarded: false }
         }
         FromBridge::Failed(failed) => {
             let error = text::line(&rows::readable(&failed.error), 600);

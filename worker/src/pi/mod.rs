@@ -23,15 +23,9 @@ use vigil_protocol::{
 };
 
 use crate::{
-    adapter::{Adapter, Native, Order, Start},
+    adapter::{Adapter, Native, Order, Product, Start},
     refine::Entry,
 };
-
-pub(crate) const INSTALL: &str =
-    "install Pi with `npm install -g @earendil-works/pi-coding-agent` (it needs Node 22.19 or later)";
-
-/// The oldest version that the bridge was tested on.
-pub(crate) const OLDEST: [u32; 3] = [1, 10, 0];
 
 /// The extension's files. Pi loads the first, and shows its name.
 const BRIDGE: [(&str, &str); 5] = [
@@ -51,8 +45,34 @@ pub(crate) struct Pi {
 }
 
 impl Adapter for Pi {
+    fn product(&self) -> Product {
+        Product {
+            name: "Pi",
+            oldest: [1, 10, 0],
+            install: "install it with `npm install -g @earendil-works/pi-coding-agent` (it needs Node 22.19 or later)",
+        }
+    }
+
+    fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem> {
+        let Some(model) = &launch.model else { return Ok(()) };
+        let output = command(program, launch)
+            .args(["auth", "check", "--json", "--no-refresh", "--model", model])
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| Problem::could_not_tell(format!("cannot run {}: {error}", program.display())))?;
+        let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        match answer["status"].as_str() {
+            Some("ready") => Ok(()),
+            Some("not_ready") => Err(Problem::bad_input(format!("Pi has no key for the model {model}"))
+                .next("type /login in Pi, or export the key and run `vigil up`")),
+            // A model that an extension provides is unknown to this command, and may still work.
+            _ => Err(Problem::could_not_tell(format!("Pi does not know the model {model}"))
+                .next("compare it with `pi --list-models`")),
+        }
+    }
+
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
-        let Start { launch, program, dir, socket, headless, on_native } = start;
+        let Start { launch, program, dir, socket, headless, on_native, .. } = start;
         let [settings, role] = ["bridge.json", "role.md"].map(|name| dir.join(name));
         // Pi caches a compiled extension by its path, which takes a third off every later start.
         let shared =
@@ -88,7 +108,7 @@ impl Adapter for Pi {
         Ok(command)
     }
 
-    fn order(&mut self, order: &Order) {
+    fn order(&mut self, order: Order) {
         let mut bridge = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(stream) = bridge.as_mut() else { return };
         if stream.write_all(format!("{}\n", json!(order)).as_bytes()).is_err() {
@@ -159,21 +179,4 @@ fn command(program: &Path, launch: &Launch) -> Command {
     command.current_dir(&launch.cwd).env_clear().envs(&launch.env);
     command.envs(launch.profile.iter().map(|profile| ("PI_CODING_AGENT_DIR", profile)));
     command
-}
-
-pub(crate) fn check_key(program: &Path, launch: &Launch, model: &str) -> Result<(), Problem> {
-    let output = command(program, launch)
-        .args(["auth", "check", "--json", "--no-refresh", "--model", model])
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| Problem::could_not_tell(format!("cannot run {}: {error}", program.display())))?;
-    let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    match answer["status"].as_str() {
-        Some("ready") => Ok(()),
-        Some("not_ready") => Err(Problem::bad_input(format!("Pi has no key for the model {model}"))
-            .next("type /login in Pi, or export the key and run `vigil up`")),
-        // A model that an extension provides is unknown to this command, and may still work.
-        _ => Err(Problem::could_not_tell(format!("Pi does not know the model {model}"))
-            .next("compare it with `pi --list-models`")),
-    }
 }

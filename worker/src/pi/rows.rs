@@ -6,6 +6,7 @@ use serde_json::Value;
 use vigil_protocol::digest::{Call, Digest, Speaker, Spend};
 
 use crate::{
+    json::{subject, text_of, word},
     refine::{Entry, Said},
     transcript::Fold,
 };
@@ -73,24 +74,6 @@ pub(super) fn conversation(rows: &[Value]) -> Vec<Entry> {
     };
     let kept = rows[first.unwrap_or(0)..].iter().filter(|row| row["type"] != "compaction");
     compaction.into_iter().chain(kept).filter_map(entry).collect()
-}
-
-fn word(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// Content is a string, or a list of blocks of which some are text.
-fn text_of(content: &Value) -> String {
-    let blocks = content.as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-    content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
-}
-
-/// What a call is about: its command, its path or its query.
-pub(super) fn subject(arguments: &Value) -> &str {
-    let telling =
-        ["command", "path", "pattern", "query", "url", "task", "summary"].map(|key| &arguments[key]);
-    let any = arguments.as_object().into_iter().flat_map(|arguments| arguments.values());
-    telling.into_iter().chain(any).find_map(Value::as_str).unwrap_or_default()
 }
 
 fn call(block: &Value) -> Call {

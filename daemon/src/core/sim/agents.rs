@@ -157,8 +157,10 @@ impl World {
                     file: "".into(),
                     model,
                     trusted: true,
-                    tools: Vec::new(),
                     spend: sim.spend,
+                    menus: true,
+                    account: sim.session.is_multiple_of(2).then(|| "shared".into()),
+                    ..Session::of(vigil_protocol::api::AgentKind::Pi)
                 };
                 self.tell(name, AgentEvent::Connected(session));
                 self.wake_if_called(name);

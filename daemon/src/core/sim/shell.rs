@@ -201,7 +201,7 @@ impl World {
                 Event::Launched {
                     agent,
                     run,
-                    pane: Ok((Pane { id: "%1".into(), server: "".into() }, process(run.0))),
+                    pane: Ok((Pane { id: "%1".into(), server: "".into(), terminal: None }, process(run.0))),
                 }
             }
             Effect::End { agent, run, .. } => {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
     AgentName, GoalId, MessageId, RunId,
+    api::AgentKind,
     digest::Spend,
     message::{Controls, Session, Stage},
     process::ProcessId,
@@ -26,6 +27,8 @@ pub(crate) struct Agent {
     pub goal: Option<GoalId>,
     pub cwd: PathBuf,
     pub seat: Seat,
+    /// The agent that the supervisor chose for it over the settings.
+    pub kind: Option<AgentKind>,
     /// The model that was chosen for it over the settings: by the supervisor, as a fallback, or in its pane.
     pub model: Option<String>,
     pub person_chose_model: bool,
@@ -133,6 +136,8 @@ pub(crate) struct Pane {
     pub id: String,
     /// The pane server's socket.
     pub server: PathBuf,
+    /// For a server whose pane ids change, the id that does not.
+    pub terminal: Option<String>,
 }
 
 /// A wait for a model.
@@ -176,6 +181,10 @@ impl MailKind {
 }
 
 impl Agent {
+    pub(crate) fn has_menus(&self) -> bool {
+        self.session.as_ref().is_none_or(|session| session.menus)
+    }
+
     /// The mail that should start a turn, and has not reached the model.
     pub(crate) fn unread_wakes(&self) -> impl Iterator<Item = &Sent> {
         self.mail.iter().filter(|sent| sent.stage == Stage::Queued && sent.kind.wakes())

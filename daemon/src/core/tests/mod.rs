@@ -181,7 +181,7 @@ impl Night {
                 self.step(Event::Launched {
                     agent,
                     run,
-                    pane: Ok((Pane { id: "%1".into(), server: "/tmux".into() }, host)),
+                    pane: Ok((Pane { id: "%1".into(), server: "/tmux".into(), terminal: None }, host)),
                 });
                 return self.connect(agent, &agent.to_string());
             }
@@ -197,8 +197,8 @@ impl Night {
             file: "/session".into(),
             model,
             trusted: true,
-            tools: Vec::new(),
-            spend: Spend::default(),
+            menus: true,
+            ..Session::of(vigil_protocol::api::AgentKind::Pi)
         };
         self.from(agent, AgentEvent::Connected(session));
     }

@@ -193,3 +193,17 @@ fn a_model_that_answers_has_a_key_whatever_the_handshake_said() {
     night.rest(BOSS);
     assert!(night.status().problems.is_empty());
 }
+
+#[test]
+fn agents_wait_out_a_limit_together_only_if_they_share_an_account() {
+    for (account, state) in [("one", "limited"), ("another", "idle")] {
+        let mut night = Night::working();
+        for (name, account) in [(W1, "one"), (BOSS, account)] {
+            night.state.agents.get_mut(&name).unwrap().session.as_mut().unwrap().account =
+                Some(account.into());
+        }
+        let failure = Failure::Limit { resets: Some(night.now() + SignedDuration::from_hours(1)) };
+        night.from(W1, AgentEvent::TurnEnded { ending: Ending::Failed { error: "429".into(), failure } });
+        assert_eq!(night.status().agents[0].state.to_string(), state);
+    }
+}

@@ -263,3 +263,14 @@ fn a_goal_that_the_user_asked_for_cannot_run_what_they_denied() {
     assert_has(night.adds("Publish", "git push").unwrap_err(), "do not allow");
     night.adds("Publish", "make").unwrap();
 }
+
+#[test]
+fn a_death_ends_a_soft_takeover_only_if_nothing_was_typed() {
+    for (typed, launches) in [(false, 2), (true, 1)] {
+        let mut night = Night::working();
+        night.from(W1, AgentEvent::TurnEnded { ending: Ending::Interrupted });
+        night.types(W1, if typed { "Wait." } else { "" });
+        night.from(W1, AgentEvent::Exited { clean: true, cause: "quit".into() });
+        assert_eq!(night.launches(W1), launches);
+    }
+}

@@ -101,13 +101,13 @@ impl Daemon {
             .and_then(|agent| agent.session.as_ref());
         let session = session.with_context(|| format!("{name} is not a worker with a transcript"))?;
         let quote = quote.context("a transcript needs a `quote`, to find the entry by")?;
-        let kind = state.settings.casting(Role::Worker).kind;
-        vigil_worker::find_output(kind, &session.file, |output| contains(output, quote))?.with_context(|| {
-            format!(
-                "no tool of {name}'s printed \"{}\", and its own words are no evidence",
-                text::line(quote, 200)
-            )
-        })
+        vigil_worker::find_output(session.kind, &session.file, |output| contains(output, quote))?
+            .with_context(|| {
+                format!(
+                    "no tool of {name}'s printed \"{}\", and its own words are no evidence",
+                    text::line(quote, 200)
+                )
+            })
     }
 
     pub(crate) fn advance(

@@ -124,18 +124,27 @@ impl Daemon {
     /// A missing key refuses Ready, because the night would end with its first request.
     fn model_notes(&self, state: &State, settings: &Settings) -> Result<Vec<String>, Problem> {
         let (env, worker) = (self.env(), settings.casting(Role::Worker));
-        vigil_worker::check_version(worker.kind, &env)?;
+
         if state.supervisor().is_some_and(|agent| agent.life.is_up() && agent.lacks_key()) {
             return Err(Problem::bad_input("the supervisor has no key for its model")
                 .next("type /login in its pane, or export the key and run `vigil up`"));
         }
         let mut notes = Vec::new();
         let mut launches = vec![bare_launch(&self.project, settings, Role::Worker, env.clone())];
-        if settings.reviewer.when != When::Never && settings.reviewer.model.is_some() {
+        if settings.reviewer.when != When::Never
+            && (settings.reviewer.model.is_some() || settings.reviewer.agent.is_some())
+        {
             launches.push(bare_launch(&self.project, settings, Role::Reviewer, env));
         }
+        let (worker_kind, chat) =
+            (launches[0].kind, state.supervisor().and_then(|agent| agent.session.as_ref()));
+        notes.extend(
+            chat.and_then(|chat| chat.caveat.as_ref())
+                .map(|caveat| format!("The supervisor is hampered: {caveat}.")),
+        );
         for launch in launches {
-            match vigil_worker::check_key(&launch) {
+            vigil_worker::check_version(launch.kind, &launch.env)?;
+            match vigil_worker::check_access(&launch) {
                 Err(problem) if problem.kind == ProblemKind::CouldNotTell => notes.push(problem.to_string()),
                 other => other?,
             }
@@ -144,7 +153,7 @@ impl Daemon {
             state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());
         let same =
             worker.model.map_or(settings.supervisor.model.is_none(), |model| Some(model) == supervisor);
-        if same {
+        if same && chat.is_none_or(|chat| chat.kind == worker_kind) {
             notes.push(
                 "Workers use the supervisor's model. A cheaper `model` under [worker] would cut the cost."
                     .into(),

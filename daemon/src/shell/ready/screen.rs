@@ -65,6 +65,10 @@ impl fmt::Display for Screen<'_> {
             }
         };
         row(f, 2, "work", &work)?;
+        for (label, agent) in [("worker agent", worker.agent), ("review agent", self.settings.reviewer.agent)]
+        {
+            agent.iter().try_for_each(|agent| row(f, 2, label, &agent.to_string()))?;
+        }
         row(f, 2, "worker model", worker.model.as_deref().unwrap_or("the agent's default"))?;
         if !worker.args.is_empty() {
             row(f, 2, "worker args", &worker.args.join(" "))?;

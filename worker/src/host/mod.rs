@@ -1,5 +1,7 @@
 //! `vigil host`: runs one agent in a pane, and stands between it and the intercom.
 
+mod verdicts;
+
 use std::{
     fmt::Display,
     fs,
@@ -26,21 +28,20 @@ use vigil_protocol::{
     files,
     message::{AgentEvent, Stage, Waste},
     places::StateDir,
-    rules::Permission,
     serving::Heartbeat,
     text,
 };
 
 use crate::{
-    adapter::{self, Adapter, Native, Order, Start, UseKind, Using},
+    adapter::{self, Adapter, Native, Order, Start},
     agent_process::{AgentProcess, Exit},
-    fence::{Bounds, Reach},
+    fence::Bounds,
     lifeline::Lifeline,
     person::Person,
     postman::Postman,
     refine::{self, Candidate, Ground},
     transcript::Transcript,
-    waste::{Verdict, Watcher},
+    waste::Watcher,
 };
 
 /// How often the host looks around when nothing rings.
@@ -51,8 +52,20 @@ const PULSE: Duration = Duration::from_secs(10);
 const DAEMON_PATIENCE: Duration = Duration::from_secs(30);
 
 /// These describe the pane. The shell that ran `vigil` had its own, for another terminal.
-const PANE_VARIABLES: [&str; 7] =
-    ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE", "COLUMNS", "LINES"];
+const PANE_VARIABLES: [&str; 12] = [
+    "TERM",
+    "TERM_PROGRAM",
+    "TERM_PROGRAM_VERSION",
+    "TMUX",
+    "TMUX_PANE",
+    "COLUMNS",
+    "LINES",
+    "HERDR_ENV",
+    "HERDR_SOCKET_PATH",
+    "HERDR_PANE_ID",
+    "HERDR_TAB_ID",
+    "HERDR_WORKSPACE_ID",
+];
 
 enum Input {
     Native(Native),
@@ -81,7 +94,8 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let ring = sender.clone();
     let _watch = postman.inbox.watch(move || drop(ring.send(Input::Mail)));
 
-    let mut lifeline = Lifeline::new(state.clone(), std::env::current_exe()?);
+    let vigil = std::env::current_exe()?;
+    let mut lifeline = Lifeline::new(state.clone(), vigil.clone());
     let launch = fetch_launch(state, &Hello { agent, run }, &mut lifeline)?;
     let mut adapter = adapter::for_kind(launch.kind);
     let dir = state.agent_dir(agent);
@@ -91,6 +105,8 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let command = adapter.start(Start {
         launch: &Launch { env: pane_env(&launch), ..launch.clone() },
         headless: false,
+        vigil: &vigil,
+        marker: &state.marker(run),
         program: &adapter::find_agent(launch.kind, &launch.env)?,
         dir: &dir,
         socket: state.bridge_socket(run),
@@ -122,6 +138,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         sender,
         transcript: Transcript::default(),
         waste: Watcher::default(),
+        petitioned: None,
         connected: false,
         in_turn: false,
         last_pulse: (Instant::now(), Spend::default()),
@@ -169,6 +186,8 @@ struct Host<'a> {
     own_tools: Vec<String>,
     cwd: PathBuf,
     bounds: Bounds,
+    /// The latest call that vigil's own rules put to somebody.
+    petitioned: Option<String>,
     connected: bool,
     in_turn: bool,
     last_pulse: (Instant, Spend),
@@ -182,8 +201,11 @@ impl Host<'_> {
             // A heartbeat that cannot be written reads as stale, which is the report.
             let _ = heartbeat.beat(&self.state.heartbeat(self.agent), Timestamp::now());
             match inputs.recv_timeout(if self.postman.is_petitioning() { TICK / 5 } else { TICK }) {
+                Ok(Input::Native(Native::Lost { what })) => {
+                    return Exit { clean: false, cause: format!("lost {what}") };
+                }
                 Ok(Input::Native(native)) => self.hear(native),
-                Ok(Input::Order(order)) => self.adapter.order(&order),
+                Ok(Input::Order(order)) => self.adapter.order(order),
                 Ok(Input::Signal(SIGCHLD)) => {
                     if let Some(exit) = self.process.reap() {
                         return exit;
@@ -195,7 +217,7 @@ impl Host<'_> {
             }
             self.person.flush();
             if self.connected {
-                self.postman.collect().iter().for_each(|order| self.adapter.order(order));
+                self.postman.collect().into_iter().for_each(|order| self.adapter.order(order));
             }
             self.watch_children();
             self.lifeline.tend(&self.env);
@@ -204,14 +226,14 @@ impl Host<'_> {
 
     fn hear(&mut self, native: Native) {
         match native {
-            Native::Hello { mut session } => {
+            Native::Hello { mut session, priced_apart } => {
                 self.connected = true;
                 self.postman.reconnected();
-                self.adapter.order(&Order::Hold { on: self.postman.controls.held });
-                self.transcript = Transcript::new(session.file.clone());
+                self.adapter.order(Order::Hold { on: self.postman.controls.held });
+                self.transcript = Transcript::new(session.file.clone(), priced_apart);
                 self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest));
                 self.save_digest();
-                session.spend = self.transcript.digest.spend;
+                session.spend = self.transcript.spend();
                 self.last_pulse.1 = session.spend;
                 self.postman.tell(AgentEvent::Connected(session));
             }
@@ -235,7 +257,14 @@ impl Host<'_> {
                 self.follow_transcript();
                 self.postman.call(call, tool, arguments);
             }
-            Native::Using { call, using } => self.judge(call, using),
+            Native::Using { call, using, unguarded } => self.judge(call, using, unguarded),
+            Native::Wants { call, using } => self.permit(call, &using),
+            Native::Question { call, text } => self.forward(call, text),
+            Native::Spent { spend } => {
+                self.transcript.apart += spend;
+                self.follow_transcript();
+            }
+            Native::Skipped | Native::Lost { .. } => self.transcript.digest.skipped_rows += 1,
             Native::Used { call, failed } => {
                 self.waste.used(&call, failed).into_iter().for_each(|waste| self.report(waste))
             }
@@ -270,27 +299,6 @@ impl Host<'_> {
         }
     }
 
-    fn judge(&mut self, call: String, using: Using) {
-        let (reach, label) = (self.bounds.judge(&using), using.label());
-        if reach != Reach::Within {
-            self.postman.tell(AgentEvent::Reached { call: label, refused: reach != Reach::Noticed });
-        }
-        let needs_permission = using.kind == UseKind::Shell || !self.own_tools.contains(&using.tool);
-        let permission =
-            self.bounds.permission(&self.postman.controls.rules, &using).filter(|_| needs_permission);
-        let forbidden = match (reach, permission) {
-            (Reach::Refused(refusal), _) => Some(refusal.to_owned()),
-            (_, Some(Permission::Deny)) => Some(vigil_prompts::denied_by_rule().to_string()),
-            _ => None,
-        };
-        let Verdict { refusal, waste } = self.waste.may(&call, using.clone());
-        match refusal.or(forbidden) {
-            None if permission == Some(Permission::Ask) => self.postman.petition(call, &using),
-            refusal => self.adapter.order(&Order::Verdict { call, refusal, stop: waste.is_some() }),
-        }
-        waste.into_iter().for_each(|waste| self.report(waste));
-    }
-
     fn report(&mut self, waste: Waste) {
         self.follow_transcript();
         self.save_digest();
@@ -306,14 +314,14 @@ impl Host<'_> {
     fn answer(&mut self, call: String, answer: Result<impl Serialize, impl Display>) {
         let body =
             answer.map_or_else(|problem| json!({ "problem": problem.to_string() }), |body| json!(body));
-        self.adapter.order(&Order::Answer { call, body });
+        self.adapter.order(Order::Answer { call, body });
     }
 
     fn follow_transcript(&mut self) {
         if self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest)) {
             self.save_digest();
         }
-        if self.transcript.digest.spend != self.last_pulse.1 {
+        if self.transcript.spend() != self.last_pulse.1 {
             self.pulse();
         }
     }
@@ -336,7 +344,7 @@ impl Host<'_> {
     }
 
     fn pulse(&mut self) {
-        let spend = self.transcript.digest.spend;
+        let spend = self.transcript.spend();
         self.last_pulse = (Instant::now(), spend);
         self.postman.tell(AgentEvent::Pulse { spend });
     }

@@ -8,10 +8,11 @@ use std::{
 
 use anyhow::{Context, bail};
 use vigil_protocol::{
-    AgentName, RunId,
+    AgentName,
     api::{Env, Problem},
 };
 
+use super::{Opening, tag};
 use crate::{core::state::Pane, project::Project};
 
 /// What a person who has never used tmux needs to know. `#{prefix}` is their own prefix key.
@@ -19,21 +20,10 @@ const HELP: &str =
     " click a name to switch, wheel to scroll | to leave: #{s/C-/Ctrl-/:prefix} then d (work goes on) ";
 
 /// One tmux server.
-pub(crate) struct Tmux<'a> {
+pub(super) struct Tmux<'a> {
     env: &'a Env,
     /// The flags that select it.
     server: Vec<String>,
-}
-
-pub(super) struct Opening<'a> {
-    pub env: &'a Env,
-    pub socket_name: Option<&'a str>,
-    /// The supervisor's pane, whose session the others join.
-    pub beside: Option<&'a Pane>,
-    pub project: &'a Project,
-    pub agent: AgentName,
-    pub run: RunId,
-    pub argv: &'a [String],
 }
 
 /// A pane that carries a tag.
@@ -44,7 +34,7 @@ struct Tagged {
 }
 
 impl<'a> Tmux<'a> {
-    pub(crate) fn require(env: &Env) -> Result<(), Problem> {
+    pub(super) fn require(env: &Env) -> Result<(), Problem> {
         which::which_in("tmux", env.get("PATH"), "/").map(drop).map_err(|_| {
             Problem::bad_input("tmux is not installed, and the agents run in its panes")
                 .next("install it, as with `sudo apt install tmux` or `brew install tmux`")
@@ -77,20 +67,19 @@ impl<'a> Tmux<'a> {
         }
         let facts = tmux.run(&["display", "-p", "-t", &pane, "#{pane_pid} #{socket_path}"])?;
         let (pid, server) = facts.split_once(' ').context("the pane vanished")?;
-        Ok((Pane { id: pane, server: server.into() }, pid.parse()?))
+        Ok((Pane { id: pane, server: server.into(), terminal: None }, pid.parse()?))
     }
 
     /// The server for a new pane, and the session there unless vigil needs one of its own.
     fn place(opening: &Opening<'a>) -> anyhow::Result<(Self, Option<String>)> {
-        let env = opening.env;
-        if let Some(pane) = opening.beside {
+        let (env, socket_name) = (opening.env, opening.settings.tmux_socket.as_deref());
+        if let Some(pane) = opening.beside.filter(|pane| pane.terminal.is_none()) {
             let tmux = Self::at(&pane.server, env);
             if let Some(supervisor) = tmux.find(&tag(opening.project, AgentName::Supervisor)) {
                 return Ok((tmux, Some(supervisor.session)));
             }
         }
-        let inside =
-            inside(env).filter(|socket| opening.socket_name.is_none_or(|name| socket.ends_with(name)));
+        let inside = inside(env).filter(|socket| socket_name.is_none_or(|name| socket.ends_with(name)));
         if let Some((socket, pane)) = inside.zip(env.get("TMUX_PANE")) {
             let tmux = Self::at(&socket, env);
             // `display` succeeds, with nothing, for a pane that has gone.
@@ -100,7 +89,7 @@ impl<'a> Tmux<'a> {
                 return Ok((tmux, Some(session)));
             }
         }
-        let server = opening.socket_name.iter().flat_map(|name| ["-L".into(), (*name).into()]).collect();
+        let server = socket_name.iter().flat_map(|name| ["-L".into(), (*name).into()]).collect();
         Ok((Self { env, server }, None))
     }
 
@@ -152,7 +141,7 @@ impl<'a> Tmux<'a> {
     }
 
     /// The command that brings the person at this terminal to an agent's pane.
-    pub(crate) fn attach(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<Command> {
+    pub(super) fn attach(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<Command> {
         let tmux = Self::at(&pane.server, env);
         let Tagged { pane: id, session, .. } = tmux.find(&tag(project, agent))?;
         let mut command = tmux.command();
@@ -165,23 +154,9 @@ impl<'a> Tmux<'a> {
         Some(command)
     }
 
-    /// The last lines on an agent's screen, for a person who asks why it did not start.
-    pub(crate) fn last_words(
-        project: &Project,
-        agent: AgentName,
-        pane: &Pane,
-        env: &'a Env,
-    ) -> Option<String> {
+    pub(super) fn read(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<String> {
         let tmux = Self::at(&pane.server, env);
-        let screen = tmux
-            .run(&["capture-pane", "-p", "-J", "-S", "-", "-t", &tmux.find(&tag(project, agent))?.pane])
-            .ok()?;
-        let lines: Vec<&str> = screen
-            .lines()
-            .map(str::trim_end)
-            .filter(|line| !line.is_empty() && !line.starts_with("Pane is dead"))
-            .collect();
-        Some(lines[lines.len().saturating_sub(12)..].join("\n"))
+        tmux.run(&["capture-pane", "-p", "-J", "-S", "-", "-t", &tmux.find(&tag(project, agent))?.pane]).ok()
     }
 
     fn run(&self, args: &[&str]) -> anyhow::Result<String> {
@@ -203,11 +178,6 @@ impl<'a> Tmux<'a> {
             .args(&self.server);
         command
     }
-}
-
-/// Pane ids start again when a server does, so only a tag says whose a pane is.
-fn tag(project: &Project, agent: AgentName) -> String {
-    project.state.marker(agent)
 }
 
 /// The socket of the server that a shell with this environment runs in.

@@ -1,4 +1,8 @@
-//! The scripted model: an OpenAI-style server whose every reply is written by a test.
+//! The scripted model: a server whose every reply is written by a test. It speaks the API of each agent.
+
+mod chat;
+mod messages;
+mod responses;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -12,7 +16,7 @@ use std::{
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
-    http::StatusCode,
+    http::{HeaderMap, HeaderName, StatusCode},
     response::{IntoResponse, Response, Sse, sse::Event},
     routing::post,
 };
@@ -26,7 +30,8 @@ pub struct Say {
     thinking: String,
     text: String,
     calls: Vec<(String, Value)>,
-    failure: Option<(u16, Value, Option<u64>)>,
+    failure: Option<(u16, Value)>,
+    headers: Vec<(&'static str, String)>,
     prompt_tokens: Option<u64>,
 }
 
@@ -50,13 +55,33 @@ impl Say {
     /// An HTTP error, with a `Retry-After` header if `retry_after` is given.
     pub fn error(status: u16, kind: &str, message: &str, retry_after: Option<u64>) -> Self {
         let body = json!({ "error": { "type": kind, "code": kind, "message": message } });
-        Self { failure: Some((status, body, retry_after)), ..Self::default() }
+        let headers = retry_after.map(|seconds| ("retry-after", seconds.to_string())).into_iter().collect();
+        Self { failure: Some((status, body)), headers, ..Self::default() }
+    }
+
+    /// A subscription's limit, as each provider gives it. It resets at this second of Unix time.
+    pub fn usage_limit(resets: i64) -> Self {
+        let body = json!({ "error": { "type": "usage_limit_reached", "message": "The usage limit has been reached", "resets_at": resets } });
+        let headers = [
+            ("anthropic-ratelimit-unified-status", "rejected".into()),
+            ("anthropic-ratelimit-unified-representative-claim", "five_hour".into()),
+            ("anthropic-ratelimit-unified-reset", resets.to_string()),
+            ("x-codex-primary-used-percent", "100".into()),
+            ("x-codex-primary-window-minutes", "300".into()),
+            ("x-codex-primary-reset-at", resets.to_string()),
+        ];
+        Self { failure: Some((429, body)), headers: headers.into(), ..Self::default() }
     }
 
     #[must_use]
     pub fn and(mut self, tool: &str, arguments: Value) -> Self {
         self.calls.push((tool.into(), arguments));
         self
+    }
+
+    /// The tokens that its request and it have taken.
+    fn usage(&self) -> (u64, u64) {
+        (self.prompt_tokens.unwrap_or(1000), 50)
     }
 
     #[must_use]
@@ -118,6 +143,22 @@ impl Turn {
     }
 }
 
+/// How one API's requests are read, and its replies written.
+#[derive(Clone, Copy)]
+struct Api {
+    read: fn(&Value) -> Request,
+    /// The events of a reply, whose ids start with this number.
+    write: fn(&Say, u64) -> Vec<Value>,
+}
+
+struct Request {
+    /// Empty for a request that the agent makes for itself, such as for a summary.
+    system: String,
+    /// `None` stands for each thing that the model said.
+    messages: Vec<Option<String>>,
+    tools: Vec<String>,
+}
+
 type Script = Box<dyn FnMut(&Turn) -> Option<Say> + Send>;
 
 #[derive(Default)]
@@ -126,7 +167,7 @@ struct Desk {
     waiting: VecDeque<Turn>,
     requests: BTreeMap<String, usize>,
     pace: Duration,
-    calls: u64,
+    replies: u64,
 }
 
 /// The server. It stops when the process does.
@@ -145,7 +186,9 @@ impl Model {
             desk: Arc::default(),
         };
         let routes = Router::new()
-            .route("/v1/chat/completions", post(complete))
+            .route("/v1/chat/completions", post(|model, request| complete(model, chat::API, request)))
+            .route("/v1/messages", post(|model, request| complete(model, messages::API, request)))
+            .route("/v1/responses", post(|model, request| complete(model, responses::API, request)))
             .layer(DefaultBodyLimit::disable())
             .with_state(model.clone());
         let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
@@ -190,15 +233,10 @@ impl Model {
         self.desk.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn receive(&self, request: &Value) -> oneshot::Receiver<Say> {
+    fn receive(&self, model: &str, Request { system, messages, tools }: Request) -> oneshot::Receiver<Say> {
         let (reply, said) = oneshot::channel();
-        let messages = request["messages"].as_array().map_or(&[][..], Vec::as_slice);
-        let heard = |messages: &[Value]| {
-            let theirs =
-                messages.iter().filter(|message| matches!(message["role"].as_str(), Some("user" | "tool")));
-            theirs.map(text_of).collect::<Vec<_>>().join("\n\n")
-        };
-        let system = messages.first().map(text_of).unwrap_or_default();
+        let heard =
+            |messages: &[Option<String>]| messages.iter().flatten().cloned().collect::<Vec<_>>().join("\n\n");
         let agent = match ["worker", "reviewer"]
             .iter()
             .find_map(|role| system.split_once(&format!("You are vigil's {role} ")))
@@ -209,16 +247,14 @@ impl Model {
             // A summary for a compaction, or a probe.
             None => "aside",
         };
-        let last_said = messages.iter().rposition(|message| message["role"] == "assistant").unwrap_or(0);
-        let model = request["model"].as_str().unwrap_or_default().into();
-        let tools = request["tools"].as_array().into_iter().flatten();
+        let last_said = messages.iter().rposition(Option::is_none).unwrap_or(0);
         let turn = Turn {
             agent: agent.into(),
-            model,
+            model: model.into(),
             news: heard(&messages[last_said..]),
-            history: heard(messages),
+            history: heard(&messages),
             system,
-            tools: tools.filter_map(|tool| tool["function"]["name"].as_str()).map(String::from).collect(),
+            tools,
             reply,
         };
 
@@ -233,44 +269,42 @@ impl Model {
     }
 }
 
-fn text_of(message: &Value) -> String {
-    let blocks =
-        message["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-    message["content"].as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n")
+/// All the text in a string, a block or a list of either.
+fn text_of(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        Value::Array(blocks) => blocks.iter().map(text_of).collect::<Vec<_>>().join("\n"),
+        block => ["text", "content", "output"]
+            .iter()
+            .find_map(|key| block.get(key))
+            .map(text_of)
+            .unwrap_or_default(),
+    }
 }
 
-async fn complete(State(model): State<Model>, Json(request): Json<Value>) -> Response {
-    let Ok(say) = model.receive(&request).await else {
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+async fn complete(State(model): State<Model>, api: Api, Json(request): Json<Value>) -> Response {
+    let Ok(say) = model.receive(&text_of(&request["model"]), (api.read)(&request)).await else {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     };
-    if let Some((status, body, retry_after)) = say.failure {
-        let header = retry_after.map(|seconds| [("retry-after", seconds.to_string())]);
-        return (StatusCode::from_u16(status).unwrap_or_default(), header, Json(body)).into_response();
+    if let Some((status, body)) = say.failure {
+        let header =
+            |(name, value): (_, String)| (HeaderName::from_static(name), value.parse().expect("a header"));
+        let headers: HeaderMap = say.headers.into_iter().map(header).collect();
+        return (StatusCode::from_u16(status).unwrap_or_default(), headers, Json(body)).into_response();
     }
-
-    let chunk = |delta: Value| json!({ "choices": [{ "index": 0, "delta": delta }] });
-    let words = |field: &str, text: &str| {
-        text.split_inclusive(' ').map(|word| chunk(json!({ field: word }))).collect::<Vec<_>>()
-    };
-    let mut chunks = [words("reasoning_content", &say.thinking), words("content", &say.text)].concat();
     let mut desk = model.desk();
-    for (index, (name, arguments)) in say.calls.iter().enumerate() {
-        desk.calls += 1;
-        let function = json!({ "name": name, "arguments": arguments.to_string() });
-        let call = json!({ "index": index, "id": format!("call{}", desk.calls), "type": "function", "function": function });
-        chunks.push(chunk(json!({ "tool_calls": [call] })));
-    }
-    let (finish, tokens) =
-        (if say.calls.is_empty() { "stop" } else { "tool_calls" }, say.prompt_tokens.unwrap_or(1000));
-    chunks.push(json!({
-        "choices": [{ "index": 0, "delta": {}, "finish_reason": finish }],
-        "usage": { "prompt_tokens": tokens, "completion_tokens": 50, "total_tokens": tokens + 50 },
-    }));
-
-    let (pace, (sender, events)) = (desk.pace, mpsc::unbounded_channel());
+    desk.replies += 1;
+    let (pace, written, (sender, events)) =
+        (desk.pace, (api.write)(&say, desk.replies), mpsc::unbounded_channel());
     thread::spawn(move || {
-        for data in chunks.iter().map(Value::to_string).chain(["[DONE]".into()]) {
-            let _ = sender.send(Ok::<_, Infallible>(Event::default().data(data)));
+        for data in written {
+            let event = data["type"].as_str().map_or(Event::default(), |name| Event::default().event(name));
+            let _ = sender
+                .send(Ok::<_, Infallible>(event.data(data.as_str().map_or(data.to_string(), String::from))));
             thread::sleep(pace);
         }
     });

@@ -1,0 +1,178 @@
+//! Panes in Herdr, over its socket. A pane is vigil's only if both its terminal and its token are:
+//! after a restart, the same pane id is a bare shell of the user's.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    os::unix::net::UnixStream,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+use vigil_protocol::{api::Env, process, text};
+
+use super::{Opening, tag};
+use crate::core::state::Pane;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a Herdr that held the night has to come back.
+const RESTART: Duration = Duration::from_secs(30);
+/// Herdr removes a pane whose program ends. This outlives the host, so that its last words can be read.
+const KEEPER: [&str; 4] = ["sh", "-c", r#""$@"; exec cat >/dev/null"#, "vigil"];
+
+pub(super) struct Herdr {
+    socket: PathBuf,
+}
+
+impl Herdr {
+    pub(super) fn of(env: &Env) -> Self {
+        let path = |name: &str| env.get(name).map(PathBuf::from);
+        let config = path("XDG_CONFIG_HOME")
+            .unwrap_or_else(|| path("HOME").unwrap_or_default().join(".config"))
+            .join("herdr");
+        let dir =
+            path("HERDR_SESSION").map_or(config.clone(), |session| config.join("sessions").join(session));
+        Self { socket: path("HERDR_SOCKET_PATH").unwrap_or(dir.join("herdr.sock")) }
+    }
+
+    pub(super) fn holding(pane: &Pane) -> Option<Self> {
+        pane.terminal.as_ref().map(|_| Self { socket: pane.server.clone() })
+    }
+
+    pub(super) fn version(&self) -> anyhow::Result<String> {
+        let pong = self.call("ping", json!({}))?;
+        Ok(format!("Herdr {}, protocol {}", pong["version"].as_str().unwrap_or_default(), pong["protocol"]))
+    }
+
+    pub(super) fn is_up(&self, may_be_restarting: bool) -> bool {
+        poll(if may_be_restarting { RESTART } else { Duration::ZERO }, || self.version().ok()).is_some()
+    }
+
+    pub(super) fn open(&self, opening: &Opening<'_>) -> anyhow::Result<(Pane, u32)> {
+        let (token, panes) = (token(&tag(opening.project, opening.agent)), self.list()?);
+        let is_our_host = |found: &process::Process| found.command() == opening.argv.join(" ");
+        let host_in = |pane: &Value| {
+            let keeper = self.call("pane.process_info", json!({ "pane_id": pane["pane_id"] })).ok()?["process_info"]["shell_pid"].as_u64()?;
+            process::select(|found| u64::from(found.parent) == keeper && is_our_host(found), |_| false)
+                .into_iter()
+                .find(is_our_host)
+                .map(|host| host.id.pid)
+        };
+        // A daemon that died in the middle of this has left the host running.
+        let label = format!("vigil {}", opening.agent);
+        let started = panes.iter().find(|pane| pane["label"] == label && host_in(pane).is_some());
+        let id = match started {
+            Some(pane) => pane["pane_id"].clone(),
+            None => {
+                let command: Vec<&str> =
+                    KEEPER.into_iter().chain(opening.argv.iter().map(String::as_str)).collect();
+                let root = json!({ "type": "pane", "label": label, "cwd": opening.project.root, "command": command });
+                let layout = json!({ "workspace_id": self.workspace(opening, &panes)?, "tab_label": label, "focus": false, "root": root });
+                self.call("layout.apply", layout)?["layout"]["root"]["pane_id"].take()
+            }
+        };
+        self.call(
+            "pane.report_metadata",
+            json!({ "pane_id": id, "source": "vigil", "tokens": { "vigil": token } }),
+        )?;
+        let is_its_last =
+            |old: &&Value| opening.before.is_some_and(|pane| is(old, pane, &token)) && old["pane_id"] != id;
+        for old in panes.iter().filter(is_its_last) {
+            // The user may have closed it meanwhile.
+            let _ = self.call("pane.close", json!({ "pane_id": old["pane_id"] }));
+        }
+        let pane = self.call("pane.get", json!({ "pane_id": id }))?["pane"].take();
+        let host = poll(PATIENCE, || host_in(&pane)).context("its host ended at once")?;
+        let word = |key: &str| pane[key].as_str().map(String::from);
+        Ok((
+            Pane {
+                id: word("pane_id").unwrap_or_default(),
+                server: self.socket.clone(),
+                terminal: word("terminal_id"),
+            },
+            host,
+        ))
+    }
+
+    /// The supervisor's workspace, else the user's, else a new one.
+    fn workspace(&self, opening: &Opening<'_>, panes: &[Value]) -> anyhow::Result<Value> {
+        let beside = panes.iter().find(|found| {
+            opening.beside.is_some_and(|pane| found["terminal_id"].as_str() == pane.terminal.as_deref())
+        });
+        let users = || {
+            panes.iter().find(|found| {
+                found["workspace_id"].as_str() == opening.env.get("HERDR_WORKSPACE_ID").map(String::as_str)
+            })
+        };
+        if let Some(pane) = beside.or_else(users) {
+            return Ok(pane["workspace_id"].clone());
+        }
+        let mut made = self.call(
+            "workspace.create",
+            json!({ "label": "vigil", "cwd": opening.project.root, "focus": false }),
+        )?;
+        Ok(made["workspace"]["workspace_id"].take())
+    }
+
+    pub(super) fn focus(&self, pane: &Pane, tag: &str) -> Option<()> {
+        self.on(pane, tag, "pane.focus", json!({})).map(drop)
+    }
+
+    pub(super) fn read(&self, pane: &Pane, tag: &str) -> Option<String> {
+        self.on(pane, tag, "pane.read", json!({ "source": "recent_unwrapped" }))?["read"]["text"]
+            .as_str()
+            .map(String::from)
+    }
+
+    /// Calls a method on a pane, under the id that it has now, if it is still vigil's.
+    pub(super) fn on(&self, pane: &Pane, tag: &str, method: &str, mut params: Value) -> Option<Value> {
+        params["pane_id"] =
+            self.list().ok()?.into_iter().find(|found| is(found, pane, &token(tag)))?["pane_id"].take();
+        self.call(method, params).ok()
+    }
+
+    fn list(&self) -> anyhow::Result<Vec<Value>> {
+        Ok(serde_json::from_value(self.call("pane.list", json!({}))?["panes"].take())?)
+    }
+
+    pub(super) fn call(&self, method: &str, params: Value) -> anyhow::Result<Value> {
+        let exchange = || {
+            let (mut stream, mut line) = (UnixStream::connect(&self.socket)?, String::new());
+            stream
+                .set_read_timeout(Some(PATIENCE))
+                .and_then(|()| stream.set_write_timeout(Some(PATIENCE)))?;
+            stream.write_all(
+                format!("{}\n", json!({ "id": "vigil", "method": method, "params": params })).as_bytes(),
+            )?;
+            BufReader::new(stream).read_line(&mut line)?;
+            anyhow::Ok(serde_json::from_str::<Value>(&line)?)
+        };
+        let mut reply =
+            exchange().with_context(|| format!("Herdr does not answer on {}", self.socket.display()))?;
+        if let Some(error) = reply["error"]["message"].as_str() {
+            bail!("Herdr says: {}", text::line(error, 300));
+        }
+        Ok(reply["result"].take())
+    }
+}
+
+fn is(found: &Value, pane: &Pane, token: &str) -> bool {
+    found["terminal_id"].as_str() == pane.terminal.as_deref() && found["tokens"]["vigil"] == token
+}
+
+/// Herdr keeps 80 characters of a token, and a tag may have more.
+fn token(tag: &str) -> String {
+    format!("{:.32}", text::hash(tag))
+}
+
+fn poll<T>(patience: Duration, mut found: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        match found() {
+            None if start.elapsed() < patience => thread::sleep(Duration::from_millis(50)),
+            found => return found,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Nights that mix agents, and what only one of them has.
+
+use serde_json::json;
+use vigil_tests::{Say, Stage};
+
+use crate::cast::{Nights, SUPERVISOR, assert_has, diligent, greeting, plan};
+
+fn cast(agents: [&str; 3]) -> Stage {
+    let mut stage = Stage::in_git();
+    stage.cast_as(agents);
+    stage
+}
+
+/// The folder of the home that this agent's session is saved under, which tells its kind.
+fn kinds(stage: &Stage) -> Vec<String> {
+    let kind = |path: std::path::PathBuf| {
+        ["claude", "codex"]
+            .into_iter()
+            .find(|kind| path.starts_with(stage.home.join(format!(".{kind}"))))
+            .unwrap_or("pi")
+    };
+    stage
+        .status()
+        .agents
+        .into_iter()
+        .map(|agent| format!("{} {}", agent.name, kind(agent.session.unwrap())))
+        .collect()
+}
+
+#[test]
+fn claude_supervises_while_codex_and_pi_work_and_another_reviews() {
+    let stage = cast(["claude", "codex", "claude"]);
+    let own_files =
+        "cat ~/.claude/settings.json; grep -A2 '^.projects' ~/.codex/config.toml | grep 'projects\\|trust'";
+    let before = stage.sh(own_files);
+    stage.model.script(|turn| match turn.agent.as_str() {
+        SUPERVISOR if turn.news.contains("g2 can start:") => Some(Say::call(
+            "open_worker",
+            json!({ "goal": "g2", "task": "Go.", "agent": "pi", "model": "scripted/cheap" }),
+        )),
+        "r1" if turn.tools.iter().any(|tool| ["Write", "Edit", "Bash"].contains(&&**tool)) => None,
+        _ => diligent(turn),
+    });
+    let goals = [
+        ("Greet", "echo hello > greeting", "grep hello greeting"),
+        ("Part", "echo bye > parting", "grep bye parting"),
+    ];
+    stage.adopt(&plan(&goals, "[reviewer]\nwhen = 'always'"));
+    stage.vigil(&["ready", "--yes"]).ok();
+    stage.vigil(&["wait", "--timeout", "90s"]).ok();
+    assert_eq!(kinds(&stage), ["supervisor claude", "w1 codex", "w2 pi", "r1 claude", "r2 claude"]);
+    assert!(
+        stage
+            .status()
+            .goals
+            .iter()
+            .all(|goal| goal.proof.iter().any(|proof| proof.to_string() == "reviewed"))
+    );
+    assert_eq!(stage.sh(own_files), before);
+}
+
+#[test]
+fn codex_supervises_and_reviews_while_claude_works() {
+    let stage = cast(["codex", "claude", "codex"]);
+    stage.night(&greeting("[reviewer]\nwhen = 'always'\n[permissions]\nallow = ['echo']"), &[]);
+    assert_eq!(kinds(&stage), ["supervisor codex", "w1 claude", "r1 codex"]);
+}
+
+#[test]
+fn an_agents_own_request_for_permission_and_its_own_question_are_forwarded() {
+    for agent in ["claude", "codex"] {
+        let stage = cast(["pi", agent, "pi"]);
+        let escalate = if agent == "codex" {
+            json!({ "command": "touch made && echo it ran", "escalate": true })
+        } else {
+            json!({ "command": "touch made && echo it ran" })
+        };
+        stage.start(&greeting("")).call("bash", escalate);
+        assert_has(
+            &stage.until("a question", |status| !status.questions.is_empty()).questions[0].text,
+            "touch made",
+        );
+        stage.vigil(&["answer", "q1", "yes"]).ok();
+        let turn = stage.turn("w1").hears("it ran");
+        if agent == "claude" {
+            let options = ["Hello", "Hi"].map(|label| json!({ "label": label, "description": label }));
+            turn.call("AskUserQuestion", json!({ "questions": [{ "question": "Which word?", "header": "Word", "multiSelect": false, "options": options }] }));
+            stage.until_logged("Which word?");
+            stage.turn("w1").call("Bash", json!({ "command": "sleep 600", "run_in_background": true }));
+            let _turn = stage.turn("w1");
+            vigil_tests::wait_for("the view", || {
+                stage.vigil(&["view", "w1"]).ok().contains("In the background: Bash sleep 600").then_some(())
+            });
+        }
+    }
+}
+
+#[test]
+fn a_dialog_or_an_old_version_is_found_at_ready() {
+    for (agent, file) in [("claude", ".claude.json"), ("codex", ".codex/config.toml")] {
+        let mut stage = cast(["pi", agent, "pi"]);
+        stage.adopt(&greeting(""));
+        stage.vigil(&["ready"]).fails(3, "--yes");
+        stage.sh(&format!("sed -i 's|/project|/another|' ~/{file}"));
+        stage.vigil(&["ready", "--yes"]).fails(2, "whether you trust this folder");
+        stage.provide(agent, "echo 0.9.1");
+        stage.vigil(&["up"]).ok();
+        stage.vigil(&["ready", "--yes"]).fails(2, "is version 0.9.1, and vigil needs");
+    }
+}
+
+#[test]
+fn claude_works_on_hooks_alone_and_says_what_is_lost() {
+    let mut stage = cast(["pi", "claude", "pi"]);
+    // As where mods are banned, the folder of vigil's own is not loaded.
+    let claude = stage.sh("command -v claude");
+    stage.provide(
+        "claude",
+        &format!("rm -f ~/.local/state/vigil/*/agents/w1/mod/hooks/*; exec {claude} \"$@\""),
+    );
+    stage.night(&greeting("[permissions]\nallow = ['echo']"), &[]);
+    assert_has(stage.vigil(&["log"]).ok(), "runs on hooks alone");
+}

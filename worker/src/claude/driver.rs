@@ -1,0 +1,313 @@
+//! Turns Claude Code's hooks, its mod's reports and its transcript into one agent's events.
+//!
+//! With the mod, that says when a turn begins and ends, and delivers mail. Without it the hooks say
+//! so, and mail goes by the bell: a file whose change runs a hook that wakes the agent. After Esc the
+//! mod cannot deliver, so the bell is used then too.
+
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+use vigil_protocol::{
+    api::{AgentKind, Launch},
+    digest::{ContextFill, Spend},
+    message::{AgentEvent, Ending, Failure, Model, Session, Show},
+};
+
+use super::rows;
+use crate::{
+    adapter::{Native, Order},
+    hooked::{Desk, Driver, Input, Line},
+    json::word,
+};
+
+/// How long after everything else the mod may connect. It is taken as banned after that.
+const MOD_PATIENCE: Duration = Duration::from_secs(5);
+/// How long the transcript may lag behind the end of a turn that failed.
+const ROW_PATIENCE: Duration = Duration::from_secs(2);
+const BELL_AGAIN: Duration = Duration::from_secs(3);
+
+const WITHOUT_THE_MOD: &str = "its mod did not load, so it runs on hooks alone: mail is slower, its cost is unknown, \
+    subagents' tokens are not counted, what you type does not count as your word, and an early Esc may go unseen";
+
+pub(super) struct ClaudeDriver {
+    desk: Desk,
+    bell: PathBuf,
+    rung: Option<Instant>,
+    /// The session that has begun, until it is announced, and when vigil's tools were loaded for it.
+    session: Option<Session>,
+    tools_loaded: Option<Instant>,
+    model: Option<String>,
+    account: String,
+    /// The mod's line for orders. A report is the mod's only if its process has the same parent.
+    module: Option<Line>,
+    /// Esc was pressed, and the mod cannot deliver until a person has sent something.
+    stopped: bool,
+    /// How the turn will have ended once the agent is idle, and since when a failure has awaited its row.
+    reason: String,
+    failing: Option<(Instant, Ending)>,
+    failed_row: Option<Ending>,
+    halting: bool,
+    tools_running: usize,
+    dialog: bool,
+    usd: f64,
+}
+
+impl ClaudeDriver {
+    pub(super) fn new(desk: Desk, launch: &Launch, bell: PathBuf) -> Self {
+        Self {
+            desk,
+            bell,
+            rung: None,
+            session: None,
+            tools_loaded: None,
+            model: launch.model.clone(),
+            account: format!("claude {}", super::config_dir(launch).unwrap_or_default().display()),
+            module: None,
+            stopped: false,
+            reason: String::new(),
+            failing: None,
+            failed_row: None,
+            halting: false,
+            tools_running: 0,
+            dialog: false,
+            usd: 0.0,
+        }
+    }
+
+    fn hook(&mut self, hook: &Value, mut line: Line) {
+        let on_hooks_alone = self.module.is_none();
+        match word(&hook["hook_event_name"]) {
+            "SessionStart" => {
+                line.answer_hook("SessionStart", json!({ "watchPaths": [self.bell] }));
+                if hook["source"] != "compact" {
+                    self.begin_session(hook);
+                }
+            }
+            "FileChanged" if hook["file_path"].as_str() == self.bell.to_str() => {
+                self.rung = None;
+                self.desk.letters.take_wake().iter().for_each(|text| line.wake_with(text));
+            }
+            "UserPromptSubmit" if on_hooks_alone => self.desk.begin_turn(),
+            "PostToolUse" | "PostToolUseFailure" => {
+                self.tools_running = self.tools_running.saturating_sub(1);
+                self.set_dialog(self.dialog && !on_hooks_alone);
+            }
+            "Notification" if on_hooks_alone && hook["notification_type"] == "permission_prompt" => {
+                self.set_dialog(!self.desk.is_asking())
+            }
+            "Stop" if on_hooks_alone => self.end_turn(Ending::Finished),
+            "StopFailure" => {
+                let failure = rows::failure(word(&hook["error"]), &Value::Null);
+                self.failing = Some((
+                    Instant::now(),
+                    Ending::Failed { error: word(&hook["last_assistant_message"]).into(), failure },
+                ));
+            }
+            "PostCompact" => self.desk.report(AgentEvent::Compacted),
+            "PostModelSwitch" if hook["source"] == "command" || hook["source"] == "picker" => {
+                self.desk.report(AgentEvent::ModelChanged {
+                    model: Model { name: word(&hook["to_model"]).into(), has_key: true },
+                });
+            }
+            "FileChanged" | "UserPromptSubmit" | "Notification" | "Stop" | "PostModelSwitch" => {}
+            _ => (self.desk.emit)(Native::Skipped),
+        }
+    }
+
+    fn begin_session(&mut self, hook: &Value) {
+        let file = PathBuf::from(word(&hook["transcript_path"]));
+        self.desk.follow(file.clone(), rows::for_mail);
+        self.desk.in_turn = false;
+        self.model = hook["model"].as_str().map(String::from).or(self.model.take());
+        self.session = Some(Session {
+            id: word(&hook["session_id"]).into(),
+            file,
+            model: Some(Model { name: self.model.clone().unwrap_or("default".into()), has_key: true }),
+            trusted: true,
+            account: Some(self.account.clone()),
+            ..Session::of(AgentKind::Claude)
+        });
+    }
+
+    /// The mod connects once vigil's tools are there.
+    fn announce(&mut self) {
+        self.tools_loaded = self.tools_loaded.or(self.desk.has_tools.then(Instant::now));
+        let is_ready =
+            self.module.is_some() || self.tools_loaded.is_some_and(|at| at.elapsed() > MOD_PATIENCE);
+        if let Some(session) = self.session.take_if(|_| is_ready) {
+            let caveat = self.module.is_none().then(|| WITHOUT_THE_MOD.into());
+            (self.desk.emit)(Native::Hello {
+                session: Session { caveat, ..session },
+                priced_apart: self.module.is_some(),
+            });
+        }
+    }
+
+    fn report(&mut self, report: &Value, line: Line) {
+        let usd = report["cost"]["usd"].as_f64().unwrap_or(self.usd);
+        match &self.module {
+            None if report["mod"] == "listen" => {
+                (self.module, self.usd) = (Some(line), usd);
+                return;
+            }
+            Some(module) if module.parent == line.parent => {}
+            _ => return,
+        }
+        let (tokens, cost) = (rows::tokens(&report["usage"]), usd - std::mem::replace(&mut self.usd, usd));
+        let spend = Spend {
+            tokens: if report["mod"] == "subagent" { tokens } else { 0 },
+            usd: cost.max(0.0),
+            ..Spend::default()
+        };
+        (self.desk.emit)(Native::Spent { spend });
+        let fill = report["context"]["tokens"].as_u64().zip(report["context"]["window"].as_u64());
+        (self.desk.emit)(Native::Alive {
+            context: fill.map(|(tokens, window)| ContextFill { tokens, window }),
+        });
+        match word(&report["mod"]) {
+            "turn" => self.desk.begin_turn(),
+            "completed" if self.reason != "stopped" => self.reason = word(&report["reason"]).into(),
+            "state" => self.state(word(&report["status"]), word(&report["waiting_for"])),
+            "stopped" if self.desk.in_turn => (self.stopped, self.reason) = (true, "stopped".into()),
+            "dropped" => {
+                self.stopped = true;
+                self.desk.letters.take_back();
+            }
+            "typed" => {
+                self.stopped = false;
+                self.desk.typed(word(&report["text"]).into());
+            }
+            "key" => self.desk.report(AgentEvent::HumanActive),
+            _ => {}
+        }
+    }
+
+    /// A subagent in the background keeps the agent busy after its own turn is complete.
+    fn state(&mut self, status: &str, waiting_for: &str) {
+        self.set_dialog(
+            status == "waiting" && !(waiting_for == "permission prompt" && self.desk.is_asking()),
+        );
+        if status == "idle" && self.desk.in_turn {
+            match std::mem::take(&mut self.reason).as_str() {
+                "stopped" | "aborted" => self.end_turn(Ending::Interrupted),
+                "error" => drop(self.failing.get_or_insert((
+                    Instant::now(),
+                    Ending::Failed { error: "its request failed".into(), failure: Failure::Other },
+                ))),
+                _ => self.end_turn(Ending::Finished),
+            }
+        }
+    }
+
+    fn set_dialog(&mut self, open: bool) {
+        if std::mem::replace(&mut self.dialog, open) != open {
+            self.desk.report(AgentEvent::Dialog { open });
+        }
+    }
+
+    fn end_turn(&mut self, ending: Ending) {
+        self.read_transcript();
+        self.set_dialog(false);
+        (self.reason, self.failed_row) = Default::default();
+        self.desk.end_turn(ending);
+        // A command that was running lives on after an abort, so the daemon must end the whole agent.
+        if std::mem::take(&mut self.halting) & (std::mem::take(&mut self.tools_running) == 0) {
+            self.desk.report(AgentEvent::Halted);
+        }
+    }
+
+    fn read_transcript(&mut self) {
+        for row in self.desk.catch_up(rows::for_mail) {
+            self.failed_row = rows::failed(&row).or(self.failed_row.take());
+            match (&self.module, word(&row["origin"]["kind"])) {
+                (None, "human") => self.desk.typed(String::new()),
+                (None, "task-notification") => self.desk.begin_turn(),
+                (None, _) if !row["interruptedMessageId"].is_null() => {
+                    self.desk.end_turn(Ending::Interrupted)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn order(&mut self, order: Order) {
+        let order = match order {
+            Order::Show { show: Show::Banner { text, .. } } => {
+                json!({ "do": "status", "text": text.trim_start_matches("vigil ") })
+            }
+            Order::Show { show: Show::Notice { text, from } } => {
+                json!({ "do": "log", "text": from.map_or(text.clone(), |from| format!("from {from}: {text}")) })
+            }
+            Order::Interrupt { forget } => {
+                if forget {
+                    self.desk.letters.forget();
+                }
+                self.halting = self.desk.in_turn;
+                if !self.halting {
+                    return self.desk.report(AgentEvent::Halted);
+                }
+                json!({ "do": "abort" })
+            }
+            _ => return,
+        };
+        self.module.iter_mut().for_each(|module| module.say(&order));
+    }
+
+    fn deliver(&mut self) {
+        match self.module.as_mut().filter(|_| !self.stopped) {
+            Some(module) => self
+                .desk
+                .letters
+                .take_wake()
+                .iter()
+                .for_each(|text| module.say(&json!({ "do": "submit", "text": text }))),
+            None if self.desk.letters.has_wake() && self.rung.is_none_or(|at| at.elapsed() > BELL_AGAIN) => {
+                self.rung = Some(Instant::now());
+                // One that cannot be rung now is rung again.
+                let _ = fs::write(&self.bell, jiff::Timestamp::now().to_string());
+            }
+            None => {}
+        }
+    }
+}
+
+impl Driver for ClaudeDriver {
+    fn desk(&mut self) -> &mut Desk {
+        &mut self.desk
+    }
+
+    fn hear(&mut self, input: Input) {
+        match input {
+            Input::Order(order) => self.desk.obey(order).into_iter().for_each(|order| self.order(order)),
+            Input::Request(request, line) if request["mod"].is_string() => self.report(&request, line),
+            Input::Request(request, line) => {
+                self.tools_running += usize::from(request["hook_event_name"] == "PreToolUse");
+                self.desk.serve(request, line).into_iter().for_each(|(hook, line)| self.hook(&hook, line));
+                // Its own dialog shows while the hook waits, and that is not one for a person to be called to.
+                self.set_dialog(self.dialog && !self.desk.is_asking());
+            }
+            Input::HungUp(number) => {
+                self.module.take_if(|module| module.number == number);
+                self.desk.hung_up(number);
+            }
+            Input::Frame(_) => {}
+        }
+    }
+
+    fn settle(&mut self) -> bool {
+        self.announce();
+        self.read_transcript();
+        if let Some((_, ending)) =
+            self.failing.take_if(|(since, _)| self.failed_row.is_some() || since.elapsed() > ROW_PATIENCE)
+        {
+            let ending = self.failed_row.take().unwrap_or(ending);
+            self.end_turn(ending);
+        }
+        self.deliver();
+        self.session.is_some() || self.failing.is_some() || self.desk.letters.has_wake()
+    }
+}

@@ -1,0 +1,252 @@
+//! The adapter for Claude Code: hooks and MCP for calls, and a mod for state, delivery and a person's keys.
+
+mod driver;
+mod rows;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::mpsc::{self, Sender},
+    thread,
+};
+
+use serde_json::{Value, json};
+use vigil_protocol::{
+    api::{Launch, Problem},
+    digest::Digest,
+    files,
+    message::AgentEvent,
+};
+
+use self::driver::ClaudeDriver;
+use crate::{
+    adapter::{Adapter, Native, Order, Product, Start},
+    hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
+    json::word,
+    refine::Entry,
+};
+
+const MOD: &str = include_str!("register.js");
+const HOOKS: [&str; 11] = [
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Stop",
+    "StopFailure",
+    "PostCompact",
+    "PostModelSwitch",
+    "Notification",
+];
+const READING: &str = "Read,Grep,Glob";
+/// Loops, timers and worktrees of its own would fight vigil's, and plan mode ends in a dialog.
+const WITHHELD: &str = "CronCreate,ScheduleWakeup,EnterWorktree,EnterPlanMode";
+
+#[derive(Default)]
+pub(crate) struct Claude {
+    driver: Option<Sender<Input>>,
+}
+
+impl Adapter for Claude {
+    fn product(&self) -> Product {
+        Product {
+            name: "Claude Code",
+            oldest: [2, 1, 358],
+            install: "install it with `npm install -g @anthropic-ai/claude-code`",
+        }
+    }
+
+    fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem> {
+        if let Some(dialog) = first_dialog(launch) {
+            return Err(Problem::bad_input(format!("Claude Code would stop to ask {dialog}"))
+                .next("run `claude` in the project once, and answer it"));
+        }
+        let output = command(program, launch)
+            .args(["auth", "status"])
+            .stdin(Stdio::null())
+            .output()
+            .map_err(Problem::could_not_tell)?;
+        match serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["loggedIn"].as_bool() {
+            Some(true) => Ok(()),
+            Some(false) => {
+                Err(Problem::bad_input("Claude Code has no login or key").next("run `claude auth login`"))
+            }
+            None => Err(Problem::could_not_tell("Claude Code did not say whether it is logged in")
+                .next("try `vigil doctor`")),
+        }
+    }
+
+    fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
+        let Start { launch, program, dir, socket, vigil, headless, on_native, .. } = start;
+        let [settings, servers, plugin, bell] =
+            ["settings.json", "mcp.json", "mod", "bell"].map(|name| dir.join(name));
+        write_settings(&settings, &hooked::hook_command(vigil, &socket))?;
+        files::write_json(
+            &servers,
+            &json!({ "mcpServers": { "vigil": { "command": vigil, "args": ["mcp", socket], "alwaysLoad": true } } }),
+        )?;
+        write_mod(&plugin, &json!([vigil, "relay", socket]), headless)?;
+        fs::write(&bell, "")?;
+
+        // No hook runs before these dialogs, so they are foreseen. vigil never answers one.
+        if !headless && first_dialog(launch).is_some() {
+            on_native(Native::Event { event: AgentEvent::Dialog { open: true } });
+        }
+        let (sender, inputs) = mpsc::channel();
+        hooked::listen(&socket, sender.clone())?;
+        self.driver = Some(sender);
+        let mut driver = ClaudeDriver::new(Desk::new(launch, classify, on_native), launch, bell);
+        thread::spawn(move || driver.run(&inputs));
+
+        let mut command = command(program, launch);
+        command
+            .arg("--settings")
+            .arg(settings)
+            .arg("--mcp-config")
+            .arg(servers)
+            .arg("--plugin-dir")
+            .arg(plugin);
+        command.args(["--allowedTools", &format!("mcp__vigil,{READING}"), "--disallowedTools", WITHHELD]);
+        command.args(["--append-system-prompt", &launch.role_prompt, "--system-prompt-snapshot", "off"]);
+        if launch.read_only {
+            command
+                .args(["--tools", READING, "--setting-sources", "user", "--strict-mcp-config"])
+                .env("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1");
+        }
+        if headless {
+            command.args([
+                "--print",
+                "--verbose",
+                "--input-format",
+                "stream-json",
+                "--output-format",
+                "stream-json",
+            ]);
+        }
+        if let Some(file) = launch.session.as_ref().filter(|file| file.exists()) {
+            command.arg("--resume").arg(file);
+        }
+        command.args(launch.model.iter().flat_map(|model| ["--model", model])).args(&launch.args);
+        Ok(command)
+    }
+
+    fn order(&mut self, order: Order) {
+        drop(self.driver.as_ref().map(|driver| driver.send(Input::Order(order))));
+    }
+
+    fn fold(&self, row: &Value, digest: &mut Digest) {
+        rows::fold(row, digest);
+    }
+
+    fn output(&self, row: &Value) -> Option<String> {
+        rows::output(row)
+    }
+
+    fn conversation(&self, rows: &[Value]) -> Vec<Entry> {
+        rows::conversation(rows)
+    }
+
+    fn one_shot(&self, program: &Path, launch: &Launch) -> Command {
+        let mut command = command(program, launch);
+        command.args([
+            "--print",
+            "--no-session-persistence",
+            "--tools",
+            "",
+            "--strict-mcp-config",
+            "--setting-sources",
+            "user",
+        ]);
+        command
+            .args(launch.model.iter().flat_map(|model| ["--model", model]))
+            .args(["--system-prompt", &launch.role_prompt]);
+        command.env("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1");
+        command
+    }
+}
+
+fn command(program: &Path, launch: &Launch) -> Command {
+    let mut command = Command::new(program);
+    // The first says that it runs inside another Claude Code. With the second it would sit out a limit, and look busy.
+    command
+        .current_dir(&launch.cwd)
+        .env_clear()
+        .envs(&launch.env)
+        .env_remove("CLAUDECODE")
+        .env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
+    command.envs(launch.profile.iter().map(|profile| ("CLAUDE_CONFIG_DIR", profile)));
+    command
+}
+
+/// These add to the user's own settings and hooks, for this session alone.
+fn write_settings(file: &Path, command: &str) -> io::Result<()> {
+    let hook = |rewake: bool| json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS, "asyncRewake": rewake }] }]);
+    let hooks: serde_json::Map<_, _> = HOOKS
+        .iter()
+        .map(|event| (event.to_string(), hook(false)))
+        .chain([("FileChanged".into(), hook(true))])
+        .collect();
+    files::write_json(
+        file,
+        &json!({ "hooks": hooks, "showThinkingSummaries": true, "verbose": true, "autoContinueAtUsageLimit": false }),
+    )
+}
+
+fn write_mod(dir: &Path, relay: &Value, headless: bool) -> io::Result<()> {
+    let code = format!("const RELAY = {relay};\nconst HEADLESS = {headless};\n{MOD}");
+    for (name, text) in [
+        (".claude-plugin/plugin.json", r#"{"name":"vigil"}"#),
+        ("hooks/hooks.json", r#"{"modules":["./register.js"]}"#),
+        ("hooks/register.js", &code),
+    ] {
+        let file = dir.join(name);
+        fs::create_dir_all(file.parent().unwrap_or(dir))?;
+        fs::write(file, text)?;
+    }
+    Ok(())
+}
+
+fn config_dir(launch: &Launch) -> Option<PathBuf> {
+    launch.profile.clone().or(launch.env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from))
+}
+
+/// What Claude Code would ask before it starts, going by its own record of the user's answers.
+fn first_dialog(launch: &Launch) -> Option<&'static str> {
+    let dir = config_dir(launch).or(launch.env.get("HOME").map(PathBuf::from))?;
+    let record: Value = files::read_json(&dir.join(".claude.json")).unwrap_or_default();
+    // A worktree is trusted with its repository.
+    let is_trusted = launch
+        .project
+        .ancestors()
+        .any(|dir| record["projects"][&*dir.to_string_lossy()]["hasTrustDialogAccepted"] == true);
+    let answers = record["customApiKeyResponses"]
+        .as_object()
+        .into_iter()
+        .flat_map(|lists| lists.values())
+        .filter_map(Value::as_array)
+        .flatten();
+    let is_new_key = |key: &String| !answers.clone().any(|end| key.ends_with(word(end)));
+    let dialogs = [
+        (record["hasCompletedOnboarding"] != true, "about its first set-up"),
+        (!is_trusted, "whether you trust this folder"),
+        (
+            launch.env.get("ANTHROPIC_API_KEY").filter(|key| !key.is_empty()).is_some_and(is_new_key),
+            "whether to use ANTHROPIC_API_KEY",
+        ),
+    ];
+    dialogs.into_iter().find(|(shown, _)| *shown).map(|(_, about)| about)
+}
+
+fn classify(tool: &str, input: &Value) -> Tool {
+    match tool {
+        "Bash" | "PowerShell" | "Monitor" if input["command"].is_string() => Tool::Shell,
+        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => {
+            Tool::Edit(vec![input["file_path"].as_str().unwrap_or(word(&input["notebook_path"])).into()])
+        }
+        "AskUserQuestion" => Tool::Question(hooked::questions(input)),
+        _ => Tool::Other,
+    }
+}

@@ -1,0 +1,317 @@
+//! Turns what a Codex app-server says of one thread into an agent's events.
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::mpsc::Sender,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use vigil_protocol::{
+    api::{AgentKind, Launch},
+    digest::{ContextFill, Spend},
+    message::{AgentEvent, Ending, Failure, Model, Session},
+    text,
+};
+
+use super::{rows, server::Server};
+use crate::{
+    adapter::{Native, Order},
+    hooked::{Desk, Driver, Input},
+    json::{text_of, word},
+};
+
+/// How long to wait after a turn was refused, as it is during a compaction.
+const REFUSED: Duration = Duration::from_secs(1);
+/// The id that vigil's own prompts carry. A person's have another, or none.
+const OWN_PROMPT: &str = "vigil";
+
+/// What a request that is under way is for.
+enum Asked {
+    Open {
+        resuming: bool,
+    },
+    /// A new thread has no file, and so cannot be resumed, until it has a name.
+    Name(Value),
+    Turn,
+    Halt,
+}
+
+pub(super) struct CodexDriver {
+    desk: Desk,
+    server: Server,
+    asked: BTreeMap<u64, Asked>,
+    /// Gets the first thread's id, for the TUI to attach to.
+    opened: Option<Sender<Result<String, String>>>,
+    /// What each of its sessions has in common.
+    template: Session,
+    has_key: bool,
+    cwd: PathBuf,
+    thread: String,
+    model: String,
+    turn: String,
+    refused: Option<Instant>,
+    /// When the fullest of the account's limits resets.
+    resets: Option<Timestamp>,
+    halting: bool,
+    dialog: bool,
+}
+
+impl CodexDriver {
+    pub(super) fn new(
+        desk: Desk,
+        server: Server,
+        launch: &Launch,
+        has_key: bool,
+        trusted: bool,
+        opened: Sender<Result<String, String>>,
+    ) -> Self {
+        let home =
+            launch.profile.clone().or(launch.env.get("CODEX_HOME").map(PathBuf::from)).unwrap_or_default();
+        let mut driver = Self {
+            desk,
+            server,
+            asked: BTreeMap::new(),
+            opened: Some(opened),
+            template: Session {
+                trusted,
+                account: Some(format!("codex {}", home.display())),
+                ..Session::of(AgentKind::Codex)
+            },
+            has_key,
+            cwd: launch.cwd.clone(),
+            thread: String::new(),
+            model: String::new(),
+            turn: String::new(),
+            refused: None,
+            resets: None,
+            halting: false,
+            dialog: false,
+        };
+        match launch.session.as_deref().and_then(rows::thread_of) {
+            Some(thread) => {
+                // A thread would go on with the sandbox and the model that it had.
+                let sandbox = if launch.read_only { "read-only" } else { "workspace-write" };
+                let params = json!({ "threadId": thread, "excludeTurns": true, "cwd": launch.cwd, "model": launch.model, "sandbox": sandbox });
+                driver.ask("thread/resume", params, Asked::Open { resuming: true });
+            }
+            None => driver.start_thread(),
+        }
+        driver
+    }
+
+    fn start_thread(&mut self) {
+        self.ask("thread/start", json!({ "cwd": self.cwd }), Asked::Open { resuming: false });
+    }
+
+    fn ask(&mut self, method: &str, params: Value, asked: Asked) {
+        self.asked.insert(self.server.ask(method, params), asked);
+    }
+
+    fn answered(&mut self, asked: Asked, frame: &Value) {
+        let thread = &frame["result"]["thread"];
+        match (asked, frame["error"]["message"].as_str()) {
+            (Asked::Open { resuming: true }, None) => self.follow(thread),
+            (Asked::Open { resuming: false }, None) => self.name(thread),
+            (Asked::Name(thread), None) if self.opened.is_some() => self.follow(&thread),
+            // This subscribes to a thread that a person opened.
+            (Asked::Name(thread), None) => self.ask(
+                "thread/resume",
+                json!({ "threadId": thread["id"], "excludeTurns": true }),
+                Asked::Open { resuming: true },
+            ),
+            (Asked::Open { .. } | Asked::Name(_), Some(error)) => {
+                drop(self.opened.take().map(|opened| opened.send(Err(error.into()))))
+            }
+            (Asked::Turn, Some(_)) => {
+                self.refused = Some(Instant::now());
+                self.desk.letters.take_back();
+            }
+            (Asked::Halt, None) => self.desk.report(AgentEvent::Halted),
+            (Asked::Turn | Asked::Halt, _) => {}
+        }
+    }
+
+    fn name(&mut self, thread: &Value) {
+        self.ask(
+            "thread/name/set",
+            json!({ "threadId": thread["id"], "name": "vigil" }),
+            Asked::Name(thread.clone()),
+        );
+    }
+
+    fn follow(&mut self, thread: &Value) {
+        let file = PathBuf::from(word(&thread["path"]));
+        (self.thread, self.model) = (word(&thread["id"]).into(), word(&thread["model"]).into());
+        self.desk.follow(file.clone(), rows::for_mail);
+        self.desk.in_turn = false;
+        let model = Some(Model { name: self.model.clone(), has_key: self.has_key });
+        (self.desk.emit)(Native::Hello {
+            session: Session { id: self.thread.clone(), file, model, ..self.template.clone() },
+            priced_apart: false,
+        });
+        self.opened.take().into_iter().for_each(|opened| drop(opened.send(Ok(self.thread.clone()))));
+    }
+
+    fn notified(&mut self, method: &str, params: &Value) {
+        let (is_ours, item, usage) =
+            (params["threadId"] == self.thread, &params["item"], &params["tokenUsage"]);
+        match method {
+            "thread/started"
+                if self.opened.is_none()
+                    && rows::is_a_chat(&params["thread"])
+                    && params["thread"]["id"] != self.thread =>
+            {
+                self.name(&params["thread"])
+            }
+            "account/rateLimits/updated" => {
+                let windows = ["primary", "secondary"].map(|window| &params["rateLimits"][window]);
+                let fullest = windows
+                    .into_iter()
+                    .max_by_key(|window| window["usedPercent"].as_f64().map(|percent| percent as u64));
+                self.resets =
+                    fullest.and_then(|window| Timestamp::from_second(window["resetsAt"].as_i64()?).ok());
+            }
+            // A subagent has a thread and a transcript of its own.
+            "thread/tokenUsage/updated" if !is_ours => {
+                let tokens = usage["last"]["totalTokens"].as_u64().unwrap_or(0);
+                (self.desk.emit)(Native::Spent {
+                    spend: Spend { requests: 1, tokens, usd: 0.0, unpriced_tokens: tokens },
+                });
+            }
+            _ if !is_ours => {}
+            "thread/tokenUsage/updated" => {
+                let fill = usage["last"]["totalTokens"].as_u64().zip(usage["modelContextWindow"].as_u64());
+                (self.desk.emit)(Native::Alive {
+                    context: fill.map(|(tokens, window)| ContextFill { tokens, window }),
+                });
+            }
+            "turn/started" => {
+                self.turn = word(&params["turn"]["id"]).into();
+                self.desk.begin_turn();
+            }
+            "turn/completed" => self.turn_ended(&params["turn"]),
+            "item/started" if item["type"] == "userMessage" && item["clientId"] != OWN_PROMPT => {
+                self.desk.typed(text_of(&item["content"]))
+            }
+            "item/completed" if item["type"] == "contextCompaction" => {
+                self.desk.report(AgentEvent::Compacted)
+            }
+            "thread/status/changed" => {
+                let open = params["status"]["activeFlags"].as_array().is_some_and(|flags| !flags.is_empty());
+                if std::mem::replace(&mut self.dialog, open) != open {
+                    self.desk.report(AgentEvent::Dialog { open });
+                }
+            }
+            "thread/settings/updated" if params["threadSettings"]["model"] != self.model => {
+                self.model = word(&params["threadSettings"]["model"]).into();
+                self.desk.report(AgentEvent::ModelChanged {
+                    model: Model { name: self.model.clone(), has_key: true },
+                });
+            }
+            _ if method.starts_with("item/") => (self.desk.emit)(Native::Alive { context: None }),
+            _ => {}
+        }
+    }
+
+    fn turn_ended(&mut self, turn: &Value) {
+        self.desk.catch_up(rows::for_mail);
+        self.desk.end_turn(match word(&turn["status"]) {
+            "interrupted" => Ending::Interrupted,
+            "failed" => Ending::Failed {
+                error: text::line(word(&turn["error"]["message"]), 600),
+                failure: failure(&turn["error"]["codexErrorInfo"], self.resets),
+            },
+            _ => Ending::Finished,
+        });
+        if std::mem::take(&mut self.halting) {
+            self.halt();
+        }
+    }
+
+    /// A command outlives its turn, so those are ended too.
+    fn halt(&mut self) {
+        self.halting = self.desk.in_turn;
+        if self.halting {
+            self.ask("turn/interrupt", json!({ "threadId": self.thread, "turnId": self.turn }), Asked::Turn);
+        } else {
+            self.ask("thread/backgroundTerminals/clean", json!({ "threadId": self.thread }), Asked::Halt);
+        }
+    }
+}
+
+fn failure(info: &Value, resets: Option<Timestamp>) -> Failure {
+    let status = info.as_object().and_then(|kinds| kinds.values().next()?["httpStatusCode"].as_u64());
+    match (word(info), status) {
+        ("usageLimitExceeded", _) => Failure::Limit { resets },
+        (_, Some(402 | 429)) | ("rateLimitExceeded", _) => Failure::Limit { resets: None },
+        (kind, _) if kind.ends_with("SpendLimitExceeded") => Failure::Limit { resets: None },
+        (_, Some(401 | 403)) | ("unauthorized", _) => Failure::Login,
+        ("contextWindowExceeded", _) => Failure::Context,
+        _ => Failure::Other,
+    }
+}
+
+impl Driver for CodexDriver {
+    fn desk(&mut self) -> &mut Desk {
+        &mut self.desk
+    }
+
+    fn hear(&mut self, input: Input) {
+        match input {
+            Input::Order(order) => {
+                if let Some(Order::Interrupt { forget }) = self.desk.obey(order) {
+                    if forget {
+                        self.desk.letters.forget();
+                    }
+                    self.halt();
+                }
+            }
+            Input::Request(request, line) => drop(self.desk.serve(request, line)),
+            Input::HungUp(number) => self.desk.hung_up(number),
+            Input::Frame(None) => (self.desk.emit)(Native::Lost { what: "its app-server".into() }),
+            // A request from the server is a dialog, which is the TUI's to show.
+            Input::Frame(Some(frame)) => match (frame["method"].as_str(), frame["id"].as_u64()) {
+                (Some(method), _) => self.notified(method, &frame["params"]),
+                (None, Some(id)) => {
+                    self.asked.remove(&id).into_iter().for_each(|asked| self.answered(asked, &frame))
+                }
+                (None, None) => (self.desk.emit)(Native::Skipped),
+            },
+        }
+    }
+
+    fn settle(&mut self) -> bool {
+        self.desk.catch_up(rows::for_mail);
+        self.refused.take_if(|at| at.elapsed() > REFUSED);
+        if let Some(text) = self.refused.is_none().then(|| self.desk.letters.take_wake()).flatten() {
+            let params = json!({ "threadId": self.thread, "clientUserMessageId": OWN_PROMPT, "input": [{ "type": "text", "text": text }] });
+            self.ask("turn/start", params, Asked::Turn);
+        }
+        self.refused.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_goes_by_its_type_and_its_status() {
+        let (at, status) = (
+            Some(Timestamp::UNIX_EPOCH),
+            |code: u16| json!({ "httpConnectionFailed": { "httpStatusCode": code } }),
+        );
+        for (info, expected) in [
+            (json!("usageLimitExceeded"), Failure::Limit { resets: at }),
+            (status(429), Failure::Limit { resets: None }),
+            (status(401), Failure::Login),
+            (status(500), Failure::Other),
+            (json!("contextWindowExceeded"), Failure::Context),
+        ] {
+            assert_eq!(failure(&info, at), expected, "{info}");
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Mail for an agent that keeps no ids of its own. Each letter carries its id in its first line,
+//! and counts as delivered once that line is in the transcript.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use vigil_protocol::{
+    MessageId,
+    message::{AgentEvent, Mail, Stage},
+};
+
+/// A hook's context is put in a file if it is much longer than this.
+const RIDER_BYTES: usize = 9000;
+/// An agent that has been idle this long without a letter in its transcript has dropped it.
+const LOST: Duration = Duration::from_secs(10);
+
+/// What a row of a transcript is, as far as mail goes.
+pub(crate) enum Row {
+    /// Text that went into the model's context, other than a tool's result.
+    Heard(String),
+    Answer,
+    Other,
+}
+
+#[derive(Default)]
+pub(crate) struct Letters {
+    /// A person has the wheel, or the night is paused.
+    pub holding: bool,
+    held: Vec<(MessageId, Mail)>,
+    /// With the agent, and since when that has been idle.
+    handed: Vec<(MessageId, Mail, Instant)>,
+    /// The first line of each letter in the transcript.
+    seen: BTreeSet<String>,
+    unanswered: Vec<MessageId>,
+}
+
+impl Letters {
+    /// Returns a receipt if the session holds this letter already.
+    pub(crate) fn accept(&mut self, id: MessageId, mail: Mail) -> Option<AgentEvent> {
+        if self.seen.contains(&stamp(&id, &mail)) {
+            self.unanswered.push(id.clone());
+            return Some(AgentEvent::Receipt { id, stage: Stage::InContext });
+        }
+        if self.held.iter().all(|(held, _)| *held != id)
+            && self.handed.iter().all(|(handed, ..)| *handed != id)
+        {
+            self.held.push((id, mail));
+        }
+        None
+    }
+
+    pub(crate) fn saw(&mut self, row: Row) -> Vec<AgentEvent> {
+        let receipt = |stage| move |id| AgentEvent::Receipt { id, stage };
+        match row {
+            Row::Heard(text) => {
+                let stamps =
+                    text.match_indices(vigil_prompts::STAMP).filter_map(|(at, _)| text[at..].lines().next());
+                self.seen.extend(stamps.map(String::from));
+                let mut arrived: Vec<MessageId> = self
+                    .handed
+                    .extract_if(.., |(id, mail, _)| self.seen.contains(&stamp(id, mail)))
+                    .map(|(id, ..)| id)
+                    .collect();
+                arrived.extend(
+                    self.held
+                        .extract_if(.., |(id, mail)| self.seen.contains(&stamp(id, mail)))
+                        .map(|(id, _)| id),
+                );
+                self.unanswered.extend(arrived.clone());
+                arrived.into_iter().map(receipt(Stage::InContext)).collect()
+            }
+            Row::Answer => self.unanswered.drain(..).map(receipt(Stage::Answered)).collect(),
+            Row::Other => Vec::new(),
+        }
+    }
+
+    pub(crate) fn has_wake(&self) -> bool {
+        !self.holding && self.held.iter().any(|(_, mail)| mail.wake)
+    }
+
+    pub(crate) fn is_expecting(&self) -> bool {
+        !self.handed.is_empty()
+    }
+
+    /// All the mail as one text, if any of it should start a turn.
+    pub(crate) fn take_wake(&mut self) -> Option<String> {
+        self.has_wake().then(|| self.hand(self.held.len()))
+    }
+
+    /// As much of the mail as a hook can carry.
+    pub(crate) fn take_riders(&mut self) -> Option<String> {
+        let totals = self.held.iter().scan(0, |total, (_, mail)| {
+            *total += mail.text.len();
+            Some(*total)
+        });
+        let fit = totals.take_while(|total| *total <= RIDER_BYTES).count().max(1);
+        (!self.holding && !self.held.is_empty() && !self.has_wake()).then(|| self.hand(fit))
+    }
+
+    fn hand(&mut self, count: usize) -> String {
+        let letters: Vec<_> = self.held.drain(..count).collect();
+        let texts: Vec<String> =
+            letters.iter().map(|(id, mail)| format!("{}\n{}", stamp(id, mail), mail.text)).collect();
+        self.handed.extend(letters.into_iter().map(|(id, mail)| (id, mail, Instant::now())));
+        texts.join("\n\n")
+    }
+
+    /// The agent has refused what it was handed.
+    pub(crate) fn take_back(&mut self) {
+        self.held.splice(..0, self.handed.drain(..).map(|(id, mail, _)| (id, mail)));
+    }
+
+    pub(crate) fn take_back_lost(&mut self, busy: bool) {
+        if busy {
+            self.handed.iter_mut().for_each(|(.., since)| *since = Instant::now());
+        } else if self.handed.last().is_some_and(|(.., since)| since.elapsed() > LOST) {
+            self.take_back();
+        }
+    }
+
+    pub(crate) fn forget(&mut self) {
+        (self.held, self.handed) = Default::default();
+    }
+}
+
+fn stamp(id: &MessageId, mail: &Mail) -> String {
+    vigil_prompts::stamp(id, &mail.from).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn letter(letters: &mut Letters, number: u64, wake: bool) -> Option<AgentEvent> {
+        letters.accept(
+            MessageId::from_daemon(number),
+            Mail { from: "vigil".into(), text: "Go on.".into(), wake },
+        )
+    }
+
+    #[test]
+    fn quiet_mail_starts_no_turn_and_held_mail_goes_nowhere() {
+        let mut letters = Letters::default();
+        letter(&mut letters, 1, false);
+        assert_eq!(letters.take_wake(), None);
+        letter(&mut letters, 2, true);
+        letters.holding = true;
+        assert_eq!((letters.take_wake(), letters.take_riders()), (None, None));
+        letters.holding = false;
+        assert_eq!(letters.take_wake().unwrap().matches("Go on.").count(), 2);
+    }
+
+    #[test]
+    fn a_letter_is_handed_again_only_if_the_transcript_lacks_it() {
+        for arrives in [true, false] {
+            let mut letters = Letters::default();
+            letter(&mut letters, 1, true);
+            let text = letters.take_wake().unwrap();
+            letters.take_back();
+            let receipts =
+                letters.saw(Row::Heard(if arrives { format!("Context: {text}") } else { "Go on.".into() }));
+            assert_eq!(
+                (receipts.len(), letter(&mut letters, 1, true).is_some()),
+                (usize::from(arrives), arrives)
+            );
+            assert_eq!(letters.take_wake().is_some(), !arrives);
+        }
+    }
+}
