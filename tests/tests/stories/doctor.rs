@@ -8,7 +8,7 @@ fn doctor_tries_each_model_once_and_the_notifier_and_leaves_nothing() {
     stage.configure(&format!("{NOTIFY}[worker]\nfallback_model = 'scripted/unpriced'"));
     let printed = stage.vigil(&["doctor"]).ok();
     for words in [
-        "ok    tmux",
+        "ok    panes     tmux",
         "ok    git",
         "Pi 1.10.0",
         "ok    bridge",
