@@ -509,6 +509,12 @@ pub fn host_unreachable(cause: &str) -> Prompt {
     prompt!("vigil cannot be reached from this session ({cause}), so the call has not run. End your turn.")
 }
 
+pub fn not_for_subagents() -> Prompt {
+    prompt!(
+        "A subagent cannot use this tool. Put what you found in your answer to the agent that started you."
+    )
+}
+
 pub fn nobody_to_permit() -> Prompt {
     prompt!(
         "This call needs permission, and only a worker's requests are put to the user. Use your tools that \

@@ -250,6 +250,8 @@ impl fmt::Display for AgentKind {
 pub struct Launch {
     pub kind: AgentKind,
     pub project: PathBuf,
+    /// Where vigil keeps the diffs, logs and worktrees that it has agents read.
+    pub state: PathBuf,
     pub cwd: PathBuf,
     pub env: Env,
     pub model: Option<String>,

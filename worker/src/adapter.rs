@@ -54,6 +54,8 @@ pub(crate) enum Native {
     Wants {
         call: String,
         using: Using,
+        /// If it is allowed, it runs outside the agent's sandbox.
+        escapes: bool,
     },
     /// It would ask a person in a dialog of its own. `text` is `None` once that was let through.
     #[serde(skip)]

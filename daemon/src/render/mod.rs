@@ -56,10 +56,7 @@ impl Renderer {
             );
         }
         if !plan.approved {
-            yours.push(
-                "Nothing starts until you say Ready: `vigil ready`, or /ready in the supervisor's pane."
-                    .into(),
-            );
+            yours.push("Nothing starts until you say Ready: `vigil ready`, or /ready in Pi.".into());
         }
         let goal = |goal: &GoalStatus| {
             let waiting = self

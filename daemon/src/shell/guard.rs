@@ -26,8 +26,10 @@ impl Daemon {
         };
         match lineage.next() {
             Some(caller) if caller.marker().is_none() && !lineage.any(is_ours) => Ok(()),
-            _ => Err(Problem::refused("only the user can do this, and this command was run by an agent or a check")
-                .next("run it in a terminal of your own; for Ready, you can also type /ready in the supervisor's pane")),
+            _ => Err(Problem::refused(
+                "only the user can do this, and this command was run by an agent or a check",
+            )
+            .next("run it in a terminal of your own; for Ready, you can also type /ready in Pi")),
         }
     }
 

@@ -37,6 +37,7 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
     Launch {
         kind: casting.kind.unwrap_or_else(|| vigil_worker::first_installed(&env)),
         project: project.root.clone(),
+        state: project.state.path().into(),
         cwd: project.root.clone(),
         env,
         model: casting.model.map(String::from),
@@ -46,7 +47,7 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         trusted: Some(false),
         role_prompt: String::new(),
         tools: Vec::new(),
-        read_only: false,
+        read_only: role == Role::Reviewer,
         fence: Fence::default(),
         yields: role != Role::Supervisor,
         controls: Default::default(),
@@ -152,7 +153,6 @@ impl Daemon {
             role_prompt: role_prompt.to_string(),
             tools: if is_solo { prompts::solo_tools() } else { prompts::tools(role) },
             controls: state.controls(hello.agent),
-            read_only: role == Role::Reviewer,
             fence,
             ..bare
         })

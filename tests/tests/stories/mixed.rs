@@ -75,7 +75,9 @@ fn an_agents_own_request_for_permission_and_its_own_question_are_forwarded() {
         } else {
             json!({ "command": "touch made && echo it ran" })
         };
-        stage.start(&greeting("")).call("bash", escalate);
+        // A rule settles what Claude Code asks, and lets nothing out of a sandbox.
+        let rules = if agent == "codex" { "[permissions]\ndefault = 'allow'" } else { "" };
+        stage.start(&greeting(rules)).call("bash", escalate);
         assert_has(
             &stage.until("a question", |status| !status.questions.is_empty()).questions[0].text,
             "touch made",
@@ -120,4 +122,60 @@ fn claude_works_on_hooks_alone_and_says_what_is_lost() {
     );
     stage.night(&greeting("[permissions]\nallow = ['echo']"), &[]);
     assert_has(stage.vigil(&["log"]).ok(), "runs on hooks alone");
+}
+
+#[test]
+fn claude_gets_no_more_than_its_workspace_unasked_and_its_subagent_claims_nothing() {
+    let stage = cast(["pi", "claude", "pi"]);
+    stage.write_home("private.txt", "mine");
+    stage.start(&greeting("")).call("Read", json!({ "file_path": stage.project.join("README.md") }));
+    let mut turn = stage.turn("w1").hears("# A project");
+    for (id, say) in [
+        ("q1", Say::call("Read", json!({ "file_path": stage.home.join("private.txt") }))),
+        ("q2", Say::call("write", json!({ "path": ".claude/settings.local.json", "content": "{}" }))),
+    ] {
+        turn.reply(say);
+        stage.until("a question", |status| !status.questions.is_empty());
+        stage.vigil(&["answer", id, "no"]).ok();
+        turn = stage.turn("w1").hears("denied by the user");
+    }
+    let (heard, refusals) = std::sync::mpsc::channel();
+    stage.model.script(move |turn| match turn.history.contains("Your goal is") {
+        true => None,
+        false if turn.news.contains("A subagent cannot") => {
+            heard.send(()).ok().map(|()| Say::text("Refused."))
+        }
+        false => turn.news.contains("Claim it.").then(|| Say::report("done", "Mine.")),
+    });
+    turn.call(
+        "Agent",
+        json!({ "description": "Claim", "prompt": "Claim it.", "subagent_type": "general-purpose" }),
+    );
+    vigil_tests::wait_for("the refusal", || refusals.try_recv().ok());
+    assert_eq!(stage.status().goals[0].state.to_string(), "active");
+}
+
+#[test]
+fn a_projects_mcp_server_needs_the_users_answer_which_reaches_a_worktree() {
+    let stage = cast(["pi", "claude", "pi"]);
+    stage.write(".mcp.json", r#"{"mcpServers": {"own": {"command": "cat"}}}"#);
+    stage.sh("git add -A && git commit -qm Servers");
+    stage.adopt(&greeting(""));
+    stage.vigil(&["ready", "--yes"]).fails(2, "the servers in .mcp.json");
+    stage.write(".claude/settings.local.json", r#"{"disabledMcpjsonServers": ["own"]}"#);
+    stage.model.script(|turn| diligent(turn).filter(|_| turn.agent == SUPERVISOR));
+    stage.vigil(&["ready", "--yes"]).ok();
+    stage.turn("w1").hears("Greet").rest();
+}
+
+#[test]
+fn codex_keeps_the_users_instructions_and_writable_folders() {
+    let stage = cast(["pi", "codex", "pi"]);
+    stage.sh(r#"mkdir ~/cache; sed -i "1i developer_instructions = 'Be brief.'" ~/.codex/config.toml
+        sed -i "/^exclude_slash_tmp/a writable_roots = ['$HOME/cache']" ~/.codex/config.toml"#);
+    let turn = stage.start(&greeting(""));
+    assert_has(&turn.system, "Be brief.");
+    turn.reply(Say::bash("touch ~/cache/file ~/file"));
+    stage.turn("w1").rest();
+    assert_eq!(["cache/file", "file"].map(|file| stage.home.join(file).exists()), [true, false]);
 }

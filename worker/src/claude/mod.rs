@@ -1,5 +1,6 @@
 //! The adapter for Claude Code: hooks and MCP for calls, and a mod for state, delivery and a person's keys.
 
+mod dialogs;
 mod driver;
 mod rows;
 
@@ -60,7 +61,7 @@ impl Adapter for Claude {
     }
 
     fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem> {
-        if let Some(dialog) = first_dialog(launch) {
+        if let Some(dialog) = dialogs::first(launch) {
             return Err(Problem::bad_input(format!("Claude Code would stop to ask {dialog}"))
                 .next("run `claude` in the project once, and answer it"));
         }
@@ -83,7 +84,7 @@ impl Adapter for Claude {
         let Start { launch, program, dir, socket, vigil, headless, on_native, .. } = start;
         let [settings, servers, plugin, bell] =
             ["settings.json", "mcp.json", "mod", "bell"].map(|name| dir.join(name));
-        write_settings(&settings, &hooked::hook_command(vigil, &socket))?;
+        write_settings(&settings, launch, &hooked::hook_command(vigil, &socket))?;
         files::write_json(
             &servers,
             &json!({ "mcpServers": { "vigil": { "command": vigil, "args": ["mcp", socket], "alwaysLoad": true } } }),
@@ -92,7 +93,7 @@ impl Adapter for Claude {
         fs::write(&bell, "")?;
 
         // No hook runs before these dialogs, so they are foreseen. vigil never answers one.
-        if !headless && first_dialog(launch).is_some() {
+        if !headless && dialogs::first(launch).is_some() {
             on_native(Native::Event { event: AgentEvent::Dialog { open: true } });
         }
         let (sender, inputs) = mpsc::channel();
@@ -109,7 +110,7 @@ impl Adapter for Claude {
             .arg(servers)
             .arg("--plugin-dir")
             .arg(plugin);
-        command.args(["--allowedTools", &format!("mcp__vigil,{READING}"), "--disallowedTools", WITHHELD]);
+        command.args(["--disallowedTools", WITHHELD]);
         command.args(["--append-system-prompt", &launch.role_prompt, "--system-prompt-snapshot", "off"]);
         if launch.read_only {
             command
@@ -182,16 +183,24 @@ fn command(program: &Path, launch: &Launch) -> Command {
 }
 
 /// These add to the user's own settings and hooks, for this session alone.
-fn write_settings(file: &Path, command: &str) -> io::Result<()> {
+fn write_settings(file: &Path, launch: &Launch, command: &str) -> io::Result<()> {
     let hook = |rewake: bool| json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS, "asyncRewake": rewake }] }]);
     let hooks: serde_json::Map<_, _> = HOOKS
         .iter()
         .map(|event| (event.to_string(), hook(false)))
         .chain([("FileChanged".into(), hook(true))])
         .collect();
+    let [project, state] = [&launch.project, &launch.state].map(|dir| format!("Read(/{}/**)", dir.display()));
+    // A worktree lacks the file in which the user's answers are kept.
+    let [enabled, disabled] = [true, false].map(|answer| {
+        dialogs::servers(launch)
+            .filter(|(_, given)| *given == Some(answer))
+            .map(|(name, _)| name)
+            .collect::<Vec<_>>()
+    });
     files::write_json(
         file,
-        &json!({ "hooks": hooks, "showThinkingSummaries": true, "verbose": true, "autoContinueAtUsageLimit": false }),
+        &json!({ "hooks": hooks, "permissions": { "allow": ["mcp__vigil", project, state] }, "enabledMcpjsonServers": enabled, "disabledMcpjsonServers": disabled, "showThinkingSummaries": true, "verbose": true, "autoContinueAtUsageLimit": false }),
     )
 }
 
@@ -211,33 +220,6 @@ fn write_mod(dir: &Path, relay: &Value, headless: bool) -> io::Result<()> {
 
 fn config_dir(launch: &Launch) -> Option<PathBuf> {
     launch.profile.clone().or(launch.env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from))
-}
-
-/// What Claude Code would ask before it starts, going by its own record of the user's answers.
-fn first_dialog(launch: &Launch) -> Option<&'static str> {
-    let dir = config_dir(launch).or(launch.env.get("HOME").map(PathBuf::from))?;
-    let record: Value = files::read_json(&dir.join(".claude.json")).unwrap_or_default();
-    // A worktree is trusted with its repository.
-    let is_trusted = launch
-        .project
-        .ancestors()
-        .any(|dir| record["projects"][&*dir.to_string_lossy()]["hasTrustDialogAccepted"] == true);
-    let answers = record["customApiKeyResponses"]
-        .as_object()
-        .into_iter()
-        .flat_map(|lists| lists.values())
-        .filter_map(Value::as_array)
-        .flatten();
-    let is_new_key = |key: &String| !answers.clone().any(|end| key.ends_with(word(end)));
-    let dialogs = [
-        (record["hasCompletedOnboarding"] != true, "about its first set-up"),
-        (!is_trusted, "whether you trust this folder"),
-        (
-            launch.env.get("ANTHROPIC_API_KEY").filter(|key| !key.is_empty()).is_some_and(is_new_key),
-            "whether to use ANTHROPIC_API_KEY",
-        ),
-    ];
-    dialogs.into_iter().find(|(shown, _)| *shown).map(|(_, about)| about)
 }
 
 fn classify(tool: &str, input: &Value) -> Tool {

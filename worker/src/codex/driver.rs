@@ -61,7 +61,7 @@ pub(super) struct CodexDriver {
 
 impl CodexDriver {
     pub(super) fn new(
-        desk: Desk,
+        mut desk: Desk,
         server: Server,
         launch: &Launch,
         has_key: bool,
@@ -70,6 +70,7 @@ impl CodexDriver {
     ) -> Self {
         let home =
             launch.profile.clone().or(launch.env.get("CODEX_HOME").map(PathBuf::from)).unwrap_or_default();
+        desk.sandboxed = true;
         let mut driver = Self {
             desk,
             server,

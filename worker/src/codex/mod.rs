@@ -114,6 +114,8 @@ impl Adapter for Codex {
             .collect();
         args.extend(settings([("hooks.state", hashes.into()), ("projects", projects.into())]));
 
+        args.extend(additions(launch, &config["config"]));
+
         let mut server = serve(&args)?;
         let has_key = has_login(&server.call("account/read", json!({}))?);
         server.forward(sender.clone())?;
@@ -190,13 +192,8 @@ fn overrides(launch: &Launch, vigil: &Path, socket: &Path, hook: &str) -> Vec<St
         "default_tools_approval_mode": "approve", "omit_tools_from": ["deferred"],
     });
     let mut args = settings([
-        ("developer_instructions", launch.role_prompt.clone().into()),
         ("sandbox_mode", sandbox.into()),
         ("approval_policy", approvals.into()),
-        (
-            "sandbox_workspace_write.writable_roots",
-            json!([&launch.fence.writable[..], &git_folders(&launch.cwd)].concat()),
-        ),
         ("mcp_servers.vigil", mcp),
         ("model_reasoning_summary", "auto".into()),
         // Its own goal loop would fight vigil's, and a reply that mail cuts short is paid for twice.
@@ -208,6 +205,22 @@ fn overrides(launch: &Launch, vigil: &Path, socket: &Path, hook: &str) -> Vec<St
     let hook = json!([{ "hooks": [{ "type": "command", "command": hook, "timeout": HOOK_SECONDS }] }]);
     args.extend(HOOKS.iter().flat_map(|event| settings([(&*format!("hooks.{event}"), hook.clone())])));
     args
+}
+
+/// The settings in which vigil's value goes beside the user's `own`.
+fn additions(launch: &Launch, own: &Value) -> Vec<String> {
+    let instructions = format!("{}\n\n{}", word(&own["developer_instructions"]), launch.role_prompt);
+    let roots = own["sandbox_workspace_write"]["writable_roots"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|root| word(root).into());
+    let roots: Vec<PathBuf> =
+        roots.chain(launch.fence.writable.clone()).chain(git_folders(&launch.cwd)).collect();
+    settings([
+        ("developer_instructions", instructions.trim().into()),
+        ("sandbox_workspace_write.writable_roots", json!(roots)),
+    ])
 }
 
 /// `-c` takes TOML.

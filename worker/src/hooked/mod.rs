@@ -87,6 +87,8 @@ pub(crate) struct Desk {
     pub in_turn: bool,
     /// Whether the agent has asked for vigil's tools.
     pub has_tools: bool,
+    /// Whether a command or an edit that the agent asks about is one that would leave its sandbox.
+    pub sandboxed: bool,
     tools: Vec<ToolSpec>,
     classify: fn(&str, &Value) -> Tool,
     /// Whether a person's Esc or prompt holds the mail at once.
@@ -107,6 +109,7 @@ impl Desk {
             letters: Letters::default(),
             in_turn: false,
             has_tools: false,
+            sandboxed: false,
             tools,
             classify,
             yields,
@@ -189,10 +192,7 @@ impl Desk {
             }
             // Saying nothing leaves the call to the user's own rules.
             (Waiter::BeforeTool, None) => {}
-            (Waiter::BeforeTool, Some(text)) => line.answer_hook(
-                "PreToolUse",
-                json!({ "permissionDecision": "deny", "permissionDecisionReason": text }),
-            ),
+            (Waiter::BeforeTool, Some(text)) => line.refuse(&text),
             (Waiter::Permission, None) => {
                 line.answer_hook("PermissionRequest", json!({ "decision": { "behavior": "allow" } }))
             }
@@ -227,6 +227,13 @@ impl Desk {
                     arguments: request["arguments"].clone(),
                 },
             ),
+            (_, "PreToolUse")
+                if !is_main
+                    && word("tool_name").strip_prefix(OWN_TOOLS).is_some_and(|tool| tool != "job") =>
+            {
+                line.refuse(&vigil_prompts::not_for_subagents().to_string());
+                return None;
+            }
             (_, "PreToolUse") => (Waiter::BeforeTool, self.using(&call, &request, false)),
             (_, "PermissionRequest") => (Waiter::Permission, self.using(&call, &request, true)),
             (_, "PostToolUse" | "PostToolUseFailure" | "UserPromptSubmit") => {
@@ -268,7 +275,11 @@ impl Desk {
             if kind == UseKind::Shell { format!("{tool} {subject}") } else { format!("{tool} {input}") };
         let using = Using { exactly, tool: tool.into(), subject, kind };
         if wanted {
-            Native::Wants { call: call.into(), using }
+            Native::Wants {
+                call: call.into(),
+                escapes: self.sandboxed && using.kind != UseKind::Other,
+                using,
+            }
         } else {
             Native::Using { call: call.into(), using, unguarded: is_job }
         }

@@ -40,6 +40,13 @@ impl Line {
         self.say(&json!({ "hookSpecificOutput": output }));
     }
 
+    pub(crate) fn refuse(&mut self, reason: &str) {
+        self.answer_hook(
+            "PreToolUse",
+            json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
+        );
+    }
+
     pub(crate) fn wake_with(&mut self, text: &str) {
         self.say(&json!({ "wake_with": text }));
     }

@@ -258,7 +258,7 @@ impl Host<'_> {
                 self.postman.call(call, tool, arguments);
             }
             Native::Using { call, using, unguarded } => self.judge(call, using, unguarded),
-            Native::Wants { call, using } => self.permit(call, &using),
+            Native::Wants { call, using, escapes } => self.permit(call, using, escapes),
             Native::Question { call, text } => self.forward(call, text),
             Native::Spent { spend } => {
                 self.transcript.apart += spend;

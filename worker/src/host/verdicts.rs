@@ -1,5 +1,7 @@
 //! What becomes of a call that the agent is about to make: it runs, is refused, or is put to somebody.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 use vigil_protocol::{AgentName, message::AgentEvent, rules::Permission};
 
@@ -9,6 +11,9 @@ use crate::{
     fence::Reach,
     waste::Verdict,
 };
+
+/// An edit to one of these can change what an agent may do, or what runs unasked.
+const CONFIG: [&str; 5] = [".claude", ".codex", ".pi", ".mcp.json", ".git"];
 
 impl Host<'_> {
     pub(super) fn judge(&mut self, call: String, using: Using, unguarded: bool) {
@@ -36,17 +41,29 @@ impl Host<'_> {
     }
 
     /// The agent's own rules ask about a call that [`Host::judge`] has let through. Nobody is asked twice.
-    pub(super) fn permit(&mut self, call: String, using: &Using) {
+    pub(super) fn permit(&mut self, call: String, mut using: Using, escapes: bool) {
         let controls = &self.postman.controls;
         let granted = self.petitioned.take_if(|exactly| *exactly == using.exactly).is_some();
-        let by_rule = self.bounds.permission(&controls.rules, using) == Some(Permission::Allow);
-        let is_fenced = matches!(&using.kind, UseKind::Edit(files) if !files.is_empty());
-        if granted || by_rule || is_fenced {
+        let by_rule = self.bounds.permission(&controls.rules, &using) == Some(Permission::Allow);
+        let files = if let UseKind::Edit(files) = &using.kind { &files[..] } else { &[] };
+        let is_config = |file: &PathBuf| {
+            file.strip_prefix(&self.cwd)
+                .unwrap_or(file)
+                .iter()
+                .any(|part| CONFIG.iter().any(|name| part == *name))
+        };
+        let is_routine = (by_rule || !files.is_empty()) && !files.iter().any(is_config);
+        // A rule or a yes was about the call, and not about the sandbox.
+        if !escapes && (granted || is_routine) {
             self.adapter.order(Order::Verdict { call, refusal: None, stop: false });
         } else if controls.attended {
             self.adapter.order(Order::Abstain { call });
         } else {
-            self.postman.petition(call, using);
+            if escapes {
+                using.tool = format!("outside its sandbox: {}", using.tool);
+                using.exactly.insert_str(0, &using.tool);
+            }
+            self.postman.petition(call, &using);
         }
     }
 
