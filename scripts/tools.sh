@@ -7,6 +7,7 @@ readonly PI_VERSION=1.10.0
 readonly CLAUDE_VERSION=2.1.358
 readonly CODEX_VERSION=0.177.3
 readonly PYTEST_VERSION=9.1.1
+readonly PUEUE_VERSION=4.0.3
 readonly tools="${repo:?}/.local/tools"
 
 has() { command -v "$1" >/dev/null; }
@@ -22,15 +23,16 @@ need_rust() {
 	has cargo || die "Rust is not installed. Get it from https://rustup.rs, and run this again."
 }
 
-# Installs the system package that provides a program of the same name, asking before any sudo.
+# need_package PROGRAM [PACKAGE...]: installs the system packages that provide a program, asking before any sudo.
 need_package() {
-	local package=$1 install sudo=() answer
-	has "$package" && return
+	local package=${*:2} install sudo=() answer
+	PATH="$PATH:/usr/sbin" has "$1" && return
+	package=${package:-$1}
 	if has brew; then
 		brew install "$package" >&2
 		return
 	elif has apt-get; then
-		install="apt-get update -qq && apt-get install -y -qq $package"
+		install="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $package"
 	elif has dnf; then
 		install="dnf install -y $package"
 	elif has pacman; then
@@ -90,9 +92,9 @@ need_pi() {
 
 # Claude Code's install script only links its native program into place, so that is done here.
 need_other_agents() {
-  need_npm_packages "@anthropic-ai/claude-code@$CLAUDE_VERSION" "@openai/codex@$CODEX_VERSION"
-  local native=("$tools"/node_modules/@anthropic-ai/claude-code-*/claude)
-  ln -sf "${native[0]}" "$tools/node_modules/.bin/claude"
+	need_npm_packages "@anthropic-ai/claude-code@$CLAUDE_VERSION" "@openai/codex@$CODEX_VERSION"
+	local native=("$tools"/node_modules/@anthropic-ai/claude-code-*/claude)
+	ln -sf "${native[0]}" "$tools/node_modules/.bin/claude"
 }
 
 need_pytest() {
@@ -104,4 +106,15 @@ need_pytest() {
 	python3 -c 'import ensurepip' 2>/dev/null || need_package python3-venv
 	python3 -m venv "$python"
 	"$python/bin/pip" install --quiet --disable-pip-version-check "pytest==$PYTEST_VERSION" >&2
+}
+
+need_engines() {
+	need_package slurmctld slurmctld slurmd slurm-client munge
+	[[ -x $tools/pueue/bin/pueued ]] && return
+	say "Getting pueue $PUEUE_VERSION into $tools"
+	if has micromamba; then
+		micromamba create --yes --quiet --prefix "$tools/pueue" --channel conda-forge "pueue=$PUEUE_VERSION" >&2
+	else
+		cargo install --locked --root "$tools/pueue" "pueue@$PUEUE_VERSION"
+	fi
 }

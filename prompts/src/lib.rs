@@ -92,6 +92,7 @@ under User voice.
    - results: out/junit.xml
    - keep: `a command that passes now and must go on passing`
    - protect: paths/that/**, the-worker/must-not-change.csv
+   - uses: port3000, gpu0
    - tasks:
      1. [ ] a suggested step
 2. [ ] goal: Another outcome
@@ -103,6 +104,7 @@ workspace = \"worktree\"  # or \"in-place\", for big data and editable installs
 setup = \"npm ci\"        # run in each new worktree and check folder
 link = [\".env\", \"data\"] # ignored paths to share; never .venv or node_modules
 model = \"provider/id\"   # a cheaper model than yours
+max = 3                 # workers at once; goals with the same `uses` take turns
 [permissions]
 allow = [\"bash(pytest *)\"] # what the night needs, where the user's config asks or denies by default
 ask = [\"bash(git push *)\"] # and `deny`; a request can wait all night
@@ -220,6 +222,8 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             ("command?", string("For `run`: a shell command, run in your folder, in the foreground.")),
             ("pid?", json!({ "type": "integer", "description": "For `follow`." })),
             ("log?", string("For `follow`: the file that the process writes its output to.")),
+            ("engine?", string("For `run`: slurm, pueue, or one that the user configured.")),
+            ("options?", strings("The engine's own, such as --gres=gpu:1.")),
             ("id?", string("A job id, such as j1.")),
             ("timeout?", string("How long to wait for it, such as 2h. The default is 12h.")),
         ],
@@ -273,6 +277,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             &[
                 ("goal", goal()),
                 ("task", string("Your briefing: the facts that the goal's own text lacks.")),
+                ("worker?", string("One whose goal is done, if what it learned would help.")),
                 ("model?", string("Only to override the plan's worker model.")),
                 (
                     "agent?",
@@ -666,12 +671,39 @@ pub enum Trouble {
     },
 }
 
+/// The most duties that one wake sets out in full. The rest get a line each.
+pub const IN_FULL: usize = 3;
+
 pub fn wake(news: &[News], due: &[Due<'_>]) -> Prompt {
-    let mut parts: Vec<String> = news.iter().map(news_item).chain(due.iter().map(due_item)).collect();
+    let (due, others) = due.split_at(due.len().min(IN_FULL));
+    let news = text::head(&paragraphs(news.iter().map(news_item)).0, NEWS_BYTES).into_owned();
+    let mut parts: Vec<String> = std::iter::once(news).chain(due.iter().map(due_item)).collect();
+    parts.push(still_due(others).0);
     if due.is_empty() {
         parts.push("If nothing needs you, say so in a line and end your turn.".into());
     }
     prompt!("[vigil] {}", paragraphs(parts))
+}
+
+/// Room for one answer of the largest size.
+const NEWS_BYTES: usize = vigil_protocol::intercom::MAX_TEXT * 2;
+/// The most lines in a list that can be as long as the plan.
+const LINES: usize = 40;
+
+pub fn still_due(due: &[Due<'_>]) -> Prompt {
+    let line = |due: &Due<'_>| match due {
+        Due::Review(review, _) => format!("{} waits for your sign-off: {}", review.goal, review.title),
+        due => due_item(due).split("\nLook into").next().unwrap_or_default().into(),
+    };
+    Prompt(bounded_section("Also due, before you end your turn:", due.iter().map(line)))
+}
+
+pub fn also_running(goals: &[GoalStatus]) -> Prompt {
+    Prompt(bounded_section("Also under way; `worker_view` shows any of them:", goals.iter().map(goal_line)))
+}
+
+pub fn rest() -> Prompt {
+    prompt!("End your turn; vigil wakes you when there is something to judge.")
 }
 
 const CHECK_IN: &str = "Check-in. Is the work heading for the goal as the user meant it? Judge from real files and \
@@ -843,6 +875,11 @@ pub struct Assignment<'a> {
     pub folder: &'a Path,
     /// Whether `folder` is the user's own, and not a worktree.
     pub in_place: bool,
+    /// Whether other workers write there too.
+    pub crowded: bool,
+    pub sandbox: bool,
+    /// The job engines that the user has configured.
+    pub engines: &'a [String],
     pub links: &'a [String],
     pub directions: &'a [String],
     pub unmet: &'a [Unmet],
@@ -871,6 +908,17 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
         plan_context(work.context),
         open_items("Earlier reviews found these wanting:", work.unmet),
         place,
+        if work.crowded {
+            "Other workers are changing this folder too. Touch only what your goal needs.".into()
+        } else {
+            String::new()
+        },
+        if work.sandbox {
+            "You are in a sandbox: all but your folder, its links and /tmp is read-only.".into()
+        } else {
+            String::new()
+        },
+        section("For heavy work, `job` can use these as its `engine`:", work.engines),
         section(
             "These are links to the user's real files, so what you change there is changed for them:",
             work.links,
@@ -907,10 +955,14 @@ pub fn goal_changed() -> Prompt {
     prompt!("[vigil] The user changed your goal. This replaces what you were told before.")
 }
 
-pub fn worker_opened(worker: AgentName, goal: GoalId) -> Prompt {
+pub fn next_goal() -> Prompt {
     prompt!(
-        "{worker} is starting on {goal}. End your turn; vigil wakes you when there is something to judge."
+        "[vigil] Your last goal is settled. Start on this new one, in its own folder, and leave the old folder alone."
     )
+}
+
+pub fn worker_opened(worker: AgentName, goal: GoalId) -> Prompt {
+    prompt!("{worker} is starting on {goal}.")
 }
 
 // 7. Steering.
@@ -924,7 +976,7 @@ pub fn from_user(text: &str) -> Prompt {
 }
 
 pub fn sent(to: AgentName) -> Prompt {
-    prompt!("Queued for {to}, which reads it at its next step. Do not wait for a reply; end your turn.")
+    prompt!("Queued for {to}, which reads it at its next step. Do not wait for a reply.")
 }
 
 pub fn progress_noted() -> Prompt {
@@ -970,7 +1022,7 @@ pub fn checkins(lines: &[String]) -> Prompt {
 // 8. The user at the wheel: takeovers, solo mode, new goals and permissions.
 
 pub fn sent_and_held(to: AgentName) -> Prompt {
-    prompt!("The user has taken {to} over, so it reads this when they hand it back. End your turn.")
+    prompt!("The user has taken {to} over, so it reads this when they hand it back.")
 }
 
 pub fn handed_back(worker: AgentName, length: SignedDuration, said: &[String]) -> Prompt {
@@ -1029,7 +1081,7 @@ pub fn goal_added(goal: GoalId, latitude: usize) -> Prompt {
 }
 
 pub fn permit_noted() -> Prompt {
-    prompt!("Recorded. End your turn.")
+    prompt!("Recorded.")
 }
 
 pub fn denied_by_rule() -> Prompt {
@@ -1123,8 +1175,11 @@ pub fn repeated_call(times: usize) -> Prompt {
 pub fn job_watched(job: &JobStatus) -> Prompt {
     let log = job.log.as_ref().map(|log| format!(" Its output is in {}.", log.display()));
     prompt!(
-        "{} is running.{} End your turn if you have nothing else to do; vigil wakes you.",
+        "{} is {}.{} End your turn if you have nothing else to do; vigil wakes you.",
         job.id,
+        job.engine.as_ref().map_or("running".into(), |engine| format!(
+            "with {engine}, and runs your files as they are when it starts"
+        )),
         log.unwrap_or_default()
     )
 }
@@ -1143,6 +1198,15 @@ pub fn job_ended(job: &JobStatus, tail: &str) -> Prompt {
 }
 
 pub fn job_stalled(job: &JobStatus, quiet: SignedDuration, tail: &str) -> Prompt {
+    if let Some(cause) = &job.unknown {
+        let what = format!("has been out of sight for {}: {}", text::span(quiet), text::line(cause, 300));
+        return job_news(
+            job,
+            &what,
+            tail,
+            "It may still run, so do not submit it again. vigil goes on asking.",
+        );
+    }
     let what = format!("has written nothing for {}", text::span(quiet));
     job_news(
         job,
@@ -1157,11 +1221,21 @@ pub fn job_overdue(job: &JobStatus, tail: &str) -> Prompt {
     job_news(job, "is still running, past its timeout", tail, next)
 }
 
+pub fn job_in_the_way(job: &JobStatus, resource: &str) -> Prompt {
+    prompt!(
+        "[vigil] The job {}, {}, still has {}, so other work waits for it. If nothing needs it now, as with a server, cancel it with `job`.",
+        job.id,
+        code(&text::line(&job.command, 300)),
+        code(resource)
+    )
+}
+
 fn job_news(job: &JobStatus, what: &str, tail: &str, next: &str) -> Prompt {
     let log = job.log.as_ref().map(|log| format!("{}\nAll of it is in {}", log_tail(tail), log.display()));
     let command = code(&text::line(&job.command, 300));
     paragraphs([
         format!("[vigil] The job {}, {command}, {what}.", job.id),
+        section("These files changed between its submission and its start:", &job.changed),
         log.unwrap_or_default(),
         next.into(),
     ])
@@ -1188,12 +1262,14 @@ pub fn claim_noted() -> Prompt {
     )
 }
 
-pub fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, clean_checkout: bool) -> Prompt {
-    let place = if clean_checkout { ", in a clean checkout of your work" } else { "" };
+/// `branch` is given if the check ran in a clean checkout.
+pub fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, branch: Option<&str>) -> Prompt {
+    let place = if branch.is_some() { ", in a clean checkout of your work" } else { "" };
     paragraphs([
         format!("[vigil] {goal} is not done. vigil ran {}{place}, and it {ending}.", code(command)),
         if output.trim().is_empty() { "It printed nothing.".into() } else { fenced(output) },
-        "Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
+        branch.map(|branch| format!("That checkout also has the other goals' work. If it passes for you, run `git merge {branch}` to see it fail.")).unwrap_or_default(),
+"Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
     ])
 }
 
@@ -1273,9 +1349,7 @@ pub fn next(due: &[Due<'_>]) -> Prompt {
 // 12. The fresh reviewer, who hears nothing that the worker or the supervisor said.
 
 pub fn in_review(goal: GoalId) -> Prompt {
-    prompt!(
-        "Signed. A fresh reviewer now judges {goal}. End your turn; vigil wakes you when there is something to do."
-    )
+    prompt!("Signed. A fresh reviewer now judges {goal}, and vigil wakes you if that leaves something to do.")
 }
 
 /// The most of a diff that goes into a reviewer's first message.
@@ -1338,6 +1412,10 @@ pub fn ruled(goal: GoalId, act: &str, note: Option<&str>) -> Prompt {
     prompt!("[vigil] The user {act} {goal}.{note}")
 }
 
+pub fn synced(branch: &str) -> Prompt {
+    prompt!("[vigil] The user merged new commits of their own into {branch}. Each next check includes them.")
+}
+
 pub fn finished() -> Prompt {
     prompt!("The plan is finished, and the user has the report. End your turn.")
 }
@@ -1361,7 +1439,11 @@ pub enum Refusal {
     GoalIs(GoalId, GoalState),
     HasWorker(GoalId, AgentName),
     ComesAfter(GoalId, GoalId),
-    NoFreeSlot(GoalId),
+    /// With how many there are.
+    NoFreeSlot(usize),
+    InUse(GoalId, String),
+    StillBusy(AgentName, GoalId),
+    NoPidsInSandbox,
     NotChecked(GoalId),
     /// It holds what is due: the claim that stands now, or a goal to draft.
     NotSeen(Prompt),
@@ -1421,12 +1503,11 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
             format!("{worker} already has {goal}. Direct it with `send`, or call `stop_worker` first.")
         }
         Refusal::ComesAfter(goal, earlier) => format!("{goal} comes after {earlier}, which is not done."),
-        Refusal::NoFreeSlot(busy) => {
-            format!(
-                "one goal runs at a time, and {busy} is running. vigil wakes you when the next can start."
-            )
-        }
-        Refusal::NotChecked(goal) => {
+        Refusal::NoFreeSlot(slots) => format!("at most {} can run at once. vigil wakes you when the next can start.", text::count(*slots, "goal")),
+Refusal::InUse(goal, resource) => format!("{goal} needs {}, which is in use. vigil wakes you when it can start.", code(resource)),
+Refusal::StillBusy(worker, goal) => format!("{worker} still has {goal}. Leave out `worker`, to start a new one."),
+Refusal::NoPidsInSandbox => "a process in the sandbox ends with you, so it cannot be followed. Start it with `run`.".into(),
+Refusal::NotChecked(goal) => {
             format!("{goal} has no claim that passed its checks. vigil wakes you when it has one.")
         }
         Refusal::NotSeen(review) => {
@@ -1723,6 +1804,11 @@ fn paragraphs(parts: impl IntoIterator<Item = String>) -> Prompt {
 fn section(heading: &str, items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     let items: String = items.into_iter().map(|item| format!("\n- {item}")).collect();
     if items.is_empty() { items } else { format!("{heading}{items}") }
+}
+
+fn bounded_section(heading: &str, items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = items.len().checked_sub(LINES).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    section(heading, items.take(LINES).map(|item| text::line(&item, 160)).chain(more))
 }
 
 fn some_of(items: impl Iterator<Item = String>, most: usize) -> String {

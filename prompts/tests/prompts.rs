@@ -58,6 +58,11 @@ fn goal() -> GoalStatus {
 
 fn job() -> JobStatus {
     JobStatus {
+        engine: None,
+        ticket: None,
+        code: None,
+        changed: Vec::new(),
+        unknown: None,
         id: JobId(1),
         owner: W1,
         goal: Some(G1),
@@ -279,6 +284,9 @@ fn work() {
         let (title, context, task) =
             ("Export fast", "## User voice\n- > \"keep the columns\"", "Start in export.py.");
         assignment(&Assignment {
+            crowded: false,
+            sandbox: false,
+            engines: &[],
             goal: G1,
             title,
             terms: TERMS,
@@ -375,7 +383,13 @@ fn job_news() {
 fn proof() {
     assert_snapshot!(all([
         claim_noted(),
-        check_failed(G1, "make export", "exited with status 2", "expected 1000000 rows, got 999", true),
+        check_failed(
+            G1,
+            "make export",
+            "exited with status 2",
+            "expected 1000000 rows, got 999",
+            Some("vigil/faster-export")
+        ),
         conflict(G1, "vigil/faster-export", &["export.py".into()]),
         changes_requested(G1, &unmet()),
         nested(G1, &["lib/".into()]),
@@ -408,7 +422,10 @@ fn refusals() {
         Refusal::GoalIs(G1, GoalState::Done),
         Refusal::HasWorker(G1, W1),
         Refusal::ComesAfter(GoalId(2), G1),
-        Refusal::NoFreeSlot(G1),
+        Refusal::NoFreeSlot(2),
+        Refusal::InUse(G1, "gpu0".into()),
+        Refusal::StillBusy(W1, G1),
+        Refusal::NoPidsInSandbox,
         Refusal::NotChecked(G1),
         Refusal::BadEvidence("there is no file out.csv".into()),
         Refusal::Unfinished(vec![G1]),
@@ -448,7 +465,7 @@ fn other_peoples_words_cannot_pass_for_vigils() {
         quoted.lines().skip(1).all(|line| line.starts_with("> ")) && !quoted.contains('\x1b'),
         "{quoted}"
     );
-    assert_eq!(check_failed(G1, "make", "failed", forged, false).to_string().matches("\n````").count(), 2);
+    assert_eq!(check_failed(G1, "make", "failed", forged, None).to_string().matches("\n````").count(), 2);
 }
 
 fn view_of(digest: &Digest, words: &[String], detail: bool) -> String {

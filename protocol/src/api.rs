@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, CheckinId, GoalId, JobId, QuestionId, RunId,
+    AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, ScheduleId,
     message::Controls,
     proof::Outcome,
+    sandbox::Sandbox,
     tools::{CheckinAction, ToolSpec},
 };
 
@@ -212,6 +213,26 @@ pub struct CancelJob {
     pub id: JobId,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AddSchedule {
+    pub file: PathBuf,
+    pub cron: String,
+    pub env: Option<Env>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RemoveSchedule {
+    pub id: ScheduleId,
+}
+
+/// What `clean` did with one worktree.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cleaned {
+    pub folder: PathBuf,
+    /// Why it was kept. `None` if it was removed.
+    pub kept: Option<String>,
+}
+
 /// The user's word on a goal: to accept, reopen or cancel it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ruling {
@@ -267,6 +288,8 @@ pub struct Launch {
     /// Whether it gets only tools that read, and none of the folder's instructions for agents.
     pub read_only: bool,
     pub fence: Fence,
+    /// The host adds what its kind of agent needs.
+    pub sandbox: Option<Sandbox>,
     /// Whether a person's Esc or prompt takes it over, so that its mail is held at once.
     pub yields: bool,
     pub controls: Controls,

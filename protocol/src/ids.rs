@@ -75,6 +75,10 @@ numbered!(
     JobId, "j", "a job id such as j1"
 );
 numbered!(
+/// A plan that repeats: `s1`, `s2`, ...
+ScheduleId, "s", "a schedule id such as s1"
+);
+numbered!(
     /// One launch of an agent. A restart keeps the agent's name and gets a new run.
     RunId, "run", "a run id such as run1"
 );

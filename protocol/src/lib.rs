@@ -13,9 +13,10 @@ pub mod plan;
 pub mod process;
 pub mod proof;
 pub mod rules;
+pub mod sandbox;
 pub mod serving;
 pub mod status;
 pub mod text;
 pub mod tools;
 
-pub use ids::{AgentName, BadId, CheckinId, GoalId, JobId, MessageId, QuestionId, Role, RunId};
+pub use ids::{AgentName, BadId, CheckinId, GoalId, JobId, MessageId, QuestionId, Role, RunId, ScheduleId};

@@ -41,14 +41,7 @@ impl StateDir {
         private.recursive(true).mode(0o700);
         private.create(self.0.join("intercom/serving"))?;
 
-        let sockets = sockets();
-        private.create(&sockets)?;
-        let meta = fs::symlink_metadata(&sockets)?;
-        if !meta.is_dir() || meta.uid() != nix::unistd::geteuid().as_raw() || meta.mode() & 0o077 != 0 {
-            let cause = format!("{} is not a private folder of yours; remove it", sockets.display());
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
-        }
-        Ok(())
+        sockets().map(drop)
     }
 
     /// The daemon's API.
@@ -56,14 +49,14 @@ impl StateDir {
         self.socket_named("daemon")
     }
 
-    /// Where the host of `run` listens for its bridge.
-    pub fn bridge_socket(&self, run: RunId) -> PathBuf {
-        self.socket_named(&run.to_string())
+    /// The folder in which the host of `run` listens for its bridge. A sandbox shows its agent no other.
+    pub fn run_sockets(&self, run: RunId) -> PathBuf {
+        self.socket_named(&run.to_string()).with_extension("")
     }
 
     fn socket_named(&self, name: &str) -> PathBuf {
         let key = text::hash(self.0.as_os_str().as_encoded_bytes());
-        sockets().join(format!("{}-{name}.sock", &key[..16]))
+        socket_folder().join(format!("{}-{name}.sock", &key[..16]))
     }
 
     /// Takes the daemon's lock, which lasts until the file is dropped. `None` if it is held.
@@ -140,6 +133,18 @@ impl StateDir {
 
 /// A socket's path holds about 100 bytes, and must be the same from every shell, so neither the
 /// state folder nor a variable can name it.
-fn sockets() -> PathBuf {
+fn socket_folder() -> PathBuf {
     format!("/tmp/vigil-{}", nix::unistd::geteuid()).into()
+}
+
+/// The folder for sockets, which is made if need be.
+pub fn sockets() -> io::Result<PathBuf> {
+    let sockets = socket_folder();
+    DirBuilder::new().recursive(true).mode(0o700).create(&sockets)?;
+    let meta = fs::symlink_metadata(&sockets)?;
+    if !meta.is_dir() || meta.uid() != nix::unistd::geteuid().as_raw() || meta.mode() & 0o077 != 0 {
+        let cause = format!("{} is not a private folder of yours; remove it", sockets.display());
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
+    }
+    Ok(sockets)
 }

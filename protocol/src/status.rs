@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, CheckinId, GoalId, JobId, QuestionId, Role,
+    AgentName, CheckinId, GoalId, JobId, QuestionId, Role, ScheduleId,
     digest::Spend,
     proof::{Doubt, Exhibit, Outcome, Results, Review, Run, Unmet},
 };
@@ -94,6 +94,8 @@ words!(
 );
 
 words!(JobState {
+    /// Its engine has not started it yet.
+    Queued = "queued",
     Running = "running",
     /// It is still running after its deadline, and nothing waits on it.
     Overdue = "overdue",
@@ -114,6 +116,7 @@ pub struct Status {
     pub questions: Vec<Question>,
     pub checkins: Vec<CheckinStatus>,
     pub jobs: Vec<JobStatus>,
+    pub schedules: Vec<ScheduleStatus>,
     pub spend: Spend,
     pub budget: Budget,
     /// What the user should put right, such as a broken config file.
@@ -213,6 +216,33 @@ pub struct JobStatus {
     /// Known only for a command that vigil started, and that was not killed.
     pub exit_code: Option<i32>,
     pub log: Option<PathBuf>,
+    /// `None` for a process on this machine.
+    pub engine: Option<String>,
+    /// The engine's own id for it.
+    pub ticket: Option<String>,
+    /// A commit that holds its folder's files as they were when it was submitted.
+    pub code: Option<String>,
+    /// Those of them that had changed by the time it began.
+    pub changed: Vec<String>,
+    /// Why vigil cannot tell how it stands now. `state` is then as it was last seen.
+    pub unknown: Option<String>,
+}
+
+impl JobStatus {
+    pub fn is_live(&self) -> bool {
+        matches!(self.state, JobState::Queued | JobState::Running | JobState::Overdue)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ScheduleStatus {
+    pub id: ScheduleId,
+    pub name: String,
+    pub cron: String,
+    /// `None` while vigil is stopped.
+    pub next: Option<Timestamp>,
+    /// What came of the last time that it was due.
+    pub last: Option<String>,
 }
 
 /// The limits in force, over every agent together.
@@ -243,6 +273,8 @@ pub struct Report {
     /// Whether the work was done in the user's own folder.
     pub in_place: bool,
     pub landed: bool,
+    /// The final commit, once every done goal is known to hold on it.
+    pub confirmed: Option<String>,
     pub started: Timestamp,
     pub finished: Option<Timestamp>,
     /// The supervisor's words.

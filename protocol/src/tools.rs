@@ -13,7 +13,7 @@ use crate::{
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
 pub enum ToolCall {
     RequestPlanReview {},
-    OpenWorker { goal: GoalId, task: String, model: Option<String>, agent: Option<crate::api::AgentKind> },
+    OpenWorker(Briefing),
     StopWorker { worker: AgentName },
     WorkerView { worker: Option<AgentName>, detail: Option<bool> },
     Send { to: AgentName, text: String },
@@ -44,6 +44,16 @@ impl ToolCall {
             _ => role == Role::Supervisor,
         }
     }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Briefing {
+    pub goal: GoalId,
+    pub task: String,
+    pub model: Option<String>,
+    pub agent: Option<crate::api::AgentKind>,
+    /// One whose goal is settled, to carry on with its context kept.
+    pub worker: Option<AgentName>,
 }
 
 /// A goal to add to a plan that is running.
@@ -112,6 +122,9 @@ pub struct JobCall {
     pub log: Option<String>,
     pub id: Option<JobId>,
     pub timeout: Option<String>,
+    pub engine: Option<String>,
+    /// The engine's own options for resources.
+    pub options: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! Everything here panics when something is wrong, with what a person needs to see why.
 
 mod agents;
+mod engines;
 mod herdr;
 mod model;
 mod stage;

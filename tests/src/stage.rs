@@ -80,7 +80,11 @@ impl Stage {
         let mut path = vec![vigil_dir(), tools.join("node_modules/.bin"), tools.join("node/bin")];
         assert!(path[1].join("pi").exists(), "Pi is not in .local/tools; scripts/test installs it");
         // The real cargo, since the one on the PATH may be a proxy that needs the real home folder.
-        path.extend([tools.join("python/bin"), Path::new(env!("CARGO")).with_file_name("")]);
+        path.extend([
+            tools.join("python/bin"),
+            tools.join("pueue/bin"),
+            Path::new(env!("CARGO")).with_file_name(""),
+        ]);
         path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
         let path = std::env::join_paths(path).expect("a PATH");
         let env = [

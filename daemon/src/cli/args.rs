@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use serde::de::DeserializeOwned;
 use vigil_prompts::Strength;
-use vigil_protocol::{AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, proof::Outcome};
+use vigil_protocol::{AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, ScheduleId, proof::Outcome};
 use vigil_worker::refine::Context;
 
 use crate::config::Length;
@@ -163,6 +163,13 @@ pub(super) enum Command {
     Cancel(Ruling),
     /// Merge the result branch into the branch that you are on
     Land,
+    /// Bring your new commits into the night, if every done goal's checks pass with them
+    Sync,
+    /// Remove the goals' worktrees in which nothing would be lost, and say what was kept
+    Clean,
+    /// Run a plan again and again, on a standing approval
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     #[command(hide = true)]
     Daemon { state: PathBuf },
     #[command(hide = true)]
@@ -302,4 +309,19 @@ pub(super) enum ServiceCommand {
     Uninstall,
     /// What the timer runs: resume the night, if it is under way and still wanted
     Resume,
+}
+
+#[derive(Subcommand)]
+pub(super) enum ScheduleCommand {
+    /// Approve this file, as it is now, for every run
+    Add {
+        file: PathBuf,
+        /// A quoted cron line in local time, such as "0 2 * * *"
+        #[arg(required = true)]
+        cron: Vec<String>,
+    },
+    /// Show the schedules
+    List,
+    /// Withdraw an approval
+    Remove { id: ScheduleId },
 }

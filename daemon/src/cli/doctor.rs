@@ -87,6 +87,9 @@ impl Session {
             panes::require(&settings.panes, &env)
                 .and_then(|herdr| herdr.map_or_else(|| version("tmux", "-V"), Ok)),
         );
+        if settings.worker.sandbox {
+            found.require("sandbox", crate::shell::sandbox::require(&env).map(|_| "bubblewrap works".into()));
+        }
         self.examine_git(&mut found, &env);
         self.examine_models(&mut found, &settings, &env);
         self.examine_machine(&mut found, &settings, env);

@@ -3,6 +3,7 @@
 
 mod args;
 mod doctor;
+mod landing;
 mod look;
 mod plan;
 mod refine;
@@ -28,9 +29,10 @@ use vigil_protocol::{
 };
 
 use self::{
-    args::{Args, Command, PlanCommand, ServiceCommand},
+    args::{Args, Command, PlanCommand, ScheduleCommand, ServiceCommand},
     session::Session,
 };
+use crate::render::Renderer;
 
 /// A command's ending: success, or the problem that is printed and gives the exit code.
 type Outcome = Result<(), Problem>;
@@ -94,6 +96,17 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Resume => open()?.act("/v1/resume", &serde_json::json!({})),
         Command::Solo => open()?.act("/v1/solo", &serde_json::json!({})),
         Command::Refine(args) => open()?.refine(args),
+        Command::Sync => open()?.sync(),
+        Command::Clean => open()?.clean(),
+        Command::Schedule(ScheduleCommand::Add { file, cron }) => {
+            open()?.add_schedule(&in_dir(file), cron.join(" "))
+        }
+        Command::Schedule(ScheduleCommand::List) => {
+            open()?.list(|status| status.schedules, Renderer::schedule, "There are no schedules.")
+        }
+        Command::Schedule(ScheduleCommand::Remove { id }) => {
+            open()?.act("/v1/schedule/remove", &api::RemoveSchedule { id })
+        }
         Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
         // A hook's exit code is its answer, and is none of a command's.
         Command::Relay { socket } => std::process::exit(vigil_worker::relay(&socket).into()),

@@ -22,7 +22,7 @@ use super::{
     start::at_a_terminal,
 };
 use crate::{
-    config::Length,
+    config::{Cadence, Length},
     core::state::{Agreed, Baseline, NightStage},
     shell::{
         plan_file::{Loaded, newest_of_pi_goals},
@@ -131,6 +131,16 @@ impl Session {
         let file = file.canonicalize().map_err(Problem::bad_input)?;
         let done = self.post("/v1/plan/adopt", &api::AdoptPlan { file, env: Some(current_env()) })?;
         self.await_supervisor().map(|()| done)
+    }
+
+    pub(super) fn add_schedule(&mut self, file: &Path, cron: String) -> Outcome {
+        Loaded::read(file)?;
+        cron.parse::<Cadence>().map_err(Problem::bad_input)?;
+        let file = file.canonicalize().map_err(Problem::bad_input)?;
+        let done =
+            self.post("/v1/schedule/add", &api::AddSchedule { file, cron, env: Some(current_env()) })?;
+        self.tell(&done);
+        Ok(())
     }
 
     pub(super) fn ready(&mut self, consent: &Consent) -> Outcome {

@@ -92,7 +92,7 @@ impl Session {
         let git = Git::new(&self.project.root, &current_env());
         let text = if self.daemon().is_some() {
             "vigil is running."
-        } else if state.may_replace_plan().is_ok() {
+        } else if state.may_replace_plan().is_ok() && state.repeats.is_empty() {
             "No night is under way."
         } else if state.down {
             "You stopped this night with `vigil down`, so it stays stopped."

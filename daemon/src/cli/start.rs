@@ -136,7 +136,7 @@ impl Session {
         let at_rest = if state.down {
             keep_agents || !agents_up
         } else {
-            !agents_up && state.may_replace_plan().is_ok()
+            !agents_up && state.may_replace_plan().is_ok() && state.repeats.is_empty()
         };
         let done = if at_rest && !self.client().is_up() {
             Done { text: "vigil is not running.".into() }

@@ -122,7 +122,7 @@ impl Session {
         Ok(())
     }
 
-    fn list<T: serde::Serialize>(
+    pub(super) fn list<T: serde::Serialize>(
         &self,
         pick: fn(vigil_protocol::status::Status) -> Vec<T>,
         line: fn(&Renderer, &T) -> String,

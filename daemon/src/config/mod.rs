@@ -2,19 +2,27 @@
 
 mod budget;
 mod cadence;
+mod engines;
 mod parse;
 mod permissions;
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use vigil_protocol::{Role, api::AgentKind};
+use vigil_protocol::{
+    Role,
+    api::{AgentKind, Problem},
+};
 
 pub(crate) use self::{
     budget::{Budget, Dollars, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
+    engines::{Engine, Placement},
     permissions::{Decider, Permissions},
 };
 
@@ -59,6 +67,8 @@ pub(crate) struct Settings {
     pub worker: Worker,
     pub reviewer: Reviewer,
     pub permissions: Permissions,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub engines: BTreeMap<String, Engine>,
     pub panes: Panes,
     pub checkin: Checkin,
     pub limits: Limits,
@@ -75,6 +85,9 @@ pub(crate) struct Bound {
     setup: Option<String>,
     link: Vec<Link>,
     args: Vec<String>,
+    sandbox: bool,
+    writable: Vec<String>,
+    engines: BTreeMap<String, Engine>,
     reviewer: Reviewer,
     permissions: Permissions,
     pub budget: Budget,
@@ -82,11 +95,14 @@ pub(crate) struct Bound {
 
 impl Bound {
     pub(crate) fn of(settings: &Settings) -> Self {
-        let Worker { setup, link, args, .. } = settings.worker.clone();
+        let Worker { setup, link, args, sandbox, writable, .. } = settings.worker.clone();
         Self {
             setup,
             link,
             args,
+            sandbox,
+            writable,
+            engines: settings.engines.clone(),
             reviewer: settings.reviewer.clone(),
             permissions: settings.permissions.clone(),
             budget: settings.budget,
@@ -107,6 +123,9 @@ impl Bound {
             setup: worker.setup,
             link: worker.link,
             args: worker.args,
+            sandbox: worker.sandbox,
+            writable: worker.writable,
+            engines: settings.engines,
             reviewer: settings.reviewer,
             permissions: settings.permissions,
             budget: settings.budget,
@@ -121,9 +140,14 @@ impl Bound {
             self.permissions.rows().iter().map(|(label, rule)| format!("{label}: {rule}\n")).collect();
         let reviewer = toml::to_string(&self.reviewer).unwrap_or_default();
         let reviewer: String = reviewer.lines().map(|line| format!("reviewer {line}\n")).collect();
+        let engines: String = self
+            .engines
+            .iter()
+            .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
+            .collect();
         format!(
-            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\n{reviewer}{rules}budget: {}\n",
-            self.args, self.budget
+            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
+            self.args, self.sandbox, self.writable, self.budget
         )
     }
 }
@@ -146,6 +170,14 @@ pub(crate) struct Casting<'a> {
 }
 
 impl Settings {
+    pub(crate) fn allow_solo(&self) -> Result<(), Problem> {
+        if !self.worker.sandbox {
+            return Ok(());
+        }
+        Err(Problem::refused("`sandbox` is on, and in solo mode the supervisor would do the work outside it")
+            .next("use workers, or turn `sandbox` off under [worker]"))
+    }
+
     pub(crate) fn casting(&self, role: Role) -> Casting<'_> {
         let (boss, worker, reviewer) = (&self.supervisor, &self.worker, &self.reviewer);
         let (kind, names, args) = match role {
@@ -194,6 +226,9 @@ pub(crate) struct Worker {
     pub workspace: WorkspaceKind,
     pub setup: Option<String>,
     pub link: Vec<Link>,
+    pub sandbox: bool,
+    /// Paths that can be written from inside the sandbox, beside the workspace.
+    pub writable: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -218,6 +253,10 @@ pub(crate) enum When {
 }
 
 impl Worker {
+    pub(crate) fn slots(&self) -> usize {
+        self.max.map_or(1, |max| max.get() as usize)
+    }
+
     pub(crate) fn links(&self) -> Vec<String> {
         self.link.iter().map(|link| link.0.clone()).collect()
     }
@@ -293,6 +332,8 @@ pub(crate) struct Limits {
     pub check: Length,
     /// One check, when it is tried before any work.
     pub baseline: Length,
+    /// The least time between two questions to one job engine.
+    pub poll: Length,
     /// How long after a person's last key an agent is left to them.
     pub takeover: Length,
     /// Whether to wait out a model's limit and go on, and not to ask.
@@ -306,6 +347,7 @@ impl Default for Limits {
             silence: Length(SignedDuration::from_mins(20)),
             check: Length(SignedDuration::from_mins(30)),
             baseline: Length(SignedDuration::from_mins(2)),
+            poll: Length(SignedDuration::from_secs(30)),
             takeover: Length(SignedDuration::from_mins(5)),
             resume: true,
         }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use vigil_prompts::{self as prompts, News};
+use vigil_prompts::{self as prompts, News, Prompt};
 use vigil_protocol::{AgentName, GoalId, Role, RunId, digest::Spend, message::Stage, process::ProcessId};
 
 use super::{
@@ -70,7 +70,8 @@ impl Step<'_> {
         } else {
             ""
         };
-        format!("vigil is stopped, and all work is kept. `vigil up` resumes.{jobs}")
+        let repeats = if self.state.repeats.is_empty() { "" } else { " No scheduled plan runs until then." };
+        format!("vigil is stopped, and all work is kept. `vigil up` resumes.{repeats}{jobs}")
     }
 
     pub(super) fn add_agent(
@@ -126,6 +127,11 @@ impl Step<'_> {
 
     /// Starts a new run of an agent, which resumes its saved session if it has one.
     pub(super) fn launch(&mut self, name: AgentName) {
+        self.launch_with(name, prompts::restarted());
+    }
+
+    /// `why` is what a worker or a reviewer that has run before is told.
+    pub(super) fn launch_with(&mut self, name: AgentName, why: Prompt) {
         self.state.counters.run += 1;
         let (run, now) = (RunId(self.state.counters.run), self.now);
         let agent = self.agent(name);
@@ -150,13 +156,13 @@ impl Step<'_> {
             let working = self.state.task_of(name).is_some();
             // A wake that is queued may be taken in by the run that is ending, so this does not rely on one.
             let kind = if working { MailKind::Wake } else { MailKind::Quiet };
-            self.tell(name, kind, prompts::restarted());
+            self.tell(name, kind, why);
         }
 
         let reviewed = self.state.goal_of(name).and_then(|goal| goal.checked()?.commits.clone());
         let preparation = match (name.role(), goal.or(self.agent(name).seat.goal()), reviewed) {
             (Role::Worker | Role::Supervisor, Some(goal), _) => {
-                Effect::Prepare { agent: name, run, goal, folder, site: self.site() }
+                Effect::Prepare { agent: name, run, goal, folder, site: self.state.site() }
             }
             (Role::Reviewer, Some(goal), Some(commits)) => {
                 Effect::CheckOut { agent: name, run, goal, folder, commit: commits.merged }

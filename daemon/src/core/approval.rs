@@ -21,11 +21,15 @@ const REWORDED: f64 = 0.5;
 
 impl Step<'_> {
     pub(super) fn approve(&mut self, approval: Approval, nonce: Option<String>) -> Answer {
-        let Approval { path, text, plan, settings, workspace, include_changes, solo } = approval;
+        let Approval { path, text, plan, settings, workspace, include_changes, solo, bound: standing } =
+            approval;
         if let Some(nonce) = nonce {
             self.use_menu(&nonce)?;
         }
         self.close_menu();
+        if solo || self.state.is_solo() {
+            self.state.config.clone().under(&settings).settings().allow_solo()?;
+        }
         if solo && self.state.agreed.is_some() && !self.state.is_solo() {
             return Err(Problem::refused("the night has begun with workers")
                 .next("approve without --solo, then run `vigil solo`"));
@@ -61,19 +65,20 @@ impl Step<'_> {
             settings,
             bound,
         });
-        self.apply_settings(true);
+        let by_schedule = standing.is_some();
+        match standing {
+            Some(bound) => self.bind(bound),
+            None => self.apply_settings(true),
+        }
         // A finished night may be past its budget, and then no worker may hear of the change.
         self.watch_budget();
         self.adopt_goals(&plan, &listed, new_context);
         self.start_supervisor();
 
         if first {
-            self.log(
-                "approved",
-                None,
-                format!("you said Ready to {}", text::count(plan.goals.len(), "goal")),
-            );
-            self.emit(Effect::Begin { night: number, site: self.site(), include_changes });
+            let who = if by_schedule { "your schedule says" } else { "you said" };
+            self.log("approved", None, format!("{who} Ready to {}", text::count(plan.goals.len(), "goal")));
+            self.emit(Effect::Begin { night: number, site: self.state.site(), include_changes });
             return Ok("Approved.".into());
         }
         self.log("approved", None, "you approved a change to the plan");
@@ -110,6 +115,9 @@ impl Step<'_> {
             }
             Err(cause) => {
                 night.stage = NightStage::Planning { failed_start: Some(cause.clone()) };
+                if night.scheduled {
+                    self.notify(&format!("the scheduled plan did not start: {cause}"));
+                }
                 (self.state.agreed, self.state.goals) = (None, Vec::new());
                 self.state.budget = Default::default();
                 self.apply_settings(false);
@@ -218,6 +226,7 @@ impl Goal {
             baseline: Baseline::Due,
             phase: Phase::Open,
             hold: None,
+            aside: false,
             worker: None,
             task: String::new(),
             effort: Effort::default(),

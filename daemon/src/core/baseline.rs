@@ -1,7 +1,7 @@
 //! The baseline: what each goal's commands did before any work.
 //!
 //! No worker starts while one is being taken. In place it would change the files under the
-//! commands, and anywhere it could want the same port.
+//! commands.
 
 use jiff::Timestamp;
 use vigil_prompts::{self as prompts, News};
@@ -45,11 +45,19 @@ impl Step<'_> {
         let begun = self.state.goals.iter().any(|goal| goal.begun);
         let gone = begun && !self.state.workspace().is_worktree();
         let (number, mut checks) = (self.state.counters.claim + 1, Vec::new());
+        // Nobody waits for a resource or pays an engine for this. A reviewer judges such a goal instead.
+        let costly = |goal: &&Goal| {
+            goal.baseline == Baseline::Due
+                && (goal.terms.engine.is_some() || self.state.holder(goal).is_some())
+        };
+        let costly: Vec<GoalId> = self.state.goals.iter().filter(costly).map(|goal| goal.id).collect();
         for goal in &mut self.state.goals {
             goal.baseline = match goal.baseline {
                 Baseline::Running { .. } if late => Baseline::Known(Before::default()),
                 Baseline::Due if goal.is_settled() => continue,
-                Baseline::Due if gone || goal.terms.commands().next().is_none() => {
+                Baseline::Due
+                    if gone || costly.contains(&goal.id) || goal.terms.commands().next().is_none() =>
+                {
                     Baseline::Known(Before::default())
                 }
                 Baseline::Due => {
@@ -65,7 +73,7 @@ impl Step<'_> {
                 self.state.night.as_ref().and_then(|night| night.tip.clone()),
                 self.state.settings.limits.baseline,
             );
-            self.emit(Effect::Baseline { number, commit, checks, limit, site: self.site() });
+            self.emit(Effect::Baseline { number, commit, checks, limit, site: self.state.site() });
         }
         if !self.state.is_taking_baseline() {
             std::mem::take(&mut self.state.held_news).into_iter().for_each(|news| self.add_news(news));

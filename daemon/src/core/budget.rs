@@ -97,7 +97,7 @@ impl Step<'_> {
         for goal in
             begun.map(|goal| goal.id).filter(|_| self.state.workspace().is_worktree()).collect::<Vec<_>>()
         {
-            self.emit(Effect::Save { goal, folder: self.state.folder(goal), site: self.site() });
+            self.emit(Effect::Save { goal, folder: self.state.folder(goal), site: self.state.site() });
         }
         self.state.news.retain(|news| !matches!(news, News::BudgetLow { .. }));
         let jobs = if self.state.jobs.iter().any(|job| job.is_live()) { " Jobs go on running." } else { "" };

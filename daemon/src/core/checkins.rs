@@ -147,11 +147,8 @@ impl Step<'_> {
         if due.is_empty() {
             return;
         }
-        let at_work = self
-            .state
-            .slot_holder()
-            .and_then(|goal| self.state.waiting(goal))
-            .is_some_and(|waiting| waiting.on == WaitOn::Worker);
+        let waits = self.state.waits();
+        let at_work = self.state.slot_holders().any(|goal| waits.on(goal) == Some(WaitOn::Worker));
         if due.iter().any(Option::is_some)
             || (at_work && self.state.worker_requests() != self.state.requests_seen)
         {

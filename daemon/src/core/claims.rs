@@ -13,9 +13,7 @@ const FAILURES_PER_ROUND: u32 = 3;
 
 impl State {
     fn terms_of_done_goals(&self) -> Terms {
-        let done = || {
-            self.goals.iter().filter(|goal| matches!(goal.phase, Phase::Done { .. })).map(|goal| &goal.terms)
-        };
+        let done = || self.done_goals().map(|goal| &goal.terms);
         Terms {
             verify: done().flat_map(Terms::commands).cloned().collect(),
             protect: done().flat_map(|terms| terms.protect.clone()).collect(),
@@ -53,7 +51,10 @@ impl Step<'_> {
             else {
                 continue;
             };
-            if self.state.in_hand(goal).is_some() {
+            if self.state.in_hand(goal).is_some()
+                || self.state.holder(goal).is_some()
+                || self.state.merging_ahead(goal).is_some()
+            {
                 continue;
             }
             self.state.counters.claim += 1;
@@ -64,12 +65,12 @@ impl Step<'_> {
                 title: goal.title.clone(),
                 folder: self.state.folder(goal.id),
                 commit: commit.clone(),
-                tip: self.state.night.as_ref().and_then(|night| night.tip.clone()),
+                shared: !self.state.workspace().is_worktree() && self.state.slots() > 1,
                 terms: goal.terms.clone(),
                 earlier: self.state.terms_of_done_goals(),
                 tests_before: before.tests.clone(),
                 accepted: claim.accepted.is_some(),
-                site: self.site(),
+                site: self.state.site(),
             })));
             self.state.goals[index].phase = Phase::Checking { claim, since: self.now };
         }
@@ -84,6 +85,7 @@ impl Step<'_> {
         let branch = self.state.workspace().branch().unwrap_or_default().to_owned();
         let (reason, text) = match outcome {
             CheckOutcome::Passed(checked) => {
+                let claim = self.keep_sign_off(goal, claim, &checked);
                 let how = match &checked.overruled {
                     Some(reason) => format!("is recorded on your word, though {reason}"),
                     None if checked.passed.is_empty() => "has no command to run".into(),
@@ -117,7 +119,13 @@ impl Step<'_> {
             }
             CheckOutcome::Failed(CheckRun { command, ending, output }) => (
                 format!("`{command}` {ending}"),
-                prompts::check_failed(goal, &command, &ending, &output, self.state.workspace().is_worktree()),
+                prompts::check_failed(
+                    goal,
+                    &command,
+                    &ending,
+                    &output,
+                    self.state.workspace().is_worktree().then_some(&branch),
+                ),
             ),
             CheckOutcome::Conflict { files } => (
                 format!("it conflicts with newer work in {}", files.join(", ")),

@@ -24,7 +24,7 @@ impl Step<'_> {
     pub(super) fn wake_up(&mut self) {
         let (state, now) = (&mut *self.state, self.now);
         let went_back = now < state.last_step;
-        state.awake_since = now;
+        (state.awake_since, state.gathering) = (now, None);
         if !went_back {
             return;
         }
@@ -65,6 +65,7 @@ impl Step<'_> {
         times.extend(
             state.requests.iter_mut().filter_map(|request| request.waiting.as_mut()).map(|(_, since)| since),
         );
+        times.extend(state.sync.iter_mut().map(|sync| &mut sync.since));
         times.extend(state.jobs.iter_mut().map(|job| &mut job.last_output));
         times.into_iter().for_each(|time| *time = now.min(*time));
         state.checkins.iter_mut().for_each(|checkin| checkin.next = None);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
-    AgentName, GoalId, JobId, MessageId, RunId,
+    AgentName, GoalId, JobId, MessageId, RunId, ScheduleId,
     message::ToHost,
     plan::{Marker, Terms},
     process::ProcessId,
@@ -14,7 +14,7 @@ use vigil_protocol::{
 };
 
 use super::state::{CallId, Commits, Workspace};
-use crate::config::Length;
+use crate::config::{Length, Placement};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "effect", rename_all = "snake_case")]
@@ -113,9 +113,30 @@ pub(crate) enum Effect {
     LastLook {
         number: u32,
         commit: Option<String>,
-        /// Each with the results that proved it.
-        checks: Vec<(GoalId, Terms, Vec<Results>)>,
+        checks: Vec<Recheck>,
         site: Site,
+    },
+    /// Merge the user's `commit` with the result branch, which should be at `tip`, and run these checks on that.
+    TrySync {
+        number: u32,
+        branch: String,
+        tip: String,
+        commit: String,
+        checks: Vec<Recheck>,
+        site: Site,
+    },
+    /// Move the result branch to that merge.
+    Sync {
+        number: u32,
+        branch: String,
+        from: String,
+        to: String,
+    },
+    /// Write a scheduled plan's file, and find a branch for it.
+    Repeat {
+        id: ScheduleId,
+        name: String,
+        text: String,
     },
     /// Find each quote in its source and keep a copy, if the files are still those that were checked.
     Cite {
@@ -177,8 +198,16 @@ pub(crate) enum Enclosure {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum JobKind {
-    Run { command: String, folder: PathBuf },
-    Follow { pid: u32 },
+    /// `sandbox` is the site of a worker that is in one.
+    Run {
+        command: String,
+        folder: PathBuf,
+        engine: Option<Placement>,
+        sandbox: Option<Site>,
+    },
+    Follow {
+        pid: u32,
+    },
 }
 
 /// Where a night's commands run.
@@ -189,6 +218,16 @@ pub(crate) struct Site {
     pub links: Vec<String>,
     /// For each command.
     pub limit: Length,
+    pub sandbox: bool,
+}
+
+/// A done goal whose commands are run again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recheck {
+    pub goal: GoalId,
+    pub terms: Terms,
+    /// The results that proved it.
+    pub results: Vec<Results>,
 }
 
 /// Record a claim, and run its goal's commands on it.
@@ -200,8 +239,8 @@ pub(crate) struct Check {
     pub folder: PathBuf,
     /// The commit to check, where the claim is already recorded.
     pub commit: Option<String>,
-    /// Where vigil last put the result branch.
-    pub tip: Option<String>,
+    /// Whether other workers write in `folder` too.
+    pub shared: bool,
     pub terms: Terms,
     /// The commands and the protected paths of the goals that are done.
     pub earlier: Terms,
@@ -219,6 +258,8 @@ pub(crate) enum Lane {
     Panes,
     Plan,
     Night,
+    /// Every move of the result branch.
+    Branch,
     Goal(GoalId),
     Job(JobId),
     /// Each notice has its own, so that one which hangs holds up no other.
@@ -239,13 +280,16 @@ impl Effect {
             | Self::Append { .. }
             | Self::Snapshot { .. }
             | Self::Note { .. }
+            | Self::Repeat { .. }
             | Self::Archive { .. } => Lane::Plan,
-            Self::Begin { .. } | Self::Baseline { .. } | Self::LastLook { .. } => Lane::Night,
+            Self::Begin { .. } | Self::Baseline { .. } | Self::LastLook { .. } | Self::TrySync { .. } => {
+                Lane::Night
+            }
+            Self::Advance { .. } | Self::Sync { .. } => Lane::Branch,
             Self::Prepare { goal, .. }
             | Self::CheckOut { goal, .. }
             | Self::Discard { goal, .. }
-            | Self::Cite { goal, .. }
-            | Self::Advance { goal, .. } => Lane::Goal(*goal),
+            | Self::Cite { goal, .. } => Lane::Goal(*goal),
             Self::Check(check) => Lane::Goal(check.goal),
         }
     }

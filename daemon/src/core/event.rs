@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use jiff::SignedDuration;
 use vigil_protocol::{
-    AgentName, GoalId, JobId, QuestionId, RunId,
+    AgentName, GoalId, JobId, QuestionId, RunId, ScheduleId,
     api::{EditCheckin, Offer, Ruling, Typed},
     message::ToDaemon,
     plan::Plan,
@@ -14,9 +14,9 @@ use vigil_protocol::{
 
 use super::{
     BudgetEdit,
-    state::{Before, CallId, Checked, Pane, Places, PlanFile, Workspace},
+    state::{Before, CallId, Checked, Pane, Places, PlanFile, Repeat, Workspace},
 };
-use crate::config::Layer;
+use crate::config::{Bound, Layer};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Event {
@@ -47,10 +47,9 @@ pub(crate) enum Event {
     },
 
     // The results of effects.
-    /// With the job's process and its command line.
     JobStarted {
         id: JobId,
-        started: Result<(ProcessId, String), String>,
+        started: Result<JobStart, String>,
     },
     NotifierFailed(String),
     Saw {
@@ -97,6 +96,20 @@ pub(crate) enum Event {
         goal: GoalId,
         claim: u32,
         outcome: Cited,
+    },
+    /// With where the result branch stood, and the merge that passed.
+    SyncTried {
+        number: u32,
+        merged: Result<(String, String), String>,
+    },
+    Synced {
+        number: u32,
+        to: String,
+        outcome: Advanced,
+    },
+    Repeated {
+        id: ScheduleId,
+        approval: Result<Box<Approval>, String>,
     },
     Advanced {
         goal: GoalId,
@@ -155,8 +168,17 @@ pub(crate) enum Act {
     Cancel(Ruling),
     CancelJob(JobId),
     Landed {
+        tip: String,
         text: String,
     },
+    /// Bring this commit of the user's into the result branch.
+    Sync {
+        commit: String,
+    },
+    /// Close the finished workers, before their folders are cleaned away.
+    ClearDesks,
+    Schedule(Box<Repeat>),
+    Unschedule(ScheduleId),
 }
 
 /// A plan, exactly as the user saw it at Ready.
@@ -169,6 +191,8 @@ pub(crate) struct Approval {
     pub workspace: Workspace,
     pub include_changes: bool,
     pub solo: bool,
+    /// For a standing approval, the settings as they were when it was given.
+    pub bound: Option<Bound>,
 }
 
 #[derive(Debug, Clone)]
@@ -180,10 +204,39 @@ pub(crate) struct ShownOffer {
     pub nonce: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
+pub(crate) struct JobStart {
+    pub command: String,
+    /// `None` on an engine, which gives it an id of its own.
+    pub process: Option<ProcessId>,
+    pub ticket: Option<String>,
+    /// A commit of its folder's files.
+    pub code: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum JobNews {
-    Output { tail: String },
-    Ended { exit_code: Option<i32>, ending: String, tail: String },
+    Queued,
+    Running,
+    /// Its engine gave no answer about it, which is no ending.
+    CouldNotTell {
+        cause: String,
+    },
+    NotCancelled {
+        cause: String,
+    },
+    /// These files changed between its submission and its start.
+    Drifted {
+        files: Vec<String>,
+    },
+    Output {
+        tail: String,
+    },
+    Ended {
+        exit_code: Option<i32>,
+        ending: String,
+        tail: String,
+    },
 }
 
 /// A command that did not pass.

@@ -5,19 +5,18 @@ use vigil_prompts::{self as prompts, News, Prompt, Refusal};
 use vigil_protocol::{
     AgentName, GoalId, JobId,
     api::Problem,
-    process::ProcessId,
     status::{JobState, JobStatus},
     text,
     tools::{JobAction, JobCall},
 };
 
 use super::{
-    Answer, Effect, JobKind, JobNews, Step,
+    Answer, Effect, JobKind, JobNews, JobStart, Step,
     state::{CallId, Goal, Job, MailKind, Phase, State, Why},
 };
 use crate::config::Length;
 
-const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_hours(12);
+pub(super) const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_hours(12);
 /// The most waits on jobs that a goal, or the supervisor, gets before the user has a say.
 const MOST_WAITS: u32 = 100;
 /// How many jobs that have ended are remembered.
@@ -25,11 +24,15 @@ const REMEMBERED: usize = 50;
 
 impl Job {
     pub(crate) fn is_live(&self) -> bool {
-        matches!(self.status.state, JobState::Running | JobState::Overdue)
+        self.status.is_live()
+    }
+
+    fn awaited_state(&self) -> JobState {
+        if self.begun { JobState::Running } else { JobState::Queued }
     }
 
     fn is_awaited(&self) -> bool {
-        self.status.state == JobState::Running && self.watched
+        matches!(self.status.state, JobState::Queued | JobState::Running) && self.watched
     }
 }
 
@@ -47,7 +50,9 @@ impl State {
     }
 
     pub(super) fn job_deadline(&self, job: &Job) -> Option<Timestamp> {
-        let stall = job.status.log.as_ref().filter(|_| !job.stall_told);
+        // A job in a queue has nothing to say yet.
+        let should_speak = job.status.state == JobState::Running || job.status.unknown.is_some();
+        let stall = job.status.log.as_ref().filter(|_| should_speak && !job.stall_told);
         let stall = stall.map(|_| job.last_output.max(self.awake_since) + self.settings.limits.silence.0);
         job.is_awaited().then(|| stall.map_or(job.status.deadline, |at| at.min(job.status.deadline)))
     }
@@ -60,13 +65,14 @@ impl State {
 impl Step<'_> {
     /// `None` means that the reply follows when the job has started.
     pub(super) fn job_tool(&mut self, call: CallId, job: JobCall) -> Result<Option<Prompt>, Refusal> {
-        let JobCall { action, command, pid, log, id, timeout } = job;
+        let JobCall { action, command, pid, log, id, timeout, engine, options } = job;
         let goal =
             if call.agent == AgentName::Supervisor { None } else { Some(self.live_worker(call.agent)?.id) };
         let timeout =
             timeout.map(|text| text.parse::<Length>()).transpose().map_err(Refusal::BadArguments)?;
         let deadline = self.now + timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
         let folder = self.agent(call.agent).cwd.clone();
+        let sandbox = goal.map(|_| self.state.site()).filter(|site| site.sandbox);
         let (command, kind) = match (action, id) {
             (JobAction::Status, _) => {
                 let pick = |job: &Job| {
@@ -86,9 +92,10 @@ impl Step<'_> {
                 let index = self.own_job(goal, id)?;
                 self.count_wait(goal)?;
                 let job = &mut self.state.jobs[index];
-                (job.status.state, job.status.deadline, job.watched) = (JobState::Running, deadline, true);
+                (job.status.state, job.status.deadline, job.watched) = (job.awaited_state(), deadline, true);
                 return Ok(Some(prompts::job_watched(&job.status)));
             }
+            (JobAction::Follow, None) if sandbox.is_some() => return Err(Refusal::NoPidsInSandbox),
             (JobAction::Follow, None) => {
                 let pid = pid.ok_or(Refusal::Empty("pid"))?;
                 (format!("pid {pid}"), JobKind::Follow { pid })
@@ -96,7 +103,12 @@ impl Step<'_> {
             (JobAction::Run, _) => {
                 let command =
                     command.filter(|command| !command.trim().is_empty()).ok_or(Refusal::Empty("command"))?;
-                (command.clone(), JobKind::Run { command, folder: folder.clone() })
+                let engine = self
+                    .state
+                    .settings
+                    .place_job(engine, options.unwrap_or_default())
+                    .map_err(Refusal::JobFailed)?;
+                (command.clone(), JobKind::Run { command, folder: folder.clone(), engine, sandbox })
             }
         };
         self.count_wait(goal)?;
@@ -107,7 +119,13 @@ impl Step<'_> {
             JobKind::Run { .. } => Some(self.state.places.jobs.join(format!("{id}/output.log"))),
             JobKind::Follow { .. } => log.map(|log| folder.join(log)),
         };
-        let (owner, state, started) = (call.agent, JobState::Running, self.now);
+        let engine = if let JobKind::Run { engine: Some(place), .. } = &kind {
+            Some(place.engine.clone())
+        } else {
+            None
+        };
+        let (owner, begun, started) = (call.agent, engine.is_none(), self.now);
+        let state = if begun { JobState::Running } else { JobState::Queued };
         let status = JobStatus {
             id,
             owner,
@@ -120,14 +138,22 @@ impl Step<'_> {
             ending: None,
             exit_code: None,
             log,
+            engine,
+            ticket: None,
+            code: None,
+            changed: Vec::new(),
+            unknown: None,
         };
         let job = Job {
             status,
+            folder,
             process: None,
             call: Some(call),
             watched: true,
             last_output: started,
             stall_told: false,
+            in_the_way: false,
+            begun,
             tail: String::new(),
         };
         self.state.jobs.push(job);
@@ -180,13 +206,13 @@ impl Step<'_> {
         self.state.jobs.iter().position(|job| job.status.id == id && job.is_live())
     }
 
-    pub(super) fn job_started(&mut self, id: JobId, started: Result<(ProcessId, String), String>) {
+    pub(super) fn job_started(&mut self, id: JobId, started: Result<JobStart, String>) {
         let Some(job) = self.state.jobs.iter_mut().find(|job| job.status.id == id) else { return };
         let (call, goal) = (job.call.take(), job.status.goal);
         let reply = match started {
-            Ok((process, command)) => {
-                (job.status.pid, job.process, job.status.command) =
-                    (Some(process.pid), Some(process), command);
+            Ok(JobStart { command, process, ticket, code }) => {
+                (job.status.pid, job.status.command) = (process.as_ref().map(|process| process.pid), command);
+                (job.process, job.status.ticket, job.status.code) = (process, ticket, code);
                 let (reply, note) = (
                     prompts::job_watched(&job.status),
                     format!("{} waits on {id}: {}", job.status.owner, job.status.command),
@@ -205,17 +231,56 @@ impl Step<'_> {
     }
 
     pub(super) fn job_news(&mut self, id: JobId, news: JobNews) {
+        if let JobNews::NotCancelled { cause } = news {
+            return self.not_cancelled(id, &cause);
+        }
         let Some(index) = self.live_job(id) else { return };
         let job = &mut self.state.jobs[index];
         match news {
+            JobNews::Queued | JobNews::Running => {
+                (job.begun, job.last_output, job.status.unknown) = (news == JobNews::Running, self.now, None);
+                if job.status.state != JobState::Overdue {
+                    job.status.state = job.awaited_state();
+                }
+            }
+            JobNews::CouldNotTell { cause } => {
+                if job.status.unknown.replace(cause.clone()).is_none() {
+                    job.last_output = self.now;
+                    let goal = job.status.goal;
+                    self.log("job", goal, format!("vigil cannot tell how {id} stands: {cause}"));
+                }
+            }
+            JobNews::Drifted { files } if job.status.changed.is_empty() => {
+                let words = format!(
+                    "{id} began with other code than it was submitted with: {}",
+                    text::line(&files.join(", "), 300)
+                );
+                job.status.changed = files;
+                let goal = job.status.goal;
+                self.log("drift", goal, words.clone());
+                self.notify(&words);
+                self.notice(words);
+            }
+            JobNews::Drifted { .. } | JobNews::NotCancelled { .. } => {}
             JobNews::Output { tail } => (job.tail, job.last_output) = (tail, self.now),
             JobNews::Ended { exit_code, ending, tail } => {
                 (job.status.state, job.status.exit_code, job.tail) = (JobState::Ended, exit_code, tail);
-                job.status.ending = Some(ending.clone());
+                (job.status.ending, job.status.unknown) = (Some(ending.clone()), None);
                 let text = prompts::job_ended(&job.status, &job.tail);
                 self.tell_owner(index, &ending, text);
             }
         }
+    }
+
+    /// It may still cost money, so it is watched again and the user is told.
+    fn not_cancelled(&mut self, id: JobId, cause: &str) {
+        let Some(job) = self.state.jobs.iter_mut().find(|job| job.status.id == id) else { return };
+        (job.status.state, job.status.ending) = (JobState::Overdue, None);
+        let (goal, words) =
+            (job.status.goal, format!("{id} could not be cancelled, and may still run: {cause}"));
+        self.log("uncancelled", goal, words.clone());
+        self.notify(&words);
+        self.notice(words);
     }
 
     pub(super) fn watch_jobs(&mut self) {
@@ -240,7 +305,12 @@ impl Step<'_> {
                 job.stall_told = true;
                 let quiet = self.now.duration_since(job.last_output);
                 let text = prompts::job_stalled(&job.status, quiet, &job.tail);
-                self.tell_owner(index, &format!("has written nothing for {}", text::span(quiet)), text);
+                let what = if job.status.unknown.is_some() {
+                    "has been out of sight"
+                } else {
+                    "has written nothing"
+                };
+                self.tell_owner(index, &format!("{what} for {}", text::span(quiet)), text);
             }
         }
     }

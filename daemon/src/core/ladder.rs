@@ -5,8 +5,8 @@ use vigil_protocol::{AgentName, GoalId, Role, message::Waste, text};
 
 use super::{
     Advanced, CheckOutcome, Cited, Effect, Step,
+    deadlines::Lapse,
     state::{Duty, Goal, Life, MailKind, Phase, Why},
-    waiting::Lapse,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use vigil_prompts::{self as prompts, News};
 
 use super::{
-    CheckRun, Effect, LookOutcome, Step,
+    CheckRun, Effect, LookOutcome, Recheck, Step,
     state::{Goal, LastLook, Phase, State, Why},
 };
 
@@ -31,6 +31,14 @@ impl State {
     }
 }
 
+impl Goal {
+    /// What to run to see that it still holds. `None` if no command proved it.
+    pub(super) fn recheck(&self) -> Option<Recheck> {
+        let checked = self.checked().filter(|checked| !checked.passed.is_empty())?;
+        Some(Recheck { goal: self.id, terms: self.terms.clone(), results: checked.results.clone() })
+    }
+}
+
 impl Step<'_> {
     pub(super) fn take_last_look(&mut self) {
         let state = &*self.state;
@@ -39,23 +47,18 @@ impl Step<'_> {
                 self.state.last_look = LastLook::Due
             }
             LastLook::Due
-                if state.is_supervising() && !state.is_confirmed() && !state.is_asked(Why::Decision) =>
+                if state.is_supervising()
+                    && !state.is_confirmed()
+                    && !state.is_asked(Why::Decision)
+                    && state.sync.is_none()
+                    && state.unconfirmed().all(|goal| state.holder(goal).is_none()) =>
             {
-                let checks = state
-                    .unconfirmed()
-                    .map(|goal| {
-                        (
-                            goal.id,
-                            goal.terms.clone(),
-                            goal.checked().map(|checked| checked.results.clone()).unwrap_or_default(),
-                        )
-                    })
-                    .collect();
+                let checks = state.unconfirmed().filter_map(Goal::recheck).collect();
                 let commit = state.night.as_ref().and_then(|night| night.tip.clone());
                 self.state.counters.claim += 1;
                 let number = self.state.counters.claim;
                 self.state.last_look = LastLook::Running { number, since: self.now };
-                self.emit(Effect::LastLook { number, commit, checks, site: self.site() });
+                self.emit(Effect::LastLook { number, commit, checks, site: self.state.site() });
             }
             LastLook::Running { number, .. } if state.look_deadline().is_some_and(|at| at <= self.now) => {
                 self.looked(

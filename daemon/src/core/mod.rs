@@ -13,11 +13,13 @@ mod budget;
 mod checkins;
 mod claims;
 mod clock;
+mod deadlines;
 mod effect;
 mod event;
 mod hearing;
 mod jobs;
 mod ladder;
+mod landing;
 mod last_look;
 mod mail;
 mod modes;
@@ -27,8 +29,10 @@ mod planning;
 mod questions;
 mod review;
 mod rulings;
+mod schedules;
 mod settings;
 mod sign_off;
+mod slots;
 pub(crate) mod state;
 mod status;
 mod takeover;
@@ -51,9 +55,10 @@ pub(crate) use self::{
     baseline::BASELINE_ROUNDS,
     budget::{BudgetEdit, describe as describe_budget},
     checkins::describe as describe_checkin,
-    effect::{Check, Effect, Enclosure, JobKind, Lane, Site},
+    effect::{Check, Effect, Enclosure, JobKind, Lane, Recheck, Site},
     event::{
-        Act, Advanced, Approval, CheckOutcome, CheckRun, Cited, Event, JobNews, LookOutcome, ShownOffer,
+        Act, Advanced, Approval, CheckOutcome, CheckRun, Cited, Event, JobNews, JobStart, LookOutcome,
+        ShownOffer,
     },
     mail::{check_size, notice_text},
     planning::MENU_OPTIONS,
@@ -136,6 +141,9 @@ impl Step<'_> {
             Event::Checked { goal, claim, outcome } => self.checked(goal, claim, outcome),
             Event::Looked { number, outcome } => self.looked(number, outcome),
             Event::Baselined { number, found } => self.baselined(number, found),
+            Event::SyncTried { number, merged } => self.sync_tried(number, merged),
+            Event::Synced { number, to, outcome } => self.sync_moved(number, to, outcome),
+            Event::Repeated { id, approval } => self.repeated(id, approval),
             Event::Cited { goal, claim, outcome } => self.cited(goal, claim, outcome),
             Event::Advanced { goal, claim, outcome } => self.advanced(goal, claim, outcome),
         }
@@ -154,6 +162,7 @@ impl Step<'_> {
                 | Act::Solo
                 | Act::Add(_)
                 | Act::TakeOver(_)
+                | Act::Schedule(_)
         );
         let answer = match act {
             Act::Up { plan } => Ok(self.up(plan)),
@@ -184,9 +193,15 @@ impl Step<'_> {
             Act::Reopen(ruling) => self.user_reopens(ruling),
             Act::Cancel(ruling) => self.user_cancels(ruling),
             Act::CancelJob(id) => self.user_cancels_job(id),
-            Act::Landed { text } => Ok(self.landed(text)),
+            Act::Landed { tip, text } => Ok(self.landed(&tip, text)),
+            Act::Sync { commit } => self.user_syncs(commit),
+            Act::ClearDesks => Ok(self.clear_desks()),
+            Act::Schedule(repeat) => self.add_schedule(*repeat),
+            Act::Unschedule(id) => self.remove_schedule(id),
         };
         if resumes && answer.is_ok() && std::mem::take(&mut self.state.down) {
+            // A run that the user kept from happening is not made up.
+            self.state.repeats.iter_mut().for_each(|repeat| repeat.next = None);
             self.wake_up();
         }
         answer
@@ -201,7 +216,10 @@ impl Step<'_> {
             self.tend_requests();
             self.watch_budget();
             self.watch_jobs();
-            self.resume_queued_goal();
+            self.watch_sync();
+            self.fire_schedules();
+            self.share_slots();
+            self.watch_holders();
             self.take_baseline();
             self.start_checks();
             self.resume_sign_offs();
@@ -210,6 +228,7 @@ impl Step<'_> {
             self.take_solo_goal();
             self.seat_supervisor();
             self.resume_agents();
+            self.close_spare_workers();
             self.fire_checkins();
             self.revive_agents();
             // This comes first, so that nobody is late for what they have not been told yet.
@@ -241,12 +260,6 @@ impl Step<'_> {
     /// Names from outside are looked up in [`State::agents`] before they get this far.
     fn agent(&mut self, name: AgentName) -> &mut Agent {
         self.state.agents.get_mut(&name).expect("an agent of this night")
-    }
-
-    fn site(&self) -> Site {
-        let (worker, workspace) = (&self.state.settings.worker, self.state.workspace().clone());
-        let links = if workspace.is_worktree() { worker.links() } else { Vec::new() };
-        Site { workspace, setup: worker.setup.clone(), links, limit: self.state.settings.limits.check }
     }
 
     /// A time of day, with its date if it is half a day away or more.

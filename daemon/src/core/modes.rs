@@ -42,6 +42,7 @@ impl State {
         if self.is_solo() {
             return Err(Problem::refused("the night is in solo mode already").next("`vigil resume` goes on"));
         }
+        self.settings.allow_solo()?;
         let held = self.agents.iter().find(|(_, agent)| agent.wheel.is_some());
         held.map_or(Ok(()), |(name, _)| {
             Err(Problem::refused(format!("{name} is taken over, so vigil will not stop it"))
@@ -167,12 +168,10 @@ impl Step<'_> {
 
     pub(super) fn take_solo_goal(&mut self) {
         let state = &*self.state;
-        let is_free = state.is_solo()
-            && state.is_supervising()
-            && state.slot_holder().is_none()
-            && !state.is_taking_baseline();
+        let is_free = state.is_solo() && state.is_supervising() && !state.is_taking_baseline();
         if let Some(id) = state
-            .next_to_start()
+            .startable()
+            .first()
             .filter(|_| is_free && state.supervisor_question().is_none())
             .map(|goal| goal.id)
         {
@@ -192,7 +191,7 @@ impl Step<'_> {
             self.end(SUPERVISOR, Life::Resting);
         }
         let (state, supervisor) = (&*self.state, &self.state.agents[&SUPERVISOR]);
-        let working_on = state.slot_holder().filter(|goal| goal.phase == Phase::Working).map(|goal| goal.id);
+        let working_on = state.slot_holders().find(|goal| goal.phase == Phase::Working).map(|goal| goal.id);
         let wanted = match (state.stage(), supervisor.seat) {
             _ if !state.is_solo() => Seat::Supervising,
 

@@ -225,7 +225,7 @@ impl Step<'_> {
             let request = self.state.requests.remove(index);
             self.decide(&request, "the supervisor", decision == Permission::Allow, reason);
         }
-        Ok(prompts::permit_noted())
+        Ok(self.with_next_or_rest(prompts::permit_noted()))
     }
 
     fn decide(&mut self, request: &Request, by: &str, allowed: bool, reason: Option<&str>) {

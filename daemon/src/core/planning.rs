@@ -75,6 +75,7 @@ impl Step<'_> {
             stage: NightStage::Planning { failed_start: None },
             paused: false,
             solo: false,
+            scheduled: false,
             worker_model: None,
             menu: None,
             workspace: Workspace::Plain,
@@ -88,7 +89,7 @@ impl Step<'_> {
     }
 
     /// Lets go of the night, keeps all its work, and says where unlanded work is.
-    fn close_night(&mut self) -> String {
+    pub(super) fn close_night(&mut self) -> String {
         self.close_menu();
         for name in self.state.agents.keys().copied().filter(|name| *name != SUPERVISOR).collect::<Vec<_>>() {
             if self.agent(name).life != Life::Stopped {
@@ -112,6 +113,7 @@ impl Step<'_> {
         (state.requests_seen, state.supervisor_job_waits, state.budget) = (0, 0, Budget::default());
         (state.agreed, state.goals, state.questions) = (None, Vec::new(), Vec::new());
         state.held_news.clear();
+        (state.sync, state.news, state.told) = (None, Vec::new(), Vec::new());
         (state.requests, state.grants, state.wishes, state.enclosures) = Default::default();
         self.apply_settings(false);
         let branch = night.workspace.branch().filter(|_| unlanded);
@@ -265,12 +267,6 @@ impl Step<'_> {
         night.worker_model = Some(model.into());
         self.log("config", None, format!("you chose {model} for this night's next workers"));
         Ok(format!("This night's next workers use {model}."))
-    }
-
-    pub(super) fn landed(&mut self, text: String) -> String {
-        self.state.night.iter_mut().for_each(|night| night.landed = true);
-        self.log("landed", None, text.clone());
-        text
     }
 }
 

@@ -44,7 +44,8 @@ impl Step<'_> {
                     .questions
                     .iter_mut()
                     .filter(|asked| {
-                        asked.question.id == question && !matches!(asked.why, Why::Verdict | Why::Permission)
+                        asked.question.id == question
+                            && !matches!(asked.why, Why::Verdict | Why::Permission | Why::Held(_))
                     })
                     .for_each(|asked| asked.why = why);
             }
@@ -145,6 +146,7 @@ impl Step<'_> {
         match why {
             Why::Permission => return Ok(self.permission_answered(id, words)),
             Why::Addition => return self.addition_answered(id, words),
+            Why::Held(job) => return self.holder_answered(job, words),
             _ => {}
         }
         if let Some(night) = &self.state.night {
@@ -171,7 +173,7 @@ impl Step<'_> {
                 self.goal(goal).phase = Phase::Working;
             }
         }
-        Ok(match self.state.slot_holder() {
+        Ok(match self.state.crowding().filter(|_| self.state.goal(goal).is_some_and(|goal| !goal.aside)) {
             Some(busy) => format!("{goal} goes on as soon as {} frees its slot.", busy.id),
             None if why == Why::Verdict => format!("{goal} is sent back."),
             None => format!("{goal} goes on."),
@@ -201,19 +203,6 @@ impl Step<'_> {
             }
         }
         taken
-    }
-
-    /// Gives a free slot to a goal that was parked, ahead of any that has not begun.
-    pub(super) fn resume_queued_goal(&mut self) {
-        for goal in self.state.goals.iter_mut().filter(|goal| goal.phase == Phase::Open || goal.is_settled())
-        {
-            goal.hold.take_if(|hold| *hold == Hold::Queued);
-        }
-        let queued = self.state.goals.iter().find(|goal| goal.hold == Some(Hold::Queued));
-        let Some(id) = queued.filter(|_| self.state.slot_holder().is_none()).map(|goal| goal.id) else {
-            return;
-        };
-        self.goal(id).hold = None;
     }
 }
 

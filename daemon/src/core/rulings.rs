@@ -31,7 +31,7 @@ impl Step<'_> {
         let (id, accepted) =
             (goal.id, Some(Acceptance { note: ruling.note.clone(), outcome: ruling.outcome }));
         let other =
-            self.state.slot_holder().filter(|other| other.id != id && !self.state.workspace().is_worktree());
+            self.state.slot_holders().find(|other| other.id != id && !self.state.workspace().is_worktree());
         let mut phase = match (&goal.phase, other) {
             (Phase::Cancelled, _) => {
                 return Err(Problem::refused(format!("{id} is cancelled"))
@@ -67,7 +67,7 @@ impl Step<'_> {
         self.withdraw_where(|asked| asked.question.goal == Some(id));
         self.release_worker(id);
         let goal = self.goal(id);
-        (goal.phase, goal.hold, goal.effort) = (phase, None, Effort::default());
+        (goal.phase, goal.hold, goal.aside, goal.effort) = (phase, None, false, Effort::default());
         self.ruled(&ruling, "accepted");
         Ok(format!("{id} is accepted. vigil records its work as it stands."))
     }

@@ -2,10 +2,22 @@
 
 use vigil_protocol::AgentName;
 
-use super::{Step, state::State};
+use super::{Site, Step, state::State};
 use crate::config::{Bound, Layer, Settings};
 
 impl State {
+    pub(crate) fn site(&self) -> Site {
+        let (worker, workspace) = (&self.settings.worker, self.workspace().clone());
+        let links = if workspace.is_worktree() { worker.links() } else { Vec::new() };
+        Site {
+            workspace,
+            setup: worker.setup.clone(),
+            links,
+            limit: self.settings.limits.check,
+            sandbox: worker.sandbox,
+        }
+    }
+
     /// What the config files and the approved plan ask for.
     fn wanted_settings(&self) -> Settings {
         let plan = self.agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
@@ -35,6 +47,13 @@ impl Step<'_> {
                 self.state.config_problem = Some(cause);
             }
         }
+    }
+
+    /// Takes the settings that a standing approval was given under. Any that are looser now are a proposal.
+    pub(super) fn bind(&mut self, bound: Bound) {
+        self.adopt_budget(bound.budget, true);
+        self.state.agreed.iter_mut().for_each(|agreed| agreed.bound = bound.clone());
+        self.apply_settings(false);
     }
 
     /// An agent's shell can edit the config too. So unless the user has just `approved` them, an

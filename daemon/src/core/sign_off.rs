@@ -108,6 +108,19 @@ impl Step<'_> {
         };
     }
 
+    /// A sign-off outlasts a new merge only if the goal's own diff came through it unchanged.
+    pub(super) fn keep_sign_off(&mut self, id: GoalId, claim: Claim, checked: &Checked) -> Claim {
+        let change =
+            checked.commits.as_ref().filter(|commits| !commits.shared).map(|commits| &commits.change);
+        if claim.accepted.is_some()
+            || claim.signed_change.as_ref().zip(change).is_none_or(|(then, now)| then == now)
+        {
+            return claim;
+        }
+        self.log("check", Some(id), format!("the new merge changes {id}'s diff, so it needs a new sign-off"));
+        Claim { number: claim.number, summary: claim.summary, solo: claim.solo, ..Claim::default() }
+    }
+
     /// Takes up the sign-offs that had to wait for a second check, a reviewer or the user.
     pub(super) fn resume_sign_offs(&mut self) {
         for index in 0..self.state.goals.len() {
@@ -183,9 +196,13 @@ impl Step<'_> {
             }
             Advanced::Moved => {
                 self.log("check", Some(id), format!("the result branch has moved, so {id} is checked again"));
-                self.count_try(id);
-                self.goal(id).phase =
-                    Phase::Claimed { claim, commit: checked.commits.map(|commits| commits.claimed) };
+                let commits = checked.commits.unwrap_or_default();
+                // Other goals can move it only so often. Whatever else moves it needs a bound.
+                if self.state.night.as_ref().is_some_and(|night| night.tip.as_ref() == Some(&commits.since)) {
+                    self.count_try(id);
+                }
+                let claim = Claim { signed_change: Some(commits.change), ..claim };
+                self.goal(id).phase = Phase::Claimed { claim, commit: Some(commits.claimed) };
                 Ok(prompts::rechecking(id))
             }
             Advanced::Blocked { cause } => {

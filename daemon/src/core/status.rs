@@ -9,7 +9,7 @@ use vigil_protocol::{
     proof::{DoubtKind, Outcome},
     status::{
         AgentState, AgentStatus, DaemonStatus, GoalReport, GoalState, GoalStatus, Mode, PlanStatus, Proof,
-        Question, Report, Status,
+        Question, Report, Status, Waiting,
     },
 };
 
@@ -23,11 +23,12 @@ impl State {
             daemon,
             state_dir: state_dir.into(),
             plan: self.night.as_ref().map(|night| self.plan_status(night)),
-            goals: self.goals.iter().map(|goal| self.goal_status(goal)).collect(),
+            goals: self.goal_statuses(),
             agents: self.agent_statuses(),
             questions: self.open_questions(),
             checkins: self.checkin_statuses(),
             jobs: self.job_statuses(|_| true),
+            schedules: self.schedule_statuses(),
             spend: self.spend(),
             budget: self.budget,
             problems: self.problems(),
@@ -51,7 +52,13 @@ impl State {
             finished: finish.as_ref().map(|(at, _)| *at),
             summary: finish.map(|(_, summary)| summary),
             questions: self.open_questions(),
-            goals: self.goals.iter().map(|goal| self.goal_report(goal, now)).collect(),
+            confirmed: night.tip.clone().filter(|_| self.is_confirmed()),
+            goals: self
+                .goals
+                .iter()
+                .zip(self.goal_statuses())
+                .map(|(goal, status)| goal.report(status, now))
+                .collect(),
             jobs: self.job_statuses(Job::is_live),
             agents: self.agent_statuses(),
             spend: self.spend(),
@@ -91,7 +98,7 @@ impl State {
     /// The worker that is at work, or else the latest.
     pub(crate) fn current_worker(&self) -> Option<AgentName> {
         let latest = self.agents.keys().copied().rfind(|name| name.role() == Role::Worker);
-        self.slot_holder().and_then(|goal| goal.worker).or(latest)
+        self.slot_holders().find_map(|goal| goal.worker).or(latest)
     }
 
     pub(super) fn open_questions(&self) -> Vec<Question> {
@@ -115,58 +122,12 @@ impl State {
     }
 
     pub(crate) fn goal_status(&self, goal: &Goal) -> GoalStatus {
-        let proof = goal.done().into_iter().flat_map(|(claim, checked)| {
-            [
-                (Proof::Checked, !checked.passed.is_empty()),
-                (
-                    if claim.solo && claim.review.is_none() { Proof::SelfVerified } else { Proof::Signed },
-                    claim.sign_off.is_some(),
-                ),
-                (Proof::Reviewed, claim.review.is_some()),
-                (Proof::Accepted, claim.accepted.is_some()),
-            ]
-        });
-        let proof = proof.filter(|(_, has)| *has).map(|(kind, _)| kind).collect();
-        GoalStatus {
-            id: goal.id,
-            title: goal.title.clone(),
-            state: goal.state(),
-            proof,
-            waiting: self.waiting(goal),
-        }
+        goal.status(self.waits().of(goal))
     }
 
-    fn goal_report(&self, goal: &Goal, now: Timestamp) -> GoalReport {
-        let (claim, checked) =
-            goal.done().map(|(claim, checked)| (claim.clone(), checked.clone())).unwrap_or_default();
-        let mut seconds = goal.waited.clone();
-        if let Some((on, since)) = goal.waiting_since {
-            *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
-        }
-        let (observation, evidence) =
-            claim.sign_off.map(|sign_off| (sign_off.observation, sign_off.evidence)).unzip();
-        GoalReport {
-            status: self.goal_status(goal),
-            outcome: goal.done().map(|(claim, checked)| outcome(claim, checked)),
-            added_by: goal.added_by,
-            directions: goal.directions.clone(),
-            baseline: goal.surprises().into(),
-            passed: checked.passed,
-            results: checked.results,
-            overruled: checked.overruled,
-            commit: checked.commits.map(|commits| commits.merged),
-            diffstat: goal.done().map(|_| checked.diffstat),
-            observation,
-            evidence: evidence.unwrap_or_default(),
-            doubts: claim.doubts,
-            review: claim.review,
-            note: claim.accepted.and_then(|accepted| accepted.note).or(goal.note.clone()),
-            unmet: goal.unmet.clone(),
-            removals: checked.removals,
-            outside: goal.outside(),
-            sent_back: goal.sent_back.clone(),
-            seconds,
-        }
+    pub(super) fn goal_statuses(&self) -> Vec<GoalStatus> {
+        let waits = self.waits();
+        self.goals.iter().map(|goal| goal.status(waits.of(goal))).collect()
     }
 
     pub(super) fn agent_statuses(&self) -> Vec<AgentStatus> {
@@ -240,6 +201,55 @@ fn outcome(claim: &Claim, checked: &Checked) -> Outcome {
 }
 
 impl Goal {
+    pub(super) fn status(&self, waiting: Option<Waiting>) -> GoalStatus {
+        let proof = self.done().into_iter().flat_map(|(claim, checked)| {
+            [
+                (Proof::Checked, !checked.passed.is_empty()),
+                (
+                    if claim.solo && claim.review.is_none() { Proof::SelfVerified } else { Proof::Signed },
+                    claim.sign_off.is_some(),
+                ),
+                (Proof::Reviewed, claim.review.is_some()),
+                (Proof::Accepted, claim.accepted.is_some()),
+            ]
+        });
+        let proof = proof.filter(|(_, has)| *has).map(|(kind, _)| kind).collect();
+        GoalStatus { id: self.id, title: self.title.clone(), state: self.state(), proof, waiting }
+    }
+
+    fn report(&self, status: GoalStatus, now: Timestamp) -> GoalReport {
+        let (claim, checked) =
+            self.done().map(|(claim, checked)| (claim.clone(), checked.clone())).unwrap_or_default();
+        let mut seconds = self.waited.clone();
+        if let Some((on, since)) = self.waiting_since {
+            *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
+        }
+        let (observation, evidence) =
+            claim.sign_off.map(|sign_off| (sign_off.observation, sign_off.evidence)).unzip();
+        GoalReport {
+            status,
+            outcome: self.done().map(|(claim, checked)| outcome(claim, checked)),
+            added_by: self.added_by,
+            directions: self.directions.clone(),
+            baseline: self.surprises().into(),
+            passed: checked.passed,
+            results: checked.results,
+            overruled: checked.overruled,
+            commit: checked.commits.map(|commits| commits.merged),
+            diffstat: self.done().map(|_| checked.diffstat),
+            observation,
+            evidence: evidence.unwrap_or_default(),
+            doubts: claim.doubts,
+            review: claim.review,
+            note: claim.accepted.and_then(|accepted| accepted.note).or(self.note.clone()),
+            unmet: self.unmet.clone(),
+            removals: checked.removals,
+            outside: self.outside(),
+            sent_back: self.sent_back.clone(),
+            seconds,
+        }
+    }
+
     fn done(&self) -> Option<(&Claim, &Checked)> {
         if let Phase::Done { claim, checked } = &self.phase { Some((claim, checked)) } else { None }
     }

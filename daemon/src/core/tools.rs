@@ -3,18 +3,19 @@
 use vigil_prompts::{self as prompts, Prompt, Refusal, Trouble};
 use vigil_protocol::{
     AgentName, GoalId,
-    api::{AgentKind, EditCheckin},
+    api::EditCheckin,
     intercom::MAX_TEXT,
+    message::Stage,
     status::Adder,
     text,
-    tools::{ReportKind, ToolCall},
+    tools::{Briefing, ReportKind, ToolCall},
 };
 
 use super::{
     Effect, Enclosure, Step,
+    deadlines::Halt,
     mail::Reply,
     state::{CallId, Duty, Goal, Hold, Life, MailKind, NightStage, Phase, Why},
-    waiting::Halt,
 };
 
 /// The most of one report that is kept and passed on.
@@ -49,9 +50,7 @@ impl Step<'_> {
             ToolCall::WorkerView { worker, detail } => {
                 return self.worker_view(worker, detail == Some(true)).map(Some);
             }
-            ToolCall::OpenWorker { goal, task, model, agent } => {
-                self.open_worker(goal, task, model, agent)?
-            }
+            ToolCall::OpenWorker(briefing) => self.open_worker(briefing)?,
             ToolCall::StopWorker { worker } => self.stop_worker(worker)?,
             ToolCall::Send { to, text } => self.send(to, &text)?,
             ToolCall::RequestChanges { goal, unmet } => {
@@ -126,13 +125,8 @@ impl Step<'_> {
         }
     }
 
-    fn open_worker(
-        &mut self,
-        id: GoalId,
-        task: String,
-        model: Option<String>,
-        kind: Option<AgentKind>,
-    ) -> Result<Prompt, Refusal> {
+    fn open_worker(&mut self, briefing: Briefing) -> Result<Prompt, Refusal> {
+        let Briefing { goal: id, task, model, agent: kind, worker: veteran } = briefing;
         let goal = self.unfinished_goal(id)?;
         if self.state.is_solo() {
             return Err(Refusal::Solo);
@@ -146,21 +140,41 @@ impl Step<'_> {
         if let Some(earlier) = self.state.blocker(goal) {
             return Err(Refusal::ComesAfter(id, earlier.id));
         }
-        if let Some(busy) = self.state.slot_holder() {
-            return Err(Refusal::NoFreeSlot(busy.id));
+        if self.state.crowding().is_some() {
+            return Err(Refusal::NoFreeSlot(self.state.slots()));
+        }
+        if let Some((resource, _)) = self.state.holder(goal) {
+            return Err(Refusal::InUse(id, resource.into()));
         }
         if self.state.is_taking_baseline() {
             return Err(Refusal::Baseline);
         }
         required("task", &task)?;
 
-        self.state.counters.worker += 1;
-        let name = AgentName::Worker(self.state.counters.worker);
+        let name = match veteran {
+            Some(_) if model.is_some() || kind.is_some() => {
+                return Err(Refusal::BadArguments(
+                    "a worker that carries on keeps its `model` and its `agent`".into(),
+                ));
+            }
+            Some(name) => self.recall(name)?,
+            None => {
+                self.state.counters.worker += 1;
+                AgentName::Worker(self.state.counters.worker)
+            }
+        };
         self.log("briefed", Some(id), format!("{name} takes {id}. The supervisor's briefing: {task}"));
         let goal = self.goal(id);
         (goal.phase, goal.worker, goal.task) = (Phase::Working, Some(name), task);
         (goal.effort.rung, goal.begun) = (0, true);
         let goal = goal.clone();
+        if veteran.is_some() {
+            let folder = self.state.folder(id);
+            let agent = self.agent(name);
+            (agent.goal, agent.cwd, agent.deaths, agent.last_report) = (Some(id), folder, 0, None);
+            self.launch_with(name, prompts::next_goal());
+            return Ok(self.with_next_or_rest(prompts::worker_opened(name, id)));
+        }
         let chosen = self.state.night.as_ref().and_then(|night| night.worker_model.clone());
         let kind = kind
             .filter(|kind| chosen.is_none() && self.state.settings.casting(name.role()).kind != Some(*kind));
@@ -173,7 +187,26 @@ impl Step<'_> {
         self.agent(name).kind = kind;
         self.mail(name, "the supervisor", MailKind::Wake, self.state.assignment(&goal), Vec::new());
         self.launch(name);
-        Ok(prompts::worker_opened(name, id))
+        Ok(self.with_next_or_rest(prompts::worker_opened(name, id)))
+    }
+
+    /// Frees a worker whose goal is settled. Its session is then resumed in another folder.
+    fn recall(&mut self, name: AgentName) -> Result<AgentName, Refusal> {
+        let earlier = self.live_worker(name)?;
+        if !earlier.is_settled() {
+            return Err(Refusal::StillBusy(name, earlier.id));
+        }
+        if self.state.wheel(name).is_some() {
+            return Err(Refusal::TakenOver(name));
+        }
+        let earlier = earlier.id;
+        self.goal(earlier).worker = None;
+        self.end(name, Life::Resting);
+        let stale =
+            self.agent(name).mail.extract_if(.., |sent| sent.stage == Stage::Queued && sent.words.is_none());
+        let unread = stale.map(|sent| sent.id).collect();
+        self.emit(Effect::Recall { agent: name, unread });
+        Ok(name)
     }
 
     fn stop_worker(&mut self, name: AgentName) -> Result<Prompt, Refusal> {
@@ -212,7 +245,9 @@ impl Step<'_> {
             self.agent(to).last_sign = self.now;
         }
         self.mail(to, "the supervisor", MailKind::Wake, prompts::from_supervisor(words), Vec::new());
-        Ok(if self.state.wheel(to).is_some() { prompts::sent_and_held(to) } else { prompts::sent(to) })
+        let sent =
+            if self.state.wheel(to).is_some() { prompts::sent_and_held(to) } else { prompts::sent(to) };
+        Ok(self.with_next_or_rest(sent))
     }
 
     fn ask_user(
@@ -252,7 +287,7 @@ impl Step<'_> {
         if self.state.undrafted_wish().is_some() {
             return Err(Refusal::NotSeen(prompts::next(&self.state.due(&[Duty::Draft]))));
         }
-        if !self.state.is_confirmed() {
+        if !self.state.is_confirmed() || self.state.sync.is_some() {
             return Err(Refusal::LastLook);
         }
         self.withdraw(|_| true);

@@ -1,354 +1,155 @@
-//! What each goal waits on, and until when. All of it is derived, so none of it can go stale.
+//! What each goal waits on, and until when.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use vigil_protocol::{
-    AgentName, QuestionId, Role,
+    AgentName, Role,
     status::{WaitOn, Waiting},
     text,
 };
 
 use super::{
     Step,
-    agents::MOST_DEATHS,
-    state::{Agent, Duty, Goal, Hold, Job, Life, MailKind, Outage, Phase, Seat, State, Why},
+    deadlines::Halt,
+    slots::Holder,
+    state::{Agent, Goal, Hold, Job, Life, Outage, Phase, State},
 };
 
-/// How long an agent has for its handshake, and an idle one to take in its mail.
-const START: SignedDuration = SignedDuration::from_secs(90);
-/// How long a dialog may stand before the user is asked to answer it.
-const DIALOG: SignedDuration = SignedDuration::from_mins(2);
-/// How long mail may wait for an agent that is not busy before the user is told.
-const UNDELIVERED: SignedDuration = SignedDuration::from_mins(5);
-/// How long a worker has to reach a safe point, once its goal is parked or done.
-const WIND_DOWN: SignedDuration = SignedDuration::from_mins(2);
-/// What git may take, on top of the commands that have a limit of their own.
-const GIT: SignedDuration = SignedDuration::from_mins(10);
-
-/// The ways in which an agent can miss a deadline.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Lapse {
-    NoStart,
-    Dialog,
-    /// It is idle, and its mail has not reached it.
-    Deaf,
-    Idle,
-    Silent,
-    /// One call has run for long. It shows life, so it is no stall, and is only looked at.
-    LongCall,
-    /// It is still in a turn, with nothing to do.
-    Unwanted,
-}
-
-/// Why an agent may not go on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Halt {
-    Paused,
-    Question(QuestionId),
+/// What holds for every goal's wait, worked out once.
+pub(super) struct Waits<'a> {
+    state: &'a State,
+    crowding: Option<&'a Goal>,
+    startable: Vec<&'a Goal>,
+    baseline: bool,
 }
 
 impl State {
-    /// What the supervisor has to do now.
-    pub(super) fn duties(&self) -> Vec<Duty> {
-        if !self.is_supervising() || self.supervisor_question().is_some() {
-            return Vec::new();
-        }
-        let duty = |goal: &Goal| match &goal.phase {
-            _ if self.in_hand(goal).is_some() => None,
-            Phase::Stuck { .. } => Some(Duty::Help(goal.id)),
-            Phase::Working if self.is_solo() => Some(Duty::Work(goal.id)),
-            Phase::Passed { claim, .. } if !claim.is_vouched_for() => Some(Duty::Review(goal.id)),
-            _ => None,
-        };
-        let mut duties: Vec<Duty> =
-            self.goals.iter().filter(|goal| goal.hold.is_none()).filter_map(duty).collect();
-        if self.slot_holder().is_none() && !self.is_taking_baseline() && !self.is_solo() {
-            duties.extend(self.next_to_start().map(|goal| Duty::Brief(goal.id)));
-        }
-        duties.extend(
-            self.requests.iter().filter(|request| request.delegated).map(|request| Duty::Permit(request.id)),
-        );
-        duties.extend(self.undrafted_wish().map(|_| Duty::Draft));
-        if self.is_confirmed() && self.questions.is_empty() && self.wishes.is_empty() {
-            duties.push(Duty::Finish);
-        }
-        duties
-    }
-
-    pub(super) fn slot_holder(&self) -> Option<&Goal> {
-        self.goals.iter().filter(|goal| goal.holds_slot()).min_by_key(|goal| goal.is_accepted())
-    }
-
-    pub(super) fn next_to_start(&self) -> Option<&Goal> {
-        let can_start =
-            |goal: &&Goal| goal.phase == Phase::Open && goal.hold.is_none() && self.blocker(goal).is_none();
-        self.goals.iter().filter(can_start).min_by_key(|goal| !goal.begun)
-    }
-
-    /// An unfinished goal that `goal` comes after.
-    pub(super) fn blocker(&self, goal: &Goal) -> Option<&Goal> {
-        goal.after.iter().filter_map(|id| self.goal(*id)).find(|earlier| !earlier.is_settled())
-    }
-
-    /// What the supervisor cannot go on without.
-    pub(super) fn supervisor_question(&self) -> Option<Halt> {
-        let holds = |why| matches!(why, Why::Supervisor | Why::Dialog(AgentName::Supervisor));
-        self.halt().or_else(|| {
-            self.questions
-                .iter()
-                .find(|asked| holds(asked.why))
-                .map(|asked| Halt::Question(asked.question.id))
-        })
-    }
-
-    /// What nobody can go on without.
-    pub(super) fn halt(&self) -> Option<Halt> {
-        let question = self.questions.iter().find(|asked| matches!(asked.why, Why::Login | Why::Budget));
-        self.is_paused().then_some(Halt::Paused).or(question.map(|asked| Halt::Question(asked.question.id)))
-    }
-
-    /// Whether nothing but the user may start a turn of this agent's.
-    pub(super) fn is_muted(&self, name: AgentName) -> bool {
-        let held = match name {
-            AgentName::Supervisor => self.supervisor_question().is_some(),
-            _ => self.halt().is_some() || self.goal_of(name).is_some_and(|goal| goal.hold.is_some()),
-        };
-        held || self.agents.get(&name).is_some_and(|agent| agent.outage.is_some() || agent.wheel.is_some())
-    }
-
-    /// Whether the night is waiting for this agent to act.
-    fn owes(&self, name: AgentName) -> bool {
-        let (agent, is_supervisor) = (&self.agents[&name], name == AgentName::Supervisor);
-        if !self.is_supervising() || self.is_muted(name) {
-            return false;
-        }
-        let has_mail = agent.unread_wakes().next().is_some();
-        let asleep = !has_mail
-            && matches!(agent.life, Life::Idle | Life::Dead { .. } | Life::Resting)
-            && !agent.interrupted;
-        let on_a_job = asleep && self.awaited_job(name).is_some();
-        if is_supervisor {
-            let due = |duty: &Duty| !on_a_job || !self.told.contains(duty);
-            return has_mail || !self.news.is_empty() || self.duties().iter().any(due);
-        }
-        !on_a_job && self.task_of(name).is_some()
-    }
-
-    /// When mail for an agent that is not busy will have waited too long.
-    pub(super) fn mail_deadline(&self, name: AgentName) -> Option<Timestamp> {
-        let agent = &self.agents[&name];
-        let able =
-            matches!(agent.life, Life::Starting | Life::Idle | Life::Dead { .. }) && !self.is_muted(name);
-        let oldest = agent.unread_wakes().next().filter(|sent| able && !sent.late)?;
-        let free_since = if agent.life == Life::Idle { agent.since } else { agent.launched };
-        Some(oldest.at.max(free_since).max(self.awake_since) + UNDELIVERED)
-    }
-
-    /// When an agent that is down will be started again, if it is wanted.
-    pub(super) fn revival(&self, name: AgentName) -> Option<Timestamp> {
-        let agent = &self.agents[&name];
-        let at = match (&agent.life, agent.deaths) {
-            (Life::Resting, _) | (Life::Dead { .. }, 0 | 1 | MOST_DEATHS..) => agent.since,
-            (Life::Dead { .. }, deaths) => agent.since + SignedDuration::from_secs(5_i64.pow(deaths - 1)),
-            _ => return None,
-        };
-        let called =
-            agent.deaths < MOST_DEATHS && agent.unread_wakes().any(|sent| sent.kind == MailKind::FromUser);
-        let affordable = name == AgentName::Supervisor || !self.is_asked(Why::Budget);
-        let is_held = self.is_paused() || agent.wheel.is_some();
-        (called && affordable && !is_held || self.owes(name)).then_some(at)
-    }
-
-    /// When a running agent that owes something will have lapsed, and how.
-    pub(super) fn deadline(&self, name: AgentName) -> Option<(Timestamp, Lapse)> {
-        let (agent, limits) = (&self.agents[&name], &self.settings.limits);
-        let after = |since: Timestamp, limit: SignedDuration| since.max(self.awake_since) + limit;
-        let deadline = match (&agent.life, agent.dialog) {
-            (Life::Dead { .. } | Life::Resting | Life::Stopped, _) => return None,
-            _ if agent.wheel.is_some() => return None,
-            (Life::Working, None)
-                if name != AgentName::Supervisor && agent.unwanted_since > agent.last_human =>
-            {
-                (after(agent.unwanted_since?.max(agent.since), WIND_DOWN), Lapse::Unwanted)
-            }
-            _ if !self.owes(name) => return None,
-            (_, Some(since)) => (after(since, DIALOG), Lapse::Dialog),
-            (Life::Preparing, _) => (after(agent.since, limits.check.0 + GIT), Lapse::NoStart),
-            (Life::Starting, _) => (after(agent.since, START), Lapse::NoStart),
-            (Life::Working, _) if self.awaited_request(name).is_some() => (
-                self.awaited_request(name).and_then(|request| self.request_deadline(request))?
-                    + limits.silence.0,
-                Lapse::Silent,
-            ),
-            (Life::Working, _) if agent.seat != Seat::Supervising && agent.unwanted_since.is_none() => {
-                (after(agent.last_sign, limits.silence.0), Lapse::Silent)
-            }
-            (Life::Working, _) if name.role() != Role::Worker => {
-                // Its duties are minutes of work. A turn that outlasts this is going in circles.
-                let turn = after(
-                    agent.unwanted_since.map_or(agent.since, |since| since.max(agent.since)),
-                    limits.silence.0 * 3,
-                );
-                (after(agent.last_sign, limits.silence.0).min(turn), Lapse::Silent)
-            }
-            (Life::Working, _) => {
-                let (silent, (asked, looks)) = (after(agent.last_sign, limits.silence.0), agent.last_request);
-                let long = after(asked, limits.silence.0 * (3 << looks.min(10)));
-                if long < silent && looks <= 10 { (long, Lapse::LongCall) } else { (silent, Lapse::Silent) }
-            }
-            (Life::Idle, _) => match agent.unread_wakes().next() {
-                // An idle agent may be compacting, which shows no sign until it is over.
-                Some(sent) => (after(sent.at.max(agent.since), START * 4), Lapse::Deaf),
-                None => (after(agent.since, limits.idle.0 * (1 << self.rung(name).min(4))), Lapse::Idle),
-            },
-        };
-        Some((agent.last_human.map_or(deadline.0, |at| deadline.0.max(at + limits.takeover.0)), deadline.1))
-    }
-
-    fn rung(&self, name: AgentName) -> usize {
-        self.goal_of(name).map_or(self.supervisor_rung, |goal| goal.effort.rung)
-    }
-
-    /// When the daemon's own work on a goal will have taken too long.
-    pub(super) fn check_deadline(&self, goal: &Goal) -> Option<Timestamp> {
-        match goal.phase {
-            Phase::Checking { since, .. } => {
-                Some(self.commands_deadline(since, goal.terms.commands().count()))
-            }
-            Phase::Citing { since, .. } | Phase::Signing { since, .. } => {
-                Some(since.max(self.awake_since) + GIT)
-            }
-            _ => None,
+    pub(super) fn waits(&self) -> Waits<'_> {
+        Waits {
+            state: self,
+            crowding: self.crowding(),
+            startable: self.startable(),
+            baseline: self.is_taking_baseline(),
         }
     }
+}
 
-    /// When `setup` and this many commands, begun at `since`, will have taken too long.
-    pub(super) fn commands_deadline(&self, since: Timestamp, commands: usize) -> Timestamp {
-        // A quick trial may be followed by others, which are as quick.
-        let runs = i32::try_from(2 * (commands + 1)).unwrap_or(1);
-        since.max(self.awake_since) + self.settings.limits.check.0 * runs + GIT
-    }
-
-    /// The next time at which a step is needed even if nothing happens.
-    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        let agents = self.agents.keys().flat_map(|name| {
-            [
-                self.agent_until(*name),
-                self.mail_deadline(*name),
-                self.wheel_deadline(*name),
-                self.agents[name].halt_by,
-            ]
-        });
-        let outages = self.agents.values().map(|agent| agent.outage.as_ref().map(|outage| outage.until));
-        let checks = self.goals.iter().map(|goal| self.check_deadline(goal));
-        let jobs = self.jobs.iter().map(|job| self.job_deadline(job));
-        let checkins = self.checkins.iter().map(|checkin| checkin.next);
-        let all = agents
-            .chain(outages)
-            .chain(checks)
-            .chain(jobs)
-            .chain(checkins)
-            .chain(self.requests.iter().map(|request| self.request_deadline(request)))
-            .chain([self.budget_deadline(), self.look_deadline(), self.baseline_deadline()]);
-        all.flatten().min().filter(|_| !self.down)
-    }
-
-    /// Whether the night is getting on without the user.
-    pub(crate) fn is_moving(&self) -> bool {
-        let moving = |goal| self.waiting(goal).is_some_and(|waiting| waiting.until.is_some());
-        let supervisor_has_work = !self.duties().is_empty() || self.look_deadline().is_some();
-        self.is_supervising() && !self.down && (supervisor_has_work || self.goals.iter().any(moving))
-    }
-
-    fn agent_until(&self, name: AgentName) -> Option<Timestamp> {
-        self.agents.get(&name)?;
-        self.deadline(name).map(|(at, _)| at).or_else(|| self.revival(name))
-    }
-
-    fn wait<'a>(&'a self, goal: &'a Goal) -> Option<Wait<'a>> {
-        let behind = |other: Option<&'a Goal>| other.filter(|other| other.id != goal.id).map(Wait::Goal);
+impl<'a> Waits<'a> {
+    fn wait(&self, goal: &'a Goal) -> Option<Wait<'a>> {
+        let state = self.state;
+        let resource = || state.holder(goal).map(|(name, holder)| Wait::Resource(name, holder));
+        let supervisor = || self.wait_for(AgentName::Supervisor);
         Some(match (&goal.hold, &goal.phase, goal.worker) {
             (_, Phase::Done { .. } | Phase::Cancelled, _) => return None,
             (Some(Hold::Parked { question }), ..) => Wait::Human(Halt::Question(*question)),
             (_, Phase::Checking { .. } | Phase::Citing { .. } | Phase::Signing { .. }, _) => Wait::Check,
             (_, Phase::Claimed { .. } | Phase::Passed { .. } | Phase::Stuck { .. }, Some(name))
-                if self.in_hand(goal).is_some() =>
+                if state.in_hand(goal).is_some() =>
             {
                 self.wait_for(name)
             }
-            (_, Phase::Claimed { .. }, _) => Wait::Baseline,
-            (_, Phase::Open, _) if self.is_taking_baseline() && self.slot_holder().is_none() => {
-                Wait::Baseline
+            (_, Phase::Claimed { .. }, _) => {
+                resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(Wait::Baseline)
             }
+            (_, Phase::Open, _) if self.baseline && self.crowding.is_none() => Wait::Baseline,
             (Some(Hold::Queued), ..) => {
-                behind(self.slot_holder()).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
+                resource().or(self.crowding.map(Wait::Slot)).unwrap_or_else(supervisor)
             }
+            (_, Phase::Open, _) if self.startable.iter().any(|next| next.id == goal.id) => supervisor(),
             (_, Phase::Open, _) => {
-                let ahead =
-                    self.blocker(goal).or_else(|| self.slot_holder()).or_else(|| self.next_to_start());
-                behind(ahead).unwrap_or_else(|| self.wait_for(AgentName::Supervisor))
+                let ahead = self.crowding.or(self.startable.first().copied()).map(Wait::Slot);
+                state.blocker(goal).map(Wait::Earlier).or_else(resource).or(ahead).unwrap_or_else(supervisor)
             }
             (_, Phase::Working, Some(name)) => self.wait_for(name),
-
             (_, Phase::Reviewing { reviewer, .. }, _) => {
                 self.wait_for(reviewer.unwrap_or(AgentName::Supervisor))
             }
-            _ => self.wait_for(AgentName::Supervisor),
+            _ => supervisor(),
         })
     }
 
     /// A goal that waits for an agent waits for whatever that agent does.
-    fn wait_for(&self, name: AgentName) -> Wait<'_> {
-        let question = if name == AgentName::Supervisor { self.supervisor_question() } else { self.halt() };
-        let outage = self.agents.get(&name).and_then(|agent| agent.outage.as_ref());
-        match (question, outage, self.awaited_job(name)) {
+    fn wait_for(&self, name: AgentName) -> Wait<'a> {
+        let state = self.state;
+        let question = if name == AgentName::Supervisor { state.supervisor_question() } else { state.halt() };
+        let outage = state.agents.get(&name).and_then(|agent| agent.outage.as_ref());
+        match (question, outage, state.awaited_job(name)) {
             (Some(question), ..) => Wait::Human(question),
-            _ if self.wheel(name).is_some() => Wait::Wheel(name),
-            (_, None, _) if self.awaited_request(name).is_some_and(|request| !request.delegated) => {
+            _ if state.wheel(name).is_some() => Wait::Wheel(name),
+            (_, None, _) if state.awaited_request(name).is_some_and(|request| !request.delegated) => {
                 Wait::Permission(name)
             }
             (_, Some(outage), _) => Wait::Limit(name, outage),
-            (.., Some(job)) if !self.owes(name) => Wait::Job(job),
+            (.., Some(job)) if !state.owes(name) => Wait::Job(job),
             _ => Wait::Agent(name),
         }
     }
 
-    pub(super) fn waiting(&self, goal: &Goal) -> Option<Waiting> {
-        let wait = self.wait(goal)?;
-        let (until, what) = match wait {
-            Wait::Goal(other) => {
-                let why =
-                    if goal.after.contains(&other.id) { "which comes first" } else { "for a free slot" };
-                (self.waiting(other).and_then(|waiting| waiting.until), format!("{}, {why}", other.id))
+    /// When vigil acts if nothing has happened. A goal behind another has that one's deadline.
+    pub(super) fn until(&self, goal: &'a Goal) -> Option<Timestamp> {
+        let state = self.state;
+        match self.wait(goal)? {
+            Wait::Slot(first) if self.crowding.is_some() => {
+                self.until(first).or_else(|| state.slot_holders().find_map(|other| self.until(other)))
             }
-            Wait::Human(Halt::Question(question)) => (None, format!("an answer to {question}")),
-            Wait::Human(Halt::Paused) => (None, "`vigil resume`".into()),
-            Wait::Wheel(name) if self.wheel(name)?.explicit => (None, format!("`vigil handback {name}`")),
-            Wait::Wheel(name) => (self.wheel_deadline(name), format!("whoever is at {name}'s pane")),
-            Wait::Permission(name) => {
-                let request = self.awaited_request(name)?;
-                (self.request_deadline(request), format!("your permission, as {}", request.id))
+            Wait::Earlier(other)
+            | Wait::Slot(other)
+            | Wait::Merge(other)
+            | Wait::Resource(_, Holder::Goal(other)) => self.until(other),
+            Wait::Resource(_, Holder::Job(job)) => Some(job.status.deadline),
+            Wait::Resource(_, Holder::Sync) => state.sync_deadline(),
+            Wait::Baseline | Wait::Resource(_, Holder::Baseline) => state.baseline_deadline(),
+            Wait::Human(_) => None,
+            Wait::Wheel(name) => {
+                state.wheel_deadline(name).filter(|_| state.wheel(name).is_some_and(|wheel| !wheel.explicit))
             }
-            Wait::Check => (self.check_deadline(goal), "its checks".into()),
-            Wait::Baseline => (self.baseline_deadline(), "a first run of the checks, before any work".into()),
-            Wait::Job(job) => (
-                self.job_deadline(job),
-                format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
-            ),
-            Wait::Limit(name, outage) => {
-                (Some(outage.until), format!("{name}'s model, which {}", text::line(&outage.reason, 160)))
+            Wait::Permission(name) => state.request_deadline(state.awaited_request(name)?),
+            Wait::Check => state.check_deadline(goal),
+            Wait::Job(job) => state.job_deadline(job),
+            Wait::Limit(_, outage) => Some(outage.until),
+            Wait::Agent(name) => state.agent_until(name),
+        }
+    }
+
+    pub(super) fn of(&self, goal: &'a Goal) -> Option<Waiting> {
+        let (state, wait) = (self.state, self.wait(goal)?);
+        let what = match wait {
+            Wait::Earlier(other) => format!("{}, which comes first", other.id),
+            Wait::Slot(_) if state.slots() > 1 => "a free slot".into(),
+            Wait::Slot(other) => format!("{}, for a free slot", other.id),
+            Wait::Merge(other) => format!("{}, which is merged first", other.id),
+            Wait::Resource(name, holder) => {
+                let holder = match holder {
+                    Holder::Goal(other) => other.id.to_string(),
+                    Holder::Job(job) => format!("the job {}", job.status.id),
+                    Holder::Baseline | Holder::Sync => "a check".into(),
+                };
+                format!("{}, which {holder} has", text::line(name, 60))
             }
-            Wait::Agent(name @ AgentName::Supervisor) => {
+            Wait::Human(Halt::Question(question)) => format!("an answer to {question}"),
+            Wait::Human(Halt::Paused) => "`vigil resume`".into(),
+            Wait::Wheel(name) if state.wheel(name)?.explicit => format!("`vigil handback {name}`"),
+            Wait::Wheel(name) => format!("whoever is at {name}'s pane"),
+            Wait::Permission(name) => format!("your permission, as {}", state.awaited_request(name)?.id),
+            Wait::Check => "its checks".into(),
+            Wait::Baseline => "a first run of the checks, before any work".into(),
+            Wait::Job(job) => format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
+            Wait::Limit(name, outage) => format!("{name}'s model, which {}", text::line(&outage.reason, 160)),
+            Wait::Agent(AgentName::Supervisor) => {
                 let act = match goal.phase {
                     Phase::Passed { .. } => "sign-off",
                     Phase::Stuck { .. } => "help",
                     Phase::Working => "own work",
                     _ => "briefing",
                 };
-                (self.agent_until(name), format!("the supervisor's {act}"))
+                format!("the supervisor's {act}")
             }
-            Wait::Agent(name) => (self.agent_until(name), worker_activity(name, &self.agents[&name])),
+            Wait::Agent(name) => worker_activity(name, &state.agents[&name]),
         };
-        Some(Waiting { on: wait.on(), until, what })
+        Some(Waiting { on: wait.on(), until: self.until(goal), what })
+    }
+
+    pub(super) fn on(&self, goal: &'a Goal) -> Option<WaitOn> {
+        self.wait(goal).map(Wait::on)
     }
 }
 
@@ -359,7 +160,10 @@ enum Wait<'a> {
     Limit(AgentName, &'a Outage),
     Check,
     Baseline,
-    Goal(&'a Goal),
+    Earlier(&'a Goal),
+    Slot(&'a Goal),
+    Merge(&'a Goal),
+    Resource(&'a str, Holder<'a>),
     Human(Halt),
     Wheel(AgentName),
     Permission(AgentName),
@@ -371,10 +175,10 @@ impl Wait<'_> {
             Self::Agent(AgentName::Supervisor) => WaitOn::Supervisor,
             Self::Agent(AgentName::Reviewer(_)) => WaitOn::Reviewer,
             Self::Agent(_) => WaitOn::Worker,
-            Self::Job(_) => WaitOn::Job,
+            Self::Job(_) | Self::Resource(_, Holder::Job(_)) => WaitOn::Job,
             Self::Limit(..) => WaitOn::Limit,
             Self::Check | Self::Baseline => WaitOn::Check,
-            Self::Goal(_) => WaitOn::Goal,
+            Self::Earlier(_) | Self::Slot(_) | Self::Merge(_) | Self::Resource(..) => WaitOn::Goal,
             Self::Human(_) | Self::Wheel(_) | Self::Permission(_) => WaitOn::Human,
         }
     }
@@ -397,9 +201,9 @@ impl Step<'_> {
     /// Keeps each goal's account of where its time went.
     pub(super) fn count_waits(&mut self) {
         let counting = self.state.is_supervising() && !self.state.down;
-        for index in 0..self.state.goals.len() {
-            let on = self.state.wait(&self.state.goals[index]).map(Wait::on).filter(|_| counting);
-            let goal = &mut self.state.goals[index];
+        let waits = self.state.waits();
+        let all: Vec<_> = self.state.goals.iter().map(|goal| waits.on(goal).filter(|_| counting)).collect();
+        for (goal, on) in self.state.goals.iter_mut().zip(all) {
             if goal.waiting_since.map(|(on, _)| on) == on {
                 continue;
             }

@@ -1,15 +1,17 @@
 //! Waking the supervisor, once for everything that is due, and briefing an agent that has forgotten.
 
-use vigil_prompts::{self as prompts, Assignment, Due, News, Prompt, Review, Standing};
+use jiff::SignedDuration;
+use vigil_prompts::{self as prompts, Assignment, Due, IN_FULL, News, Prompt, Review, Standing};
 use vigil_protocol::{AgentName, message::Stage};
 
 use super::{
     Enclosure, Step,
-    state::{Checked, Claim, Duty, Goal, Job, Life, MailKind, NightStage, Phase, State},
+    state::{Checked, Claim, Duty, Gathering, Goal, Job, Life, MailKind, NightStage, Phase, State},
 };
 
-/// The most worker views in one wake.
-const VIEWS: usize = 4;
+/// While others are at work, a report waits until none has followed it for this long, and at most that long.
+const LULL: SignedDuration = SignedDuration::from_secs(2);
+const LONGEST_GATHERING: SignedDuration = SignedDuration::from_secs(10);
 
 impl Step<'_> {
     pub(super) fn add_news(&mut self, news: News) {
@@ -20,7 +22,7 @@ impl Step<'_> {
 
     /// Wakes are held while the supervisor is busy, so that they merge and are never out of date.
     pub(super) fn wake_supervisor(&mut self) {
-        let duties = self.state.duties();
+        let (duties, gathering) = (self.state.duties(), self.state.gathering.take());
         if self.state.told.iter().any(|duty| !duties.contains(duty)) {
             self.state.supervisor_rung = 0;
             self.state.told.retain(|duty| duties.contains(duty));
@@ -45,34 +47,66 @@ impl Step<'_> {
         }
         let nothing_new =
             self.state.news.is_empty() && duties.iter().all(|duty| self.state.told.contains(duty));
-        if !free || nothing_new || self.state.is_muted(AgentName::Supervisor) {
+        if !free
+            || nothing_new
+            || self.state.is_muted(AgentName::Supervisor)
+            || self.gather(gathering, &duties)
+        {
             return;
         }
 
         let news = std::mem::take(&mut self.state.news);
+        let in_full = &duties[..duties.len().min(IN_FULL)];
         let mut text = prompts::wake(&news, &self.state.due(&duties));
         if news.iter().any(|news| matches!(news, News::Approved | News::ChangeApproved)) {
             text = self.state.standing().into_iter().fold(text, Prompt::then);
         }
-        let of_interest = |goal: &&Goal| {
-            let due = duties.contains(&Duty::Review(goal.id)) || duties.contains(&Duty::Help(goal.id));
-            due || (news.iter().any(|news| matches!(news, News::CheckIn { .. })) && goal.holds_slot())
+        let about = |duty: &Duty| match duty {
+            Duty::Review(id) | Duty::Help(id) => self.state.goal(*id),
+            _ => None,
         };
-        let views: Vec<_> = self
-            .state
-            .goals
-            .iter()
-            .filter(of_interest)
-            .filter_map(|goal| goal.worker)
-            .take(VIEWS)
-            .map(Enclosure::View)
-            .collect();
-        self.mark_told(&duties);
+        let mut shown: Vec<&Goal> = in_full.iter().filter_map(about).collect();
+        if news.iter().any(|news| matches!(news, News::CheckIn { .. })) {
+            let mut others: Vec<&Goal> = self
+                .state
+                .slot_holders()
+                .filter(|goal| shown.iter().all(|seen| seen.id != goal.id))
+                .collect();
+            others.sort_by_key(|goal| std::cmp::Reverse(goal.effort.tries));
+            let unseen = others.split_off(others.len().min(IN_FULL - shown.len()));
+            shown.extend(others);
+            let waits = self.state.waits();
+            text = text.then(prompts::also_running(
+                &unseen.iter().map(|goal| goal.status(waits.of(goal))).collect::<Vec<_>>(),
+            ));
+        }
+        let views: Vec<_> = shown.iter().filter_map(|goal| goal.worker).map(Enclosure::View).collect();
+        self.mark_told(in_full);
+        self.state.told.clone_from(&duties);
         let enclosed = std::mem::take(&mut self.state.enclosures);
         if !views.is_empty() {
             self.state.requests_seen = self.state.worker_requests();
         }
         self.mail(AgentName::Supervisor, "vigil", MailKind::Wake, text, [enclosed, views].concat());
+    }
+
+    /// Says whether to hold the wake, so that workers who report together cost one request.
+    fn gather(&mut self, before: Option<Gathering>, duties: &[Duty]) -> bool {
+        let state = &*self.state;
+        let is_report =
+            |duty: &&Duty| matches!(duty, Duty::Review(_) | Duty::Help(_)) && !state.told.contains(duty);
+        let may_report = |goal: &Goal| match goal.phase {
+            Phase::Working => goal.worker.is_some_and(|name| state.agents[&name].life == Life::Working),
+            _ => matches!(goal.phase, Phase::Checking { .. }),
+        };
+        let reports = duties.iter().filter(is_report).count();
+        let began = before.map_or(self.now, |before| before.began);
+        let until = before
+            .filter(|before| before.reports >= reports)
+            .map_or((self.now + LULL).min(began + LONGEST_GATHERING), |before| before.until);
+        let holds = reports > 0 && until > self.now && state.slot_holders().any(may_report);
+        self.state.gathering = holds.then_some(Gathering { began, until, reports });
+        holds
     }
 
     pub(super) fn mark_told(&mut self, duties: &[Duty]) {
@@ -88,17 +122,37 @@ impl Step<'_> {
         }
     }
 
-    /// `reply`, then whatever has just become due, which saves waking the supervisor for it.
+    /// `reply`, then whatever has just become due or is still left, which saves waking the supervisor for it.
     pub(super) fn with_next(&mut self, reply: Prompt) -> Prompt {
-        self.resume_queued_goal();
-        let mut fresh = self.state.duties();
-        fresh.retain(|duty| matches!(duty, Duty::Brief(_) | Duty::Finish) && !self.state.told.contains(duty));
-        self.mark_told(&fresh);
-        if self.state.is_solo() && self.state.slot_holder().is_none() && self.state.next_to_start().is_some()
-        {
-            return reply.then(prompts::solo_moves_on());
+        let next = self.next();
+        next.into_iter().fold(reply, Prompt::then)
+    }
+
+    /// The same for a reply after which the supervisor might otherwise poll.
+    pub(super) fn with_next_or_rest(&mut self, reply: Prompt) -> Prompt {
+        reply.then(self.next().unwrap_or_else(prompts::rest))
+    }
+
+    fn next(&mut self) -> Option<Prompt> {
+        self.share_slots();
+        let state = &*self.state;
+        if state.is_solo() && !state.startable().is_empty() {
+            return Some(prompts::solo_moves_on());
         }
-        reply.then(prompts::next(&self.state.due(&fresh)))
+        let mut duties = state.duties();
+        duties.retain(|duty| state.told.contains(duty) || matches!(duty, Duty::Brief(_) | Duty::Finish));
+        let is_unseen = |duty: &Duty| match duty {
+            Duty::Review(id) => state.goal(*id).and_then(Goal::claim).is_some_and(|claim| !claim.shown),
+            _ => !state.told.contains(duty),
+        };
+        let first: Vec<Duty> = duties.first().copied().filter(is_unseen).into_iter().collect();
+        let others = &duties[first.len()..];
+        let text = prompts::next(&state.due(&first)).then(prompts::still_due(&state.due(others)));
+        self.state
+            .told
+            .extend(others.iter().filter(|duty| !self.state.told.contains(duty)).collect::<Vec<_>>());
+        self.mark_told(&first);
+        (!duties.is_empty()).then_some(text)
     }
 
     /// Tells an agent where things stand, on its next turn.
@@ -136,7 +190,7 @@ impl State {
             plan: &night.path,
             agreed: self.agreed.as_ref().map(|agreed| agreed.context.as_str()),
             finished: matches!(night.stage, NightStage::Finished { .. }),
-            goals: &self.goals.iter().map(|goal| self.goal_status(goal)).collect::<Vec<_>>(),
+            goals: &self.goal_statuses(),
             latitude: self.latitude(),
             workers: &workers,
             questions: &self.open_questions(),
@@ -155,6 +209,9 @@ impl State {
             task: &goal.task,
             folder: &self.folder(goal.id),
             in_place,
+            crowded: in_place && self.slots() > 1,
+            sandbox: self.settings.worker.sandbox,
+            engines: &self.settings.engines.keys().cloned().collect::<Vec<_>>(),
             unmet: &goal.unmet,
             directions: &goal.directions,
             links: &if in_place { Vec::new() } else { self.settings.worker.links() },

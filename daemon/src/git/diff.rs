@@ -101,6 +101,29 @@ impl Git {
         Ok(patch)
     }
 
+    /// A hash of what a diff adds and removes, wherever in its files that is.
+    pub(crate) fn change_id(&self, from: &str, to: &str) -> anyhow::Result<String> {
+        let patch = [
+            "diff",
+            "--no-color",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--no-renames",
+            "--binary",
+            "--unified=0",
+            from,
+            to,
+        ];
+        let patch = self.command(&patch).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        let mut patch = patch?;
+        let id = self
+            .command(&["patch-id", "--stable"])
+            .stdin(patch.stdout.take().context("git has no output")?)
+            .output()?;
+        ensure!(patch.wait()?.success() && id.status.success(), "`git diff` failed");
+        Ok(String::from_utf8_lossy(&id.stdout).split(' ').next().unwrap_or_default().into())
+    }
+
     /// The file that `COMMIT:PATH` names, unless it is larger than `most`.
     pub(crate) fn blob(&self, object: &str, most: u64) -> anyhow::Result<Vec<u8>> {
         let ask = |what| self.run(&["cat-file", what, "--end-of-options", object]);

@@ -103,8 +103,9 @@ impl Git {
         ])?;
         let adopted =
             if adopts { " The changes that you included at Ready are now a commit too." } else { "" };
+        let unsigned = if self.signs_commits() { " Its commits are not signed." } else { "" };
         Ok(format!(
-            "Landed {branch} on {target} {how}: {} changed.{adopted}{left_out}",
+            "Landed {branch} on {target} {how}: {} changed.{adopted}{unsigned}{left_out}",
             text::count(incoming.len(), "file")
         ))
     }

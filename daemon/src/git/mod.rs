@@ -1,8 +1,10 @@
 //! git, called as a program. Nothing here can prompt, and only `land` touches the user's checkout.
 
 mod diff;
+mod extras;
 mod land;
 mod workspace;
+mod worth;
 
 #[cfg(test)]
 mod tests;
@@ -17,6 +19,7 @@ use vigil_protocol::api::Env;
 
 pub(crate) use self::{
     diff::{Change, ChangeKind},
+    extras::never_prompt,
     workspace::{Advance, Checkout, Merge},
 };
 
@@ -32,13 +35,9 @@ impl Git {
         let mut env = env.clone();
         // A shell inside a git hook has these, and they would point every call at the wrong place.
         env.retain(|name, _| !matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE" | "GIT_INDEX_FILE"));
-        let quiet = [
-            ("LC_ALL", "C"),
-            ("GIT_TERMINAL_PROMPT", "0"),
-            ("GIT_OPTIONAL_LOCKS", "0"),
-            ("GIT_LITERAL_PATHSPECS", "1"),
-        ];
+        let quiet = [("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1")];
         env.extend(quiet.map(|(name, value)| (name.into(), value.into())));
+        never_prompt(&mut env);
         Self { dir: dir.into(), env }
     }
 
@@ -57,7 +56,8 @@ impl Git {
         let output = self.output(args)?;
         if !output.status.success() {
             let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
-            bail!("`git {}` failed: {}", args[0], String::from_utf8_lossy(said).trim());
+            let verb = args.iter().find(|arg| **arg != "-c" && !arg.contains('=')).unwrap_or(&"");
+            bail!("`git {verb}` failed: {}", String::from_utf8_lossy(said).trim());
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
     }
@@ -76,9 +76,9 @@ impl Git {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        // Hooks and signing can ask for a passphrase, and nobody is there to give it.
+        // A hook can wait for a person, and a monitor is a program that the folder's own config names.
         let unattended =
-            ["-c", "core.hooksPath=/dev/null", "-c", "commit.gpgSign=false", "-c", "core.quotePath=false"];
+            ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.dir).args(unattended).args(args).env_clear().envs(&self.env);
         command.stdin(Stdio::null());

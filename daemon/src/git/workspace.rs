@@ -54,13 +54,19 @@ impl Drop for Checkout {
 
 impl Git {
     pub(crate) fn checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<Checkout> {
-        self.add_checkout(dir, commit).map(|()| Checkout { repo: self.clone(), dir: dir.into() })
+        self.add_checkout(dir, commit).map(|()| self.adopt_checkout(dir))
     }
 
     /// A clean, detached checkout that stays until it is removed.
     pub(crate) fn add_checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<()> {
         self.remove_worktree(dir);
-        self.run(&["worktree", "add", "--quiet", "--detach", &dir.to_string_lossy(), commit]).map(drop)
+        self.run(&["worktree", "add", "--quiet", "--detach", &dir.to_string_lossy(), commit])?;
+        self.copy_submodules(dir)
+    }
+
+    /// A checkout that an earlier daemon made.
+    pub(crate) fn adopt_checkout(&self, dir: &Path) -> Checkout {
+        Checkout { repo: self.clone(), dir: dir.into() }
     }
 
     /// Makes a worktree in `dir` on `branch`, which is cut from `from` if it is new.
@@ -69,7 +75,27 @@ impl Git {
         if self.tip(branch).is_err() {
             self.create_branch(branch, &self.tip(from)?)?;
         }
-        self.run(&["worktree", "add", "--quiet", &dir.to_string_lossy(), branch]).map(drop)
+        self.run(&["worktree", "add", "--quiet", &dir.to_string_lossy(), branch])?;
+        self.copy_submodules(dir)
+    }
+
+    /// What a commit in this worktree writes to, and what within that must stay as it is.
+    pub(crate) fn commit_paths(&self) -> anyhow::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let own = PathBuf::from(self.run(&["rev-parse", "--absolute-git-dir"])?);
+        let common = self.dir.join(self.run(&["rev-parse", "--git-common-dir"])?);
+        let Ok(branch) = self.run(&["symbolic-ref", "HEAD"]) else { return Ok(Default::default()) };
+        let siblings = Path::new(&branch)
+            .parent()
+            .filter(|dir| dir.starts_with("refs/heads/vigil-work"))
+            .context("it is on another branch")?;
+        let mut writable = vec![common.join(siblings), common.join("logs").join(siblings)];
+        writable.iter().try_for_each(fs::create_dir_all)?;
+        writable.extend([common.join("objects"), common.join("lfs"), own.clone()]);
+        let fixed = ["HEAD", "commondir", "gitdir"].map(|name| own.join(name));
+        Ok((
+            writable,
+            fixed.into_iter().chain(["objects/pack", "objects/info"].map(|name| common.join(name))).collect(),
+        ))
     }
 
     /// Ties a worktree to its repository again, after the repository was moved.
@@ -137,22 +163,28 @@ impl Git {
 
     /// The files as they stand, as a commit on `parent`. HEAD and the index stay as they are.
     pub(crate) fn snapshot(&self, parent: &str, message: &str) -> anyhow::Result<String> {
-        let tree = self.working_tree()?;
+        self.commit_tree(&self.working_tree()?, parent, message)
+    }
+
+    pub(crate) fn commit_tree(&self, tree: &str, parent: &str, message: &str) -> anyhow::Result<String> {
         if tree == self.tree_of(parent)? {
             return Ok(parent.into());
         }
-        self.author().run(&["commit-tree", &tree, "-p", parent, "-m", message])
+        self.author().run(&["commit-tree", tree, "-p", parent, "-m", message])
     }
 
     /// The files as they stand, as a tree.
     pub(crate) fn working_tree(&self) -> anyhow::Result<String> {
-        let scratch = tempfile::tempdir()?;
-        let (real, copy) =
-            (self.dir.join(self.run(&["rev-parse", "--git-path", "index"])?), scratch.path().join("index"));
+        self.list_files_in(&tempfile::tempdir()?.path().join("index"))
+    }
+
+    /// The same, by way of a new index at `copy`.
+    pub(crate) fn list_files_in(&self, copy: &Path) -> anyhow::Result<String> {
+        let real = self.dir.join(self.run(&["rev-parse", "--git-path", "index"])?);
         if real.exists() {
-            fs::copy(&real, &copy)?;
+            fs::copy(&real, copy)?;
             // git trusts an entry only if the index is newer than its file, and a copy is always newer.
-            File::options().write(true).open(&copy)?.set_modified(real.metadata()?.modified()?)?;
+            File::options().write(true).open(copy)?.set_modified(real.metadata()?.modified()?)?;
         }
         let git = self.with("GIT_INDEX_FILE", &copy.to_string_lossy());
         git.run(&["add", "--all"])?;
@@ -188,7 +220,7 @@ impl Git {
         }
     }
 
-    fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
+    pub(crate) fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
         self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
     }
 

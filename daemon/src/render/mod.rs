@@ -5,7 +5,7 @@ mod report;
 use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{
     status::{
-        AgentStatus, Budget, CheckinStatus, GoalStatus, JobState, JobStatus, LogEntry, Mode, Question,
+        AgentStatus, Budget, CheckinStatus, GoalStatus, JobStatus, LogEntry, Mode, Question, ScheduleStatus,
         Status, WaitOn,
     },
     text,
@@ -24,10 +24,12 @@ impl Renderer {
     }
 
     pub(crate) fn status(&self, status: &Status) -> String {
+        let schedules = section("Schedules", status.schedules.iter().map(|schedule| self.schedule(schedule)));
         let Some(plan) = &status.plan else {
             return blocks([
                 section("Problems", status.problems.clone()),
                 "No plan. Start one with `vigil`.".into(),
+                schedules,
             ]);
         };
         let mode = if plan.starting { "starting".into() } else { status.mode.to_string() };
@@ -72,14 +74,8 @@ impl Renderer {
             section("Needs you", yours),
             section("Goals", status.goals.iter().map(goal)),
             section("Agents", status.agents.iter().map(agent)),
-            section(
-                "Jobs",
-                status
-                    .jobs
-                    .iter()
-                    .filter(|job| matches!(job.state, JobState::Running | JobState::Overdue))
-                    .map(|job| self.job(job)),
-            ),
+            section("Jobs", status.jobs.iter().filter(|job| job.is_live()).map(|job| self.job(job))),
+            schedules,
             section("Check-ins", checkins.map(|checkin| self.checkin(checkin))),
         ])
     }
@@ -103,13 +99,35 @@ impl Renderer {
 
     pub(crate) fn job(&self, job: &JobStatus) -> String {
         let running = || format!("{} for {}", job.state, text::span(self.now.duration_since(job.started)));
+        let on = job
+            .engine
+            .as_ref()
+            .zip(job.ticket.as_ref())
+            .map(|(engine, id)| format!(", as {engine} job {id}"))
+            .unwrap_or_default();
+        let unknown = job.unknown.iter().map(|cause| format!("could not tell: {}", text::line(cause, 200)));
+        let changed = (!job.changed.is_empty())
+            .then(|| format!("changed before it began: {}", text::line(&job.changed.join(", "), 200)));
+        let notes: String = unknown.chain(changed).map(|note| format!("\n      {note}")).collect();
         format!(
-            "{:<4}`{}`, of {}: {}",
+            "{:<4}`{}`, of {}{on}: {}{notes}",
             job.id,
             text::line(&job.command, 70),
             job.owner,
             job.ending.clone().unwrap_or_else(running)
         )
+    }
+
+    pub(crate) fn schedule(&self, schedule: &ScheduleStatus) -> String {
+        let next = schedule
+            .next
+            .map_or("not while vigil is stopped".into(), |at| format!("next at {}", self.time(at)));
+        let last = schedule
+            .last
+            .as_ref()
+            .map(|last| format!("\n      {}", text::line(last, 200)))
+            .unwrap_or_default();
+        format!("{:<4}{}, `{}`, {next}{last}", schedule.id, schedule.name, schedule.cron)
     }
 
     pub(crate) fn log_line(&self, entry: &LogEntry, most: usize) -> String {

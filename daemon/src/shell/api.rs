@@ -23,7 +23,7 @@ use vigil_protocol::{
 
 use super::{Daemon, guard::Peer, plan_file::Loaded, view};
 use crate::{
-    core::{Act, Answer, BudgetEdit, MENU_OPTIONS, state::Workspace},
+    core::{Act, Answer, BudgetEdit, MENU_OPTIONS},
     store::Store,
 };
 
@@ -59,6 +59,16 @@ pub(super) fn serve(
         .route("/v1/pause", act(|daemon, Nothing {}| daemon.pause()))
         .route("/v1/resume", act(|daemon, Nothing {}| daemon.act(Act::Resume)))
         .route("/v1/solo", act(|daemon, Nothing {}| daemon.solo()))
+        .route("/v1/sync", act(|daemon, Nothing {}| daemon.sync()))
+        .route(
+            "/v1/clean",
+            guarded(|daemon, peer, _| daemon.require_user(peer), |daemon, Nothing {}| daemon.clean()),
+        )
+        .route("/v1/schedule/add", act(Daemon::add_schedule))
+        .route(
+            "/v1/schedule/remove",
+            act(|daemon, api::RemoveSchedule { id }| daemon.act(Act::Unschedule(id))),
+        )
         .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
         .route(
             "/v1/host/launch",
@@ -270,21 +280,5 @@ impl Daemon {
             )?,
             until: limit("until", until)?,
         }))
-    }
-
-    fn land(&self) -> Answer {
-        let state = self.state();
-        let Some(night) = state.night.as_ref().filter(|night| night.started.is_some()) else {
-            return Err(state.not_started("there is nothing to land"));
-        };
-        match (&night.workspace, night.base.as_ref().zip(night.tip.as_ref())) {
-            (Workspace::Worktree { branch }, Some((base, tip))) => {
-                self.act(Act::Landed { text: self.git().land(branch, base, tip, &self.scratch("land"))? })
-            }
-            (Workspace::InPlace { branch }, _) => Ok(format!(
-                "The work was done in place, so it is in your folder already, uncommitted. {branch} holds each goal as it was checked."
-            )),
-            _ => Ok("The work was done outside git, so it is in your folder already.".into()),
-        }
     }
 }

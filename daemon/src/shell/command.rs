@@ -2,7 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, Read},
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitStatus, Stdio},
@@ -15,13 +16,14 @@ use vigil_protocol::{
     api::Env,
     places::StateDir,
     process::{self, MARKER},
+    sandbox::{self, Sandbox},
     text,
 };
 
-use crate::{config::Length, core::CheckRun};
+use crate::{config::Length, core::CheckRun, git::never_prompt};
 
 /// How much of the end of the output is kept.
-const KEPT_BYTES: usize = 256 * 1024;
+pub(super) const KEPT_BYTES: usize = 256 * 1024;
 /// How much of that a model is shown.
 const SHOWN_BYTES: usize = 4000;
 
@@ -34,7 +36,7 @@ pub(super) struct Ran {
     pub output: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) enum Ending {
     Exited(i32),
     /// There is no exit code, and so no verdict.
@@ -83,19 +85,21 @@ pub(super) struct Runner {
 
 impl Runner {
     /// Ends what an earlier try at the same task left running, as after a crash.
-    pub(super) fn new(state: &StateDir, task: &str, env: Env, limit: Length) -> Self {
+    pub(super) fn new(state: &StateDir, task: &str, mut env: Env, limit: Length) -> Self {
         let marker = state.marker(format!("{TASK}{task}"));
         process::end(|| process::family(&marker));
+        never_prompt(&mut env);
         Self { env, marker, limit }
     }
 
-    pub(super) fn run(&self, command: &str, dir: &Path) -> Ran {
-        self.run_program(command, shell(&strict(command, &self.env), dir, &self.env))
+    pub(super) fn run(&self, command: &str, dir: &Path, sandbox: Option<&Sandbox>) -> Ran {
+        self.run_into(command, shell(&strict(command, &self.env), dir, &self.env, sandbox), None)
     }
 
-    pub(super) fn run_program(&self, label: &str, program: Command) -> Ran {
+    /// With `out`, only standard error is kept as the output.
+    pub(super) fn run_into(&self, label: &str, program: Command, out: Option<File>) -> Ran {
         let kept = Arc::new(Mutex::new(VecDeque::new()));
-        let ending = match self.spawn_and_wait(program, Arc::clone(&kept)) {
+        let ending = match self.spawn_and_wait(program, out, Arc::clone(&kept)) {
             Ok(Some(status)) => status.into(),
             Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit)),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
@@ -107,10 +111,12 @@ impl Runner {
     fn spawn_and_wait(
         &self,
         mut program: Command,
+        out: Option<File>,
         kept: Arc<Mutex<VecDeque<u8>>>,
     ) -> io::Result<Option<ExitStatus>> {
         let (mut reader, writer) = io::pipe()?;
-        program.env(MARKER, &self.marker).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let out = out.map_or(Stdio::from(writer.try_clone()?), Stdio::from);
+        program.env(MARKER, &self.marker).stdin(Stdio::null()).stdout(out).stderr(writer);
         let mut child = program.process_group(0).spawn()?;
         // It holds the pipe's writing end.
         drop(program);
@@ -142,9 +148,9 @@ impl Runner {
 }
 
 /// A command for bash, or for sh where there is none.
-pub(super) fn shell(script: &str, dir: &Path, env: &Env) -> Command {
-    let mut shell =
-        Command::new(which::which_in("bash", env.get("PATH"), dir).unwrap_or_else(|_| "/bin/sh".into()));
+pub(super) fn shell(script: &str, dir: &Path, env: &Env, sandbox: Option<&Sandbox>) -> Command {
+    let program = which::which_in("bash", env.get("PATH"), dir).unwrap_or_else(|_| "/bin/sh".into());
+    let mut shell = sandbox::command(sandbox, &program);
     shell.args(["-c", script]).current_dir(dir).env_clear().envs(env).env("PWD", dir).stdin(Stdio::null());
     shell
 }
@@ -153,12 +159,12 @@ pub(super) fn shell(script: &str, dir: &Path, env: &Env) -> Command {
 ///
 /// `set -e` alone lets `a && b` and `! a` fail unnoticed. The shell's own parser says where each
 /// command ends, so loops and here-documents stay whole.
-fn strict(block: &str, env: &Env) -> String {
+pub(super) fn strict(block: &str, env: &Env) -> String {
     if !block.contains('\n') {
         return block.into();
     }
     let is_whole = |command: &str| {
-        let parsed = shell(&format!("set -n\n{command}"), Path::new("/"), env).output();
+        let parsed = shell(&format!("set -n\n{command}"), Path::new("/"), env, None).output();
         !command.ends_with("\\\n")
             && parsed.is_ok_and(|parsed| parsed.status.success() && parsed.stderr.is_empty())
     };
@@ -182,6 +188,18 @@ pub(crate) fn plain(output: &[u8]) -> String {
     strip_ansi_escapes::strip_str(text)
 }
 
+/// The last bytes of a log, as plain text.
+pub(crate) fn tail(log: &Path, most: u64) -> String {
+    let read = |mut file: File| {
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+        file.take(most).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    // Opening a pipe could block.
+    let bytes = log.is_file().then(|| File::open(log).and_then(read).ok()).flatten();
+    plain(&bytes.unwrap_or_default())
+}
+
 /// Ends every command that this project's daemon is running.
 pub(super) fn end_all(state: &StateDir) {
     let prefix = state.marker(TASK);
@@ -197,8 +215,11 @@ mod tests {
     fn run(command: &str, limit: &str) -> Ran {
         let dir = tempfile::tempdir().unwrap();
         let env = Env::from([("PATH".into(), std::env::var("PATH").unwrap())]);
-        Runner::new(&StateDir::new(dir.path().into()), "test", env, limit.parse().unwrap())
-            .run(command, dir.path())
+        Runner::new(&StateDir::new(dir.path().into()), "test", env, limit.parse().unwrap()).run(
+            command,
+            dir.path(),
+            None,
+        )
     }
 
     #[test]

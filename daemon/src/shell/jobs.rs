@@ -1,13 +1,14 @@
-//! Jobs as processes. Each has a runner of its own, so it needs neither its agent nor the daemon.
+//! Jobs. Each has a runner or an engine, so it needs neither its agent nor the daemon.
 //!
-//! A job's folder holds `process.json`, written once it runs, `output.log`, and `exit.json`.
+//! A runner's folder holds `process.json`, written once it runs, `output.log`, and `exit.json`.
 
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{Read, Seek, SeekFrom},
-    path::Path,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -20,13 +21,27 @@ use vigil_protocol::{
     files,
     places::StateDir,
     process::{self, MARKER, ProcessId},
+    sandbox::Sandbox,
 };
 
-use super::{Daemon, command};
-use crate::core::{Event, JobKind, JobNews, State};
+use super::{
+    Daemon, command,
+    engines::{Standing, Submission, Ticket},
+};
+use crate::{
+    core::{Event, JobKind, JobNews, JobStart, State},
+    git::never_prompt,
+};
 
 const TAIL_BYTES: u64 = 3000;
 const START_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Serialize, Deserialize)]
+struct Task {
+    command: String,
+    folder: PathBuf,
+    sandbox: Option<Sandbox>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Exit {
@@ -42,11 +57,13 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
     let Ok(log) = File::create_new(dir.join("output.log")) else { return Ok(()) };
     files::write_json(&state.job_process(id), &ProcessId::current()?)?;
 
-    let JobKind::Run { command, folder } = files::read_json(&dir.join("job.json"))? else {
-        bail!("{id} has no command")
-    };
-    let status =
-        command::shell(&command, &folder, &current_env()).stdout(log.try_clone()?).stderr(log).status();
+    let Task { command, folder, sandbox } = files::read_json(&dir.join("job.json"))?;
+    let mut env = current_env();
+    never_prompt(&mut env);
+    let status = command::shell(&command, &folder, &env, sandbox.as_ref())
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .status();
     let exit = match status {
         Ok(status) => Exit { code: status.code(), ending: command::Ending::from(status).to_string() },
         Err(error) => Exit { code: None, ending: format!("could not start: {error}") },
@@ -59,12 +76,12 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
 }
 
 impl Daemon {
-    /// Starts or adopts a job, unless that was done before. Returns its process and its command.
-    pub(super) fn start_job(&self, id: JobId, kind: &JobKind) -> anyhow::Result<(ProcessId, String)> {
+    /// Starts or adopts a job, unless that was done before.
+    pub(super) fn start_job(&self, id: JobId, kind: &JobKind) -> anyhow::Result<JobStart> {
         let state = &self.project.state;
         let (dir, record) = (state.job_dir(id), state.job_process(id));
         fs::create_dir_all(&dir)?;
-        let command = match kind {
+        let (command, folder, engine, site) = match kind {
             JobKind::Follow { pid } => {
                 let found =
                     process::lineage(*pid).next().with_context(|| format!("no process has the pid {pid}"))?;
@@ -77,12 +94,32 @@ impl Daemon {
                     bail!("{pid} is an agent, or vigil itself; give the pid of the command");
                 }
                 files::write_json(&record, &found.id)?;
-                return Ok((found.id.clone(), found.command()));
+                return Ok(JobStart {
+                    command: found.command(),
+                    process: Some(found.id),
+                    ..JobStart::default()
+                });
             }
-            JobKind::Run { command, .. } => command.clone(),
+            JobKind::Run { command, folder, engine, sandbox } => (command.clone(), folder, engine, sandbox),
         };
+        let sandbox = site.as_ref().map(|site| self.sandbox(site, folder)).transpose()?.flatten();
+        let code = self.record_code(id, folder);
+        if let Some(place) = engine {
+            let job = Submission {
+                place,
+                key: &id.to_string(),
+                dir: &dir,
+                folder,
+                script: &command,
+                sandbox: sandbox.as_ref(),
+            };
+            return Ok(JobStart { ticket: Some(self.submit_job(&job)?.id), process: None, command, code });
+        }
         if !record.exists() {
-            files::write_json(&dir.join("job.json"), kind)?;
+            files::write_json(
+                &dir.join("job.json"),
+                &Task { command: command.clone(), folder: folder.clone(), sandbox },
+            )?;
             let mut runner = Command::new(&self.vigil);
             runner
                 .arg("job-runner")
@@ -99,12 +136,71 @@ impl Daemon {
         while !record.exists() && start.elapsed() < START_PATIENCE {
             thread::sleep(Duration::from_millis(10));
         }
-        Ok((files::read_json(&record).context("the job's runner did not start")?, command))
+        let process = files::read_json(&record).context("the job's runner did not start")?;
+        Ok(JobStart { process: Some(process), ticket: None, command, code })
+    }
+
+    /// Keeps the folder's files as a commit, and their list for the job's script to compare with. `None` outside git.
+    fn record_code(&self, id: JobId, folder: &Path) -> Option<String> {
+        let (git, dir) = (self.git().at(folder), self.project.state.job_dir(id));
+        if let Ok(commit) = fs::read_to_string(dir.join("code")) {
+            return Some(commit);
+        }
+        let head = git.commit("HEAD")?;
+        let commit = git
+            .commit_tree(
+                &git.list_files_in(&dir.join("index")).ok()?,
+                &head,
+                &format!("Record the files of {id}"),
+            )
+            .ok()?;
+        git.pin(&format!("jobs/{id}"), &commit).ok()?;
+        files::replace(&dir.join("code"), commit.as_bytes()).ok().map(|()| commit)
+    }
+
+    /// Tells the core of each change in a job on an engine, for as long as the job is live.
+    fn report_on(&self, id: JobId) {
+        let tell = |news| drop(self.submit(Event::Job { id, news }));
+        let ticket = match Ticket::read(&self.project.state.job_dir(id)) {
+            Ok(ticket) => ticket,
+            Err(error) => {
+                return tell(JobNews::CouldNotTell { cause: format!("its record cannot be read: {error}") });
+            }
+        };
+        self.follow_ticket(&ticket, |standing| {
+            let state = self.state();
+            let Some(job) = state.jobs.iter().find(|job| job.status.id == id && job.is_live()) else {
+                return ControlFlow::Break(());
+            };
+            let (files, is_sure) = (ticket.changed(), job.status.unknown.is_none());
+            if !files.is_empty() && job.status.changed.is_empty() {
+                tell(JobNews::Drifted { files });
+            }
+            match standing {
+                Some(Standing::Queued) if job.begun || !is_sure => tell(JobNews::Queued),
+                Some(Standing::Running) if !job.begun || !is_sure => tell(JobNews::Running),
+                Some(Standing::CouldNotTell(cause)) if is_sure => tell(JobNews::CouldNotTell { cause }),
+                Some(Standing::Ended(ending)) => {
+                    let exit_code =
+                        if let command::Ending::Exited(code) = ending { Some(code) } else { None };
+                    tell(JobNews::Ended {
+                        exit_code,
+                        ending: ending.to_string(),
+                        tail: command::tail(&ticket.log(), TAIL_BYTES),
+                    });
+                }
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        });
     }
 
     /// Ends a job's processes. One that was only followed, and is not an agent's, is left running.
-    pub(super) fn cancel_job(&self, id: JobId) {
+    pub(super) fn cancel_job(&self, id: JobId) -> anyhow::Result<()> {
         let state = &self.project.state;
+        if let Ok(ticket) = Ticket::read(&state.job_dir(id)) {
+            return self.cancel_ticket(&ticket);
+        }
         let root = files::read_json::<ProcessId>(&state.job_process(id)).ok();
         let ours = |found: &process::Process| match found.marker() {
             Some(marker) => {
@@ -114,6 +210,7 @@ impl Daemon {
             None => false,
         };
         process::end(|| process::select(ours, |_| false));
+        Ok(())
     }
 }
 
@@ -122,18 +219,25 @@ impl Daemon {
 pub(super) struct JobWatch {
     /// The length of each log when it was last reported, and when that was.
     reported: BTreeMap<JobId, (u64, Instant)>,
+    /// The thread that follows each job on an engine.
+    followers: BTreeMap<JobId, thread::JoinHandle<()>>,
 }
 
 impl JobWatch {
-    pub(super) fn news(&mut self, dir: &StateDir, state: &State) -> Vec<Event> {
+    pub(super) fn news(&mut self, daemon: &Arc<Daemon>, state: &State) -> Vec<Event> {
+        let dir = &daemon.project.state;
+        self.followers.retain(|_, follower| !follower.is_finished());
         // Often enough that a log which is growing is never taken for stalled.
         let pace = (state.settings.limits.silence.0.unsigned_abs() / 10).min(Duration::from_secs(10));
         let mut events = Vec::new();
         for job in state.jobs.iter().filter(|job| job.is_live()) {
-            let (id, Some(process)) = (job.status.id, &job.process) else { continue };
-            let log = job.status.log.as_deref();
-            let tail = || log.map(tail).unwrap_or_default();
-            if !process.is_alive() {
+            let (id, log) = (job.status.id, job.status.log.as_deref());
+            let tail = || log.map(|log| command::tail(log, TAIL_BYTES)).unwrap_or_default();
+            if job.status.ticket.is_some() {
+                let daemon = Arc::clone(daemon);
+                self.followers.entry(id).or_insert_with(|| thread::spawn(move || daemon.report_on(id)));
+            }
+            if job.process.as_ref().is_some_and(|process| !process.is_alive()) {
                 // If the runner was killed, its command may still be there.
                 process::end(|| process::family(&dir.marker(id)));
                 let unknown =
@@ -157,15 +261,4 @@ impl JobWatch {
         }
         events
     }
-}
-
-fn tail(log: &Path) -> String {
-    let read = |mut file: File| {
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-        file.take(TAIL_BYTES).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    // Opening a pipe could block.
-    let bytes = log.is_file().then(|| File::open(log).and_then(read).ok()).flatten();
-    command::plain(&bytes.unwrap_or_default())
 }

@@ -49,6 +49,7 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         tools: Vec::new(),
         read_only: role == Role::Reviewer,
         fence: Fence::default(),
+        sandbox: None,
         yields: role != Role::Supervisor,
         controls: Default::default(),
         refine_key: settings.refine.shortcut.to_lowercase().replace([' ', '-'], "+"),
@@ -106,6 +107,10 @@ impl Daemon {
             vigil_worker::check_version(kind, &bare.env)?;
             bare = Launch { kind, model: None, args: Vec::new(), profile: None, ..bare };
         }
+        let sandbox = if role == Role::Worker { self.sandbox(&state.site(), &agent.cwd)? } else { None };
+        if role == Role::Worker || agent.seat != Seat::Supervising {
+            crate::git::never_prompt(&mut bare.env);
+        }
         let stranger = agent.session.as_ref().is_some_and(|session| session.kind != bare.kind);
         // A worktree is the project at another path, and nobody is there to be asked again.
         // The answer that one agent got is none to another.
@@ -154,6 +159,7 @@ impl Daemon {
             tools: if is_solo { prompts::solo_tools() } else { prompts::tools(role) },
             controls: state.controls(hello.agent),
             fence,
+            sandbox,
             ..bare
         })
     }
@@ -177,6 +183,6 @@ impl Daemon {
         }
         let (marker, is_of_a_job) = (self.project.state.marker(run), self.project.state.is_of_a_job());
         process::end(|| process::select(|found| found.marker().as_ref() == Some(&marker), &is_of_a_job));
-        let _ = std::fs::remove_file(self.project.state.bridge_socket(run));
+        let _ = std::fs::remove_dir_all(self.project.state.run_sockets(run));
     }
 }

@@ -2,9 +2,11 @@
 
 mod api;
 pub(crate) mod command;
+mod engines;
 mod goals_menu;
 mod guard;
 pub(crate) mod jobs;
+mod landing;
 pub(crate) mod launch;
 pub(crate) mod machine;
 pub(crate) mod notify;
@@ -14,6 +16,8 @@ pub(crate) mod plan_file;
 mod proof;
 pub(crate) mod ready;
 mod runtime;
+pub(crate) mod sandbox;
+mod schedules;
 mod secrets;
 pub(crate) mod view;
 mod watched;
@@ -54,6 +58,7 @@ pub(crate) struct Daemon {
     /// The state after the last committed step. Only the loop replaces it.
     state: RwLock<Arc<State>>,
     inputs: mpsc::Sender<Input>,
+    polls: engines::Polls,
 }
 
 impl Daemon {
@@ -106,6 +111,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         env: RwLock::new(current_env()),
         state: RwLock::new(Arc::new(store.load()?)),
         inputs,
+        polls: Default::default(),
         project,
     });
     let state = &daemon.project.state;

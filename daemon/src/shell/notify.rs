@@ -52,7 +52,8 @@ fn run(project: &Project, task: &str, env: &Env, command: &[String], notice: &st
     let mut process = Command::new(program);
     process.args(args).arg(notice).env_clear().envs(env);
     let limit = Length(SignedDuration::try_from(PATIENCE).unwrap_or_default());
-    let ran = Runner::new(&project.state, task, env.clone(), limit).run_program(&command.join(" "), process);
+    let ran =
+        Runner::new(&project.state, task, env.clone(), limit).run_into(&command.join(" "), process, None);
     if ran.passed() { Ok(()) } else { Err(ran.to_string()) }
 }
 

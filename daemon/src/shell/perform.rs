@@ -10,7 +10,7 @@ use vigil_protocol::{
 };
 
 use super::{Daemon, notify, plan_file, view};
-use crate::core::{Advanced, Effect, Enclosure, Event, LookOutcome, ShownOffer};
+use crate::core::{Advanced, Effect, Enclosure, Event, JobNews, LookOutcome, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
@@ -78,7 +78,7 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             let unknown = |error| LookOutcome::CouldNotTell { cause: explain(error) };
             Event::Looked {
                 number,
-                outcome: daemon.last_look(commit.as_deref(), checks, site).unwrap_or_else(unknown),
+                outcome: daemon.last_look(number, commit.as_deref(), checks, site).unwrap_or_else(unknown),
             }
         }
         Effect::StartJob { id, ref kind } => {
@@ -88,9 +88,25 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             return Ok(daemon.last_words(agent).map(|screen| Event::Saw { agent, screen }));
         }
         Effect::CancelJob { id } => {
-            daemon.cancel_job(id);
-            return Ok(None);
+            let failed = |error| Event::Job { id, news: JobNews::NotCancelled { cause: explain(error) } };
+            return Ok(daemon.cancel_job(id).err().map(failed));
         }
+        Effect::TrySync { number, ref branch, ref tip, ref commit, ref checks, ref site } => {
+            Event::SyncTried {
+                number,
+                merged: daemon.try_sync(number, [branch, tip, commit], checks, site).map_err(explain),
+            }
+        }
+        Effect::Sync { number, ref branch, ref from, ref to } => {
+            let outcome = daemon
+                .move_branch(branch, from, to)
+                .unwrap_or_else(|error| Advanced::Blocked { cause: explain(error) });
+            Event::Synced { number, to: to.clone(), outcome }
+        }
+        Effect::Repeat { id, ref name, ref text } => Event::Repeated {
+            id,
+            approval: daemon.repeat(name, text).map(Box::new).map_err(|problem| problem.to_string()),
+        },
         Effect::Save { goal, ref folder, ref site } => {
             return Ok(as_a_courtesy(daemon.save(goal, folder, site)));
         }

@@ -193,7 +193,7 @@ impl Runtime {
                 Err(malformed) => drop(self.step(Event::BadMail(malformed.to_string()), None)?),
             }
         }
-        for event in gone.into_iter().chain(self.jobs.news(&daemon.project.state, &state)) {
+        for event in gone.into_iter().chain(self.jobs.news(&daemon, &state)) {
             self.step(event, None)?;
         }
 

@@ -136,6 +136,10 @@ pub(super) fn read(
             Field::Results => terms.results.extend(list(value, more)),
             Field::Protect => terms.protect.extend(list(value, more)),
             Field::Uses => terms.uses.extend(list(value, more)),
+            Field::Engine => {
+                terms.engine =
+                    Some(joined(value, more).trim_matches('`').to_owned()).filter(|engine| !engine.is_empty())
+            }
             Field::After => after.extend(goal_names(&joined(value, more)).map(|name| (first.number, name))),
             Field::Free => {
                 let text = "this check is inside tasks or evidence, so it is not run; put it directly under the goal";
@@ -182,6 +186,7 @@ enum Field {
     Results,
     Protect,
     Uses,
+    Engine,
     After,
     /// Tasks and evidence, which bind nobody.
     Free,
@@ -212,6 +217,7 @@ fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
         "result" if name == "results" => Field::Results,
         "protect" => Field::Protect,
         "use" if name == "uses" => Field::Uses,
+        "engine" => Field::Engine,
         "after" => Field::After,
         "task" | "evidence" => Field::Free,
         _ => return None,
@@ -231,7 +237,7 @@ fn misspelt(line: &Line<'_>) -> Option<&'static str> {
         return Some("verify");
     }
     let (name, _) = named(line)?;
-    let fields = ["verify", "keep", "protect", "after", "discriminator"];
+    let fields = ["verify", "keep", "protect", "after", "discriminator", "engine"];
     fields.into_iter().find(|field| strsim::damerau_levenshtein(field, &name) == 1)
 }
 

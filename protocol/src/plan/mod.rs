@@ -68,6 +68,8 @@ pub struct Terms {
     pub results: Vec<String>,
     pub protect: Vec<String>,
     pub uses: Vec<String>,
+    /// The job engine that runs the commands, and its options.
+    pub engine: Option<String>,
 }
 
 impl Terms {
@@ -166,6 +168,7 @@ impl Plan {
                 ("results", &terms.results),
                 ("protect", &terms.protect),
                 ("uses", &terms.uses),
+                ("engine", &Vec::from_iter(terms.engine.clone())),
                 ("after", &after),
             ] {
                 out.extend(values.iter().map(|value| format!("  {name}: {value}")));

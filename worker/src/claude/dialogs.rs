@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use vigil_protocol::{api::Launch, files};
 
-use super::config_dir;
+use super::HOME;
 use crate::json::word;
 
 /// What Claude Code would ask before it starts, going by its own record of the user's answers.
@@ -40,7 +40,7 @@ pub(super) fn first(launch: &Launch) -> Option<&'static str> {
 
 /// Each server in the project's `.mcp.json`, and whether the user has said to use it.
 pub(super) fn servers(launch: &Launch) -> impl Iterator<Item = (String, Option<bool>)> {
-    let own = config_dir(launch).unwrap_or_else(|| home(launch).join(".claude"));
+    let own = HOME.chosen(launch).unwrap_or_else(|| home(launch).join(".claude"));
     let files = [
         launch.project.join(".claude/settings.local.json"),
         launch.project.join(".claude/settings.json"),
@@ -67,7 +67,7 @@ pub(super) fn servers(launch: &Launch) -> impl Iterator<Item = (String, Option<b
 }
 
 fn record(launch: &Launch) -> Value {
-    read(&config_dir(launch).unwrap_or_else(|| home(launch)).join(".claude.json"))
+    read(&HOME.chosen(launch).unwrap_or_else(|| home(launch)).join(".claude.json"))
 }
 
 fn home(launch: &Launch) -> PathBuf {

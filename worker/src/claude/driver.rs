@@ -65,7 +65,7 @@ impl ClaudeDriver {
             session: None,
             tools_loaded: None,
             model: launch.model.clone(),
-            account: format!("claude {}", super::config_dir(launch).unwrap_or_default().display()),
+            account: format!("claude {}", super::HOME.chosen(launch).unwrap_or_default().display()),
             module: None,
             stopped: false,
             reason: String::new(),

@@ -6,7 +6,7 @@ mod rows;
 
 use std::{
     fs, io,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
     sync::mpsc::{self, Sender},
     thread,
@@ -18,11 +18,12 @@ use vigil_protocol::{
     digest::Digest,
     files,
     message::AgentEvent,
+    sandbox::Sandbox,
 };
 
 use self::driver::ClaudeDriver;
 use crate::{
-    adapter::{Adapter, Native, Order, Product, Start},
+    adapter::{Adapter, Home, Native, Order, Product, Start},
     hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
     json::word,
     refine::Entry,
@@ -45,6 +46,8 @@ const HOOKS: [&str; 11] = [
 const READING: &str = "Read,Grep,Glob";
 /// Loops, timers and worktrees of its own would fight vigil's, and plan mode ends in a dialog.
 const WITHHELD: &str = "CronCreate,ScheduleWakeup,EnterWorktree,EnterPlanMode";
+
+const HOME: Home = Home { variable: "CLAUDE_CONFIG_DIR", default: ".claude" };
 
 #[derive(Default)]
 pub(crate) struct Claude {
@@ -78,6 +81,10 @@ impl Adapter for Claude {
             None => Err(Problem::could_not_tell("Claude Code did not say whether it is logged in")
                 .next("try `vigil doctor`")),
         }
+    }
+
+    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, _: &Path) -> io::Result<()> {
+        HOME.furnish(sandbox, launch, &[".credentials.json"], &["projects"])
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
@@ -170,15 +177,10 @@ impl Adapter for Claude {
 }
 
 fn command(program: &Path, launch: &Launch) -> Command {
-    let mut command = Command::new(program);
+    let mut command = HOME.command(program, launch);
     // The first says that it runs inside another Claude Code. With the second it would sit out a limit, and look busy.
-    command
-        .current_dir(&launch.cwd)
-        .env_clear()
-        .envs(&launch.env)
-        .env_remove("CLAUDECODE")
-        .env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
-    command.envs(launch.profile.iter().map(|profile| ("CLAUDE_CONFIG_DIR", profile)));
+    command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
+
     command
 }
 
@@ -216,10 +218,6 @@ fn write_mod(dir: &Path, relay: &Value, headless: bool) -> io::Result<()> {
         fs::write(file, text)?;
     }
     Ok(())
-}
-
-fn config_dir(launch: &Launch) -> Option<PathBuf> {
-    launch.profile.clone().or(launch.env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from))
 }
 
 fn classify(tool: &str, input: &Value) -> Tool {

@@ -17,17 +17,20 @@ use vigil_protocol::{
     api::{Launch, Problem},
     digest::Digest,
     process::MARKER,
+    sandbox::{Mount, Sandbox},
 };
 
 use self::{driver::CodexDriver, server::Server};
 use crate::{
-    adapter::{Adapter, Order, Product, Start},
+    adapter::{Adapter, Home, Order, Product, Start},
     hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
     json::word,
     refine::Entry,
 };
 
 const HOOKS: [&str; 4] = ["UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"];
+
+const HOME: Home = Home { variable: "CODEX_HOME", default: ".codex" };
 
 #[derive(Default)]
 pub(crate) struct Codex {
@@ -47,7 +50,7 @@ impl Adapter for Codex {
         let ask = || {
             let dir = tempfile::tempdir_in("/tmp")?;
             let mut server = Server::start(
-                command(program, launch),
+                HOME.command(program, launch),
                 &config_args(launch),
                 &dir.path().join("codex.sock"),
                 dir.path(),
@@ -72,6 +75,11 @@ impl Adapter for Codex {
         Ok(())
     }
 
+    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, sockets: &Path) -> io::Result<()> {
+        sandbox.mount(Mount::Write, [sockets]);
+        HOME.furnish(sandbox, launch, &["auth.json"], &["sessions"])
+    }
+
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
         let Start { launch, program, dir, socket, vigil, marker, headless, on_native } = start;
         let (sender, inputs) = mpsc::channel();
@@ -79,7 +87,7 @@ impl Adapter for Codex {
         let (address, hook) = (socket.with_extension("codex"), hooked::hook_command(vigil, &socket));
         let mut args = [overrides(launch, vigil, &socket, &hook), config_args(launch)].concat();
         let serve = |args: &[String]| {
-            let mut command = command(program, launch);
+            let mut command = HOME.command(program, launch);
             command.env(MARKER, marker);
             Server::start(command, args, &address, dir)
         };
@@ -138,7 +146,7 @@ impl Adapter for Codex {
         if headless {
             return Ok(Command::new("cat"));
         }
-        let mut tui = command(program, launch);
+        let mut tui = HOME.command(program, launch);
         tui.args(["resume", &thread, "--remote", &format!("unix://{}", address.display())]);
         tui.args(settings([("check_for_update_on_startup", false.into())])).args(split_args(launch).1);
         Ok(tui)
@@ -161,7 +169,7 @@ impl Adapter for Codex {
     }
 
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command {
-        let mut command = command(program, launch);
+        let mut command = HOME.command(program, launch);
         command.args(["exec", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only"]);
         command.args(settings([
             ("developer_instructions", launch.role_prompt.clone().into()),
@@ -174,13 +182,6 @@ impl Adapter for Codex {
             .arg("-");
         command
     }
-}
-
-fn command(program: &Path, launch: &Launch) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(&launch.cwd).env_clear().envs(&launch.env);
-    command.envs(launch.profile.iter().map(|profile| ("CODEX_HOME", profile)));
-    command
 }
 
 /// These last as long as the server does, so a thread that a person opens with `/new` has them too.

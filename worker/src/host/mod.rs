@@ -28,6 +28,7 @@ use vigil_protocol::{
     files,
     message::{AgentEvent, Stage, Waste},
     places::StateDir,
+    sandbox::Mount,
     serving::Heartbeat,
     text,
 };
@@ -79,7 +80,7 @@ pub fn run(state: StateDir, agent: AgentName, run: RunId) -> anyhow::Result<()> 
     let mut postman = Postman::new(&state, agent, run)?;
     let exit = serve(&state, agent, run, &mut postman)
         .unwrap_or_else(|error| Exit { clean: false, cause: format!("could not start: {error:#}") });
-    let _ = fs::remove_file(state.bridge_socket(run));
+    let _ = fs::remove_dir_all(state.run_sockets(run));
     // The pane may be gone, and the report matters more.
     let _ = writeln!(io::stdout(), "\r\n[vigil] {agent} {}.\r", text::inert(&exit.cause));
     postman.tell(AgentEvent::Exited { clean: exit.clean, cause: exit.cause });
@@ -96,11 +97,18 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
 
     let vigil = std::env::current_exe()?;
     let mut lifeline = Lifeline::new(state.clone(), vigil.clone());
-    let launch = fetch_launch(state, &Hello { agent, run }, &mut lifeline)?;
+    let mut launch = fetch_launch(state, &Hello { agent, run }, &mut lifeline)?;
     let mut adapter = adapter::for_kind(launch.kind);
     let dir = state.agent_dir(agent);
     fs::create_dir_all(&dir)?;
-    let _ = fs::remove_file(state.bridge_socket(run));
+    let sockets = state.run_sockets(run);
+    let _ = fs::remove_dir_all(&sockets);
+    fs::create_dir_all(&sockets)?;
+    if let Some(mut sandbox) = launch.sandbox.take() {
+        sandbox.mount(Mount::Read, [&dir, &sockets]);
+        adapter.furnish(&mut sandbox, &launch, &dir, &sockets)?;
+        launch.sandbox = Some(sandbox);
+    }
     let natives = sender.clone();
     let command = adapter.start(Start {
         launch: &Launch { env: pane_env(&launch), ..launch.clone() },
@@ -109,7 +117,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         marker: &state.marker(run),
         program: &adapter::find_agent(launch.kind, &launch.env)?,
         dir: &dir,
-        socket: state.bridge_socket(run),
+        socket: sockets.join("host"),
         on_native: Box::new(move |native| drop(natives.send(Input::Native(native)))),
     })?;
     let process = AgentProcess::spawn(command, state.marker(run))

@@ -7,7 +7,7 @@ use std::{
     fs,
     io::{self, BufRead, BufReader, Write},
     os::unix::net::{UnixListener, UnixStream},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{Arc, Mutex, PoisonError},
     thread,
@@ -19,11 +19,13 @@ use serde_json::{Value, json};
 use vigil_protocol::{
     api::{Launch, Problem},
     digest::Digest,
-    files, process, text,
+    files, places, process,
+    sandbox::{Mount, Sandbox},
+    text,
 };
 
 use crate::{
-    adapter::{Adapter, Native, Order, Product, Start},
+    adapter::{Adapter, Home, Native, Order, Product, Start},
     refine::Entry,
 };
 
@@ -38,6 +40,8 @@ const BRIDGE: [(&str, &str); 5] = [
 
 /// A wedged agent must not wedge its host.
 const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+
+const HOME: Home = Home { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent" };
 
 #[derive(Default)]
 pub(crate) struct Pi {
@@ -55,7 +59,8 @@ impl Adapter for Pi {
 
     fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem> {
         let Some(model) = &launch.model else { return Ok(()) };
-        let output = command(program, launch)
+        let output = HOME
+            .command(program, launch)
             .args(["auth", "check", "--json", "--no-refresh", "--model", model])
             .stdin(Stdio::null())
             .output()
@@ -71,15 +76,17 @@ impl Adapter for Pi {
         }
     }
 
+    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, dir: &Path, _: &Path) -> io::Result<()> {
+        fs::create_dir_all(dir.join("sessions"))?;
+        sandbox.mount(Mount::Write, [dir.join("sessions")]);
+        sandbox.mount(Mount::Read, [write_bridge()?]);
+        HOME.furnish(sandbox, launch, &["auth.json"], &[])
+    }
+
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
         let Start { launch, program, dir, socket, headless, on_native, .. } = start;
         let [settings, role] = ["bridge.json", "role.md"].map(|name| dir.join(name));
-        // Pi caches a compiled extension by its path, which takes a third off every later start.
-        let shared =
-            socket.with_file_name(format!("pi-{:.12}", text::hash(BRIDGE.map(|(_, code)| code).concat())));
-        let bridge = shared.join(BRIDGE[0].0);
-        fs::create_dir_all(&shared)?;
-        BRIDGE.iter().try_for_each(|(name, code)| files::replace(&shared.join(name), code.as_bytes()))?;
+        let bridge = write_bridge()?.join(BRIDGE[0].0);
         fs::write(&role, &launch.role_prompt)?;
         files::write_json(
             &settings,
@@ -90,7 +97,7 @@ impl Adapter for Pi {
         let connection = Arc::clone(&self.bridge);
         thread::spawn(move || serve(&listener, &connection, &on_native));
 
-        let mut command = command(program, launch);
+        let mut command = HOME.command(program, launch);
         command.args(headless.then_some(["--mode", "rpc"]).into_iter().flatten());
         command.arg("-e").arg(bridge).arg("--append-system-prompt").arg(role).env("VIGIL_BRIDGE", settings);
         command.arg("--session-dir").arg(dir.join("sessions"));
@@ -131,7 +138,7 @@ impl Adapter for Pi {
     }
 
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command {
-        let mut command = command(program, launch);
+        let mut command = HOME.command(program, launch);
         command.args([
             "--print",
             "--no-session",
@@ -146,6 +153,15 @@ impl Adapter for Pi {
             .args(["--system-prompt", &launch.role_prompt]);
         command
     }
+}
+
+/// Pi caches a compiled extension by its path, so one folder for all runs takes a third off every later start.
+fn write_bridge() -> io::Result<PathBuf> {
+    let shared =
+        places::sockets()?.join(format!("pi-{:.12}", text::hash(BRIDGE.map(|(_, code)| code).concat())));
+    fs::create_dir_all(&shared)?;
+    BRIDGE.iter().try_for_each(|(name, code)| files::replace(&shared.join(name), code.as_bytes()))?;
+    Ok(shared)
 }
 
 /// Pi ties a session to its folder, and stops to ask about one whose folder has moved. A fork has
@@ -172,11 +188,4 @@ fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native:
         let lines = BufReader::new(stream).lines().map_while(Result::ok);
         lines.filter_map(|line| events::native(&line, Timestamp::now())).for_each(on_native);
     }
-}
-
-fn command(program: &Path, launch: &Launch) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(&launch.cwd).env_clear().envs(&launch.env);
-    command.envs(launch.profile.iter().map(|profile| ("PI_CODING_AGENT_DIR", profile)));
-    command
 }

@@ -141,6 +141,7 @@ impl World {
         }
         let faults_stop = self.time + self.rng.i64(60..=6 * HOUR);
         self.run(Some(faults_stop));
+        self.withdraw_schedules();
 
         let Faults { bad_workers, bad_supervisor, bad_reviewers, failing_models, .. } =
             std::mem::take(&mut self.faults);
@@ -153,7 +154,7 @@ impl World {
         assert!(!calm || self.mode() == Mode::Finished, "well-behaved agents did not finish");
 
         self.faults = Faults::default();
-        for _ in 0..8 {
+        for _ in 0..12 {
             self.morning();
             self.run(None);
             self.check_rest();
@@ -333,6 +334,13 @@ fn simulated_nights_keep_every_promise() {
         "mode",
         "added",
         "permission",
+        "sync",
+        "skipped",
+        "repeat",
+        "remerge",
+        "parallel",
+        "contested",
+        "aside",
     ] {
         assert!(nights < 300 || seen.contains_key(kind), "no night had a {kind}");
     }

@@ -19,11 +19,23 @@ pub(super) enum Move {
     Dialog,
 }
 
+const DUTIES: [&str; 5] = [
+    ", and the user left that to you",
+    " is yours to work on",
+    " waits for your sign-off",
+    ", on g",
+    " can start:",
+];
+
 impl World {
     pub(super) fn worker_moves(&mut self, name: AgentName, news: &str) -> Move {
         let report = |kind: &str| Move::Call("report", json!({ "kind": kind, "summary": "So it is." }));
+        let engine = self.rng.bool().then_some("slurm");
         let job = |timeout: &str| {
-            Move::Call("job", json!({ "action": "run", "command": "make", "timeout": timeout }))
+            Move::Call(
+                "job",
+                json!({ "action": "run", "command": "make", "timeout": timeout, "engine": engine }),
+            )
         };
         if self.chance(self.faults.bad_workers) {
             return match self.rng.u8(..20) {
@@ -135,11 +147,18 @@ impl World {
                 _ => Move::Rest,
             };
         }
-        let word_before =
-            |words: &str| news.rsplit_once(words).and_then(|(before, _)| before.split_whitespace().last());
-        let needs_help = news
-            .rsplit_once("Look into the cause")
-            .and_then(|(before, _)| before.rsplit_once(", on g")?.0.split_whitespace().last());
+        // Only its last paragraphs are about now, and of those it takes up the first.
+        let news = &news[news
+            .rfind("[vigil] ")
+            .filter(|at| DUTIES.iter().any(|duty| news[*at..].contains(duty)))
+            .unwrap_or(0)..];
+        let first = DUTIES.iter().filter_map(|words| Some((news.find(words)?, *words))).min();
+        let word_before = |words: &str| {
+            first
+                .filter(|(_, first)| *first == words)
+                .and_then(|(at, _)| news[..at].split_whitespace().last())
+        };
+        let needs_help = word_before(", on g");
         if let Some(request) = word_before(", and the user left that to you") {
             return permit(request);
         }
@@ -154,8 +173,15 @@ impl World {
         let acts = word_before(" waits for your sign-off")
             .map(complete)
             .or(needs_help.map(send))
-            .or(word_before(" can start:").map(open));
+            .or(word_before(" can start:").map(|goal| self.brief(goal)));
         acts.or(finishes).unwrap_or(Move::Rest)
+    }
+
+    /// Now and then, a worker that has finished carries on.
+    fn brief(&mut self, goal: &str) -> Move {
+        let finished =
+            self.state.done_goals().filter_map(|goal| goal.worker).last().filter(|_| self.rng.u8(..3) == 0);
+        Move::Call("open_worker", json!({ "goal": goal, "task": "Do it.", "worker": finished }))
     }
 }
 

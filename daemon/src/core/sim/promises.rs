@@ -36,6 +36,8 @@ pub(super) struct Ledger {
     replied: BTreeSet<(RunId, u64)>,
     done: BTreeSet<GoalId>,
     notices: u64,
+    /// Every commit that the core has taken for the result.
+    proven: BTreeSet<String>,
     /// How often each kind of thing happened.
     pub seen: BTreeMap<&'static str, u64>,
 }
@@ -55,6 +57,11 @@ impl World {
         self.ledger.count("step");
         assert!(self.ledger.times("step") < MOST_STEPS, "the night is going in circles");
         outcome.log.iter().for_each(|note| self.ledger.count(note.kind));
+        if outcome.log.iter().any(|note| note.text.starts_with("your schedule says")) {
+            self.ledger.count("repeat");
+            (self.ledger.done, self.ledger.proven, self.met, self.tampered) = Default::default();
+            self.shell.branch = vec!["base".into()];
+        }
         for effect in &outcome.effects {
             self.nothing_starts_without_ready(effect);
             self.waiting_is_free(effect);
@@ -74,11 +81,14 @@ impl World {
             "the supervisor went beyond its latitude"
         );
         self.no_silent_stall();
+        self.goals_take_turns(outcome);
+        self.the_branch_is_checked_and_whole();
         self.done_means_proven(outcome);
-        let notable = ["question", "finished", "undelivered", "baseline", "reminder"]
-            .map(|kind| self.ledger.times(kind))
-            .iter()
-            .sum::<u64>();
+        let notable =
+            ["question", "finished", "undelivered", "baseline", "reminder", "skipped", "uncancelled"]
+                .map(|kind| self.ledger.times(kind))
+                .iter()
+                .sum::<u64>();
         assert_eq!(
             self.ledger.notices, notable,
             "the user is notified once of each question, finish and stuck message"
@@ -146,10 +156,8 @@ impl World {
             !spent || !self.state.is_supervising() || self.state.down,
             "{to} was woken with the budget used up"
         );
-        let on_a_job = |goal: &crate::core::state::Goal| {
-            self.state.waiting(goal).is_some_and(|waiting| waiting.on == WaitOn::Job)
-        };
-        let idle_look = mail.text.contains("Check-in.") && self.state.slot_holder().is_some_and(on_a_job);
+        let on_a_job = |goal: &crate::core::state::Goal| self.state.waits().on(goal) == Some(WaitOn::Job);
+        let idle_look = mail.text.contains("Check-in.") && self.state.slot_holders().all(on_a_job);
         assert!(!(self.ledger.calm && idle_look), "a check-in woke the supervisor to look at a healthy job");
     }
 
@@ -173,12 +181,9 @@ impl World {
         }
         let next = state.next_deadline();
         assert!(next.is_none_or(|at| at > self.now()), "a deadline has passed, and nothing came of it");
-        assert!(
-            state.goals.iter().filter(|goal| goal.holds_slot() && !goal.is_accepted()).count() <= 1,
-            "two goals hold the one slot"
-        );
+        let waits = state.waits();
         for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
-            let waiting = state.waiting(goal).expect("an unfinished goal waits on something");
+            let waiting = waits.of(goal).expect("an unfinished goal waits on something");
             match waiting.until {
                 Some(until) => assert!(
                     next.is_some_and(|next| next <= until),
@@ -219,6 +224,68 @@ impl World {
         }
     }
 
+    fn goals_take_turns(&mut self, outcome: &Outcome) {
+        let state = &self.state;
+        let at_work = state
+            .goals
+            .iter()
+            .filter(|goal| goal.hold.is_none() && matches!(goal.phase, Phase::Working | Phase::Stuck { .. }));
+        let at_work: Vec<_> = at_work.collect();
+        assert!(
+            at_work.len() <= state.slots() || state.down,
+            "more goals are worked on than there are slots"
+        );
+        let owners: Vec<_> = state.goals.iter().filter_map(|goal| goal.worker).collect();
+        assert_eq!(owners.len(), owners.iter().collect::<BTreeSet<_>>().len(), "a worker has two goals");
+
+        let starting = outcome.effects.iter().filter_map(|effect| match effect {
+            Effect::Check(check) => state.goal(check.goal),
+            Effect::StartJob { id, .. } => {
+                state.goal(state.jobs.iter().find(|job| job.status.id == *id)?.status.goal?)
+            }
+            _ => None,
+        });
+        let briefed = outcome
+            .log
+            .iter()
+            .filter(|note| note.kind == "briefed")
+            .filter_map(|note| state.goal(note.goal?));
+        for goal in starting.chain(briefed) {
+            for other in state.goals.iter().filter(|other| goal.shared_with(other).is_some()) {
+                let has_job = state.jobs.iter().any(|job| job.is_live() && job.status.goal == Some(other.id));
+                let is_checked = matches!(other.phase, Phase::Checking { .. });
+                let is_worked_on = at_work.iter().any(|goal| goal.id == other.id);
+                assert!(
+                    !(has_job || is_checked || is_worked_on),
+                    "{} and {} hold one resource",
+                    goal.id,
+                    other.id
+                );
+            }
+        }
+        let seen = [
+            ("parallel", at_work.len() > 1),
+            ("aside", state.goals.iter().any(|goal| goal.aside)),
+            ("contested", state.goals.iter().any(|goal| !goal.is_settled() && state.holder(goal).is_some())),
+        ];
+        seen.into_iter().filter(|(_, now)| *now).for_each(|(kind, _)| self.ledger.count(kind));
+    }
+
+    fn the_branch_is_checked_and_whole(&mut self) {
+        let shell = &self.shell;
+        let is_checked =
+            |commit: &String| shell.passed.contains_key(commit) || shell.vouched.contains(commit);
+        assert!(shell.branch.iter().skip(1).all(is_checked), "the result branch holds an unchecked commit");
+        let Some(tip) = self.state.night.as_ref().and_then(|night| night.tip.as_ref()) else { return };
+        self.ledger.proven.insert(tip.clone());
+        let landable = &shell.branch
+            [..=shell.branch.iter().position(|commit| commit == tip).expect("a tip that is on the branch")];
+        assert!(
+            self.ledger.proven.iter().all(|commit| landable.contains(commit)),
+            "`land` would lose a commit"
+        );
+    }
+
     fn done_means_proven(&mut self, outcome: &Outcome) {
         if outcome.log.iter().any(|note| note.kind == "finished") {
             let holds = |goal: &crate::core::state::Goal| {
@@ -256,6 +323,11 @@ impl World {
                     commit.is_some_and(|commit| self.shell.passed.get(commit) == Some(&goal.id)),
                     "{} is done with no check passed",
                     goal.id
+                );
+                assert_eq!(
+                    self.shell.signed.get(&goal.id),
+                    checked.commits.as_ref().map(|commits| &commits.change),
+                    "another diff was signed"
                 );
                 let on_its_terms = checked.passed.iter().map(|run| &run.command).eq(&goal.terms.verify);
                 assert!(
@@ -311,7 +383,7 @@ impl World {
                 sim.read.iter().collect::<BTreeSet<_>>().len(),
                 "{name} read a message twice"
             );
-            let life = &self.state.agents[name].life;
+            let life = self.state.agents.get(name).map_or(&Life::Stopped, |agent| &agent.life);
             assert!(sim.run.is_none() || life.is_up(), "{name} is {life:?}, and its process still runs");
             assert!(*life != Life::Stopped || self.state.goal_of(*name).is_none());
         }

@@ -8,12 +8,13 @@ use vigil_protocol::{
     message::ToDaemon,
     plan::Terms,
     process::ProcessId,
-    proof::{Doubt, DoubtKind, Results, Run},
+    proof::{Doubt, DoubtKind, Run},
 };
 
 use super::{HOUR, Happening, World, user};
 use crate::core::{
-    Advanced, Check, CheckOutcome, CheckRun, Cited, Effect, Event, JobNews, Lane, LookOutcome, ShownOffer,
+    Advanced, Check, CheckOutcome, CheckRun, Cited, Effect, Event, JobNews, JobStart, Lane, LookOutcome,
+    Recheck, ShownOffer,
     state::{Before, Checked, Commits, Pane, Places},
 };
 
@@ -35,6 +36,10 @@ pub(super) struct Shell {
     pub passed: BTreeMap<String, GoalId>,
     /// Those on which a check passed that could not have failed.
     pub doubtful: BTreeSet<String>,
+    /// The merges of the user's commits on which the done goals' checks passed, and the work that the user accepted.
+    pub vouched: BTreeSet<String>,
+    /// The diff that each goal's last sign-off was of.
+    pub signed: BTreeMap<GoalId, String>,
     pub checkouts: BTreeSet<std::path::PathBuf>,
     pub jobs: BTreeMap<JobId, SimJob>,
 }
@@ -42,6 +47,8 @@ pub(super) struct Shell {
 pub(super) struct SimJob {
     pub running: bool,
     printed: bool,
+    /// What its engine will say next.
+    news: Option<JobNews>,
 }
 
 pub(super) fn process(number: u32) -> ProcessId {
@@ -112,6 +119,8 @@ impl World {
                     id,
                     news: JobNews::Ended { exit_code: Some(0), ending: "exited with status 0".into(), tail },
                 });
+            } else if let Some(news) = job.news.take() {
+                events.push(Event::Job { id, news });
             } else if std::mem::take(&mut job.printed) {
                 events.push(Event::Job { id, news: JobNews::Output { tail } });
             }
@@ -225,7 +234,8 @@ impl World {
             Effect::Check(check) => {
                 Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(*check) }
             }
-            Effect::Cite { goal, claim, .. } => {
+            Effect::Cite { goal, claim, commits, .. } => {
+                self.shell.signed.insert(goal, commits.unwrap().change);
                 let outcome = match self.rng.u8(..3) {
                     _ if !fails => Cited::Kept(Vec::new()),
                     0 => Cited::BadEvidence { cause: failure() },
@@ -246,7 +256,31 @@ impl World {
                 if !self.shell.jobs.contains_key(&id) {
                     self.start_job(id);
                 }
-                Event::JobStarted { id, started: Ok((process(id.0), "make".into())) }
+                Event::JobStarted {
+                    id,
+                    started: Ok(JobStart { process: Some(process(id.0)), ..JobStart::default() }),
+                }
+            }
+            Effect::CancelJob { id } if fails && self.shell.jobs.contains_key(&id) => {
+                Event::Job { id, news: JobNews::NotCancelled { cause: failure() } }
+            }
+            Effect::Repeat { id, text, .. } => Event::Repeated {
+                id,
+                approval: if fails { Err(failure()) } else { Ok(Box::new(user::approval(&text))) },
+            },
+            Effect::TrySync { number, tip, commit, checks, .. } => {
+                let passed = matches!(self.last_look(&checks, fails), LookOutcome::Passed { .. });
+                let merged = format!("{commit}-after-{tip}");
+                self.shell.vouched.extend(passed.then(|| merged.clone()));
+                Event::SyncTried { number, merged: passed.then_some((tip, merged)).ok_or_else(failure) }
+            }
+            Effect::Sync { number, from, to, .. } => {
+                let outcome = self.advance(
+                    Commits { onto: from, merged: to.clone(), ..Commits::default() },
+                    fails,
+                    false,
+                );
+                Event::Synced { number, to, outcome }
             }
             Effect::CancelJob { id } => {
                 self.shell.jobs.entry(id).and_modify(|job| job.running = false);
@@ -262,7 +296,16 @@ impl World {
         })
     }
 
-    fn run_check(&mut self, Check { goal, claim, terms, accepted, .. }: Check) -> CheckOutcome {
+    fn run_check(&mut self, Check { goal, claim, terms, accepted, commit, .. }: Check) -> CheckOutcome {
+        // Work that passed alone can fail beside other work, or be changed by merging with it.
+        if commit.is_some() {
+            self.ledger.count("remerge");
+            if self.chance(self.faults.bad_workers / 4) {
+                self.met.remove(&goal);
+            }
+        }
+        let change =
+            commit.filter(|_| !self.chance(self.faults.failing_effects)).unwrap_or(format!("change-{claim}"));
         let tampered = self.tampered.contains(&goal);
         let passes = self.passes(goal);
         if !passes && !accepted {
@@ -271,6 +314,7 @@ impl World {
         let onto = self.shell.branch.last().unwrap().clone();
         let merged = format!("{goal}-{claim}-after-{}", self.shell.branch.len());
         self.shell.passed.extend(passes.then(|| (merged.clone(), goal)));
+        self.shell.vouched.extend(accepted.then(|| merged.clone()));
         if tampered || self.moot.contains(&goal) {
             self.shell.doubtful.insert(merged.clone());
         }
@@ -278,7 +322,14 @@ impl World {
         CheckOutcome::Passed(Box::new(Checked {
             passed: terms.commands().filter_map(run).collect(),
             overruled: (!passes).then(|| "it failed".into()),
-            commits: Some(Commits { claimed: merged.clone(), since: onto.clone(), onto, merged }),
+            commits: Some(Commits {
+                claimed: change.clone(),
+                since: onto.clone(),
+                onto,
+                merged,
+                change,
+                shared: false,
+            }),
             doubts: tampered.then(|| Doubt::new(DoubtKind::ChangedCheck, "Makefile")).into_iter().collect(),
             ..Checked::default()
         }))
@@ -288,10 +339,10 @@ impl World {
         [&self.met, &self.moot, &self.tampered].iter().any(|goals| goals.contains(&goal))
     }
 
-    fn last_look(&mut self, checks: &[(GoalId, Terms, Vec<Results>)], fails: bool) -> LookOutcome {
-        match checks.iter().find(|(goal, ..)| !self.passes(*goal)) {
+    fn last_look(&mut self, checks: &[Recheck], fails: bool) -> LookOutcome {
+        match checks.iter().find(|check| !self.passes(check.goal)) {
             _ if fails => LookOutcome::CouldNotTell { cause: "it broke".into() },
-            Some((goal, ..)) => LookOutcome::Broken { goal: *goal, run: failed_run() },
+            Some(Recheck { goal, .. }) => LookOutcome::Broken { goal: *goal, run: failed_run() },
             None => LookOutcome::Passed { flaky: Vec::new() },
         }
     }
@@ -310,6 +361,7 @@ impl World {
                     .and_then(|commit| self.shell.passed.get(commit))
                     .copied();
                 if let Some(goal) = earlier.filter(|goal| Some(goal) != self.shell.passed.get(&merged))
+                    && !merged.starts_with("mine")
                     && self.chance(self.faults.bad_workers)
                 {
                     self.met.remove(&goal);
@@ -321,7 +373,7 @@ impl World {
     }
 
     fn start_job(&mut self, id: JobId) {
-        self.shell.jobs.insert(id, SimJob { running: true, printed: false });
+        self.shell.jobs.insert(id, SimJob { running: true, printed: false, news: None });
         let longest = if self.rng.u8(..8) == 0 { 8 * HOUR } else { HOUR / 2 };
         self.schedule(1..=longest, Happening::JobEnds(id));
         if !self.chance(self.faults.failing_effects) {
@@ -330,8 +382,15 @@ impl World {
     }
 
     pub(super) fn job_prints(&mut self, id: JobId) {
+        let is_on_an_engine =
+            self.state.jobs.iter().any(|job| job.status.id == id && job.status.engine.is_some());
+        let news = if self.chance(self.faults.failing_effects) {
+            JobNews::CouldNotTell { cause: "it is down".into() }
+        } else {
+            JobNews::Running
+        };
         let job = self.shell.jobs.get_mut(&id).unwrap();
-        job.printed = true;
+        (job.printed, job.news) = (true, is_on_an_engine.then_some(news));
         if job.running {
             self.schedule(600..=1000, Happening::JobPrints(id));
         }

@@ -2,13 +2,14 @@
 
 use fastrand::Rng;
 use serde_json::json;
-use vigil_protocol::{AgentName, GoalId, api::Ruling, status::Mode};
+use vigil_protocol::{AgentName, GoalId, ScheduleId, api::Ruling, status::Mode};
 
 use super::{Faults, World};
 use crate::{
+    config::Bound,
     core::{
         Act, Approval, BudgetEdit, Event,
-        state::{Why, Workspace},
+        state::{Repeat, Why, Workspace},
     },
     shell::plan_file::Loaded,
 };
@@ -17,12 +18,15 @@ pub(super) const PLAN: &str = "plan.md";
 
 pub(super) fn plan(rng: &mut Rng) -> String {
     let mut plan = format!("latitude: {}\n", rng.u8(..3));
-    for number in 1..=rng.u32(1..=4) {
+    for number in 1..=rng.u32(1..=6) {
         plan.push_str(&format!(
             "- [ ] goal: {}\n  - verify: `make {number}`\n",
-            ["", "Parse", "Document", "Benchmark", "Ship"][number as usize]
+            ["", "Parse", "Document", "Benchmark", "Ship", "Tune", "Announce"][number as usize]
         ));
-        if number > 1 && rng.bool() {
+        if rng.u8(..3) == 0 {
+            plan.push_str(&format!("  - uses: {}\n", rng.choice(["gpu", "port", "gpu, port"]).unwrap()));
+        }
+        if number > 1 && rng.u8(..3) == 0 {
             plan.push_str(&format!("  - after: {}\n", rng.u32(1..number)));
         }
     }
@@ -33,6 +37,21 @@ pub(super) fn load(plan: &str) -> Loaded {
     Loaded::parse(plan.as_bytes()).unwrap()
 }
 
+pub(super) fn approval(plan: &str) -> Approval {
+    let (Loaded { text, plan, settings }, workspace) =
+        (load(plan), Workspace::Worktree { branch: "vigil/night".into() });
+    Approval {
+        path: PLAN.into(),
+        text,
+        plan,
+        settings,
+        workspace,
+        include_changes: false,
+        solo: false,
+        bound: None,
+    }
+}
+
 impl World {
     pub(super) fn evening(&mut self) {
         self.start_daemon();
@@ -41,7 +60,7 @@ impl World {
         let until = (!self.ledger.calm && self.rng.u8(..6) == 0).then_some("03:00");
         let config = json!({
             "notify": { "command": ["tell"] },
-            "worker": { "fallback_model": fallback },
+            "worker": { "fallback_model": fallback, "max": self.rng.u8(1..=4) },
             "permissions": { "decider": if self.rng.bool() { "user" } else { "supervisor" } },
         "budget": { "tokens": tokens, "until": until },
             "limits": { "resume": self.rng.u8(..8) > 0 },
@@ -59,19 +78,9 @@ impl World {
     }
 
     fn approve(&mut self) {
-        let loaded = load(&self.plan);
-        self.step(Event::PlanRead { path: PLAN.into(), file: loaded.summary() });
-        let (Loaded { text, plan, settings }, workspace) =
-            (loaded, Workspace::Worktree { branch: "vigil/night".into() });
-        let approval = Approval {
-            path: PLAN.into(),
-            text,
-            plan,
-            settings,
-            workspace,
-            include_changes: false,
-            solo: self.state.agreed.is_none() && self.rng.u8(..5) == 0,
-        };
+        self.step(Event::PlanRead { path: PLAN.into(), file: load(&self.plan).summary() });
+        let approval =
+            Approval { solo: self.state.agreed.is_none() && self.rng.u8(..5) == 0, ..approval(&self.plan) };
         self.act(Act::Approve { approval: Box::new(approval), nonce: None });
     }
 
@@ -90,16 +99,17 @@ impl World {
             outcome: None,
         };
         let agent = self.rng.choice(self.state.agents.keys().copied()).unwrap();
-        match self.rng.u8(..20) {
+        match self.rng.u8(..24) {
             0 => self.act(Act::Down { keep_agents: self.rng.clone().bool() }),
             1 => self.act(Act::Up { plan: PLAN.into() }),
             2 => self.act(Act::Send { to: agent, text: "Hello.".into() }),
             3 if self.state.is_supervising() => {
-                let (from, to) = if self.rng.bool() {
-                    ("`make 1", "`make 1 more")
-                } else {
-                    ("[ ] goal: Document", "[-] goal: Document")
-                };
+                let edits = [
+                    ("`make 1", "`make 1 more"),
+                    ("[ ] goal: Document", "[-] goal: Document"),
+                    ("`\n", "`\n  - uses: gpu\n"),
+                ];
+                let (from, to) = self.rng.choice(edits).unwrap();
                 self.plan = self.plan.replace(from, to);
                 self.approve();
             }
@@ -126,8 +136,32 @@ impl World {
             13 | 14 => self.act(Act::Resume),
             15 => [Act::Pause, Act::Solo].into_iter().for_each(|act| self.act(act)),
             16 => self.act(Act::Add("More.".into())),
+            17 | 18 => self.act(Act::Sync { commit: format!("mine-{}", self.time) }),
+            19 => self.act(Act::ClearDesks),
+            21 => self.act(Act::CancelJob(vigil_protocol::JobId(self.state.counters.job))),
+            20 => {
+                let (id, text, bound, cadence) = (
+                    ScheduleId(0),
+                    self.plan.clone(),
+                    Bound::of(&self.state.settings),
+                    "2h".parse().unwrap(),
+                );
+                self.act(Act::Schedule(Box::new(Repeat {
+                    id,
+                    name: "again".into(),
+                    text,
+                    bound,
+                    cadence,
+                    next: None,
+                    last: None,
+                })));
+            }
             _ => self.answer_all(),
         }
+    }
+
+    pub(super) fn withdraw_schedules(&mut self) {
+        self.state.repeats.clone().into_iter().for_each(|repeat| self.act(Act::Unschedule(repeat.id)));
     }
 
     pub(super) fn morning(&mut self) {
@@ -155,6 +189,8 @@ impl World {
             } else if matches!(asked.why, Why::Permission | Why::Addition) && self.rng.bool() {
                 self.ledger.yeses += 1;
                 self.act(Act::Answer { id: asked.question.id, text: "yes".into() });
+            } else if matches!(asked.why, Why::Held(_)) {
+                self.act(Act::Answer { id: asked.question.id, text: "2".into() });
             } else if asked.why == Why::Verdict && self.rng.bool() {
                 self.ledger.accepted.extend(asked.question.goal);
                 self.act(Act::Answer { id: asked.question.id, text: "2".into() });

@@ -45,6 +45,8 @@ pub(crate) struct Claim {
     /// Whether the supervisor has been sent it. A sign-off is of what was shown.
     pub shown: bool,
     pub sign_off: Option<SignOff>,
+    /// The [`Commits::change`] that was signed, while a new merge of it is checked.
+    pub signed_change: Option<String>,
     /// The doubts about it once it was signed. A `review` accepts these.
     pub doubts: Vec<Doubt>,
     pub review: Option<Review>,
@@ -85,7 +87,7 @@ pub(crate) struct Checked {
     pub doubts: Vec<Doubt>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Commits {
     /// The worker's files, as they were when the check ended.
     pub claimed: String,
@@ -95,6 +97,10 @@ pub(crate) struct Commits {
     pub merged: String,
     /// Where the diff starts: the last commit that was signed off.
     pub since: String,
+    /// A hash of the diff's added and removed lines, which merging with other work leaves as it is.
+    pub change: String,
+    /// Other workers write in the same folder, so no change there is known to be this goal's.
+    pub shared: bool,
 }
 
 impl Claim {

@@ -29,6 +29,8 @@ pub(crate) struct Goal {
     pub baseline: Baseline,
     pub phase: Phase,
     pub hold: Option<Hold>,
+    /// It gave up its slot during a slow check, and needs none until it is sent back.
+    pub aside: bool,
     pub worker: Option<AgentName>,
     /// The supervisor's briefing.
     pub task: String,
@@ -106,7 +108,7 @@ pub(crate) enum Hold {
     Parked {
         question: QuestionId,
     },
-    /// It is no longer parked, and another goal has its slot.
+    /// It could go on, and another goal has its slot or its resource.
     Queued,
 }
 
@@ -171,6 +173,14 @@ impl Goal {
     }
 
     pub(crate) fn holds_slot(&self) -> bool {
+        self.is_under_way() && !self.aside
+    }
+
+    pub(crate) fn is_under_way(&self) -> bool {
         self.hold.is_none() && self.phase != Phase::Open && !self.is_settled()
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done { .. })
     }
 }

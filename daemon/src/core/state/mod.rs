@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use vigil_prompts::News;
 use vigil_protocol::{
-    AgentName, CheckinId, GoalId, QuestionId,
+    AgentName, CheckinId, GoalId, JobId, QuestionId,
     process::ProcessId,
     status::{Adder, Budget, JobStatus, Question},
 };
@@ -24,7 +24,7 @@ pub(crate) use self::{
     agent::{Agent, CallId, Life, MailKind, Outage, Pane, Seat, Sent},
     claim::{Acceptance, Baseline, Before, Checked, Claim, Commits, SignOff},
     goal::{Effort, Goal, Hold, Phase},
-    night::{Agreed, LastLook, Menu, Night, NightStage, PlanFile, Workspace},
+    night::{Agreed, LastLook, Menu, Night, NightStage, PlanFile, Repeat, Sync, Workspace},
     wheel::{Grant, Request, Wheel, Wish},
 };
 
@@ -45,6 +45,10 @@ pub(crate) struct State {
     pub agreed: Option<Agreed>,
     pub goals: Vec<Goal>,
     pub last_look: LastLook,
+    pub sync: Option<Sync>,
+    /// How the last one ended, in words.
+    pub synced: Option<Result<String, String>>,
+    pub repeats: Vec<Repeat>,
     pub agents: BTreeMap<AgentName, Agent>,
     pub questions: Vec<Asked>,
     pub requests: Vec<Request>,
@@ -62,6 +66,8 @@ pub(crate) struct State {
     pub enclosures: Vec<Enclosure>,
     /// What it will be told once the baseline is in, when it can act on it.
     pub held_news: Vec<News>,
+    /// Its wake is held for a moment, because more reports are likely.
+    pub gathering: Option<Gathering>,
     /// The duties that the supervisor has been told of.
     pub told: Vec<Duty>,
     /// How far up its ladder the supervisor is.
@@ -98,19 +104,32 @@ pub(crate) struct Counters {
     pub job: u32,
     pub checkin: u32,
     pub notice: u32,
+    pub schedule: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub status: JobStatus,
+    pub folder: PathBuf,
     pub process: Option<ProcessId>,
     /// The call that started it, until that is answered.
     pub call: Option<CallId>,
     /// Whether anybody still wants to hear of it.
     pub watched: bool,
+    /// Whether it is past its engine's queue.
+    pub begun: bool,
     pub last_output: Timestamp,
     pub stall_told: bool,
+    /// The supervisor has been told that it holds what another goal needs.
+    pub in_the_way: bool,
     pub tail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Gathering {
+    pub began: Timestamp,
+    pub until: Timestamp,
+    pub reports: usize,
 }
 
 /// Something that only the supervisor can move on.
@@ -154,6 +173,8 @@ pub(crate) enum Why {
     Dialog(AgentName),
     /// The supervisor cannot go on, and nothing is asked of it meanwhile.
     Supervisor,
+    /// A job has a resource that is needed. Its end settles it too.
+    Held(JobId),
     /// A key was refused. This halts the night.
     Login,
     /// The budget is used up. This halts the night.
@@ -180,12 +201,15 @@ pub(crate) enum Schedule {
 
 impl State {
     pub(crate) fn goal(&self, id: GoalId) -> Option<&Goal> {
-        self.goals.iter().find(|goal| goal.id == id)
+        // Goals are in the order of their ids, unless the plan was rearranged.
+        let in_place = self.goals.get((id.0 as usize).wrapping_sub(1)).filter(|goal| goal.id == id);
+        in_place.or_else(|| self.goals.iter().find(|goal| goal.id == id))
     }
 
     /// The goal that this worker or reviewer is responsible for now.
     pub(crate) fn goal_of(&self, name: AgentName) -> Option<&Goal> {
-        self.goals.iter().find(|goal| goal.worker == Some(name) || goal.reviewer() == Some(name))
+        self.goal(self.agents.get(&name)?.goal?)
+            .filter(|goal| goal.worker == Some(name) || goal.reviewer() == Some(name))
     }
 
     /// The goal that this worker, or the supervisor in solo mode, does the work of.
@@ -193,13 +217,13 @@ impl State {
         if name == AgentName::Supervisor {
             self.solo_goal()
         } else {
-            self.goals.iter().find(|goal| goal.worker == Some(name))
+            self.goal_of(name).filter(|goal| goal.worker == Some(name))
         }
     }
 
     /// A worker's or a reviewer's goal, if it is this agent's turn to act on it.
     pub(crate) fn task_of(&self, name: AgentName) -> Option<&Goal> {
-        self.goals.iter().find(|goal| goal.actor() == Some(name))
+        self.goal_of(name).filter(|goal| goal.actor() == Some(name))
     }
 
     pub(crate) fn supervisor(&self) -> Option<&Agent> {

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use vigil_protocol::{GoalId, plan::Marker};
+use vigil_protocol::{GoalId, ScheduleId, plan::Marker};
 
-use crate::config::{Bound, Layer};
+use crate::config::{Bound, Cadence, Layer};
 
 /// One plan, from its first draft to its report.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub(crate) struct Night {
     pub stage: NightStage,
     pub paused: bool,
     pub solo: bool,
+    /// A schedule began it.
+    pub scheduled: bool,
     /// The model that the user chose for this night's workers, over the settings.
     pub worker_model: Option<String>,
     pub menu: Option<Menu>,
@@ -133,4 +135,29 @@ pub(crate) struct Agreed {
     pub requirements: String,
     pub settings: Layer,
     pub bound: Bound,
+}
+
+/// A `vigil sync` that is under way.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sync {
+    pub number: u32,
+    /// The user's.
+    pub commit: String,
+    pub since: Timestamp,
+    /// How often it has been merged with the result branch.
+    pub merges: u32,
+}
+
+/// A plan that runs on a schedule.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Repeat {
+    pub id: ScheduleId,
+    /// With the date, this names each run's plan file and branch.
+    pub name: String,
+    pub text: String,
+    pub bound: Bound,
+    pub cadence: Cadence,
+    pub next: Option<Timestamp>,
+    /// What came of the last time that it was due.
+    pub last: Option<String>,
 }

@@ -127,3 +127,25 @@ fn polling_by_way_of_short_jobs_ends_on_a_question() {
     assert_eq!((0..150).filter(|_| night.call(W1, "job", run("1m")).is_ok()).count(), 100);
     assert_eq!((night.stands(1), night.status().questions.len()), ("parked, on human".into(), 1));
 }
+
+#[test]
+fn a_queue_is_no_stall_and_an_engine_that_does_not_answer_is_no_ending() {
+    let mut night = Night::working();
+    night.call(W1, "job", json!({ "action": "run", "command": "make model", "engine": "slurm" })).unwrap();
+    night.rest(W1);
+    night.wait("3h");
+    assert_eq!((night.has_wake(W1), night.stands(1)), (false, "active, on job".into()));
+
+    night.step(Event::Job { id: J1, news: JobNews::CouldNotTell { cause: "it is down".into() } });
+    night.wait("20m");
+    assert_has(night.turn(W1), "do not submit it again");
+    assert!(night.status().jobs[0].is_live());
+}
+
+#[test]
+fn a_job_that_could_not_be_cancelled_is_live_again_and_the_user_is_told() {
+    let mut night = waiting("12h");
+    night.user(Act::CancelJob(J1)).unwrap();
+    night.step(Event::Job { id: J1, news: JobNews::NotCancelled { cause: "it is down".into() } });
+    assert!(night.status().jobs[0].is_live() && night.notices()[0].contains("may still run"));
+}

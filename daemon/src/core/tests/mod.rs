@@ -5,6 +5,7 @@ mod budget;
 mod checkins;
 mod jobs;
 mod outages;
+mod parallel;
 mod proof;
 mod review;
 mod stalls;
@@ -174,7 +175,14 @@ impl Night {
             }
             Effect::StartJob { id, .. } => {
                 let process = ProcessId { pid: 1000, started: String::new(), boot: String::new() };
-                Event::JobStarted { id, started: Ok((process, "make model".into())) }
+                Event::JobStarted {
+                    id,
+                    started: Ok(JobStart {
+                        process: Some(process),
+                        command: "make model".into(),
+                        ..JobStart::default()
+                    }),
+                }
             }
             Effect::Launch { agent, run } => {
                 let host = ProcessId { pid: run.0, started: String::new(), boot: String::new() };
@@ -224,18 +232,7 @@ impl Night {
     }
 
     fn approve(&mut self, plan: &str, nonce: Option<&str>) -> Answer {
-        let Loaded { text, plan, settings } = Loaded::parse(plan.as_bytes()).unwrap();
-        let workspace = Workspace::Worktree { branch: "vigil/night".into() };
-        let approval = Box::new(Approval {
-            path: PLAN_PATH.into(),
-            text,
-            plan,
-            settings,
-            workspace,
-            include_changes: false,
-            solo: false,
-        });
-        self.user(Act::Approve { approval, nonce: nonce.map(String::from) })
+        self.user(Act::Approve { approval: approval(plan), nonce: nonce.map(String::from) })
     }
 
     fn configure(&mut self, toml: &str) {
@@ -356,6 +353,7 @@ impl Night {
                 onto: "base".into(),
                 merged: "merged".into(),
                 since: "base".into(),
+                ..Commits::default()
             }),
             diffstat: "1 file".into(),
             ..Checked::default()
@@ -431,4 +429,19 @@ impl Night {
 #[track_caller]
 fn assert_has(text: impl AsRef<str>, words: &str) {
     assert!(text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
+}
+
+fn approval(plan: &str) -> Box<Approval> {
+    let Loaded { text, plan, settings } = Loaded::parse(plan.as_bytes()).unwrap();
+    let (path, workspace) = (PLAN_PATH.into(), Workspace::Worktree { branch: "vigil/night".into() });
+    Box::new(Approval {
+        path,
+        text,
+        plan,
+        settings,
+        workspace,
+        include_changes: false,
+        solo: false,
+        bound: None,
+    })
 }

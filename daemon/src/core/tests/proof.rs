@@ -136,7 +136,7 @@ fn goals_run_one_at_a_time_with_one_owner_and_in_their_order() {
     assert_has(night.open("g9").unwrap_err(), "no g9");
     night.open("g1").unwrap();
     assert_has(night.open("g1").unwrap_err(), "w1 already has g1");
-    assert_has(night.open("g3").unwrap_err(), "one goal runs at a time");
+    assert_has(night.open("g3").unwrap_err(), "at most 1 goal can run");
     assert_eq!(night.goal(2).waiting.unwrap().until, night.goal(1).waiting.unwrap().until);
 
     night.call(BOSS, "stop_worker", json!({ "worker": "w1" })).unwrap();
@@ -160,6 +160,7 @@ fn a_plan_finishes_only_when_every_goal_is_done() {
     assert_has(night.turn(BOSS), "call `finish_plan`");
     finish(&mut night).unwrap();
     assert_eq!(night.status().mode, Mode::Finished);
+    night.wait("10m");
     assert_eq!(night.state.next_deadline(), None);
 }
 
@@ -233,7 +234,10 @@ fn look_ends(night: &mut Night, outcome: LookOutcome) {
     else {
         unreachable!()
     };
-    assert_eq!(checks, [(GoalId(1), night.state.goals[0].terms.clone(), Vec::new())]);
+    assert_eq!(
+        checks,
+        [Recheck { goal: GoalId(1), terms: night.state.goals[0].terms.clone(), results: Vec::new() }]
+    );
     night.step(Event::Looked { number, outcome });
 }
 

@@ -1,11 +1,13 @@
 //! Runs each goal's commands briefly on the files that the night began with.
 
-use std::{cell::RefCell, collections::BTreeMap, path::Path, time::Instant};
+use std::{cell::RefCell, collections::BTreeMap, time::Instant};
 
 use vigil_protocol::{GoalId, plan::Terms, text};
 
 use super::{
     evidence::Locker,
+    executor::Executor,
+    folders::Bench,
     trial::{Subject, Verdict},
 };
 use crate::{
@@ -13,7 +15,7 @@ use crate::{
     core::{BASELINE_ROUNDS, Site, state::Before},
     shell::{
         Daemon,
-        command::{Ending, Ran, Runner},
+        command::{Ending, Ran},
     },
 };
 
@@ -26,15 +28,12 @@ impl Daemon {
         site: &Site,
     ) -> Vec<(GoalId, Before)> {
         let take = || {
-            let runner = self.runner("baseline", site);
+            let mut runner = self.executor("baseline", site);
             let (bench, locker) =
                 (self.bench("baseline", &runner, site, commit)?, Locker::open(&self.project.state)?);
-            let brief = Brief {
-                runner: Runner { limit: Length(limit.0.min(site.limit.0)), ..runner },
-                dir: &bench.dir,
-                start: Instant::now(),
-                ran: RefCell::default(),
-            };
+            runner.runner.limit = Length(limit.0.min(site.limit.0));
+            let brief =
+                Brief { executor: runner, bench: &bench, start: Instant::now(), ran: RefCell::default() };
             let before = |(goal, terms): &(GoalId, Terms)| {
                 Ok((
                     *goal,
@@ -60,8 +59,8 @@ impl Daemon {
 }
 
 struct Brief<'a> {
-    runner: Runner,
-    dir: &'a Path,
+    executor: Executor<'a>,
+    bench: &'a Bench,
     start: Instant,
     /// Goals often share a command, and it needs to run only once.
     ran: RefCell<BTreeMap<String, Ran>>,
@@ -71,8 +70,8 @@ impl Brief<'_> {
     fn run(&self, command: &str, afresh: bool) -> Ran {
         let known = self.ran.borrow().get(command).filter(|_| !afresh).cloned();
         let ran = known.unwrap_or_else(|| {
-            if self.start.elapsed() < self.runner.limit.0.unsigned_abs() * BASELINE_ROUNDS {
-                return self.runner.run(command, self.dir);
+            if self.start.elapsed() < self.executor.runner.limit.0.unsigned_abs() * BASELINE_ROUNDS {
+                return self.executor.run(command, &self.bench.dir);
             }
             Ran {
                 command: command.into(),
@@ -87,7 +86,7 @@ impl Brief<'_> {
     fn before(&self, subject: &Subject<'_>) -> anyhow::Result<Before> {
         let terms = subject.terms;
         let trial =
-            subject.try_in(self.dir, |command| self.run(command, !terms.results.is_empty()), |_| true)?;
+            subject.try_in(self.bench, |command| self.run(command, !terms.results.is_empty()), |_| true)?;
         let ran = self.ran.borrow();
         let verify: Vec<&Ran> = terms.verify.iter().map(|command| &ran[command]).collect();
         // A `keep` that fails says nothing of `verify`. Results that fail, or are not there, do.
@@ -125,7 +124,7 @@ impl Brief<'_> {
             .map(|ran| format!("`{}` fails for now{}", text::line(&ran.command, 200), last_words(ran)))
             .collect();
         let surprises = terms.commands().filter_map(surprise).collect();
-        let tests = trial.tests.without_files(self.dir);
+        let tests = trial.tests.without_files(&self.bench.dir);
         let tests = (!terms.results.is_empty())
             .then(|| subject.locker.keep("tests.json", &serde_json::to_vec(&tests)?));
         Ok(Before { passed, surprises, failures, tests: tests.transpose()?.and_then(|kept| kept.file) })

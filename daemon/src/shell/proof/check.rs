@@ -17,12 +17,12 @@ use super::{
     protect::Protected,
     reliance::{Reliance, Sources},
     results::Tests,
-    trial::{QUICK, Subject, Trial, Verdict},
+    trial::{Subject, Trial, Verdict},
 };
 use crate::{
     core::{
         Check, CheckOutcome,
-        state::{Checked, Commits, Workspace},
+        state::{Checked, Commits, Goal, Phase, Workspace},
     },
     git::{Change, ChangeKind, Merge},
     shell::Daemon,
@@ -63,7 +63,7 @@ impl Daemon {
             }
         };
         let merge = || {
-            git.checkout(&self.scratch(&goal.to_string()), &onto)?
+            git.checkout(&self.scratch(&format!("{goal}-merge")), &onto)?
                 .merge(&claimed, &format!("Merge {goal}: {subject}"))
         };
         let merged =
@@ -73,8 +73,19 @@ impl Daemon {
             };
         git.pin(&format!("{}/{goal}", branch.trim_start_matches("vigil/")), &merged)?;
         // Commits that somebody else put on the branch are reviewed with this goal's.
-        let since = check.tip.clone().unwrap_or(onto.clone());
-        Ok(Ok(Some(Commits { claimed, onto, merged, since })))
+        let since = self.last_proven(&onto);
+        let (change, shared) = (git.change_id(&since, &merged)?, check.shared);
+        Ok(Ok(Some(Commits { claimed, onto, merged, since, change, shared })))
+    }
+
+    /// `onto`, if vigil put the result branch there, and otherwise where it last did. Another goal may be moving it now.
+    pub(super) fn last_proven(&self, onto: &str) -> String {
+        let state = self.state();
+        let is_signing = |goal: &Goal| matches!(&goal.phase, Phase::Signing { checked: Checked { commits: Some(commits), .. }, .. } if commits.merged == onto);
+        let tip = state.night.as_ref().and_then(|night| night.tip.as_deref());
+        tip.filter(|tip| !state.goals.iter().any(is_signing) && !self.git().contains(tip, onto))
+            .unwrap_or(onto)
+            .into()
     }
 
     fn judge(&self, check: &Check, commits: Option<Commits>) -> anyhow::Result<CheckOutcome> {
@@ -158,7 +169,7 @@ impl Daemon {
         reliance: &Reliance,
     ) -> anyhow::Result<(Trial, Vec<Doubt>)> {
         let (task, commit) = (check.goal.to_string(), subject.commit);
-        let runner = self.runner(&task, &check.site);
+        let runner = self.executor(&task, &check.site).on(check.claim, commit)?;
         let bench = || self.bench(&task, &runner, &check.site, commit);
         let trial = subject.try_twice(&runner, bench)?;
 
@@ -168,7 +179,7 @@ impl Daemon {
         );
         let can_try = !added.is_empty()
             && trial.verdict == Verdict::Passed
-            && trial.took < QUICK
+            && subject.is_cheap(&trial)
             && check.site.workspace.is_worktree();
         let without = can_try.then(|| subject.try_on(&runner, bench()?.without(&added))).transpose()?;
         let mut doubts = reliance.doubts(if without.is_some_and(|trial| trial.verdict == Verdict::Passed) {

@@ -10,13 +10,11 @@ use std::{
 use anyhow::Context;
 use vigil_protocol::{GoalId, files};
 
+use super::executor::Executor;
 use crate::{
     core::{CheckRun, Site, state::Workspace},
     git::Checkout,
-    shell::{
-        Daemon,
-        command::{Ran, Runner},
-    },
+    shell::{Daemon, command::Ran},
 };
 
 /// The uncommitted files of the user's checkout, with when each was last written.
@@ -25,7 +23,7 @@ type Uncommitted = BTreeMap<String, Option<SystemTime>>;
 impl Daemon {
     /// Tries `setup`, then makes the result branch. Returns the commit that it starts from.
     pub(crate) fn begin(&self, site: &Site, include_changes: bool) -> anyhow::Result<Option<String>> {
-        let (git, runner) = (self.git(), self.runner("begin", site));
+        let (git, runner) = (self.git(), self.executor("begin", site));
         if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
             return Ok(Some(tip));
         }
@@ -64,7 +62,7 @@ impl Daemon {
                 &format!("{}/{goal}", branch.replacen("vigil/", "vigil-work/", 1)),
                 branch,
             )?;
-            self.set_up(&self.runner(&goal.to_string(), site), site, folder)?
+            self.set_up(&self.executor(&goal.to_string(), site), site, folder)?
         };
         if !was_used(folder) {
             let before = serde_json::to_vec(&self.uncommitted()?)?;
@@ -98,30 +96,30 @@ impl Daemon {
     pub(super) fn bench(
         &self,
         task: &str,
-        runner: &Runner,
+        runner: &Executor<'_>,
         site: &Site,
         commit: Option<&str>,
     ) -> anyhow::Result<Bench> {
         let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) else {
-            return Ok(Bench { dir: self.project.root.clone(), checkout: None });
+            return Ok(Bench { dir: self.project.root.clone(), checkout: None, resumed: runner.resumed });
         };
-        let checkout = self.git().checkout(&self.scratch(task), commit)?;
+        let dir = self.scratch(task);
+        if runner.resumed && dir.exists() {
+            return Ok(Bench { checkout: Some(self.git().adopt_checkout(&dir)), dir, resumed: true });
+        }
+        let checkout = self.git().checkout(&dir, commit)?;
         self.require_set_up(runner, site, &checkout.dir)?;
-        Ok(Bench { dir: checkout.dir.clone(), checkout: Some(checkout) })
+        Ok(Bench { dir, checkout: Some(checkout), resumed: false })
     }
 
-    fn require_set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<()> {
+    fn require_set_up(&self, runner: &Executor<'_>, site: &Site, dir: &Path) -> anyhow::Result<()> {
         self.set_up(runner, site, dir)?.map_or(Ok(()), |ran| Err(anyhow::anyhow!("setup failed: {ran}")))
     }
 
     /// Makes the links in `dir`, and runs `setup` there. Returns the run if it failed.
-    fn set_up(&self, runner: &Runner, site: &Site, dir: &Path) -> anyhow::Result<Option<Ran>> {
+    fn set_up(&self, runner: &Executor<'_>, site: &Site, dir: &Path) -> anyhow::Result<Option<Ran>> {
         self.git().link(dir, &site.links)?;
         Ok(site.setup.as_ref().map(|setup| runner.run(setup, dir)).filter(|ran| !ran.passed()))
-    }
-
-    pub(super) fn runner(&self, task: &str, site: &Site) -> Runner {
-        Runner::new(&self.project.state, task, self.env(), site.limit)
     }
 
     /// A path for a checkout that lasts only as long as one task.
@@ -133,12 +131,14 @@ impl Daemon {
 pub(super) struct Bench {
     pub dir: PathBuf,
     checkout: Option<Checkout>,
+    /// A job that an earlier daemon submitted runs in it.
+    pub resumed: bool,
 }
 
 impl Bench {
     /// Removes files from a clean checkout, and never from the user's folder or through a link to it.
     pub(super) fn without(self, paths: &[impl AsRef<Path>]) -> Self {
-        let own = self.dir.canonicalize().ok().filter(|_| self.checkout.is_some());
+        let own = self.dir.canonicalize().ok().filter(|_| self.checkout.is_some() && !self.resumed);
         for file in paths.iter().filter_map(|path| self.dir.join(path).canonicalize().ok()) {
             if own.as_ref().is_some_and(|own| file.starts_with(own)) {
                 let _ = fs::remove_file(file);

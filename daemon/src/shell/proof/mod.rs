@@ -4,6 +4,7 @@ mod baseline;
 mod census;
 mod check;
 mod evidence;
+mod executor;
 mod folders;
 mod last_look;
 mod protect;

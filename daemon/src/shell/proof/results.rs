@@ -77,6 +77,11 @@ impl Tests {
 }
 
 impl Expected {
+    /// If a job that is taken up again may have written it, the file that is there counts.
+    pub(super) fn written_already(self, maybe: bool) -> Self {
+        Self { before: self.before.filter(|_| !maybe), ..self }
+    }
+
     pub(super) fn new(dir: &Path, name: &str) -> Self {
         let path = dir.join(name);
         Self { name: name.into(), dir: dir.into(), before: stamp(&path), path }

@@ -16,7 +16,11 @@ impl Daemon {
     pub(crate) fn cite(&self, folder: &Path, evidence: &[Evidence], commits: Option<&Commits>) -> Cited {
         let exhibits = evidence.iter().map(|evidence| self.exhibit(folder, evidence)).collect();
         // Evidence is read from the live files, so those must be the ones that were checked.
-        match (exhibits, commits.map_or(Ok(Vec::new()), |commits| self.changed_since(folder, commits))) {
+        let mut changed = commits.map_or(Ok(Vec::new()), |commits| self.changed_since(folder, commits));
+        if let (Ok(files), Some(Commits { shared: true, .. })) = (&mut changed, commits) {
+            files.retain(|file| evidence.iter().any(|cited| folder.join(&cited.path) == folder.join(file)));
+        }
+        match (exhibits, changed) {
             (_, Err(error)) => Cited::CouldNotTell { cause: format!("{error:#}") },
             (_, Ok(files)) if !files.is_empty() => Cited::Changed { files },
             (Err(error), _) => Cited::BadEvidence { cause: format!("{error:#}") },
@@ -115,17 +119,23 @@ impl Daemon {
         folder: Option<&Path>,
         advance: Option<&(String, Commits)>,
     ) -> anyhow::Result<Advanced> {
-        let recorded = || self.take_census(true).map(|()| Advanced::Recorded);
-        let Some((branch, commits)) = advance else { return recorded() };
+        let Some((branch, commits)) = advance else {
+            return self.take_census(true).map(|()| Advanced::Recorded);
+        };
         // A daemon that crashed may have moved the branch already.
         let moved = commits.merged != commits.onto && self.git().tip(branch)? == commits.merged;
-        let files =
-            folder.filter(|_| !moved).map_or(Ok(Vec::new()), |folder| self.changed_since(folder, commits))?;
+        let files = folder
+            .filter(|_| !moved && !commits.shared)
+            .map_or(Ok(Vec::new()), |folder| self.changed_since(folder, commits))?;
         if !files.is_empty() {
             return Ok(Advanced::Changed { files });
         }
-        Ok(match self.git().advance(branch, &commits.onto, &commits.merged)? {
-            Advance::Done => recorded()?,
+        self.move_branch(branch, &commits.onto, &commits.merged)
+    }
+
+    pub(crate) fn move_branch(&self, branch: &str, from: &str, to: &str) -> anyhow::Result<Advanced> {
+        Ok(match self.git().advance(branch, from, to)? {
+            Advance::Done => self.take_census(true).map(|()| Advanced::Recorded)?,
             Advance::Moved => Advanced::Moved,
             Advance::CheckedOut(place) => Advanced::Blocked {
                 cause: format!(

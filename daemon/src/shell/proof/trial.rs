@@ -1,9 +1,6 @@
 //! One run of a goal's commands, which passed, failed, or could not tell.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -15,16 +12,17 @@ use vigil_protocol::{
 
 use super::{
     evidence::Locker,
+    executor::Executor,
     folders::Bench,
     results::{Expected, Tests},
 };
 use crate::{
     core::CheckRun,
-    shell::command::{Ending, Ran, Runner},
+    shell::command::{Ending, Ran},
 };
 
 /// A trial that took less than this is worth running again.
-pub(super) const QUICK: Duration = Duration::from_secs(60);
+const QUICK: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
@@ -64,16 +62,21 @@ pub(super) struct Trial {
 }
 
 impl Subject<'_> {
+    /// Whether running it again costs little time, and no engine's money.
+    pub(super) fn is_cheap(&self, trial: &Trial) -> bool {
+        trial.took < QUICK && self.terms.engine.is_none()
+    }
+
     /// Runs the commands until one does not pass. If that was quick, it runs them once more, on a new bench.
     pub(super) fn try_twice(
         &self,
-        runner: &Runner,
+        runner: &Executor<'_>,
         bench: impl Fn() -> anyhow::Result<Bench>,
     ) -> anyhow::Result<Trial> {
         let once = || self.try_on(runner, bench()?);
         let first = once()?;
         let Verdict::Failed(CheckRun { command, .. }) = &first.verdict else { return Ok(first) };
-        Ok(match (first.took < QUICK).then(once) {
+        Ok(match self.is_cheap(&first).then(once) {
             Some(Ok(second)) if second.verdict == Verdict::Passed => {
                 Trial { flaky: Some(command.clone()), ..second }
             }
@@ -82,15 +85,15 @@ impl Subject<'_> {
     }
 
     /// Runs the commands until one does not pass, with no results file there to be merely touched.
-    pub(super) fn try_on(&self, runner: &Runner, bench: Bench) -> anyhow::Result<Trial> {
+    pub(super) fn try_on(&self, runner: &Executor<'_>, bench: Bench) -> anyhow::Result<Trial> {
         let bench = bench.without(&self.terms.results);
-        self.try_in(&bench.dir, |command| runner.run(command, &bench.dir), Ran::passed)
+        self.try_in(&bench, |command| runner.run_for(self.terms, command, &bench.dir), Ran::passed)
     }
 
     /// Runs the commands for as long as `go_on` says, reads their results files, and keeps all of it.
     pub(super) fn try_in(
         &self,
-        dir: &Path,
+        bench: &Bench,
         mut run: impl FnMut(&str) -> Ran,
         go_on: impl Fn(&Ran) -> bool,
     ) -> anyhow::Result<Trial> {
@@ -103,8 +106,12 @@ impl Subject<'_> {
             took: Duration::ZERO,
         };
         let start = Instant::now();
-        let expected: Vec<Expected> =
-            self.terms.results.iter().map(|name| Expected::new(dir, name)).collect();
+        let expected: Vec<Expected> = self
+            .terms
+            .results
+            .iter()
+            .map(|name| Expected::new(&bench.dir, name).written_already(bench.resumed))
+            .collect();
         for command in self.terms.commands() {
             let ran = run(command);
             trial.runs.push(Run {

@@ -72,24 +72,19 @@ impl Daemon {
         }
         let git = self.git();
         let first = night.started.is_none();
-        let workspace =
-            if first { workspace(&git, &settings, night, &loaded.plan)? } else { night.workspace.clone() };
+        let workspace = if first {
+            workspace(&git, &settings, &plan_name(&loaded.plan, &night.path))?
+        } else {
+            night.workspace.clone()
+        };
 
-        let mut notes: Vec<String> = loaded.plan.warnings.iter().map(ToString::to_string).collect();
-        for goal in &loaded.plan.goals {
-            let bad =
-                |error| Problem::bad_input(format!("line {}: in this goal's `protect`, {error}", goal.line));
-            Protected::new(&goal.terms.protect).map_err(bad)?;
-        }
-        notes.extend(goal_notes(&state, &loaded.plan, &settings));
+        let mut notes = self.plan_notes(&state, &loaded.plan, &settings, &workspace)?;
         notes.extend(model_notes(&state, &settings)?);
-        if workspace.is_worktree() {
-            settings.worker.links().iter().try_for_each(|link| check_link(&git, &self.project.root, link))?;
-        }
         let mut dirty = Vec::new();
         if first && workspace != Workspace::Plain {
             dirty = git.changes().map_err(Problem::could_not_tell)?;
             notes.extend((!git.has_identity()).then(|| NO_IDENTITY.into()));
+            notes.extend(git.caveats());
         }
         if first {
             notes.extend(self.change_notes(&git, night, &workspace, &dirty));
@@ -117,8 +112,71 @@ impl Daemon {
         Ok(Review {
             offer,
             file,
-            approval: Approval { path, text, plan, settings, workspace, include_changes: false, solo: false },
+            approval: Approval {
+                path,
+                text,
+                plan,
+                settings,
+                workspace,
+                include_changes: false,
+                solo: false,
+                bound: None,
+            },
         })
+    }
+
+    /// The same screen for a plan that is not the project's own yet.
+    pub(super) fn preview(
+        &self,
+        path: &Path,
+        loaded: &Loaded,
+        settings: &Settings,
+        name: &str,
+    ) -> Result<String, Problem> {
+        let (state, plan, workspace) =
+            (State::default(), &loaded.plan, &workspace(&self.git(), settings, name)?);
+        let notes = [
+            self.plan_notes(&state, plan, settings, workspace)?,
+            self.model_notes(&state, settings)?,
+            self.machine_notes(settings),
+        ]
+        .concat();
+        let ids = &core::identify(&[], &plan.goals);
+        Ok(Screen { path, plan, ids, changes: None, workspace, settings, checkin: None, notes: &notes }
+            .to_string())
+    }
+
+    /// Refuses a plan that cannot run here.
+    fn plan_notes(
+        &self,
+        state: &State,
+        plan: &Plan,
+        settings: &Settings,
+        workspace: &Workspace,
+    ) -> Result<Vec<String>, Problem> {
+        for goal in &plan.goals {
+            let bad = |field: &str, error: &dyn std::fmt::Display| {
+                Problem::bad_input(format!("line {}: in this goal's `{field}`, {error}", goal.line))
+            };
+            Protected::new(&goal.terms.protect).map_err(|error| bad("protect", &error))?;
+            settings.place_check(goal.terms.engine.as_deref()).map_err(|error| bad("engine", &error))?;
+        }
+        if workspace.is_worktree() {
+            settings
+                .worker
+                .links()
+                .iter()
+                .try_for_each(|link| check_link(&self.git(), &self.project.root, link))?;
+        }
+        if settings.worker.sandbox {
+            super::sandbox::require(&self.env())?;
+        }
+        let mut notes: Vec<String> = plan.warnings.iter().map(ToString::to_string).collect();
+        notes.extend(goal_notes(state, plan, settings));
+        if settings.worker.slots() > 1 && !workspace.is_worktree() {
+            notes.push("Several workers share your folder, so each goal's diff and checks take in the others' unfinished work.".into());
+        }
+        Ok(notes)
     }
 
     /// A missing key refuses Ready, because the night would end with its first request.
@@ -159,9 +217,7 @@ impl Daemon {
                     .into(),
             );
         }
-        if settings.worker.max.is_some_and(|max| max.get() > 1) {
-            notes.push("Workers run one at a time, whatever `max` says.".into());
-        }
+
         Ok(notes)
     }
 
@@ -220,7 +276,15 @@ impl Daemon {
 
 const NO_IDENTITY: &str = "git does not know who you are, so the commits will be by `vigil`. To own them, set user.name and user.email with `git config`.";
 
-fn workspace(git: &Git, settings: &Settings, night: &Night, plan: &Plan) -> Result<Workspace, Problem> {
+pub(super) fn plan_name(plan: &Plan, path: &Path) -> String {
+    let names = [
+        plan.title.clone().unwrap_or_default(),
+        path.file_stem().unwrap_or_default().to_string_lossy().into(),
+    ];
+    names.iter().map(|name| text::slug(name)).find(|name| !name.is_empty()).unwrap_or("plan".into())
+}
+
+pub(super) fn workspace(git: &Git, settings: &Settings, name: &str) -> Result<Workspace, Problem> {
     if git.top().map_err(Problem::could_not_tell)?.is_none() {
         return Ok(Workspace::Plain);
     }
@@ -228,12 +292,6 @@ fn workspace(git: &Git, settings: &Settings, night: &Night, plan: &Plan) -> Resu
         return Err(Problem::bad_input("the repository has no commit for the work to start from")
             .next("make one with `git add -A && git commit --allow-empty -m start`"));
     }
-    let names = [
-        plan.title.clone().unwrap_or_default(),
-        night.path.file_stem().unwrap_or_default().to_string_lossy().into(),
-    ];
-    let name =
-        names.iter().map(|name| text::slug(name)).find(|name| !name.is_empty()).unwrap_or("plan".into());
     let is_free = |name: &String| {
         let taken = git.run(&[
             "for-each-ref",
@@ -243,10 +301,10 @@ fn workspace(git: &Git, settings: &Settings, night: &Night, plan: &Plan) -> Resu
         ]);
         taken.unwrap_or_default().is_empty()
     };
-    let name = std::iter::once(name.clone())
+    let name = std::iter::once(name.to_owned())
         .chain((2..).map(|n| format!("{name}-{n}")))
         .find(is_free)
-        .unwrap_or(name.clone());
+        .unwrap_or_default();
     let branch = format!("vigil/{name}");
     Ok(match settings.worker.workspace {
         WorkspaceKind::Worktree => Workspace::Worktree { branch },
@@ -299,6 +357,10 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
     note(
         &|goal| goal.terms.results.is_empty() && !goal.terms.verify.is_empty(),
         "no `results` file, so only the exit code is checked.",
+    );
+    note(
+        &|goal| goal.terms.engine.is_some(),
+        "its checks run on an engine, so they are not tried before the work. Time in its queue counts toward `limits.check`.",
     );
     let hides_status = |command: &String| {
         let last = command.rsplit_once('|').and_then(|(_, last)| last.split_whitespace().next());

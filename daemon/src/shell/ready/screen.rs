@@ -45,6 +45,8 @@ impl fmt::Display for Screen<'_> {
                 ("results in", &terms.results),
                 ("not run (prose)", &terms.prose_checks),
                 ("protected", &terms.protect),
+                ("uses", &terms.uses),
+                ("checked on", &Vec::from_iter(terms.engine.clone())),
                 ("after", &after),
             ] {
                 values.iter().try_for_each(|value| row(f, 6, label, value))?;
@@ -65,6 +67,27 @@ impl fmt::Display for Screen<'_> {
             }
         };
         row(f, 2, "work", &work)?;
+        if worker.slots() > 1 {
+            row(f, 2, "workers", &format!("up to {} at once", worker.slots()))?;
+        }
+        if worker.sandbox {
+            let more: String = worker.writable.iter().map(|path| format!(", {path}")).collect();
+            row(
+                f,
+                2,
+                "sandbox",
+                &format!("workers, their jobs and checks write only to their folder, its links{more}"),
+            )?;
+        }
+        for (name, engine) in &self.settings.engines {
+            let commands =
+                [&engine.submit, &engine.status, &engine.cancel, &engine.logs].into_iter().flatten();
+            let lines: Vec<String> = [format!("{name} {}", engine.options.join(" "))]
+                .into_iter()
+                .chain(commands.cloned())
+                .collect();
+            row(f, 2, "job engine", &lines.join("\n"))?;
+        }
         for (label, agent) in [("worker agent", worker.agent), ("review agent", self.settings.reviewer.agent)]
         {
             agent.iter().try_for_each(|agent| row(f, 2, label, &agent.to_string()))?;

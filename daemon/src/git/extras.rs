@@ -1,0 +1,115 @@
+//! What a repository may have beside its files: submodules, LFS, hooks and signing.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+
+use anyhow::Context;
+use vigil_protocol::api::Env;
+
+use super::Git;
+
+/// Keeps any git that runs in this environment from waiting for a password, a passphrase or an editor.
+pub(crate) fn never_prompt(env: &mut Env) {
+    let count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+    let settings = ["commit.gpgSign", "tag.gpgSign", "credential.interactive"];
+    for (number, key) in (count..).zip(settings) {
+        env.insert(format!("GIT_CONFIG_KEY_{number}"), key.into());
+        env.insert(format!("GIT_CONFIG_VALUE_{number}"), "false".into());
+    }
+    env.insert("GIT_CONFIG_COUNT".into(), (count + settings.len()).to_string());
+    let quiet = [
+        ("GIT_TERMINAL_PROMPT", "0"),
+        ("GIT_ASKPASS", ""),
+        ("SSH_ASKPASS_REQUIRE", "never"),
+        ("GIT_EDITOR", "true"),
+    ];
+    env.extend(quiet.map(|(name, value)| (name.into(), value.into())));
+}
+
+impl Git {
+    /// The name and the path of each submodule.
+    fn submodules(&self) -> Vec<(String, String)> {
+        if !self.dir.join(".gitmodules").exists() {
+            return Vec::new();
+        }
+        let entries = self.paths(&[
+            "config",
+            "--null",
+            "--file",
+            ".gitmodules",
+            "--get-regexp",
+            r"^submodule\..*\.path$",
+        ]);
+        let entry = |entry: &String| {
+            let (key, path) = entry.split_once('\n')?;
+            Some((key.strip_prefix("submodule.")?.strip_suffix(".path")?.into(), path.into()))
+        };
+        entries.unwrap_or_default().iter().filter_map(entry).collect()
+    }
+
+    /// This git, in each submodule that is checked out, at any depth.
+    pub(super) fn checked_out_submodules(&self) -> Vec<Self> {
+        let modules = self.submodules().into_iter().map(|(_, path)| self.at(&self.dir.join(path)));
+        let present = modules.filter(|module| module.dir.join(".git").exists());
+        present.flat_map(|module| module.checked_out_submodules().into_iter().chain([module])).collect()
+    }
+
+    /// Gives the worktree in `dir` the submodules that this checkout has, from this checkout and not from the network.
+    pub(super) fn copy_submodules(&self, dir: &Path) -> anyhow::Result<()> {
+        for (name, path) in self.at(dir).submodules() {
+            let source = self.dir.join(&path);
+            if source.join(".git").exists() {
+                let (url, active) = (
+                    format!("submodule.{name}.url={}", source.display()),
+                    format!("submodule.{name}.active=true"),
+                );
+                let update = ["submodule", "update", "--quiet", "--checkout", "--", &path];
+                self.at(dir)
+                    .run(
+                        &[&["-c", "protocol.file.allow=always", "-c", &url, "-c", &active], &update[..]]
+                            .concat(),
+                    )
+                    .with_context(|| {
+                        format!("the submodule {path} needs a commit that your own copy of it lacks")
+                    })?;
+                self.at(&source).copy_submodules(&dir.join(&path))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn signs_commits(&self) -> bool {
+        self.own_config("commit.gpgSign", "--type=bool").is_some_and(|signs| signs == "true")
+    }
+
+    /// A setting as the user has it, and not as vigil overrides it.
+    fn own_config(&self, key: &str, kind: &str) -> Option<String> {
+        let values = self.run(&["config", "--show-scope", kind, "--get-all", key]).ok()?;
+        let own =
+            values.lines().filter_map(|line| line.split_once('\t')).rfind(|(scope, _)| *scope != "command");
+        own.map(|(_, value)| value.into())
+    }
+
+    /// What the user should know at Ready.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let common = self.run(&["rev-parse", "--git-common-dir"]).unwrap_or_default();
+        let hooks = self
+            .dir
+            .join(self.own_config("core.hooksPath", "--type=path").unwrap_or(format!("{common}/hooks")));
+        let is_hook = |name: &&str| {
+            fs::metadata(hooks.join(name)).is_ok_and(|meta| meta.permissions().mode() & 0o111 != 0)
+        };
+        let hooks: Vec<&str> =
+            ["pre-commit", "commit-msg", "pre-merge-commit"].into_iter().filter(is_hook).collect();
+        let uses_lfs = fs::read_to_string(self.dir.join(".gitattributes"))
+            .is_ok_and(|rules| rules.contains("filter=lfs"));
+        let has_lfs = || self.succeeds(&["lfs", "version"]) && self.succeeds(&["config", "filter.lfs.clean"]);
+        let modules: Vec<String> = self.submodules().into_iter().map(|(_, path)| path).collect();
+        let notes = [
+            (!hooks.is_empty()).then(|| format!("vigil's own commits skip your hooks ({}). To hold a goal to one, make it a `keep` command.", hooks.join(", "))),
+            self.signs_commits().then(|| "The night's commits are not signed, since nobody is there to give a passphrase. `git merge --squash` of the result lets you sign it.".into()),
+            (uses_lfs && !has_lfs()).then(|| "This project uses Git LFS, which is not set up here, so workers get pointers for its files. Install it, and run `git lfs install`.".into()),
+            (!modules.is_empty()).then(|| format!("Worktrees get the submodules that you have checked out ({}). Changes inside one are not part of the result.", modules.join(", "))),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! Whether a worktree holds anything that exists nowhere else.
+
+use std::{os::unix::fs::MetadataExt, path::Path, time::SystemTime};
+
+use vigil_protocol::text;
+
+use super::Git;
+
+impl Git {
+    /// What removing this worktree would lose. Links, and ignored files that are no newer than `set_up`, are no loss.
+    pub(crate) fn would_lose(&self, set_up: SystemTime) -> anyhow::Result<Option<String>> {
+        let list = |what: &str, paths: &[String]| {
+            Some(format!("it has {what}: {}", text::line(&paths.join(", "), 200)))
+        };
+        if self.run(&["for-each-ref", "--count=1", "--contains", "HEAD", "refs/heads"])?.is_empty() {
+            return Ok(Some("it has commits that no branch holds".into()));
+        }
+        for git in self.checked_out_submodules().iter().chain([self]) {
+            let changes = git.changes()?;
+            if !changes.is_empty() {
+                return Ok(list("uncommitted changes", &changes));
+            }
+            if git.dir != self.dir
+                && !git
+                    .run(&[
+                        "rev-list",
+                        "--max-count=1",
+                        "HEAD",
+                        "--branches",
+                        "--not",
+                        "--remotes",
+                        "--tags",
+                    ])?
+                    .is_empty()
+            {
+                return Ok(Some(format!("its submodule {} has commits of its own", git.dir.display())));
+            }
+            let mut ignored =
+                git.paths(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard"])?;
+            ignored.retain(|path| is_newer(&git.dir.join(path), set_up));
+            if !ignored.is_empty() {
+                return Ok(list("ignored files", &ignored));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// By the time of its last change, which a program that unpacks or copies a file cannot set back.
+fn is_newer(path: &Path, than: SystemTime) -> bool {
+    let changed = |meta: std::fs::Metadata| {
+        let at = jiff::Timestamp::new(meta.ctime(), meta.ctime_nsec().try_into().unwrap_or(0));
+        // git lists a repository inside an ignored folder as that folder.
+        meta.is_dir()
+            || !meta.is_symlink()
+                && at.ok().zip(jiff::Timestamp::try_from(than).ok()).is_none_or(|(at, than)| at > than)
+    };
+    path.symlink_metadata().is_ok_and(changed)
+}

@@ -1,0 +1,66 @@
+//! pueue 4. It gives a removed task's id to the next one, so a job is known by its label.
+
+use std::{collections::BTreeMap, process::Command};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Console, Ending, Engine, Order, Standing, Ticket, quoted};
+
+pub(super) struct Pueue<'a>(pub Console<'a>);
+
+#[derive(Deserialize)]
+struct Listing {
+    tasks: BTreeMap<String, Task>,
+}
+
+#[derive(Deserialize)]
+struct Task {
+    label: Option<String>,
+    status: Value,
+}
+
+impl Engine for Pueue<'_> {
+    fn submit(&self, order: &Order<'_>) -> anyhow::Result<Command> {
+        let mut pueue = self.0.command("pueue")?;
+        pueue.arg("add").args(order.options).args(["--print-task-id", "--label", &order.ticket.name]);
+        pueue
+            .arg("--working-directory")
+            .arg(order.folder)
+            .args(["--", &format!("sh {}", quoted(order.ticket.script())?)]);
+        Ok(pueue)
+    }
+
+    fn look(&self, _: &[Ticket]) -> anyhow::Result<BTreeMap<String, (String, Standing)>> {
+        let Listing { tasks } = serde_json::from_str(&self.0.run("pueue", &["status", "--json"])?)?;
+        Ok(tasks
+            .into_iter()
+            .filter_map(|(id, task)| Some((task.label?, (id, standing(&task.status)))))
+            .collect())
+    }
+
+    fn cancel(&self, ticket: &Ticket) -> anyhow::Result<()> {
+        match self.look(&[])?.get(&ticket.name) {
+            Some((id, Standing::Queued)) => self.0.run("pueue", &["remove", id]).map(drop),
+            Some((_, Standing::Ended(_))) | None => Ok(()),
+            Some((id, _)) => self.0.run("pueue", &["kill", id]).map(drop),
+        }
+    }
+}
+
+fn standing(status: &Value) -> Standing {
+    let (state, result) = (tag(status), &status["Done"]["result"]);
+    match (state, tag(result), result["Failed"].as_i64().and_then(|code| code.try_into().ok())) {
+        ("Queued" | "Stashed" | "Locked", ..) => Standing::Queued,
+        ("Running" | "Paused", ..) => Standing::Running,
+        ("Done", "Success", _) => Standing::Ended(Ending::Exited(0)),
+        ("Done", _, Some(code)) => Standing::Ended(Ending::Exited(code)),
+        ("Done", how, _) => Standing::Ended(Ending::Unfinished(format!("was ended by pueue, as {how}"))),
+        _ => Standing::CouldNotTell(format!("pueue says {state}")),
+    }
+}
+
+/// The variant's name, whether or not it has fields.
+fn tag(value: &Value) -> &str {
+    value.as_str().or_else(|| value.as_object()?.keys().next().map(String::as_str)).unwrap_or_default()
+}

@@ -1,0 +1,56 @@
+//! Approving a plan that repeats, and preparing each of its runs.
+
+use vigil_protocol::{
+    ScheduleId,
+    api::{AddSchedule, Problem},
+    files, text,
+};
+
+use super::{Daemon, plan_file::Loaded, ready};
+use crate::{
+    config::{Bound, Cadence},
+    core::{
+        Act, Answer, Approval,
+        state::{Repeat, Workspace},
+    },
+};
+
+impl Daemon {
+    /// The answer shows all that was approved, as Ready would.
+    pub(super) fn add_schedule(&self, AddSchedule { file, cron, env }: AddSchedule) -> Answer {
+        let (loaded, cadence) = (Loaded::read(&file)?, cron.parse::<Cadence>().map_err(Problem::bad_input)?);
+        self.preflight(env)?;
+        let name = ready::plan_name(&loaded.plan, &file);
+        let settings = self.project.read_config()?.under(&loaded.settings).settings();
+        let shown = self.preview(&file, &loaded, &settings, &format!("{name}-DATE"))?;
+        let repeat = Repeat {
+            id: ScheduleId(0),
+            name,
+            text: loaded.text,
+            bound: Bound::of(&settings),
+            cadence,
+            next: None,
+            last: None,
+        };
+        Ok(format!("{}\n{}", text::inert(&shown), self.act(Act::Schedule(Box::new(repeat)))?))
+    }
+
+    pub(super) fn repeat(&self, name: &str, text: &str) -> Result<Approval, Problem> {
+        self.preflight(None)?;
+        let Loaded { text, plan, settings } = Loaded::parse(text.as_bytes()).map_err(Problem::bad_input)?;
+        let workspace: Workspace =
+            ready::workspace(&self.git(), &self.project.read_config()?.under(&settings).settings(), name)?;
+        let path = self.project.unused_plan_path(name);
+        files::replace(&path, text.as_bytes()).map_err(Problem::could_not_tell)?;
+        Ok(Approval {
+            path,
+            text,
+            plan,
+            settings,
+            workspace,
+            include_changes: false,
+            solo: false,
+            bound: None,
+        })
+    }
+}
