@@ -54,6 +54,10 @@ impl Sandbox {
             "--unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --ro-bind / / --dev /dev --proc /proc";
         let mut words: Vec<OsString> = vec![self.bwrap.clone().into()];
         words.extend(base.split(' ').map(Into::into));
+        if nix::unistd::geteuid().is_root() {
+            // Without it, root cannot make a sandbox within this one, as Codex does for each command.
+            words.extend(["--cap-add", "CAP_SETFCAP"].map(Into::into));
+        }
         let mut mounts: Vec<_> = self.mounts.iter().collect();
         mounts.sort_by_key(|(path, _)| path.components().count());
         for (path, how) in mounts {

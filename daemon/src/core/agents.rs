@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use vigil_prompts::{self as prompts, News, Prompt};
+use vigil_prompts::{self as prompts, News};
 use vigil_protocol::{AgentName, GoalId, Role, RunId, digest::Spend, message::Stage, process::ProcessId};
 
 use super::{
@@ -101,6 +101,7 @@ impl Step<'_> {
             last_typed: None,
             halt_by: None,
             cut_short: false,
+            reassigned: false,
             controls: Default::default(),
             seat: Default::default(),
             dialog: None,
@@ -127,11 +128,6 @@ impl Step<'_> {
 
     /// Starts a new run of an agent, which resumes its saved session if it has one.
     pub(super) fn launch(&mut self, name: AgentName) {
-        self.launch_with(name, prompts::restarted());
-    }
-
-    /// `why` is what a worker or a reviewer that has run before is told.
-    pub(super) fn launch_with(&mut self, name: AgentName, why: Prompt) {
         self.state.counters.run += 1;
         let (run, now) = (RunId(self.state.counters.run), self.now);
         let agent = self.agent(name);
@@ -151,12 +147,15 @@ impl Step<'_> {
             if (interrupted || has_wake && had_run) && self.state.is_supervising() {
                 self.add_news(News::Restarted);
             }
-        } else if had_run && (interrupted || !has_wake || self.agent(name).session.is_some()) {
+        } else if had_run
+            && !self.agent(name).reassigned
+            && (interrupted || !has_wake || self.agent(name).session.is_some())
+        {
             self.brief(name);
             let working = self.state.task_of(name).is_some();
             // A wake that is queued may be taken in by the run that is ending, so this does not rely on one.
             let kind = if working { MailKind::Wake } else { MailKind::Quiet };
-            self.tell(name, kind, why);
+            self.tell(name, kind, prompts::restarted());
         }
 
         let reviewed = self.state.goal_of(name).and_then(|goal| goal.checked()?.commits.clone());
@@ -216,6 +215,11 @@ impl Step<'_> {
             Ok((pane, host)) => {
                 let agent = self.agent(name);
                 (agent.pane, agent.host) = (Some(pane), Some(host));
+                if std::mem::take(&mut agent.reassigned)
+                    && let Some(goal) = self.state.work_of(name)
+                {
+                    self.tell(name, MailKind::Wake, prompts::next_goal().then(self.state.assignment(goal)));
+                }
             }
             Err(cause) => self.died(name, format!("could not get a pane: {cause}")),
         }

@@ -173,7 +173,11 @@ impl Step<'_> {
     /// Refuses a wait that may not start, and bounds an agent that polls by way of short jobs.
     fn count_wait(&mut self, goal: Option<GoalId>) -> Result<(), Refusal> {
         self.supervising()?;
-        goal.map(|goal| self.unfinished_goal(goal)).transpose()?;
+        if let Some(goal) = goal.map(|goal| self.unfinished_goal(goal)).transpose()?
+            && let Some((resource, _)) = self.state.holder(goal)
+        {
+            return Err(Refusal::InUse(goal.id, resource.into()));
+        }
         let waits = match goal {
             Some(goal) => &mut self.goal(goal).effort.job_waits,
             None => &mut self.state.supervisor_job_waits,

@@ -172,7 +172,8 @@ impl Step<'_> {
             let folder = self.state.folder(id);
             let agent = self.agent(name);
             (agent.goal, agent.cwd, agent.deaths, agent.last_report) = (Some(id), folder, 0, None);
-            self.launch_with(name, prompts::next_goal());
+            agent.reassigned = true;
+            self.launch(name);
             return Ok(self.with_next_or_rest(prompts::worker_opened(name, id)));
         }
         let chosen = self.state.night.as_ref().and_then(|night| night.worker_model.clone());

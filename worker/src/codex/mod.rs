@@ -76,6 +76,10 @@ impl Adapter for Codex {
     }
 
     fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, sockets: &Path) -> io::Result<()> {
+        // Its server and its terminal are two sandboxes, and meet at a socket under /tmp.
+        let tmp = sockets.with_file_name("tmp");
+        std::fs::create_dir(&tmp)?;
+        sandbox.mount(Mount::Replace(tmp), ["/tmp"]);
         sandbox.mount(Mount::Write, [sockets]);
         HOME.furnish(sandbox, launch, &["auth.json"], &["sessions"])
     }

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io,
+    os::fd::AsRawFd,
     os::unix::{net::UnixStream, process::CommandExt},
     path::Path,
     process::{Child, Command, Stdio},
@@ -43,7 +44,7 @@ impl Server {
             .process_group(0)
             .spawn()?;
         let stream = loop {
-            match UnixStream::connect(address) {
+            match UnixStream::connect(address).or_else(|_| connect_into_sandbox(address)) {
                 Ok(stream) => break stream,
                 Err(_) if child.try_wait()?.is_none() && start.elapsed() < PATIENCE => {
                     thread::sleep(Duration::from_millis(20))
@@ -106,6 +107,16 @@ impl Server {
     pub(super) fn stop(mut self) {
         end(&mut self.child);
     }
+}
+
+/// The address is a link into /tmp, and a sandbox's /tmp is beside the address's folder.
+fn connect_into_sandbox(address: &Path) -> io::Result<UnixStream> {
+    let target = fs::read_link(address)?;
+    let (inside, name) = target.parent().zip(target.file_name()).ok_or(io::ErrorKind::NotFound)?;
+    let run = address.ancestors().nth(2).unwrap_or(address);
+    let dir = File::open(run.join(inside.strip_prefix("/").unwrap_or(inside)))?;
+    // The whole path is too long for a socket's.
+    UnixStream::connect(Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(name))
 }
 
 fn read(socket: &mut WebSocket<UnixStream>) -> Option<Value> {

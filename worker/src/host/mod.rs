@@ -6,6 +6,7 @@ use std::{
     fmt::Display,
     fs,
     io::{self, Write},
+    os::unix::fs::DirBuilderExt,
     path::PathBuf,
     sync::mpsc::{self, Receiver, Sender},
     thread,
@@ -101,9 +102,9 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let mut adapter = adapter::for_kind(launch.kind);
     let dir = state.agent_dir(agent);
     fs::create_dir_all(&dir)?;
-    let sockets = state.run_sockets(run);
-    let _ = fs::remove_dir_all(&sockets);
-    fs::create_dir_all(&sockets)?;
+    let sockets = state.run_sockets(run).join("io");
+    let _ = fs::remove_dir_all(state.run_sockets(run));
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&sockets)?;
     if let Some(mut sandbox) = launch.sandbox.take() {
         sandbox.mount(Mount::Read, [&dir, &sockets]);
         adapter.furnish(&mut sandbox, &launch, &dir, &sockets)?;

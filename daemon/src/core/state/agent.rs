@@ -56,6 +56,8 @@ pub(crate) struct Agent {
     pub halt_by: Option<Timestamp>,
     /// A pause ended its last turn.
     pub cut_short: bool,
+    /// It has a new goal, and is told once its next run has a pane. The run that is ending could take that in.
+    pub reassigned: bool,
     /// What its host was last told to go by.
     pub controls: Controls,
     /// When the dialog that it shows was opened.
