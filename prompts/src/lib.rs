@@ -914,7 +914,7 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
             String::new()
         },
         if work.sandbox {
-            "You are in a sandbox: all but your folder, its links and /tmp is read-only.".into()
+            "You are in a sandbox: all but your folder, its links and /tmp is read-only. git can commit and merge, and cannot stash or rebase.".into()
         } else {
             String::new()
         },

@@ -47,6 +47,10 @@ impl Sandbox {
         self.mounts.extend(entries);
     }
 
+    pub fn writable(&self) -> impl Iterator<Item = &PathBuf> {
+        self.mounts.iter().filter(|(_, how)| *how == Mount::Write).map(|(path, _)| path)
+    }
+
     /// The words that run whatever follows them in this sandbox.
     pub fn words(&self) -> Vec<OsString> {
         // In a pid namespace of its own it can signal nothing, and reach nothing by way of /proc.

@@ -7,7 +7,7 @@ use vigil_protocol::{AgentName, GoalId, Role, RunId, digest::Spend, message::Sta
 
 use super::{
     CheckRun, Effect, Step,
-    state::{Agent, Job, Life, MailKind, Pane, Places, Why},
+    state::{Agent, Goal, Job, Life, MailKind, Pane, Phase, Places, Why},
 };
 
 /// After this many deaths in a row, an agent is not started again until the user has a say.
@@ -71,7 +71,16 @@ impl Step<'_> {
             ""
         };
         let repeats = if self.state.repeats.is_empty() { "" } else { " No scheduled plan runs until then." };
-        format!("vigil is stopped, and all work is kept. `vigil up` resumes.{repeats}{jobs}")
+        let on_an_engine =
+            |goal: &&Goal| matches!(goal.phase, Phase::Checking { .. }) && goal.terms.engine.is_some();
+        let checks: String = self
+            .state
+            .goals
+            .iter()
+            .filter(on_an_engine)
+            .map(|goal| format!(" {}'s check goes on running on its engine.", goal.id))
+            .collect();
+        format!("vigil is stopped, and all work is kept. `vigil up` resumes.{repeats}{jobs}{checks}")
     }
 
     pub(super) fn add_agent(

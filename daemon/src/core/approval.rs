@@ -115,7 +115,8 @@ impl Step<'_> {
             }
             Err(cause) => {
                 night.stage = NightStage::Planning { failed_start: Some(cause.clone()) };
-                if night.scheduled {
+                if let Some(id) = night.schedule {
+                    self.note_run(id, "did not start");
                     self.notify(&format!("the scheduled plan did not start: {cause}"));
                 }
                 (self.state.agreed, self.state.goals) = (None, Vec::new());

@@ -5,13 +5,22 @@ use vigil_protocol::{GoalId, plan::Terms};
 
 use super::{
     Check, CheckOutcome, CheckRun, Effect, Step,
-    state::{Baseline, Claim, Duty, Hold, MailKind, Phase, State, Why},
+    state::{Baseline, Claim, Duty, Hold, LastLook, MailKind, Phase, State, Why},
 };
 
 /// After this many failed claims in a row, the supervisor takes a look.
 const FAILURES_PER_ROUND: u32 = 3;
 
 impl State {
+    /// Whether the check, the last look or the sync with this number still matters.
+    pub(crate) fn awaits(&self, number: u32) -> bool {
+        self.goals
+            .iter()
+            .any(|goal| matches!(&goal.phase, Phase::Checking { claim, .. } if claim.number == number))
+            || matches!(self.last_look, LastLook::Running { number: awaited, .. } if awaited == number)
+            || self.sync.as_ref().is_some_and(|sync| sync.number == number)
+    }
+
     fn terms_of_done_goals(&self) -> Terms {
         let done = || self.done_goals().map(|goal| &goal.terms);
         Terms {

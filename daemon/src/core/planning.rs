@@ -75,7 +75,7 @@ impl Step<'_> {
             stage: NightStage::Planning { failed_start: None },
             paused: false,
             solo: false,
-            scheduled: false,
+            schedule: None,
             worker_model: None,
             menu: None,
             workspace: Workspace::Plain,

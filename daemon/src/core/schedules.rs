@@ -26,7 +26,7 @@ impl State {
         match night.stage {
             NightStage::Starting | NightStage::Supervising => Some("another plan is running"),
             NightStage::Planning { .. }
-                if !night.scheduled && (night.file != PlanFile::Missing || is_talking) =>
+                if night.schedule.is_none() && (night.file != PlanFile::Missing || is_talking) =>
             {
                 Some("another plan is being drafted")
             }
@@ -96,9 +96,13 @@ impl Step<'_> {
             (Err(cause), _) => return self.skip(id, &cause),
             (Ok(approval), None) => Approval { bound, ..*approval },
         };
-        self.close_night();
+        let unlanded = self.close_night();
+        if !unlanded.is_empty() {
+            self.log("schedule", None, unlanded.trim_end());
+            self.notice(unlanded);
+        }
         self.open_night(approval.path.clone());
-        self.state.night.iter_mut().for_each(|night| night.scheduled = true);
+        self.state.night.iter_mut().for_each(|night| night.schedule = Some(id));
         match self.approve(approval, None) {
             Ok(_) => self.note_run(id, "started"),
             Err(problem) => self.skip(id, &problem.cause),
@@ -113,7 +117,7 @@ impl Step<'_> {
         self.note_run(id, &format!("skipped, because {cause}"));
     }
 
-    fn note_run(&mut self, id: ScheduleId, how: &str) {
+    pub(super) fn note_run(&mut self, id: ScheduleId, how: &str) {
         let at = self.now.to_zoned_datetime(self.zone.clone()).strftime("%-d %b %H:%M");
         let last = Some(format!("{at}: {how}"));
         self.state

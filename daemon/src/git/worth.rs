@@ -7,7 +7,7 @@ use vigil_protocol::text;
 use super::Git;
 
 impl Git {
-    /// What removing this worktree would lose. Links, and ignored files that are no newer than `set_up`, are no loss.
+    /// What removing this worktree would lose. Links, caches, and ignored files that are no newer than `set_up`, are no loss.
     pub(crate) fn would_lose(&self, set_up: SystemTime) -> anyhow::Result<Option<String>> {
         let list = |what: &str, paths: &[String]| {
             Some(format!("it has {what}: {}", text::line(&paths.join(", "), 200)))
@@ -37,7 +37,7 @@ impl Git {
             }
             let mut ignored =
                 git.paths(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard"])?;
-            ignored.retain(|path| is_newer(&git.dir.join(path), set_up));
+            ignored.retain(|path| is_newer(&git.dir.join(path), set_up) && !is_cached(&git.dir, path));
             if !ignored.is_empty() {
                 return Ok(list("ignored files", &ignored));
             }
@@ -56,4 +56,10 @@ fn is_newer(path: &Path, than: SystemTime) -> bool {
                 && at.ok().zip(jiff::Timestamp::try_from(than).ok()).is_none_or(|(at, than)| at > than)
     };
     path.symlink_metadata().is_ok_and(changed)
+}
+
+/// Python's own cache, or a folder that says that it is one, as those of cargo, pytest and mypy do.
+fn is_cached(root: &Path, path: &str) -> bool {
+    let mut folders = Path::new(path).ancestors().skip(1).filter(|dir| dir.file_name().is_some());
+    folders.any(|dir| dir.ends_with("__pycache__") || root.join(dir).join("CACHEDIR.TAG").exists())
 }

@@ -9,7 +9,7 @@ use std::{
     process::{Command, ExitStatus, Stdio},
     sync::{Arc, Mutex, PoisonError, mpsc},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use vigil_protocol::{
@@ -92,14 +92,25 @@ impl Runner {
         Self { env, marker, limit }
     }
 
-    pub(super) fn run(&self, command: &str, dir: &Path, sandbox: Option<&Sandbox>) -> Ran {
-        self.run_into(command, shell(&strict(command, &self.env), dir, &self.env, sandbox), None)
+    /// It is ended within a second, once it is no longer `wanted`.
+    pub(super) fn run(
+        &self,
+        command: &str,
+        dir: &Path,
+        sandbox: Option<&Sandbox>,
+        wanted: &dyn Fn() -> bool,
+    ) -> Ran {
+        self.run_while(command, shell(&strict(command, &self.env), dir, &self.env, sandbox), None, wanted)
     }
 
     /// With `out`, only standard error is kept as the output.
     pub(super) fn run_into(&self, label: &str, program: Command, out: Option<File>) -> Ran {
+        self.run_while(label, program, out, &|| true)
+    }
+
+    fn run_while(&self, label: &str, program: Command, out: Option<File>, wanted: &dyn Fn() -> bool) -> Ran {
         let kept = Arc::new(Mutex::new(VecDeque::new()));
-        let ending = match self.spawn_and_wait(program, out, Arc::clone(&kept)) {
+        let ending = match self.spawn_and_wait(program, out, Arc::clone(&kept), wanted) {
             Ok(Some(status)) => status.into(),
             Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit)),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
@@ -113,6 +124,7 @@ impl Runner {
         mut program: Command,
         out: Option<File>,
         kept: Arc<Mutex<VecDeque<u8>>>,
+        wanted: &dyn Fn() -> bool,
     ) -> io::Result<Option<ExitStatus>> {
         let (mut reader, writer) = io::pipe()?;
         let out = out.map_or(Stdio::from(writer.try_clone()?), Stdio::from);
@@ -136,7 +148,13 @@ impl Runner {
         let (exited, exit) = mpsc::channel();
         thread::spawn(move || exited.send(child.wait()));
 
-        let status = exit.recv_timeout(self.limit.0.unsigned_abs()).ok().transpose();
+        let start = Instant::now();
+        let status = loop {
+            match exit.recv_timeout(Duration::from_secs(1)) {
+                Err(_) if start.elapsed() < self.limit.0.unsigned_abs() && wanted() => {}
+                status => break status.ok().transpose(),
+            }
+        };
         let ours = |found: &process::Process| {
             Some(&found.id) == shell.as_ref() || found.marker().as_ref() == Some(&self.marker)
         };
@@ -219,6 +237,7 @@ mod tests {
             command,
             dir.path(),
             None,
+            &|| true,
         )
     }
 

@@ -135,3 +135,20 @@ fn jobs_are_asked_about_in_one_batch_and_silence_ends_none() {
     assert_eq!(stage.sh(&format!("git show {}:README.md", jobs[0].code.as_ref().unwrap())), "# A project");
     wait_for("the notice", || stage.notices().concat().contains("j1 began with other code").then_some(()));
 }
+
+#[test]
+fn each_goals_check_is_a_job_of_its_own_and_one_that_nobody_awaits_is_cancelled() {
+    let stage = Stage::in_git();
+    stage.configure(&format!("{QUICK}{OWN_ENGINE}"));
+    let goal = |name| {
+        format!("- [ ] goal: {name}\n  - do: `touch {name}`\n  - verify: `true`\n  - engine: box {name}\n")
+    };
+    stage.night(&["a", "b", "c"].map(goal).concat(), &[]);
+    assert_eq!(stage.sh("cut -d' ' -f2 ~/submitted | xargs"), "a b c a b");
+
+    stage.sh("touch ~/hold; rm ~/*.pid");
+    stage.vigil(&["reopen", "g1"]).ok();
+    let pid = wait_for("the check", || stage.run("sh", &["-c", "cat ~/*.pid"]).out.trim().parse().ok());
+    stage.vigil(&["cancel", "g1"]).ok();
+    wait_for("its end", || vigil_protocol::process::ProcessId::of(pid).is_none().then_some(()));
+}

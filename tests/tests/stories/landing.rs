@@ -42,12 +42,13 @@ fn mid_run_the_result_lands_and_the_users_commits_come_in_only_if_done_goals_hol
 #[test]
 fn clean_keeps_a_worktree_for_as_long_as_it_holds_anything_of_its_own() {
     let stage = Stage::new("project");
-    stage.write(".gitignore", "data/\nenv/\nout/\n");
+    stage.write(".gitignore", "data/\nenv/\nout/\n__pycache__\n");
     stage.write("data/set.csv", "precious\n");
     stage.init_git();
     stage.night(&greeting("[worker]\nlink = ['data']\nsetup = 'mkdir env; touch env/python'"), &[]);
     let folder = stage.agent_is("w1", "idle").cwd;
     let there = |script: &str| stage.sh(&format!("cd {}; {script}", folder.display()));
+    there("mkdir __pycache__; touch __pycache__/a.pyc");
     for (make, why, undo) in [
         ("mkdir out; touch -d 2001-01-01 out/model.bin", "ignored files: out/model.bin", "rm -r out"),
         ("touch notes", "uncommitted changes: notes", "rm notes"),

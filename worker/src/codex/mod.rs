@@ -220,8 +220,16 @@ fn additions(launch: &Launch, own: &Value) -> Vec<String> {
         .into_iter()
         .flatten()
         .map(|root| word(root).into());
-    let roots: Vec<PathBuf> =
+    let mut roots: Vec<PathBuf> =
         roots.chain(launch.fence.writable.clone()).chain(git_folders(&launch.cwd)).collect();
+    if let Some(sandbox) = &launch.sandbox {
+        // Codex fails on a root that it cannot write to.
+        roots = sandbox
+            .writable()
+            .filter(|path| roots.iter().any(|root| path.starts_with(root)))
+            .cloned()
+            .collect();
+    }
     settings([
         ("developer_instructions", instructions.trim().into()),
         ("sandbox_workspace_write.writable_roots", json!(roots)),

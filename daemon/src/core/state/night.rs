@@ -19,8 +19,8 @@ pub(crate) struct Night {
     pub stage: NightStage,
     pub paused: bool,
     pub solo: bool,
-    /// A schedule began it.
-    pub scheduled: bool,
+    /// The schedule that began it.
+    pub schedule: Option<ScheduleId>,
     /// The model that the user chose for this night's workers, over the settings.
     pub worker_model: Option<String>,
     pub menu: Option<Menu>,

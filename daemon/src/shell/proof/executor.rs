@@ -27,12 +27,14 @@ pub(super) struct Executor<'a> {
     key: String,
     /// Such jobs exist, so their folder and their results must be left as they are.
     pub resumed: bool,
+    /// The claim or the look that it is for.
+    number: Option<u32>,
 }
 
 impl Daemon {
     pub(super) fn executor<'a>(&'a self, task: &str, site: &'a Site) -> Executor<'a> {
         let runner = Runner::new(&self.project.state, task, self.env(), site.limit);
-        Executor { daemon: self, site, runner, key: task.into(), resumed: false }
+        Executor { daemon: self, site, runner, key: task.into(), resumed: false, number: None }
     }
 }
 
@@ -44,8 +46,13 @@ impl Executor<'_> {
             .filter(|_| self.site.workspace.is_worktree())
             .map(|commit| self.daemon.git().tree_of(commit));
         self.key = format!("{}-{number}-{:.8}", self.key, tree.transpose()?.unwrap_or_default());
-        self.resumed = self.jobs().exists();
+        (self.resumed, self.number) = (self.jobs().exists(), Some(number));
         Ok(self)
+    }
+
+    /// A check whose goal was cancelled or changed would only hold its resources, and cost money.
+    fn is_wanted(&self) -> bool {
+        self.number.is_none_or(|number| self.daemon.state().awaits(number))
     }
 
     fn jobs(&self) -> PathBuf {
@@ -59,6 +66,7 @@ impl Executor<'_> {
     /// Runs one of a goal's commands.
     pub(super) fn run_for(&self, terms: &Terms, command: &str, dir: &Path) -> Ran {
         let run = || {
+            anyhow::ensure!(self.is_wanted(), "nothing waits for it");
             let sandbox = self.daemon.sandbox(self.site, dir)?;
             match self
                 .daemon
@@ -67,8 +75,8 @@ impl Executor<'_> {
                 .place_check(terms.engine.as_deref())
                 .map_err(anyhow::Error::msg)?
             {
-                Some(place) => self.submit(&place, command, dir, sandbox.as_ref()),
-                None => Ok(self.runner.run(command, dir, sandbox.as_ref())),
+                Some(place) => self.submit(&place, terms, command, dir, sandbox.as_ref()),
+                None => Ok(self.runner.run(command, dir, sandbox.as_ref(), &|| self.is_wanted())),
             }
         };
         let unstarted = |error| Ending::Unfinished(format!("could not start: {error:#}"));
@@ -82,11 +90,13 @@ impl Executor<'_> {
     fn submit(
         &self,
         place: &Placement,
+        terms: &Terms,
         command: &str,
         folder: &Path,
         sandbox: Option<&Sandbox>,
     ) -> anyhow::Result<Ran> {
-        let hash = format!("{:.8}", text::hash(command));
+        // Two goals of a last look can have the same command, with other options or results.
+        let hash = format!("{:.8}", text::hash(serde_json::to_vec(&(command, terms))?));
         let (key, dir, script) = (
             format!("{}-{hash}", self.key),
             self.jobs().join(hash),
@@ -104,7 +114,7 @@ impl Executor<'_> {
         let (start, limit) = (Instant::now(), self.runner.limit);
         let ending = self.daemon.follow_ticket(&ticket, |standing| match standing {
             Some(Standing::Ended(ending)) => ControlFlow::Break(Ok(ending)),
-            _ if start.elapsed() < limit.0.unsigned_abs() => ControlFlow::Continue(()),
+            _ if start.elapsed() < limit.0.unsigned_abs() && self.is_wanted() => ControlFlow::Continue(()),
             Some(Standing::CouldNotTell(cause)) => ControlFlow::Break(Err(format!(": {cause}"))),
             _ => ControlFlow::Break(Err(String::new())),
         });
