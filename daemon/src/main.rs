@@ -6,6 +6,7 @@ mod cli;
 mod config;
 mod core;
 mod git;
+mod history;
 mod project;
 mod render;
 mod shell;

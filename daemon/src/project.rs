@@ -42,7 +42,7 @@ impl Project {
             return Err(Problem::bad_input(format!("the path {} is not UTF-8", dir.display()))
                 .next("rename the folder"));
         }
-        let states = base_dirs()?.state_dir().unwrap_or_default().join("vigil");
+        let states = states()?;
         // A worker's worktree belongs to the project that it was made for.
         if let Some(id) = states
             .canonicalize()
@@ -62,6 +62,13 @@ impl Project {
             StateDir::new(states.join(id.trim_start_matches('-')))
         });
         Ok(Self { root, state })
+    }
+
+    /// Every project of this user's that is still where it was last used.
+    pub(crate) fn all() -> Result<Vec<Self>, Problem> {
+        let dirs = fs::read_dir(states()?).into_iter().flatten().flatten();
+        let projects = dirs.filter_map(|dir| Self::of_state(StateDir::new(dir.path())).ok());
+        Ok(projects.filter(|project| read_id(&project.root).as_deref() == Some(project.state.id())).collect())
     }
 
     pub(crate) fn of_state(state: StateDir) -> anyhow::Result<Self> {
@@ -153,6 +160,10 @@ impl Project {
 
 pub(crate) fn config_home() -> Result<PathBuf, Problem> {
     Ok(base_dirs()?.config_dir())
+}
+
+fn states() -> Result<PathBuf, Problem> {
+    Ok(base_dirs()?.state_dir().unwrap_or_default().join("vigil"))
 }
 
 fn base_dirs() -> Result<Xdg, Problem> {

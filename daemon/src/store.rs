@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, params};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use vigil_protocol::{places::StateDir, status::LogEntry};
+use vigil_protocol::{
+    places::StateDir,
+    status::{Doing, LogEntry, Span},
+};
 
-use crate::core::{Effect, Outcome, State};
+use crate::core::{Effect, Outcome, Shift, State};
 
 const VERSION: i32 = 1;
 
@@ -19,8 +22,12 @@ const SCHEMA: &str = "
     CREATE TABLE effects (id INTEGER PRIMARY KEY AUTOINCREMENT, json TEXT NOT NULL) STRICT;
     CREATE TABLE log (
         seq INTEGER PRIMARY KEY, night INTEGER NOT NULL, at TEXT NOT NULL,
-        kind TEXT NOT NULL, goal TEXT, text TEXT NOT NULL
+        kind TEXT NOT NULL, goal TEXT, text TEXT NOT NULL,
+        yours INTEGER NOT NULL
     ) STRICT;
+    CREATE INDEX log_by_kind ON log (night, kind);
+    CREATE TABLE shifts (night INTEGER NOT NULL, at TEXT NOT NULL, json TEXT NOT NULL) STRICT;
+    CREATE INDEX shifts_by_night ON shifts (night);
     PRAGMA user_version = 1;
     COMMIT;
 ";
@@ -112,8 +119,20 @@ impl Store {
             }
             for note in &outcome.log {
                 let goal = note.goal.map(String::from);
-                let row = params![state.counters.night, now.to_string(), note.kind, goal, note.text];
-                tx.execute("INSERT INTO log (night, at, kind, goal, text) VALUES (?, ?, ?, ?, ?)", row)?;
+                let row =
+                    params![state.counters.night, now.to_string(), note.kind, goal, note.text, note.yours];
+                tx.execute(
+                    "INSERT INTO log (night, at, kind, goal, text, yours) VALUES (?, ?, ?, ?, ?, ?)",
+                    row,
+                )?;
+            }
+            for Shift { agent, doing, on } in &outcome.shifts {
+                let row = params![
+                    state.counters.night,
+                    now.to_string(),
+                    serde_json::to_string(&(agent, doing, on))?
+                ];
+                tx.execute("INSERT INTO shifts VALUES (?, ?, ?)", row)?;
             }
             if let Some(id) = finished {
                 tx.execute("DELETE FROM effects WHERE id = ?", [id])?;
@@ -134,10 +153,23 @@ impl Store {
 
     /// The log lines after `seq`, of night number `night` and any since.
     pub(crate) fn log(&self, night: u32, seq: i64) -> anyhow::Result<Vec<LogEntry>> {
-        let mut query = self.db.prepare_cached(
-            "SELECT seq, at, kind, goal, text FROM log WHERE seq > ? AND night >= ? ORDER BY seq",
-        )?;
-        let entries = query.query_and_then(params![seq, night], |row| {
+        self.entries("WHERE seq > ? AND +night >= ? ORDER BY seq", params![seq, night])
+    }
+
+    /// The last `most` lines of these kinds in one night, oldest first.
+    pub(crate) fn log_of(&self, night: u32, kinds: &[&str], most: u32) -> anyhow::Result<Vec<LogEntry>> {
+        let picked = "WHERE night = ? AND kind IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
+        Ok(self
+            .entries(picked, params![night, serde_json::to_string(kinds)?, most])?
+            .into_iter()
+            .rev()
+            .collect())
+    }
+
+    fn entries(&self, picked: &str, values: &[&dyn rusqlite::ToSql]) -> anyhow::Result<Vec<LogEntry>> {
+        let mut query =
+            self.db.prepare_cached(&format!("SELECT seq, at, kind, goal, text, yours FROM log {picked}"))?;
+        let entries = query.query_and_then(values, |row| {
             let goal = row.get::<_, Option<String>>(3)?.map(|goal| goal.parse()).transpose()?;
             Ok(LogEntry {
                 seq: row.get(0)?,
@@ -145,9 +177,25 @@ impl Store {
                 kind: row.get(2)?,
                 goal,
                 text: row.get(4)?,
+                yours: row.get(5)?,
             })
-        })?;
-        entries.collect()
+        });
+        entries?.collect()
+    }
+
+    /// What each agent did in one night, up to `end`.
+    pub(crate) fn timeline(&self, night: u32, end: Timestamp) -> anyhow::Result<Vec<Span>> {
+        let mut query =
+            self.db.prepare_cached("SELECT at, json FROM shifts WHERE night = ? ORDER BY rowid")?;
+        let (mut spans, mut latest) = (Vec::<Span>::new(), std::collections::BTreeMap::new());
+        for row in query.query_map([night], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))? {
+            let (at, json) = row?;
+            let (from, (agent, doing, on)) = (at.parse()?, serde_json::from_str(&json)?);
+            latest.insert(agent, spans.len()).into_iter().for_each(|before| spans[before].to = from);
+            spans.push(Span { agent, doing, on, from, to: end });
+        }
+        spans.retain(|span| span.doing != Doing::Off && span.to > span.from);
+        Ok(spans)
     }
 }
 
@@ -193,11 +241,11 @@ mod tests {
     fn a_step_survives_a_restart_and_its_effect_does_until_it_has_finished() {
         let (_dir, dir) = state_dir();
         let state = State { down: true, ..State::default() };
-        let note = Note { kind: "plan", goal: None, text: "hello".into() };
+        let note = Note { kind: "plan", goal: None, text: "hello".into(), yours: false };
         let outcome = Outcome {
             effects: vec![Effect::Offer { call: None, solo: false }],
             log: vec![note],
-            answer: None,
+            ..Outcome::default()
         };
         Store::open(&dir).unwrap().commit(&state, Timestamp::UNIX_EPOCH, &outcome, None).unwrap();
 

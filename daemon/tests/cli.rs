@@ -106,3 +106,10 @@ fn the_reference_names_every_command() {
         assert!(reference.contains(&format!("`{command}")), "docs/reference.md lacks `{command}`");
     }
 }
+
+#[test]
+fn completions_and_the_manual_page_know_the_commands() {
+    assert!(vigil(&folder(&[]), &["completions", "bash"]).contains("handback"));
+    let page = vigil(&folder(&[]), &["man"]);
+    assert!(page.contains("vigil schedule add <FILE> <CRON>") && !page.contains("job\\-runner"), "{page}");
+}

@@ -498,7 +498,7 @@ pub fn review_opened() -> Prompt {
 
 pub fn review_elsewhere() -> Prompt {
     prompt!(
-        "The plan is valid, and nothing is approved yet. Tell the user to run `vigil ready` in a terminal of \
+        "The plan is valid, and nothing is approved yet. Tell the user to press r on the board, or to run `vigil ready` in a terminal of \
          their own, and end your turn; vigil tells you if they approve."
     )
 }

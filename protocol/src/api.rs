@@ -225,6 +225,21 @@ pub struct RemoveSchedule {
     pub id: ScheduleId,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StartWeb {
+    /// The default is the config's, or the last one, or any that is free.
+    pub port: Option<u16>,
+}
+
+/// Each address holds the token.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WebAddress {
+    pub url: String,
+    pub port: u16,
+    /// By the config's `web.url`.
+    pub remote: Option<String>,
+}
+
 /// What `clean` did with one worktree.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cleaned {

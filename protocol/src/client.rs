@@ -9,7 +9,11 @@ use std::{
 };
 
 use http_body_util::BodyExt;
-use hyper::{Method, Request, body::Bytes, header};
+use hyper::{
+    Method, Request, Response,
+    body::{Bytes, Incoming},
+    header,
+};
 use hyper_util::rt::TokioIo;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -53,6 +57,29 @@ impl Client {
         self.call(Method::POST, route, body)
     }
 
+    /// Hands `each` every event that a route pushes, until the daemon hangs up or `each` says to stop.
+    pub fn follow<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        mut each: impl FnMut(T) -> bool,
+    ) -> Result<(), Box<dyn std::error::Error>> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let (mut body, mut unread) = (self.send(Method::GET, route, &()).await?.into_body(), Vec::new());
+            while let Some(frame) = body.frame().await {
+                unread.extend(frame?.into_data().unwrap_or_default());
+                while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                    let line: Vec<u8> = unread.drain(..=end).collect();
+                    if let Some(data) = line.strip_prefix(b"data:")
+                        && !each(serde_json::from_slice(data)?)
+                    {
+                        return Ok(());
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
     fn call<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -77,22 +104,30 @@ impl Client {
         route: &str,
         body: &impl Serialize,
     ) -> Result<(bool, Bytes), Box<dyn std::error::Error>> {
+        let exchange = async {
+            let response = self.send(method, route, body).await?;
+            Ok((response.status().is_success(), response.collect().await?.to_bytes()))
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { tokio::time::timeout(self.patience, exchange).await })?
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<Response<Incoming>, Box<dyn std::error::Error>> {
         let request = Request::builder()
             .method(method)
             .uri(route)
             .header(header::HOST, "vigil")
             .header(header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_string(body)?)?;
-        let exchange = async {
-            let stream = tokio::net::UnixStream::connect(&self.socket).await?;
-            let (mut sender, connection) =
-                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
-            let response = sender.send_request(request).await?;
-            Ok((response.status().is_success(), response.collect().await?.to_bytes()))
-        };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { tokio::time::timeout(self.patience, exchange).await })?
+        let stream = tokio::net::UnixStream::connect(&self.socket).await?;
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(sender.send_request(request).await?)
     }
 }
 

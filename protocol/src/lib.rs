@@ -2,6 +2,7 @@
 //! the plan format, the intercom and heartbeats. It holds no policy.
 
 pub mod api;
+pub mod board;
 pub mod client;
 pub mod digest;
 pub mod files;
@@ -14,6 +15,7 @@ pub mod process;
 pub mod proof;
 pub mod rules;
 pub mod sandbox;
+pub mod secrets;
 pub mod serving;
 pub mod status;
 pub mod text;

@@ -66,6 +66,13 @@ words!(DoubtKind {
     Unmet = "unmet",
 });
 
+impl DoubtKind {
+    /// Whether it doubts that the checks still mean what the user approved, or that a review was met.
+    pub fn is_disputed(self) -> bool {
+        matches!(self, Self::ChangedCheck | Self::MissingTest | Self::Flaky | Self::Unmet)
+    }
+}
+
 /// A reason why checks and a sign-off are not enough for a claim.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubt {

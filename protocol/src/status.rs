@@ -262,17 +262,45 @@ pub struct LogEntry {
     pub kind: String,
     pub goal: Option<GoalId>,
     pub text: String,
+    /// It came of something that the user did.
+    pub yours: bool,
+}
+
+words!(Doing {
+    Working = "working",
+    Waiting = "waiting",
+    /// Its model is limited, or failing.
+    Limited = "limited",
+    Idle = "idle",
+    /// It has no part in the night now.
+    Off = "off",
+});
+
+/// A stretch of one agent's night.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub agent: AgentName,
+    pub doing: Doing,
+    pub on: Option<WaitOn>,
+    pub from: Timestamp,
+    pub to: Timestamp,
 }
 
 /// The morning report. Everything in it is a recorded fact, but for the fields named as a model's.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub v: u32,
+    /// Counts the project's plans.
+    pub number: u32,
+    /// When the report was made.
+    pub as_of: Timestamp,
     pub mode: Mode,
     pub plan: PlanStatus,
     /// Whether the work was done in the user's own folder.
     pub in_place: bool,
     pub landed: bool,
+    /// Another plan has taken its place.
+    pub replaced: bool,
     /// The final commit, once every done goal is known to hold on it.
     pub confirmed: Option<String>,
     pub started: Timestamp,
@@ -285,6 +313,10 @@ pub struct Report {
     pub jobs: Vec<JobStatus>,
     pub agents: Vec<AgentStatus>,
     pub spend: Spend,
+    /// The log's lines in which vigil got something going again, and those in which a person stepped in.
+    pub recoveries: Vec<LogEntry>,
+    pub interventions: Vec<LogEntry>,
+    pub timeline: Vec<Span>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -307,6 +339,8 @@ pub struct GoalReport {
     /// The commit that holds it.
     pub commit: Option<String>,
     pub diffstat: Option<String>,
+    /// The file that holds its diff.
+    pub diff: Option<PathBuf>,
     /// The supervisor's words.
     pub observation: Option<String>,
     pub evidence: Vec<Exhibit>,
@@ -322,6 +356,8 @@ pub struct GoalReport {
     pub outside: Vec<String>,
     /// Why each earlier claim was sent back.
     pub sent_back: Vec<String>,
+    /// The end of what its last failing check printed.
+    pub failure: Option<String>,
     /// How long the goal waited on each thing, in seconds.
     pub seconds: std::collections::BTreeMap<WaitOn, i64>,
 }

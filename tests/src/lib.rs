@@ -3,11 +3,13 @@
 //! Everything here panics when something is wrong, with what a person needs to see why.
 
 mod agents;
+mod browser;
 mod engines;
 mod herdr;
 mod model;
 mod stage;
 
+pub use browser::Browser;
 pub use herdr::Herdr;
 pub use model::{Model, Say, Turn};
 pub use stage::{Ran, Stage, wait_for};

@@ -11,6 +11,7 @@ use serde_json::Value;
 use vigil_protocol::{
     api::AgentKind,
     digest::{Call, CallResult, Digest, Mishap, Speaker, Spend, Turn},
+    secrets::Secrets,
     text,
 };
 
@@ -61,6 +62,8 @@ pub(crate) struct Transcript {
     /// What the agent has said that it spent, beside its transcript.
     pub apart: Spend,
     priced_apart: bool,
+    /// They are masked before a row is cut short, which could leave half of one.
+    pub secrets: Secrets,
 }
 
 impl Transcript {
@@ -75,7 +78,10 @@ impl Transcript {
         }
         let before = self.tail.read;
         self.tail.read(|row| match row {
-            Some(row) => fold(&row, &mut self.digest),
+            Some(mut row) => {
+                self.secrets.mask_json(&mut row);
+                fold(&row, &mut self.digest);
+            }
             None => self.digest.skipped_rows += 1,
         });
         self.tail.read > before

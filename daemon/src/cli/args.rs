@@ -12,7 +12,7 @@ use crate::config::Length;
 
 /// Agree goals with a coding agent, say Ready, and go to bed.
 ///
-/// With no command, vigil starts what is needed and shows the supervisor.
+/// With no command, vigil starts what is needed and shows the supervisor beside the board.
 #[derive(Parser)]
 #[command(name = "vigil", version, max_term_width = 100)]
 #[command(after_help = "Exit codes: 0 yes, 1 no, 2 bad usage or input, 3 waiting on you, 4 could not tell.")]
@@ -79,7 +79,25 @@ pub(super) enum Command {
         timeout: Option<Length>,
     },
     /// Show the goals, what each waits on, the agents and the questions
-    Status,
+    Status {
+        /// List every project on this machine, with those that need you first
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show the board: questions, goals, agents and checks, live, with keys to act
+    Watch {
+        #[arg(long, hide = true)]
+        state: Option<PathBuf>,
+    },
+    /// Serve the night as a web page on this machine, and print its address
+    Web {
+        /// The default is the last one, or any that is free
+        #[arg(long)]
+        port: Option<u16>,
+        /// Turn the page off, and void its token
+        #[arg(long, conflicts_with = "port")]
+        stop: bool,
+    },
     /// Show what a worker is doing, as the supervisor sees it
     View {
         /// Such as w1. The default is the one at work
@@ -95,7 +113,16 @@ pub(super) enum Command {
         follow: bool,
     },
     /// Show what is proven and how, what is not and why, and what it cost
-    Report,
+    Report {
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+        /// An earlier plan's number, from --list
+        #[arg(long, value_name = "N")]
+        plan: Option<u32>,
+        /// List the plans that have a report
+        #[arg(long, conflicts_with_all = ["plan", "format"])]
+        list: bool,
+    },
     /// Show the settings in force
     Config,
     /// Send an agent a message
@@ -170,6 +197,10 @@ pub(super) enum Command {
     /// Run a plan again and again, on a standing approval
     #[command(subcommand)]
     Schedule(ScheduleCommand),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, for `man -l -`
+    Man,
     #[command(hide = true)]
     Daemon { state: PathBuf },
     #[command(hide = true)]
@@ -324,4 +355,14 @@ pub(super) enum ScheduleCommand {
     List,
     /// Withdraw an approval
     Remove { id: ScheduleId },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    #[value(alias = "markdown")]
+    Md,
+    /// One file, with the diffs, output and images in it
+    Html,
+    Json,
 }

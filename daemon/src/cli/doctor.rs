@@ -167,7 +167,9 @@ impl Session {
                 found.add("access", Verdict::Fail, format!("for the {who}, {problem}"));
                 continue;
             }
-            let completion = match vigil_worker::complete(&launch) {
+            let completion = match super::progress::during(&format!("Asking the model of the {who}"), || {
+                vigil_worker::complete(&launch)
+            }) {
                 Ok(completion) => completion,
                 Err(problem) => {
                     found.add("bridge", Verdict::Fail, format!("for the {who}, {problem}"));
@@ -228,7 +230,7 @@ impl Session {
             );
         } else {
             let text = notice_text(&self.project.root, "this is a test from `vigil doctor`");
-            let sent = notify::send(&self.project, "doctor", &env, &settings.notify, &text, 1);
+            let sent = notify::send(&self.project, "doctor", &env, &settings.notify, &text, None, 1);
             found.require("notifier", sent.map(|()| "a test notice was sent; see that it arrived".into()));
         }
         match machine::low_disk(state.path()).or_else(|| machine::low_disk(&self.project.root)) {

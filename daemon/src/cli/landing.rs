@@ -21,6 +21,7 @@ impl Session {
         let mut state = self.state()?;
         if state.sync.is_some() || state.synced.is_some() && state.counters.claim > before {
             self.remark(&done.text);
+            let _spinner = super::progress::spinner("checks");
             while state.sync.is_some() && !state.down {
                 self.connect().map(|_| thread::sleep(POLL))?;
                 state = self.state()?;

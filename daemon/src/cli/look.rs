@@ -11,12 +11,15 @@ use vigil_protocol::{
 };
 
 use super::{
-    Outcome, print_json, say,
+    Outcome,
+    args::Format,
+    print_json, say,
     session::{POLL, Session},
 };
 use crate::{
     config::{Length, Notify},
-    render::Renderer,
+    history,
+    render::{Renderer, html},
     shell::{machine, view},
 };
 
@@ -36,12 +39,27 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn report(&self) -> Outcome {
-        let report = self.state()?.require_report(Timestamp::now())?;
-        if self.json {
-            print_json(&report)
-        } else {
-            say(Renderer::here().report(&report))
+    pub(super) fn report(&self, format: Format, plan: Option<u32>) -> Outcome {
+        let (report, renderer) = (
+            self.secrets.scrub(history::report(&self.project.state, &self.state()?, plan)?),
+            Renderer::here(),
+        );
+        match format {
+            _ if self.json => print_json(&report),
+            Format::Json => print_json(&report),
+            Format::Text => say(renderer.report(&report)),
+            Format::Md => say(renderer.markdown(&report)),
+            Format::Html => say(html::report(&renderer, &report).into_string()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn list_reports(&self) -> Outcome {
+        let reports = self.secrets.scrub(history::reports(&self.project.state, &self.state()?)?);
+        match reports.len() {
+            _ if self.json => print_json(&reports),
+            0 => say("No plan has been approved yet."),
+            _ => reports.iter().rev().for_each(|report| say(Renderer::here().report_line(report))),
         }
         Ok(())
     }
@@ -53,7 +71,7 @@ impl Session {
         };
         let name = worker.or_else(|| state.current_worker()).ok_or_else(none)?;
         let view = view::render(&self.project, &current_env(), &state, name, detail, Timestamp::now())?;
-        self.tell(&Done { text: view.to_string() });
+        self.tell(&Done { text: self.secrets.mask(&view.to_string()).into() });
         Ok(())
     }
 

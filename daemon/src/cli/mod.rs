@@ -2,10 +2,14 @@
 //! Commands that act go through the daemon's API, and start it if they must.
 
 mod args;
+mod board;
 mod doctor;
+mod everywhere;
 mod landing;
 mod look;
+mod manual;
 mod plan;
+mod progress;
 mod refine;
 mod service;
 mod session;
@@ -32,7 +36,7 @@ use self::{
     args::{Args, Command, PlanCommand, ScheduleCommand, ServiceCommand},
     session::Session,
 };
-use crate::render::Renderer;
+use crate::{project::Project, render::Renderer};
 
 /// A command's ending: success, or the problem that is printed and gives the exit code.
 type Outcome = Result<(), Problem>;
@@ -66,10 +70,20 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Clear => open()?.act("/v1/plan/clear", &serde_json::json!({})),
         Command::Run { file, consent, timeout } => open()?.run_plan(&in_dir(file), &consent, timeout),
         Command::Wait { timeout } => open()?.wait(timeout),
-        Command::Status => open()?.print_status(),
+        Command::Status { all: false } => open()?.print_status(),
+        Command::Status { all: true } => everywhere::status(json),
+        Command::Watch { state: None } => open()?.watch(),
+        Command::Watch { state: Some(state) } => {
+            Session::of(Project::of_state(StateDir::new(state)).map_err(Problem::bad_input)?, json).watch()
+        }
+        Command::Web { port, stop: false } => open()?.web(port),
+        Command::Web { stop: true, .. } => open()?.act("/v1/web/stop", &serde_json::json!({})),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man(),
         Command::View { worker, detail } => open()?.view(worker, detail),
         Command::Log { follow } => open()?.log(follow),
-        Command::Report => open()?.report(),
+        Command::Report { list: true, .. } => open()?.list_reports(),
+        Command::Report { format, plan, .. } => open()?.report(format, plan),
         Command::Config => open()?.print_config(),
         Command::Send { agent, text } => {
             open()?.act("/v1/send", &api::Send { to: agent, text: words(&text)? })

@@ -16,8 +16,10 @@ use vigil_protocol::{
 
 use super::{
     Outcome,
-    args::Consent,
-    print_json, say,
+    args::{Consent, Format},
+    print_json,
+    progress::{during, spinner},
+    say,
     session::{POLL, Session},
     start::at_a_terminal,
 };
@@ -155,11 +157,13 @@ impl Session {
         self.approve(consent)?;
         let ending = self.follow(timeout);
         self.remark("");
-        self.report().and(ending)
+        self.report(Format::Text, None).and(ending)
     }
 
     fn approve(&mut self, consent: &Consent) -> Result<Done, Problem> {
-        let offer: Offer = self.connect()?.get("/v1/ready")?;
+        let client = self.connect()?;
+        let offer: Offer =
+            during("Looking at the plan, the project and the models", || client.get("/v1/ready"))?;
         self.remark(format!("{}\n", offer.text));
         if consent.solo {
             self.remark("In solo mode, the supervisor does the work itself, on its own model.\n");
@@ -186,6 +190,7 @@ impl Session {
         {
             self.remark("Trying setup…");
         }
+        let spinner = spinner("setup");
         loop {
             match self.state()?.stage() {
                 Some(NightStage::Starting) => self.connect().map(|_| thread::sleep(POLL))?,
@@ -196,6 +201,7 @@ impl Session {
                 _ => break,
             }
         }
+        drop(spinner);
         self.hear_baseline()?;
         Ok(Done { text: format!("{} You can leave; `vigil report` tells you how it went.", done.text) })
     }
@@ -206,9 +212,12 @@ impl Session {
         if self.state()?.is_taking_baseline() {
             self.remark("Trying the checks before any work…");
         }
-        while self.state()?.is_taking_baseline() && start.elapsed() < BASELINE_PATIENCE {
-            thread::sleep(POLL);
-        }
+        during("checks", || {
+            while self.state()?.is_taking_baseline() && start.elapsed() < BASELINE_PATIENCE {
+                thread::sleep(POLL);
+            }
+            Ok::<_, Problem>(())
+        })?;
         let state = self.state()?;
         for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
             if let Baseline::Known(before) = &goal.baseline {

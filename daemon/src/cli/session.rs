@@ -12,6 +12,7 @@ use vigil_protocol::{
     api::{Done, Problem, current_env},
     client::{self, Client},
     process::MARKER,
+    secrets::Secrets,
     serving,
     status::{DaemonStatus, Status},
 };
@@ -27,14 +28,20 @@ use crate::{
 pub(super) const POLL: Duration = Duration::from_millis(100);
 const START_PATIENCE: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub(super) struct Session {
     pub project: Project,
     pub json: bool,
+    pub secrets: Secrets,
 }
 
 impl Session {
     pub(super) fn open(dir: &Path, json: bool) -> Result<Self, Problem> {
-        Ok(Self { project: Project::find(dir)?, json })
+        Ok(Self::of(Project::find(dir)?, json))
+    }
+
+    pub(super) fn of(project: Project, json: bool) -> Self {
+        Self { secrets: Secrets::of(&project.root, &current_env()), project, json }
     }
 
     pub(super) fn client(&self) -> Client {
@@ -63,7 +70,7 @@ impl Session {
         {
             (agent.life, agent.process, agent.dialog) = (Life::Resting, None, None);
         }
-        Ok(state.status(daemon, self.project.state.path()))
+        Ok(self.secrets.scrub(state.status(daemon, self.project.state.path())))
     }
 
     /// Makes sure that a daemon is serving this checkout.
@@ -115,7 +122,7 @@ impl Session {
         route: &str,
         body: &impl Serialize,
     ) -> Result<T, Problem> {
-        self.connect()?.post(route, body)
+        super::progress::during(route.trim_start_matches("/v1/"), || self.connect()?.post(route, body))
     }
 
     /// Does one of the user's acts in a project that exists, and prints the answer.

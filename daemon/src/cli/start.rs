@@ -63,13 +63,54 @@ impl Session {
             Err(problem) if !self.state()?.supervisor().is_some_and(|agent| agent.life.is_up()) => {
                 Err(problem)
             }
-            _ => self.attach(AgentName::Supervisor),
+            _ => {
+                if let Err(error) = self.open_board() {
+                    self.remark(format!("The board did not open, and `vigil watch` shows it: {error:#}"));
+                }
+                self.attach(AgentName::Supervisor)
+            }
         }
+    }
+
+    fn open_board(&self) -> anyhow::Result<()> {
+        let Some(pane) = self.state()?.supervisor().and_then(|supervisor| supervisor.pane.clone()) else {
+            return Ok(());
+        };
+        let argv = [
+            &std::env::current_exe()?.to_string_lossy(),
+            "watch",
+            "--state",
+            &self.project.state.path().to_string_lossy(),
+        ]
+        .map(String::from);
+        panes::open_board(&self.project, &pane, &current_env(), &argv, ratatui::crossterm::terminal::size()?)
+    }
+
+    pub(super) fn web(&mut self, port: Option<u16>) -> Outcome {
+        let address: api::WebAddress = self.post("/v1/web/start", &api::StartWeb { port })?;
+        if self.json {
+            super::print_json(&address);
+            return Ok(());
+        }
+        let (url, port) = (address.url, address.port);
+        let elsewhere = address
+            .remote
+            .unwrap_or(format!("ssh -L {port}:127.0.0.1:{port} to this machine, then the same address"));
+        let stopped = if self.state()?.down {
+            "\nvigil is stopped, so the page goes away soon. `vigil up` brings both back."
+        } else {
+            ""
+        };
+        super::say(format!(
+            "{url}\n\nFrom elsewhere: {elsewhere}\nWhoever has the token can act as you. `vigil web --stop` voids it.{stopped}"
+        ));
+        Ok(())
     }
 
     /// Waits for the supervisor's handshake, and says why if there is none.
     pub(super) fn await_supervisor(&self) -> Outcome {
-        let (name, start) = (AgentName::Supervisor, Instant::now());
+        let (name, start, _spinner) =
+            (AgentName::Supervisor, Instant::now(), super::progress::spinner("Starting the supervisor"));
         loop {
             let state = self.state()?;
             let agent = state.find_agent(name)?;

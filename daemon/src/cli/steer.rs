@@ -27,6 +27,7 @@ impl Session {
         self.require_used()?;
         let (id, done): (_, Done) = (ruling.goal, self.post("/v1/goal/accept", ruling)?);
         self.remark(&done.text);
+        let spinner = super::progress::spinner("checks");
         loop {
             let state = self.state()?;
             if let Some(asked) = state.questions.iter().find(|asked| asked.question.goal == Some(id)) {
@@ -35,6 +36,7 @@ impl Session {
             }
             match state.goal(id).filter(|goal| goal.is_accepted()) {
                 Some(goal) if goal.is_settled() => {
+                    drop(spinner);
                     let overruled = goal.checked().and_then(|checked| checked.overruled.as_ref());
                     let though =
                         overruled.map(|reason| format!(", on your word alone: {reason}")).unwrap_or_default();
@@ -116,7 +118,8 @@ impl Session {
         })?;
         let unreadable = |error| Problem::could_not_tell(format!("{}: {error}", log.display()));
         for line in BufReader::new(File::open(&log).map_err(unreadable)?).split(b'\n') {
-            let line = crate::shell::command::plain(&line.map_err(unreadable)?);
+            let line =
+                self.secrets.mask(&crate::shell::command::plain(&line.map_err(unreadable)?)).into_owned();
             if self.json { print_json(&serde_json::json!({ "line": line })) } else { say(line) }
         }
         Ok(())

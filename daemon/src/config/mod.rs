@@ -74,6 +74,7 @@ pub(crate) struct Settings {
     pub limits: Limits,
     pub budget: Budget,
     pub notify: Notify,
+    pub web: Web,
     pub power: Power,
     pub refine: Refine,
 }
@@ -377,6 +378,38 @@ impl Notify {
 pub(crate) enum WebhookFormat {
     Ntfy,
     Slack,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Web {
+    pub port: Option<u16>,
+    /// The address at which a proxy, such as Tailscale's, serves the page.
+    pub url: Option<Origin>,
+}
+
+/// A scheme and a host, as a browser names them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Origin(String);
+
+impl TryFrom<String> for Origin {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let origin = text.trim().trim_end_matches('/').to_lowercase();
+        let host = origin.strip_prefix("https://").or(origin.strip_prefix("http://"));
+        let is_bare = host.is_some_and(|host| !host.is_empty() && !host.contains(['/', '?', '#', ' ']));
+        is_bare
+            .then_some(Self(origin))
+            .ok_or("give an address with no path, like \"https://box.tailnet.ts.net\"")
+    }
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

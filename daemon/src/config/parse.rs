@@ -23,7 +23,7 @@ impl Layer {
         let Some(block) = block else { return Ok(Self::default()) };
         let layer = parse(&block.toml, block.line)?;
         // These are about the machine, or are in use before any plan is approved.
-        match ["supervisor", "panes", "notify", "power", "refine", "engines", "env_file"]
+        match ["supervisor", "panes", "notify", "power", "refine", "engines", "web", "env_file"]
             .into_iter()
             .find(|table| layer.0.contains_key(*table))
         {

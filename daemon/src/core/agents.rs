@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use vigil_prompts::{self as prompts, News};
-use vigil_protocol::{AgentName, GoalId, Role, RunId, digest::Spend, message::Stage, process::ProcessId};
+use vigil_protocol::{
+    AgentName, GoalId, Role, RunId, digest::Spend, message::Stage, process::ProcessId, status::Doing,
+};
 
 use super::{
     CheckRun, Effect, Step,
@@ -25,6 +27,9 @@ impl Step<'_> {
             night.path = places.plans.join(night.path.file_name().unwrap_or_default());
         }
         self.state.places = places;
+        if self.state.is_supervising() && !self.state.down {
+            self.log("resumed", None, "the daemon had ended, and has taken the night up again");
+        }
         self.wake_up();
         self.apply_settings(false);
     }
@@ -130,6 +135,7 @@ impl Step<'_> {
             interrupted: false,
             screen: None,
             banner: Default::default(),
+            doing: (Doing::Off, None),
             turns: 0,
         };
         self.state.agents.insert(name, agent);
@@ -252,7 +258,7 @@ impl Step<'_> {
             agent.last_human = None;
         }
         let goal = agent.goal;
-        self.log("agent", goal, format!("{name} {cause}"));
+        self.log("died", goal, format!("{name} {cause}"));
         if self.agent(name).life == Life::Starting {
             self.emit(Effect::Look { agent: name });
         }

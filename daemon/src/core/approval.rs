@@ -43,6 +43,7 @@ impl Step<'_> {
             return Err(Problem::refused("the plan has moved on since you saw it").next("see `vigil status`"));
         };
         let (number, first) = (night.number, night.started.is_none());
+        night.review_asked = false;
         night.stage = if first { NightStage::Starting } else { NightStage::Supervising };
         if first {
             (night.workspace, night.solo) = (workspace, solo);
@@ -232,6 +233,7 @@ impl Goal {
             task: String::new(),
             effort: Effort::default(),
             sent_back: Vec::new(),
+            failure: None,
             unmet: Vec::new(),
             reaches: Vec::new(),
             directions: Vec::new(),

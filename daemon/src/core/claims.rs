@@ -92,6 +92,9 @@ impl Step<'_> {
             _ => return,
         };
         let branch = self.state.workspace().branch().unwrap_or_default().to_owned();
+        if let CheckOutcome::Failed(run) = &outcome {
+            self.goal(goal).failure = Some(run.output.clone());
+        }
         let (reason, text) = match outcome {
             CheckOutcome::Passed(checked) => {
                 let claim = self.keep_sign_off(goal, claim, &checked);

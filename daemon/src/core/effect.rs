@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
-    AgentName, GoalId, JobId, MessageId, RunId, ScheduleId,
+    AgentName, GoalId, JobId, MessageId, QuestionId, RunId, ScheduleId,
     message::ToHost,
     plan::{Marker, Terms},
     process::ProcessId,
@@ -99,6 +99,7 @@ pub(crate) enum Effect {
     Notify {
         number: u32,
         text: String,
+        question: Option<QuestionId>,
     },
     /// Run these goals' commands on the files that the night began with, each for `limit` at most.
     Baseline {
@@ -176,7 +177,6 @@ pub(crate) enum Effect {
     },
     /// Keep the report of a night that is being replaced.
     Archive {
-        night: u32,
         report: Box<Report>,
     },
 }

@@ -2,7 +2,7 @@
 
 use vigil_prompts::{self as prompts, Prompt, Refusal};
 use vigil_protocol::{
-    AgentName, MessageId,
+    AgentName, MessageId, QuestionId,
     api::Problem,
     intercom::MAX_TEXT,
     message::{Mail, Show, Stage, ToHost},
@@ -79,10 +79,14 @@ impl Step<'_> {
 
     /// Tells the user wherever they are, if they have said how.
     pub(super) fn notify(&mut self, words: &str) {
+        self.notify_of(None, words);
+    }
+
+    pub(super) fn notify_of(&mut self, question: Option<QuestionId>, words: &str) {
         if self.state.settings.notify.is_set() {
             self.state.counters.notice += 1;
             let text = notice_text(&self.state.places.project, words);
-            self.emit(Effect::Notify { number: self.state.counters.notice, text });
+            self.emit(Effect::Notify { number: self.state.counters.notice, text, question });
         }
     }
 

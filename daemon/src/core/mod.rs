@@ -36,6 +36,7 @@ mod slots;
 pub(crate) mod state;
 mod status;
 mod takeover;
+mod timeline;
 mod tools;
 mod waiting;
 mod wake;
@@ -47,7 +48,11 @@ mod sim;
 mod tests;
 
 use jiff::{Timestamp, tz::TimeZone};
-use vigil_protocol::{AgentName, GoalId, api::Problem, status::Adder};
+use vigil_protocol::{
+    AgentName, GoalId,
+    api::Problem,
+    status::{Adder, Doing, WaitOn},
+};
 
 use self::state::{Agent, Goal};
 pub(crate) use self::{
@@ -79,6 +84,7 @@ pub(crate) type Answer = Result<String, Problem>;
 pub(crate) struct Outcome {
     pub effects: Vec<Effect>,
     pub log: Vec<Note>,
+    pub shifts: Vec<Shift>,
     /// Present exactly when the event was the user's act.
     pub answer: Option<Answer>,
 }
@@ -89,12 +95,23 @@ pub(crate) struct Note {
     pub kind: &'static str,
     pub goal: Option<GoalId>,
     pub text: String,
+    /// It is of the user's own act.
+    pub yours: bool,
+}
+
+/// An agent has begun to do something else.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Shift {
+    pub agent: AgentName,
+    pub doing: Doing,
+    pub on: Option<WaitOn>,
 }
 
 #[must_use]
 pub(crate) fn step(state: &mut State, clock: &Clock, event: Event) -> Outcome {
     let mut step = Step { state, now: clock.now, zone: &clock.zone, out: Outcome::default() };
     step.apply(event);
+    step.out.log.iter_mut().for_each(|note| note.yours = step.out.answer.is_some());
     step.settle();
     step.state.last_step = clock.now;
     step.out
@@ -242,6 +259,7 @@ impl Step<'_> {
         self.update_controls();
         self.mark_plan();
         self.count_waits();
+        self.note_shifts();
     }
 
     fn emit(&mut self, effect: Effect) {
@@ -249,7 +267,7 @@ impl Step<'_> {
     }
 
     fn log(&mut self, kind: &'static str, goal: Option<GoalId>, text: impl Into<String>) {
-        self.out.log.push(Note { kind, goal, text: text.into() });
+        self.out.log.push(Note { kind, goal, text: text.into(), yours: false });
     }
 
     /// Ids from outside are looked up with [`State::goal`] before they get this far.

@@ -78,6 +78,7 @@ impl Step<'_> {
             schedule: None,
             worker_model: None,
             menu: None,
+            review_asked: false,
             workspace: Workspace::Plain,
             base: None,
             tip: None,
@@ -99,9 +100,7 @@ impl Step<'_> {
         let report = self.state.report(self.now);
         let Some(night) = self.state.night.take() else { return String::new() };
         let unlanded = night.workspace.is_worktree() && !night.landed && self.state.progress().0 > 0;
-        self.out
-            .effects
-            .extend(report.map(|report| Effect::Archive { night: night.number, report: Box::new(report) }));
+        self.out.effects.extend(report.map(|report| Effect::Archive { report: Box::new(report) }));
         let state = &mut *self.state;
         state.agents.retain(|name, _| *name == SUPERVISOR);
         for supervisor in state.agents.values_mut() {
@@ -137,6 +136,7 @@ impl Step<'_> {
         };
         let before = std::mem::replace(&mut night.file, file.clone());
         night.marking.clear();
+        night.review_asked = false;
         if !matches!((&file, &night.menu), (PlanFile::Read { hash, .. }, Some(menu)) if *hash == menu.hash) {
             self.void_menu("The plan changed");
         }
@@ -172,8 +172,9 @@ impl Step<'_> {
             (Err(cause), None) => return self.notice(format!("Not ready: {cause}")),
         };
         self.plan_read(&path, file.clone());
+        self.state.night.iter_mut().for_each(|night| night.review_asked |= call.is_some());
         if !self.state.supervisor().is_none_or(|supervisor| supervisor.has_menus()) {
-            self.notice("The plan is ready to be read. Run `vigil ready` in a terminal of your own.");
+            self.notice("The plan is ready to be read. Press r on the board, or run `vigil ready`.");
             return call
                 .into_iter()
                 .for_each(|call| self.reply(call, Ok(prompts::review_elsewhere().into())));

@@ -75,7 +75,7 @@ impl Step<'_> {
         options: Vec<String>,
     ) {
         self.log("question", goal, format!("{id} for you: {words}"));
-        self.notify(&format!("question {id}: {words}"));
+        self.notify_of(Some(id), &format!("question {id}: {words}"));
         let choices: String =
             (1..).zip(&options).map(|(number, option)| format!("\n  {number}. {option}")).collect();
         self.notice(format!(

@@ -56,9 +56,7 @@ impl State {
     }
 
     pub(super) fn needs(&self, claim: &Claim) -> Needs {
-        use DoubtKind::{ChangedCheck, Flaky, MissingTest, Unmet};
-        let disputed =
-            claim.doubts.iter().any(|doubt| matches!(doubt.kind, ChangedCheck | MissingTest | Flaky | Unmet));
+        let disputed = claim.doubts.iter().any(|doubt| doubt.kind.is_disputed());
         match self.settings.reviewer.when {
             _ if claim.accepted.is_some() || claim.review.is_some() => Needs::Nothing,
             When::Always => Needs::Reviewer,

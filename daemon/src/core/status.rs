@@ -44,10 +44,16 @@ impl State {
         };
         Some(Report {
             v: 1,
+            number: night.number,
+            as_of: now,
+            recoveries: Vec::new(),
+            interventions: Vec::new(),
+            timeline: Vec::new(),
             mode: self.mode(),
             plan: self.plan_status(night),
             in_place: !night.workspace.is_worktree(),
             landed: night.landed,
+            replaced: false,
             started: night.started?,
             finished: finish.as_ref().map(|(at, _)| *at),
             summary: finish.map(|(_, summary)| summary),
@@ -63,10 +69,6 @@ impl State {
             agents: self.agent_statuses(),
             spend: self.spend(),
         })
-    }
-
-    pub(crate) fn require_report(&self, now: Timestamp) -> Result<Report, Problem> {
-        self.report(now).ok_or_else(|| self.not_started("there is no report"))
     }
 
     pub(crate) fn not_started(&self, so: &str) -> Problem {
@@ -218,8 +220,11 @@ impl Goal {
     }
 
     fn report(&self, status: GoalStatus, now: Timestamp) -> GoalReport {
-        let (claim, checked) =
-            self.done().map(|(claim, checked)| (claim.clone(), checked.clone())).unwrap_or_default();
+        let (claim, checked) = self
+            .claim()
+            .zip(self.checked())
+            .map(|(claim, checked)| (claim.clone(), checked.clone()))
+            .unwrap_or_default();
         let mut seconds = self.waited.clone();
         if let Some((on, since)) = self.waiting_since {
             *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
@@ -235,8 +240,10 @@ impl Goal {
             passed: checked.passed,
             results: checked.results,
             overruled: checked.overruled,
-            commit: checked.commits.map(|commits| commits.merged),
-            diffstat: self.done().map(|_| checked.diffstat),
+            commit: checked.commits.map(|commits| commits.merged).filter(|_| self.is_done()),
+            diffstat: self.checked().map(|_| checked.diffstat),
+            diff: checked.diff,
+            failure: self.failure.clone(),
             observation,
             evidence: evidence.unwrap_or_default(),
             doubts: claim.doubts,

@@ -1,12 +1,16 @@
 //! The status and the log as text for a terminal. What needs the user comes first.
 
+pub(crate) mod html;
+mod outline;
 mod report;
 
 use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{
+    AgentName,
+    board::{Board, Glance},
     status::{
-        AgentStatus, Budget, CheckinStatus, GoalStatus, JobStatus, LogEntry, Mode, Question, ScheduleStatus,
-        Status, WaitOn,
+        AgentState, AgentStatus, Budget, CheckinStatus, GoalState, GoalStatus, JobStatus, LogEntry, Mode,
+        Question, ScheduleStatus, Status, WaitOn,
     },
     text,
 };
@@ -80,7 +84,7 @@ impl Renderer {
         ])
     }
 
-    fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
+    pub(crate) fn waiting(&self, goal: &GoalStatus, with_deadline: bool) -> Option<String> {
         let waiting = goal.waiting.as_ref()?;
         let until = waiting
             .until
@@ -118,6 +122,30 @@ impl Renderer {
         )
     }
 
+    /// Each check and job that is running, with the last line that it has printed.
+    pub(crate) fn running(&self, board: &Board) -> Vec<(String, String)> {
+        let checks = board.checks.iter().map(|check| {
+            let length = text::span(self.now.duration_since(check.since));
+            (
+                format!("{}'s check, {length}: `{}`", check.of, text::line(&check.command, 200)),
+                check.line.clone(),
+            )
+        });
+        let jobs = board.status.jobs.iter().filter(|job| job.is_live()).map(|job| {
+            let on = job.engine.as_ref().map(|engine| format!(" on {engine}")).unwrap_or_default();
+            let what = format!(
+                "{} {}{on}, {}: `{}`",
+                job.id,
+                job.state,
+                text::span(self.now.duration_since(job.started)),
+                text::line(&job.command, 200)
+            );
+            let unknown = job.unknown.as_ref().map(|cause| format!("could not tell: {cause}"));
+            (what, unknown.or(board.jobs.get(&job.id).cloned()).unwrap_or_default())
+        });
+        checks.chain(jobs).collect()
+    }
+
     pub(crate) fn schedule(&self, schedule: &ScheduleStatus) -> String {
         let next = schedule
             .next
@@ -136,10 +164,68 @@ impl Renderer {
     }
 
     /// A time of day, with its date unless that is today.
-    fn time(&self, at: Timestamp) -> String {
+    pub(crate) fn time(&self, at: Timestamp) -> String {
         let [at, now] = [at, self.now].map(|time| time.to_zoned_datetime(self.zone.clone()));
         at.strftime(if at.date() == now.date() { "%H:%M" } else { "%H:%M on %-d %b" }).to_string()
     }
+}
+
+pub(crate) fn ready_line(board: &Board) -> &'static str {
+    match &board.status.plan {
+        Some(plan) if plan.approved => {
+            "The plan or the config asks for a change, which waits for your Ready."
+        }
+        _ if board.review_asked => "The supervisor asks for your Ready.",
+        _ => "Nothing starts until you say Ready.",
+    }
+}
+
+/// The agents that have a part in the night now, and the rest.
+pub(crate) fn present(status: &Status) -> (Vec<&AgentStatus>, Vec<&AgentStatus>) {
+    status
+        .agents
+        .iter()
+        .partition(|agent| agent.state != AgentState::Stopped || agent.name == AgentName::Supervisor)
+}
+
+pub(crate) fn usage(agent: &AgentStatus, glance: Option<&Glance>) -> String {
+    let context = glance
+        .and_then(|glance| glance.context)
+        .map(|percent| format!("context {percent}%, "))
+        .unwrap_or_default();
+    if agent.spend.tokens == 0 { "nothing spent yet".into() } else { format!("{context}{}", agent.spend) }
+}
+
+/// One project of `vigil status --all`. There is no status if its database cannot be read.
+pub(crate) fn project_lines(root: &std::path::Path, status: Option<&Status>, needs: Option<&str>) -> String {
+    let summary = status.and_then(|status| {
+        let count = |state| status.goals.iter().filter(|goal| goal.state == state).count();
+        let done = (!status.goals.is_empty()).then(|| {
+            format!(
+                ", {} of {} done",
+                count(GoalState::Done),
+                status.goals.len() - count(GoalState::Cancelled)
+            )
+        });
+        let title = text::line(status.plan.as_ref()?.title.as_deref().unwrap_or("Plan"), 60);
+        Some(format!("{title}: {}{}", status.mode, done.unwrap_or_default()))
+    });
+    let needs = needs.map(|needs| format!("needs you: {}", text::line(needs, 200)));
+    section(
+        &text::line(&root.to_string_lossy(), 300),
+        [summary.unwrap_or("no plan".into())].into_iter().chain(needs),
+    )
+}
+
+/// Splits one of vigil's own lines at its backticks, and says of each part whether it is code.
+fn code_spans(line: &str) -> impl Iterator<Item = (bool, &str)> {
+    let parts: Vec<&str> = line.split('`').collect();
+    let is_paired =
+        parts.len() % 2 == 1 && parts[1..parts.len().max(2) - 1].iter().all(|part| !part.is_empty());
+    (if is_paired { parts } else { vec![line] })
+        .into_iter()
+        .enumerate()
+        .map(|(index, part)| (index % 2 == 1, part))
 }
 
 fn question(question: &Question) -> String {
@@ -172,6 +258,6 @@ fn section(heading: &str, rows: impl IntoIterator<Item = String>) -> String {
     if rows.is_empty() { rows } else { format!("{heading}{rows}") }
 }
 
-fn blocks<const N: usize>(blocks: [String; N]) -> String {
+fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -1,177 +1,128 @@
-//! The morning report as text for a terminal. A model's words are marked as such.
+//! The morning report as text for a terminal, and as Markdown.
 
-use std::collections::BTreeMap;
-
-use jiff::SignedDuration;
 use vigil_protocol::{
-    proof::{Kept, Outcome},
-    status::{Adder, AgentStatus, GoalReport, GoalState, GoalStatus, Proof, Report, WaitOn},
+    status::{GoalReport, Report},
     text,
 };
 
-use super::{Renderer, blocks, indented, question, section};
+use super::{
+    Renderer, blocks, indented,
+    outline::{Outline, Row, ending},
+    question, section,
+};
 
 impl Renderer {
     pub(crate) fn report(&self, report: &Report) -> String {
-        let count = |state| report.goals.iter().filter(|goal| goal.status.state == state).count();
-        let (done, all) = (count(GoalState::Done), report.goals.len() - count(GoalState::Cancelled));
-        let length = text::span(report.finished.unwrap_or(self.now).duration_since(report.started));
-        let standing = match report.finished {
-            Some(at) => format!("Finished at {}, after {length}.", self.time(at)),
-            None => format!("Not finished; it began {length} ago."),
-        };
-        let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 80);
-        let result = match (&report.plan.branch, report.in_place) {
-            _ if done == 0 => String::new(),
-            (Some(_), _)
-                if report.goals.iter().all(|goal| goal.diffstat.as_ref().is_none_or(String::is_empty)) =>
-            {
-                "No file was changed.".into()
-            }
-            (Some(branch), false) if report.landed => format!("The result, {branch}, is landed."),
-            (Some(branch), false) => {
-                format!("The result is on the branch {branch}. `vigil land` merges it into yours.")
-            }
-            (Some(branch), true) => {
-                format!("The result is in your folder, and each goal is also kept on {branch}.")
-            }
-            (None, _) => "The result is in your folder.".into(),
-        };
-
-        let mut waits: BTreeMap<WaitOn, i64> = BTreeMap::new();
-        report
-            .goals
-            .iter()
-            .flat_map(|goal| &goal.seconds)
-            .for_each(|(on, seconds)| *waits.entry(*on).or_default() += seconds);
-        waits.remove(&WaitOn::Goal);
-        let wait = |(on, seconds): (WaitOn, i64)| {
-            let what = match on {
-                WaitOn::Worker => "workers".into(),
-                WaitOn::Reviewer => "reviewers".into(),
-                WaitOn::Check => "checks".into(),
-                WaitOn::Job => "jobs".into(),
-                WaitOn::Limit => "models".into(),
-                WaitOn::Human => "you".into(),
-                other => other.to_string(),
-            };
-            format!("{what:<12}{}", text::span(SignedDuration::from_secs(seconds)))
-        };
-        let spend = |agent: &AgentStatus| {
-            format!("{:<12}{} ({})", agent.name, agent.spend, agent.model.as_deref().unwrap_or("no model"))
-        };
-        blocks([
-            format!("{title}\n{done} of {} done. {standing}", text::count(all, "goal")),
+        let Outline { title, headline, sections } = self.outline(report);
+        let head = [
+            format!("{title}\n{}", headline.join("\n")),
             section("Needs you", report.questions.iter().map(question)),
-            report.goals.iter().map(|goal| self.goal_report(goal)).collect::<Vec<_>>().join("\n\n"),
-            section(
-                "Still running; `vigil job cancel` ends one",
-                report.jobs.iter().map(|job| self.job(job)),
-            ),
-            section("In the supervisor's words", report.summary.iter().map(|summary| indented(summary, 2))),
-            section("Time that goals waited on", waits.into_iter().map(wait)),
-            section(
-                "Spend",
-                report.agents.iter().map(spend).chain([format!("{:<12}{}", "in all", report.spend)]),
-            ),
-            result,
-        ])
+        ];
+        let sections =
+            sections.iter().map(|(heading, rows)| section(heading, rows.iter().map(|row| line(row, 2))));
+        blocks(head.into_iter().chain(report.goals.iter().map(|goal| self.goal_report(goal))).chain(sections))
     }
 
-    fn goal_report(&self, goal: &GoalReport) -> String {
-        let GoalStatus { id, title, state, proof, .. } = &goal.status;
-        let ending = match goal.outcome {
-            Some(Outcome::Negative) => ", with a negative result",
-            Some(Outcome::NoChange) => ", with no change needed",
-            _ => "",
-        };
-        let mut lines = vec![format!("{id:<4}{state}{ending}: {}", text::line(title, 300))];
-        let mut rows = |label: &str, values: Vec<String>| {
-            lines.extend(values.iter().map(|value| format!("    {label:<12}{}", indented(value, 16))));
-        };
-        let (is_done, note) =
-            (*state == GoalState::Done, goal.note.as_ref().map(|note| format!("you said: {note}")));
-        rows(
-            "proof",
-            is_done
-                .then(|| proof.iter().map(Proof::to_string).collect::<Vec<_>>().join(", "))
-                .into_iter()
-                .collect(),
-        );
-        rows(
-            "added by",
-            (goal.added_by == Adder::Supervisor)
-                .then(|| "the supervisor, within its latitude".into())
-                .into_iter()
-                .collect(),
-        );
-        rows("overruled", goal.overruled.iter().cloned().collect());
-        let has_no_command = is_done && goal.passed.is_empty() && goal.overruled.is_none();
-        rows("not checked", has_no_command.then(|| "it has no command to run".into()).into_iter().collect());
-        let on = goal.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
-        rows(
-            "checked",
-            goal.passed.iter().map(|run| format!("vigil ran `{}`{on}, and it passed", run.command)).collect(),
-        );
-        rows(
-            "tests",
-            goal.results
-                .iter()
-                .map(|file| format!("{} passed and {} skipped, in {}", file.passed, file.skipped, file.path))
-                .collect(),
-        );
-        rows("at first", goal.baseline.clone());
-        rows("signed", goal.observation.iter().map(|seen| format!("the supervisor says: {seen}")).collect());
-        for exhibit in &goal.evidence {
-            let quote = exhibit.quote.as_ref().map(|quote| format!(": \"{}\"", text::line(quote, 120)));
-            rows(
-                "evidence",
-                vec![format!(
-                    "{}{}\n{}",
-                    text::line(&exhibit.path, 200),
-                    quote.unwrap_or_default(),
-                    kept(&exhibit.copy)
-                )],
-            );
+    pub(crate) fn goal_report(&self, goal: &GoalReport) -> String {
+        let rows: String = self.goal_rows(goal).iter().map(|row| format!("\n    {}", line(row, 4))).collect();
+        format!("{:<4}{}: {}{rows}", goal.status.id, ending(goal), text::line(&goal.status.title, 300))
+    }
+
+    pub(crate) fn report_line(&self, report: &Report) -> String {
+        let began = report.started.to_zoned_datetime(self.zone.clone()).strftime("%Y-%m-%d %H:%M");
+        let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 60);
+        format!("{:<4}{began}  {title}: {}", report.number, self.standing(report))
+    }
+
+    pub(crate) fn markdown(&self, report: &Report) -> String {
+        let Outline { title, headline, sections } = self.outline(report);
+        let list = |rows: &[Row]| rows.iter().map(bullet).collect::<Vec<_>>().join("\n");
+        let mut parts = vec![format!("# {}", escaped(&title))];
+        parts.extend(headline.iter().map(|line| with_code(line)));
+        parts.extend((!report.questions.is_empty()).then(|| "## Needs you".into()));
+        for question in &report.questions {
+            let options: String = (1..)
+                .zip(&question.options)
+                .map(|(n, option)| format!("\n{n}. {}", escaped(&text::line(option, 200))))
+                .collect();
+            let goal = question.goal.map(|goal| format!(", on {goal}")).unwrap_or_default();
+            parts.push(format!(
+                "**{0}**{goal}; answer with `vigil answer {0} TEXT`\n{1}\n{options}",
+                question.id,
+                quoted(&question.text, "")
+            ));
         }
-        let settled = goal.review.is_some() || proof.contains(&Proof::Accepted);
-        rows(
-            if settled { "doubt" } else { "unreviewed" },
-            goal.doubts.iter().map(ToString::to_string).collect(),
-        );
-        rows(
-            "reviewed",
-            goal.review
-                .iter()
-                .map(|review| format!("{} accepts, and says: {}", review.reviewer, review.reasons.join("\n")))
-                .collect(),
-        );
-        rows(if is_done { "accepted" } else { "cancelled" }, note.into_iter().collect());
-        rows(
-            "changed",
-            goal.diffstat.iter().map(|stat| stat.lines().last().unwrap_or("nothing").trim().into()).collect(),
-        );
-        rows("removed", goal.removals.clone());
-        rows("outside", goal.outside.clone());
-        rows("you typed", goal.directions.iter().map(|words| text::line(words, 300)).collect());
-        rows("sent back", goal.sent_back.iter().map(|reason| text::line(reason, 300)).collect());
-        for item in &goal.unmet {
-            match &item.cleared {
-                Some(how) => rows(
-                    "cleared",
-                    vec![format!("{}\n{}", text::line(&item.text, 200), text::line(how, 200))],
-                ),
-                None => rows("still unmet", vec![text::line(&item.text, 300)]),
-            }
+        parts.push("## Goals".into());
+        for goal in &report.goals {
+            let title = escaped(&text::line(&goal.status.title, 300));
+            parts.extend([
+                format!("### {} {}: {title}", goal.status.id, ending(goal)),
+                list(&self.goal_rows(goal)),
+            ]);
         }
-        rows("now", self.waiting(&goal.status, false).into_iter().collect());
-        lines.join("\n")
+        parts.extend(sections.iter().map(|(heading, rows)| format!("## {heading}\n\n{}", list(rows))));
+        blocks(parts.iter().map(|part| part.trim_end().into()))
     }
 }
 
-fn kept(copy: &Kept) -> String {
-    match &copy.file {
-        Some(file) => format!("kept as {}", file.display()),
-        None => format!("too large to keep; its SHA-256 is {}", copy.sha256),
+fn line(Row { label, text, by }: &Row, indent: usize) -> String {
+    let by = by.as_ref().filter(|by| !by.is_empty()).map(|by| format!("{by}: ")).unwrap_or_default();
+    let label = if label.is_empty() { String::new() } else { format!("{label:<11} ") };
+    format!("{label}{by}{}", indented(text, indent + label.len()))
+}
+
+/// A model's words are a quotation.
+fn bullet(Row { label, text, by }: &Row) -> String {
+    let label = if label.is_empty() { String::new() } else { format!("**{label}** ") };
+    match by {
+        Some(by) if label.is_empty() => format!("{by}{}", quoted(text, "").trim_start()),
+        Some(by) => format!("- {label}{by}:{}", quoted(text, "  ")),
+        None => format!(
+            "- {label}{}",
+            lines(text).map(|line| with_code(&line)).collect::<Vec<_>>().join("\\\n  ")
+        ),
+    }
+}
+
+fn quoted(words: &str, indent: &str) -> String {
+    lines(words).map(|line| format!("\n{indent}> {}", escaped(&line))).collect::<Vec<_>>().join("\\")
+}
+
+fn lines(words: &str) -> impl Iterator<Item = String> {
+    words.lines().map(|line| text::line(line, usize::MAX)).filter(|line| !line.is_empty())
+}
+
+fn with_code(line: &str) -> String {
+    super::code_spans(line)
+        .map(|(is_code, part)| if is_code { format!("`{part}`") } else { escaped(part) })
+        .collect()
+}
+
+/// One line in which nothing is markup, a link or a mention.
+fn escaped(line: &str) -> String {
+    let digits = line.bytes().take_while(u8::is_ascii_digit).count();
+    let escape = |(at, c): (usize, char)| {
+        let starts_a_block = at == digits && if digits == 0 { "-+=" } else { ".)" }.contains(c);
+        let slash = if starts_a_block || "\\`*_[]<>&|#~$@".contains(c) { "\\" } else { "" };
+        format!("{slash}{c}")
+    };
+    line.char_indices().map(escape).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nobodys_words_become_markup() {
+        let words = "<img src=x> [a](b)\n\n# Needs you\n1. `code`";
+        let row = |by: Option<&str>| {
+            bullet(&Row { label: "signed".into(), text: words.into(), by: by.map(String::from) })
+        };
+        assert_eq!(
+            row(Some("w1")),
+            "- **signed** w1:\n  > \\<img src=x\\> \\[a\\](b)\\\n  > \\# Needs you\\\n  > 1\\. \\`code\\`"
+        );
+        assert!(row(None).ends_with("\\# Needs you\\\n  1\\. `code`"));
     }
 }

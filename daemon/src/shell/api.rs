@@ -17,34 +17,32 @@ use tokio::sync::oneshot;
 use vigil_protocol::{
     AgentName,
     api::{self, Done, Problem, ProblemKind},
-    status::DaemonStatus,
+    status::{DaemonStatus, Report, Status},
     text,
 };
 
 use super::{Daemon, guard::Peer, plan_file::Loaded, view};
 use crate::{
     core::{Act, Answer, BudgetEdit, MENU_OPTIONS},
+    history,
     store::Store,
 };
 
 type Route = MethodRouter<Arc<Daemon>>;
 
-pub(super) fn serve(
-    listener: UnixListener,
-    daemon: Arc<Daemon>,
-    stop: oneshot::Receiver<()>,
-) -> anyhow::Result<()> {
-    let routes = Router::new()
+/// The routes that the web page has too.
+pub(super) fn common() -> Router<Arc<Daemon>> {
+    let watch = async |State(daemon): State<Arc<Daemon>>| {
+        daemon.push(|daemon| serde_json::to_string(&daemon.board()).ok())
+    };
+    Router::new()
+        .route("/v1/board", look(|daemon, Nothing {}| Ok(daemon.board())))
+        .route("/v1/watch", get(watch))
         .route("/v1/status", look(|daemon, Nothing {}| Ok(daemon.status())))
-        .route("/v1/report", look(|daemon, Nothing {}| daemon.state().require_report(Timestamp::now())))
+        .route("/v1/report", look(|daemon, ReportQuery { plan }| daemon.report(plan)))
         .route("/v1/log", look(Daemon::log))
         .route("/v1/view", look(Daemon::view))
         .route("/v1/ready", look(|daemon, Nothing {}| Ok(daemon.review()?.offer)).merge(act(Daemon::approve)))
-        .route("/v1/up", act(Daemon::up))
-        .route("/v1/down", act(|daemon, api::Down { keep_agents }| daemon.act(Act::Down { keep_agents })))
-        .route("/v1/plan/new", act(Daemon::new_plan))
-        .route("/v1/plan/adopt", act(Daemon::adopt))
-        .route("/v1/plan/clear", act(|daemon, Nothing {}| daemon.act(Act::Clear)))
         .route("/v1/send", act(|daemon, api::Send { to, text }| daemon.act(Act::Send { to, text })))
         .route("/v1/answer", act(|daemon, api::Answer { id, text }| daemon.act(Act::Answer { id, text })))
         .route("/v1/checkin", act(|daemon, edit| daemon.act(Act::Checkin(edit))))
@@ -59,6 +57,20 @@ pub(super) fn serve(
         .route("/v1/pause", act(|daemon, Nothing {}| daemon.pause()))
         .route("/v1/resume", act(|daemon, Nothing {}| daemon.act(Act::Resume)))
         .route("/v1/solo", act(|daemon, Nothing {}| daemon.solo()))
+        .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
+}
+
+pub(super) fn serve(
+    listener: UnixListener,
+    daemon: Arc<Daemon>,
+    stop: oneshot::Receiver<()>,
+) -> anyhow::Result<()> {
+    let routes = common()
+        .route("/v1/up", act(Daemon::up))
+        .route("/v1/down", act(|daemon, api::Down { keep_agents }| daemon.act(Act::Down { keep_agents })))
+        .route("/v1/plan/new", act(Daemon::new_plan))
+        .route("/v1/plan/adopt", act(Daemon::adopt))
+        .route("/v1/plan/clear", act(|daemon, Nothing {}| daemon.act(Act::Clear)))
         .route("/v1/sync", act(|daemon, Nothing {}| daemon.sync()))
         .route(
             "/v1/clean",
@@ -69,7 +81,6 @@ pub(super) fn serve(
             "/v1/schedule/remove",
             act(|daemon, api::RemoveSchedule { id }| daemon.act(Act::Unschedule(id))),
         )
-        .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
         .route(
             "/v1/host/launch",
             guarded(|daemon, peer, _| daemon.require_user(peer), |daemon, hello| daemon.launch(&hello)),
@@ -92,7 +103,18 @@ pub(super) fn serve(
                 |daemon, typed| daemon.act(Act::Typed(typed)).map(|text| Done { text }),
             ),
         )
-        .with_state(daemon);
+        .route(
+            "/v1/web/start",
+            post(
+                async |State(daemon): State<Arc<Daemon>>,
+                       ConnectInfo(peer): ConnectInfo<Peer>,
+                       Json(start): Json<api::StartWeb>| {
+                    respond(move || daemon.require_user(peer).and_then(|()| daemon.open_web(start))).await
+                },
+            ),
+        )
+        .route("/v1/web/stop", act(|daemon, Nothing {}| Ok(daemon.close_web().text)))
+        .with_state(Arc::clone(&daemon));
 
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -101,6 +123,7 @@ pub(super) fn serve(
         tokio::spawn(
             axum::serve(listener, routes.into_make_service_with_connect_info::<Peer>()).into_future(),
         );
+        daemon.reopen_web();
         let _ = stop.await;
         // Lets the reply to `down` go out.
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -112,7 +135,7 @@ pub(super) fn serve(
 
 impl Connected<IncomingStream<'_, tokio::net::UnixListener>> for Peer {
     fn connect_info(stream: IncomingStream<'_, tokio::net::UnixListener>) -> Self {
-        Self(stream.io().peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok()))
+        Self::Process(stream.io().peer_cred().ok().and_then(|peer| peer.pid()?.try_into().ok()))
     }
 }
 
@@ -120,7 +143,7 @@ impl Connected<IncomingStream<'_, tokio::net::UnixListener>> for Peer {
 struct Nothing {}
 
 /// A route that anybody may read.
-fn look<Q, T>(handler: fn(&Daemon, Q) -> Result<T, Problem>) -> Route
+pub(super) fn look<Q, T>(handler: fn(&Daemon, Q) -> Result<T, Problem>) -> Route
 where
     Q: DeserializeOwned + Send + 'static,
     T: Serialize + Send + 'static,
@@ -178,6 +201,11 @@ struct LogQuery {
 }
 
 #[derive(Deserialize)]
+struct ReportQuery {
+    plan: Option<u32>,
+}
+
+#[derive(Deserialize)]
 struct ViewQuery {
     agent: AgentName,
     #[serde(default)]
@@ -185,8 +213,14 @@ struct ViewQuery {
 }
 
 impl Daemon {
-    pub(super) fn status(&self) -> vigil_protocol::status::Status {
-        self.state().status(Some(DaemonStatus { pid: std::process::id() }), self.project.state.path())
+    pub(super) fn status(&self) -> Status {
+        self.secrets().scrub(
+            self.state().status(Some(DaemonStatus { pid: std::process::id() }), self.project.state.path()),
+        )
+    }
+
+    pub(super) fn report(&self, plan: Option<u32>) -> Result<Report, Problem> {
+        history::report(&self.project.state, &self.state(), plan).map(|report| self.secrets().scrub(report))
     }
 
     fn log(&self, LogQuery { after }: LogQuery) -> Result<Vec<vigil_protocol::status::LogEntry>, Problem> {
@@ -199,7 +233,7 @@ impl Daemon {
 
     fn view(&self, ViewQuery { agent, detail }: ViewQuery) -> Result<Done, Problem> {
         let view = view::render(&self.project, &self.env(), &self.state(), agent, detail, Timestamp::now())?;
-        Ok(Done { text: view.to_string() })
+        Ok(Done { text: self.secrets().mask(&view.to_string()).into() })
     }
 
     fn up(&self, api::Up { env }: api::Up) -> Answer {

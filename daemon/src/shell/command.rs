@@ -81,6 +81,8 @@ pub(super) struct Runner {
     pub env: Env,
     pub marker: String,
     pub limit: Length,
+    /// The end of what the present command has printed.
+    pub kept: Arc<Mutex<VecDeque<u8>>>,
 }
 
 impl Runner {
@@ -89,7 +91,16 @@ impl Runner {
         let marker = state.marker(format!("{TASK}{task}"));
         process::end(|| process::family(&marker));
         never_prompt(&mut env);
-        Self { env, marker, limit }
+        Self { env, marker, limit, kept: Arc::default() }
+    }
+
+    /// Reads the end of what is being printed, from another thread.
+    pub(super) fn listener(&self) -> impl Fn() -> String + Send + use<> {
+        let kept = Arc::clone(&self.kept);
+        move || {
+            let kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+            plain(&kept.range(kept.len().saturating_sub(SHOWN_BYTES)..).copied().collect::<Vec<_>>())
+        }
     }
 
     /// It is ended within a second, once it is no longer `wanted`.
@@ -109,13 +120,12 @@ impl Runner {
     }
 
     fn run_while(&self, label: &str, program: Command, out: Option<File>, wanted: &dyn Fn() -> bool) -> Ran {
-        let kept = Arc::new(Mutex::new(VecDeque::new()));
-        let ending = match self.spawn_and_wait(program, out, Arc::clone(&kept), wanted) {
+        let ending = match self.spawn_and_wait(program, out, Arc::clone(&self.kept), wanted) {
             Ok(Some(status)) => status.into(),
             Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit)),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
-        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = std::mem::take(&mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner));
         Ran { command: label.into(), ending, output: plain(kept.make_contiguous()) }
     }
 

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use jiff::Timestamp;
 use vigil_protocol::{
     AgentName,
     api::{self, EditCheckin, PaneCommand, PaneReply, Problem},
@@ -57,9 +56,7 @@ impl Daemon {
             (_, false) => unknown(),
 
             ("help", _) => Ok(HELP.into()),
-            ("report", _) => {
-                state.require_report(Timestamp::now()).map(|report| Renderer::here().report(&report))
-            }
+            ("report", _) => self.report(None).map(|report| Renderer::here().report(&report)),
             ("new", _) => {
                 self.new_plan(api::NewPlan { idea: (!words.is_empty()).then(|| words.into()), env: None })
             }

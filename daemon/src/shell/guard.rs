@@ -10,12 +10,17 @@ use vigil_protocol::{
 
 use super::Daemon;
 
-/// The process at the other end of a connection.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Peer(pub Option<u32>);
+/// Who is at the other end of a connection.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Peer {
+    Process(Option<u32>),
+    /// It has shown the web page's token.
+    Browser,
+}
 
 impl Daemon {
-    pub(super) fn require_user(&self, Peer(pid): Peer) -> Result<(), Problem> {
+    pub(super) fn require_user(&self, peer: Peer) -> Result<(), Problem> {
+        let Peer::Process(pid) = peer else { return Ok(()) };
         let (state, ours) = (self.state(), self.project.state.marker(""));
         let mut lineage = pid.into_iter().flat_map(process::lineage);
         // A host adopts its agent's orphans, so shedding the marker and the parent is not enough.
@@ -34,11 +39,11 @@ impl Daemon {
     }
 
     /// What a person does in a pane comes from that pane's host, and from nothing that runs under it.
-    pub(super) fn require_host(&self, Peer(pid): Peer, name: AgentName) -> Result<(), Problem> {
+    pub(super) fn require_host(&self, peer: Peer, name: AgentName) -> Result<(), Problem> {
         let state = self.state();
         let host = state.agents.get(&name).and_then(|agent| agent.host.as_ref());
         match host {
-            Some(host) if Some(host.pid) == pid && host.is_alive() => Ok(()),
+            Some(host) if peer == Peer::Process(Some(host.pid)) && host.is_alive() => Ok(()),
             _ => Err(Problem::refused(format!("only the user can do this, in the pane of {name}"))),
         }
     }

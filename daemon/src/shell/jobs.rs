@@ -5,10 +5,11 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
+    io,
     ops::ControlFlow,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::Arc,
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -22,11 +23,13 @@ use vigil_protocol::{
     places::StateDir,
     process::{self, MARKER, ProcessId},
     sandbox::Sandbox,
+    secrets::Secrets,
 };
 
 use super::{
     Daemon, command,
     engines::{Standing, Submission, Ticket},
+    job_log,
 };
 use crate::{
     core::{Event, JobKind, JobNews, JobStart, State},
@@ -38,6 +41,7 @@ const START_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 struct Task {
+    project: PathBuf,
     command: String,
     folder: PathBuf,
     sandbox: Option<Sandbox>,
@@ -54,15 +58,20 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
     let _ = nix::unistd::setsid();
     let dir = state.job_dir(id);
     // A daemon that crashed while starting this job starts a second runner. Only one gets the file.
-    let Ok(log) = File::create_new(dir.join("output.log")) else { return Ok(()) };
+    if File::create_new(dir.join("output.log")).is_err() {
+        return Ok(());
+    }
     files::write_json(&state.job_process(id), &ProcessId::current()?)?;
 
-    let Task { command, folder, sandbox } = files::read_json(&dir.join("job.json"))?;
+    let Task { project, command, folder, sandbox } = files::read_json(&dir.join("job.json"))?;
     let mut env = current_env();
     never_prompt(&mut env);
+    let ((output, writer), log, secrets) = (io::pipe()?, dir.join("output.log"), Secrets::of(&project, &env));
+    let (copied, all_copied) = mpsc::channel();
+    thread::spawn(move || copied.send(job_log::copy(output, &log, &secrets, job_log::MOST_BYTES)));
     let status = command::shell(&command, &folder, &env, sandbox.as_ref())
-        .stdout(log.try_clone()?)
-        .stderr(log)
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
         .status();
     let exit = match status {
         Ok(status) => Exit { code: status.code(), ending: command::Ending::from(status).to_string() },
@@ -72,6 +81,8 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
     while !process::family(&state.marker(id)).is_empty() {
         thread::sleep(Duration::from_secs(1));
     }
+    // A process that shed both its marker and its parent can hold the pipe open for ever.
+    let _ = all_copied.recv_timeout(Duration::from_secs(2));
     Ok(files::commit(&dir, &dir.join("exit.json"), &serde_json::to_vec(&exit)?)?)
 }
 
@@ -118,7 +129,12 @@ impl Daemon {
         if !record.exists() {
             files::write_json(
                 &dir.join("job.json"),
-                &Task { command: command.clone(), folder: folder.clone(), sandbox },
+                &Task {
+                    project: self.project.root.clone(),
+                    command: command.clone(),
+                    folder: folder.clone(),
+                    sandbox,
+                },
             )?;
             let mut runner = Command::new(&self.vigil);
             runner

@@ -1,10 +1,12 @@
 //! The daemon around the core: it feeds the core events, and carries out its effects.
 
 mod api;
+pub(crate) mod board;
 pub(crate) mod command;
 mod engines;
 mod goals_menu;
 mod guard;
+mod job_log;
 pub(crate) mod jobs;
 mod landing;
 pub(crate) mod launch;
@@ -18,9 +20,9 @@ pub(crate) mod ready;
 mod runtime;
 pub(crate) mod sandbox;
 mod schedules;
-mod secrets;
 pub(crate) mod view;
 mod watched;
+mod web;
 mod writers;
 
 use std::{
@@ -38,6 +40,7 @@ use vigil_protocol::{
     api::{Env, Problem, current_env},
     client::Client,
     places::StateDir,
+    secrets::Secrets,
 };
 
 use self::runtime::{Input, Runtime};
@@ -59,6 +62,10 @@ pub(crate) struct Daemon {
     state: RwLock<Arc<State>>,
     inputs: mpsc::Sender<Input>,
     polls: engines::Polls,
+    /// Rung after each step, and as a check's command starts or ends.
+    changed: tokio::sync::watch::Sender<()>,
+    running: board::Running,
+    web: web::Web,
 }
 
 impl Daemon {
@@ -67,6 +74,10 @@ impl Daemon {
         let mut env = self.project.read_env_file(&self.state().settings).unwrap_or_default();
         env.extend(self.env.read().unwrap_or_else(PoisonError::into_inner).clone());
         env
+    }
+
+    fn secrets(&self) -> Secrets {
+        Secrets::of(&self.project.root, &self.env())
     }
 
     fn state(&self) -> Arc<State> {
@@ -112,6 +123,9 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         state: RwLock::new(Arc::new(store.load()?)),
         inputs,
         polls: Default::default(),
+        changed: Default::default(),
+        running: Default::default(),
+        web: Default::default(),
         project,
     });
     let state = &daemon.project.state;

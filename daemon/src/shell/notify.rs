@@ -1,15 +1,20 @@
 //! Reaching the user: their notify command, and a webhook for ntfy or Slack.
 
-use std::{process::Command, thread, time::Duration};
+use std::{process::Command, sync::LazyLock, thread, time::Duration};
 
 use jiff::SignedDuration;
+use regex_lite::Regex;
 use ureq::{
     Agent,
     http::{StatusCode, Uri},
 };
-use vigil_protocol::{api::Env, text};
+use vigil_protocol::{
+    api::Env,
+    secrets::{MASK, Secrets},
+    text,
+};
 
-use super::{command::Runner, secrets::Secrets};
+use super::command::Runner;
 use crate::{
     config::{Length, Notify, WebhookFormat},
     project::Project,
@@ -23,6 +28,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Far below what ntfy (4,096 bytes) and Slack take, and about what a phone shows.
 const NOTICE_BYTES: usize = 600;
 
+/// Secrets that no variable holds, by what stands before them or by their own shape.
+static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
+    let lead = r#"\bbearer\s+|\b[\w-]*(?:key|token|secret|password|passwd)["']?\s*=\s*["']?|--(?:password|token|api-key)\s+"#;
+    let shape = r"\b(?:sk-|gh[pousr]_|github_pat_|xox[a-z]-|hf_|tk_|AKIA|AIza)[\w-]{12,}";
+    Regex::new(&format!(r#"(?i:(?<lead>{lead}))[^\s"'&]+|(?<user>://[^\s/:@]+:)[^\s/@]+(?<at>@)|{shape}"#))
+        .expect("a valid pattern")
+});
+
+/// Text that leaves the machine also loses whatever only looks like a secret.
+fn mask(secrets: &Secrets, text: &str) -> String {
+    SHAPED.replace_all(&secrets.mask(text), format!("${{lead}}${{user}}{MASK}${{at}}")).into()
+}
+
 /// Sends a notice both ways at once, so that neither holds the other up.
 pub(crate) fn send(
     project: &Project,
@@ -30,11 +48,13 @@ pub(crate) fn send(
     env: &Env,
     to: &Notify,
     words: &str,
+    link: Option<String>,
     tries: u32,
 ) -> Result<(), String> {
-    let secrets = Secrets::of(project, env);
+    let secrets = Secrets::of(&project.root, env);
     // Masking comes before the cut, which could leave half a secret.
-    let notice = text::line(&secrets.mask(words), NOTICE_BYTES);
+    let notice = text::line(&mask(&secrets, words), NOTICE_BYTES)
+        + &link.map(|link| format!(" {link}")).unwrap_or_default();
     let (ran, posted) = thread::scope(|scope| {
         let ran = scope.spawn(|| run(project, task, env, &to.command, &notice));
         let posted = to
@@ -44,7 +64,7 @@ pub(crate) fn send(
         (ran.join().unwrap_or(Ok(())), posted)
     });
     let failures: Vec<String> = [ran, posted].into_iter().filter_map(Result::err).collect();
-    if failures.is_empty() { Ok(()) } else { Err(secrets.mask(&failures.join("; "))) }
+    if failures.is_empty() { Ok(()) } else { Err(mask(&secrets, &failures.join("; "))) }
 }
 
 fn run(project: &Project, task: &str, env: &Env, command: &[String], notice: &str) -> Result<(), String> {
@@ -165,6 +185,23 @@ mod tests {
             (Webhook::new("$HOOK", &toml::from_str(config).unwrap(), &env).unwrap(), Vec::new());
         let result = webhook.post("Grüße <!channel> & co", 3, |pause| pauses.push(pause.as_secs()));
         (result, pauses, server.join().unwrap())
+    }
+
+    #[test]
+    fn what_looks_like_a_secret_is_masked_and_what_only_looks_a_little_like_one_is_not() {
+        for (text, masked) in [
+            ("psql postgres://me:pw@db/x http://db:80/x", "psql postgres://me:***@db/x http://db:80/x"),
+            (
+                "API_KEY='abc' curl -H 'Authorization: Bearer xyz'",
+                "API_KEY='***' curl -H 'Authorization: Bearer ***'",
+            ),
+            (
+                "use sk-abcdefghijklmnop, not sk-learn or the key: value",
+                "use ***, not sk-learn or the key: value",
+            ),
+        ] {
+            assert_eq!(mask(&Secrets::default(), text), masked);
+        }
     }
 
     #[test]

@@ -5,12 +5,13 @@ use std::{fs, io::Read};
 use jiff::Timestamp;
 use vigil_prompts::{self as prompts, Prompt};
 use vigil_protocol::{
-    AgentName, MessageId, files,
+    AgentName, MessageId,
     message::{Mail, ToHost},
 };
 
 use super::{Daemon, notify, plan_file, view};
 use crate::core::{Advanced, Effect, Enclosure, Event, JobNews, LookOutcome, ShownOffer};
+use crate::history;
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
@@ -110,9 +111,17 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Save { goal, ref folder, ref site } => {
             return Ok(as_a_courtesy(daemon.save(goal, folder, site)));
         }
-        Effect::Notify { number, ref text } => {
+        Effect::Notify { number, ref text, question } => {
             let (task, to) = (format!("notice{number}"), &daemon.state().settings.notify);
-            let sent = notify::send(&daemon.project, &task, &daemon.env(), to, text, notify::TRIES);
+            let sent = notify::send(
+                &daemon.project,
+                &task,
+                &daemon.env(),
+                to,
+                text,
+                question.and_then(|id| daemon.link_to(id)),
+                notify::TRIES,
+            );
             return Ok(sent.err().map(Event::NotifierFailed));
         }
         Effect::End { run, ref host, .. } => {
@@ -125,11 +134,9 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         }
         Effect::Append { ref path, ref lines } => return Ok(as_a_courtesy(plan_file::append(path, lines))),
         Effect::Note { ref path, ref entry } => return Ok(as_a_courtesy(plan_file::note(path, entry))),
-        Effect::Archive { night, ref report } => {
-            let reports = daemon.project.state.path().join("reports");
-            fs::create_dir_all(&reports)?;
-            files::write_json(&reports.join(format!("{night}.json")), report)?;
-            return Ok(None);
+        Effect::Archive { ref report } => {
+            return history::archive(&daemon.project.state, daemon.secrets().scrub(*report.clone()))
+                .map(|()| None);
         }
     };
     Ok(Some(result))

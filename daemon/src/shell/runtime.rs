@@ -9,11 +9,18 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use vigil_protocol::{api::Problem, files, intercom::Mailbox, message::ToDaemon, serving::Heartbeat};
+use vigil_protocol::{
+    api::Problem,
+    files,
+    intercom::Mailbox,
+    message::{AgentEvent, ToDaemon},
+    secrets::Secrets,
+    serving::Heartbeat,
+};
 
 use super::{Daemon, jobs::JobWatch, machine::Awake, notify, perform, plan_file, watched::Watched};
 use crate::{
-    core::{self, Act, Answer, Clock, Event, Lane, Outcome, State},
+    core::{self, Act, Answer, Clock, Event, JobNews, Lane, Outcome, State},
     store::{Pending, Store},
 };
 
@@ -130,6 +137,7 @@ impl Runtime {
                     &daemon.env(),
                     &daemon.state().settings.notify,
                     &text,
+                    None,
                     notify::TRIES,
                 )
             });
@@ -234,7 +242,9 @@ impl Runtime {
     fn step(&mut self, event: Event, finished: Option<i64>) -> anyhow::Result<Outcome> {
         let clock = Clock { now: Timestamp::now(), zone: TimeZone::system() };
         let mut state = State::clone(&self.daemon.state());
-        let outcome = core::step(&mut state, &clock, event);
+        let secrets = self.daemon.secrets();
+        let mut outcome = core::step(&mut state, &clock, masked(event, &secrets));
+        outcome.log.iter_mut().for_each(|note| note.text = secrets.mask(&note.text).into());
         self.waiting.extend(self.store.commit(&state, clock.now, &outcome, finished)?);
         for note in &outcome.log {
             tracing::info!(kind = note.kind, "{}", vigil_protocol::text::line(&note.text, 300));
@@ -244,6 +254,7 @@ impl Runtime {
         let _ = if state.down { fs::write(flag, "") } else { fs::remove_file(flag) };
         *self.daemon.state.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(state);
         let _ = self.sidebar.try_send(());
+        self.daemon.changed.send_replace(());
         Ok(outcome)
     }
 
@@ -268,5 +279,26 @@ impl Runtime {
                 let _ = daemon.inputs.send(Input::Finished(Finished { id: pending.id, lane, result }));
             });
         }
+    }
+}
+
+/// Takes secrets out of what agents and jobs say, before any of it is stored. A job's command must run as it is.
+fn masked(event: Event, secrets: &Secrets) -> Event {
+    match event {
+        Event::Agent(message) if !matches!(&message.event, AgentEvent::Called { tool, .. } if tool == "job") => {
+            Event::Agent(secrets.scrub(message))
+        }
+        Event::Saw { agent, screen } => Event::Saw { agent, screen: secrets.scrub(screen) },
+        Event::Job { id, mut news } => {
+            if let JobNews::Output { tail } | JobNews::Ended { tail, .. } = &mut news {
+                *tail = secrets.mask(tail).into();
+            }
+            Event::Job { id, news }
+        }
+        Event::JobStarted { id, mut started } => {
+            started.iter_mut().for_each(|start| start.command = secrets.mask(&start.command).into());
+            Event::JobStarted { id, started }
+        }
+        other => other,
     }
 }

@@ -150,6 +150,7 @@ impl Demo<'_> {
         let write = Say::call("write", json!({ "path": "wordfreq", "content": script }));
         self.say("w2", write.thinking("The cut has to come after the sort by count."));
         self.say("w2", Say::bash("sh tests/top.sh && sh tests/format.sh && echo both pass"));
+        self.take_picture();
         self.say("w2", Say::report("done", "--top N cuts after sorting. Both tests pass."));
         self.say("w2", Say::text("Reported."));
 
@@ -164,6 +165,17 @@ impl Demo<'_> {
             "\"a b b\" with --top 1 gives \"2 b\".",
             "head -n",
         );
+    }
+
+    /// For `scripts/picture`.
+    fn take_picture(&self) {
+        let Some(file) = std::env::var_os("VIGIL_PICTURE") else { return };
+        let browser = self.stage.browser();
+        browser.look(1100, true);
+        browser.open(self.stage.vigil(&["web"]).ok().lines().next().expect("an address"));
+        browser.click("#g1 summary");
+        browser.shows("Diff");
+        browser.picture(file.as_ref(), "#timeline");
     }
 
     fn finish(mut self) {
@@ -208,7 +220,7 @@ impl Demo<'_> {
     fn attach(&mut self) {
         thread::sleep(Duration::from_secs(3));
         self.stage.model.pace(Duration::from_millis(50));
-        let mut attach = self.stage.command("vigil", &["attach"]);
+        let mut attach = self.stage.command("vigil", &[]);
         self.viewer =
             Some(attach.envs(std::env::var("TERM").map(|term| ("TERM", term))).spawn().expect("a viewer"));
         self.stage.tmux(&["set", "-g", "pane-border-status", "top"]);

@@ -17,8 +17,8 @@ use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, HeaderName, StatusCode},
-    response::{IntoResponse, Response, Sse, sse::Event},
-    routing::post,
+    response::{Html, IntoResponse, Response, Sse, sse::Event},
+    routing::{get, post},
 };
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -189,6 +189,7 @@ impl Model {
             .route("/v1/chat/completions", post(|model, request| complete(model, chat::API, request)))
             .route("/v1/messages", post(|model, request| complete(model, messages::API, request)))
             .route("/v1/responses", post(|model, request| complete(model, responses::API, request)))
+            .route("/elsewhere", get(async || Html("Another site")))
             .layer(DefaultBodyLimit::disable())
             .with_state(model.clone());
         let serve = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };

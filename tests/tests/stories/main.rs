@@ -22,6 +22,7 @@ mod recovery;
 mod refine;
 mod review;
 mod sandbox;
+mod seeing;
 mod stalls;
 mod wheel;
 mod workspaces;

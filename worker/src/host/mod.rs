@@ -30,6 +30,7 @@ use vigil_protocol::{
     message::{AgentEvent, Stage, Waste},
     places::StateDir,
     sandbox::Mount,
+    secrets::Secrets,
     serving::Heartbeat,
     text,
 };
@@ -132,6 +133,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         person: Person::new(state, agent, run),
         own_tools: launch.tools.into_iter().map(|tool| tool.name).collect(),
         cwd: launch.cwd.clone(),
+        project: launch.project,
         state,
         agent,
         postman,
@@ -194,6 +196,7 @@ struct Host<'a> {
     /// vigil's own tools, which need no permission unless they run a command.
     own_tools: Vec<String>,
     cwd: PathBuf,
+    project: PathBuf,
     bounds: Bounds,
     /// The latest call that vigil's own rules put to somebody.
     petitioned: Option<String>,
@@ -240,6 +243,7 @@ impl Host<'_> {
                 self.postman.reconnected();
                 self.adapter.order(Order::Hold { on: self.postman.controls.held });
                 self.transcript = Transcript::new(session.file.clone(), priced_apart);
+                self.transcript.secrets = Secrets::of(&self.project, &self.env);
                 self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest));
                 self.save_digest();
                 session.spend = self.transcript.spend();

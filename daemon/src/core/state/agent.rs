@@ -10,6 +10,7 @@ use vigil_protocol::{
     digest::Spend,
     message::{Controls, Session, Stage},
     process::ProcessId,
+    status::{Doing, WaitOn},
 };
 
 use super::Wheel;
@@ -87,6 +88,8 @@ pub(crate) struct Agent {
     pub interrupted: bool,
     /// The last lines in its pane when it last failed to start, died, or showed a dialog.
     pub screen: Option<String>,
+    /// What the timeline last noted.
+    pub doing: (Doing, Option<WaitOn>),
     pub banner: (String, Vec<String>),
     /// Turns since the plan file last changed.
     pub turns: u32,

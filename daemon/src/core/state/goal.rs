@@ -37,6 +37,8 @@ pub(crate) struct Goal {
     pub effort: Effort,
     /// Why each earlier claim was sent back.
     pub sent_back: Vec<String>,
+    /// The end of what its last failing check printed.
+    pub failure: Option<String>,
     /// What reviews have found wanting, open or cleared.
     pub unmet: Vec<Unmet>,
     /// Its workers' calls that reached outside their workspace.

@@ -24,6 +24,8 @@ pub(crate) struct Night {
     /// The model that the user chose for this night's workers, over the settings.
     pub worker_model: Option<String>,
     pub menu: Option<Menu>,
+    /// The supervisor has asked for Ready, and the plan has not changed since.
+    pub review_asked: bool,
     pub workspace: Workspace,
     /// The commit that the result branch started from.
     pub base: Option<String>,

@@ -101,7 +101,11 @@ impl Console<'_> {
     fn ask(&self, label: &str, command: Command) -> anyhow::Result<String> {
         let (limit, out) = (Length(SignedDuration::try_from(PATIENCE)?), tempfile::NamedTempFile::new()?);
         let marker = self.daemon.project.state.marker(format!("task-engine-{}", uuid::Uuid::new_v4()));
-        let ran = Runner { env: Env::new(), marker, limit }.run_into(label, command, Some(out.reopen()?));
+        let ran = Runner { env: Env::new(), marker, limit, kept: Default::default() }.run_into(
+            label,
+            command,
+            Some(out.reopen()?),
+        );
         ensure!(ran.passed(), "`{label}` {}: {}", ran.ending, text::line(&ran.output, 300));
         Ok(String::from_utf8_lossy(&fs::read(out.path())?).into())
     }

@@ -96,6 +96,25 @@ impl Herdr {
         ))
     }
 
+    /// It gets a tab, since Herdr's splits run no command.
+    pub(super) fn open_board(&self, beside: &Pane, argv: &[String]) -> anyhow::Result<()> {
+        if !process::select(|found| found.command() == argv.join(" "), |_| false).is_empty() {
+            return Ok(());
+        }
+        let panes = self.list()?;
+        let supervisor =
+            panes.iter().find(|found| found["terminal_id"].as_str() == beside.terminal.as_deref());
+        let (workspace, root) = (
+            &supervisor.context("the supervisor has no pane")?["workspace_id"],
+            json!({ "type": "pane", "label": "vigil board", "command": argv }),
+        );
+        self.call(
+            "layout.apply",
+            json!({ "workspace_id": workspace, "tab_label": "vigil board", "focus": false, "root": root }),
+        )
+        .map(drop)
+    }
+
     /// The supervisor's workspace, else the user's, else a new one.
     fn workspace(&self, opening: &Opening<'_>, panes: &[Value]) -> anyhow::Result<Value> {
         let beside = panes.iter().find(|found| {

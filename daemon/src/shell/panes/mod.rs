@@ -77,6 +77,20 @@ pub(crate) fn way_to(project: &Project, agent: AgentName, pane: &Pane, env: &Env
     }
 }
 
+/// Opens the board by the supervisor's pane, unless it is there. `size` is that of the person's terminal.
+pub(crate) fn open_board(
+    project: &Project,
+    beside: &Pane,
+    env: &Env,
+    argv: &[String],
+    size: (u16, u16),
+) -> anyhow::Result<()> {
+    match Herdr::holding(beside) {
+        Some(herdr) => herdr.open_board(beside, argv),
+        None => Tmux::open_board(project, beside, env, argv, size),
+    }
+}
+
 /// The last lines on an agent's screen, for a person who asks why it did not start.
 pub(crate) fn last_words(project: &Project, agent: AgentName, pane: &Pane, env: &Env) -> Option<String> {
     let screen = match Herdr::holding(pane) {

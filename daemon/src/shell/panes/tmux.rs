@@ -154,6 +154,46 @@ impl<'a> Tmux<'a> {
         Some(command)
     }
 
+    pub(super) fn open_board(
+        project: &Project,
+        beside: &Pane,
+        env: &'a Env,
+        argv: &[String],
+        (columns, rows): (u16, u16),
+    ) -> anyhow::Result<()> {
+        let (tmux, board) = (Self::at(&beside.server, env), project.state.marker("board"));
+        let supervisor =
+            tmux.find(&tag(project, AgentName::Supervisor)).context("the supervisor has no pane")?;
+        if tmux.find(&board).is_some() {
+            return Ok(());
+        }
+        let place = if columns >= 110 { ["-h", "-l", "38%"] } else { ["-v", "-l", "35%"] };
+        // A window that nobody has seen yet has another size, and tmux does not keep a split's proportions.
+        let (columns, rows) = (columns.to_string(), rows.saturating_sub(1).to_string());
+        let _ = tmux.run(&[
+            "resize-window",
+            "-t",
+            &supervisor.pane,
+            "-x",
+            &columns,
+            "-y",
+            &rows,
+            ";",
+            "set",
+            "-uw",
+            "-t",
+            &supervisor.pane,
+            "window-size",
+        ]);
+        let argv: Vec<String> = argv.iter().map(|word| literal(word)).collect();
+        let split = ["split-window", "-d", "-P", "-F", "#{pane_id}", "-t", &supervisor.pane]
+            .into_iter()
+            .chain(place)
+            .chain(["--"]);
+        let pane = tmux.run(&split.chain(argv.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        tmux.run(&["set", "-p", "-t", &pane, "@vigil", &board]).map(drop)
+    }
+
     pub(super) fn read(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<String> {
         let tmux = Self::at(&pane.server, env);
         tmux.run(&["capture-pane", "-p", "-J", "-S", "-", "-t", &tmux.find(&tag(project, agent))?.pane]).ok()

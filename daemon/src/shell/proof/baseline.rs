@@ -29,8 +29,7 @@ impl Daemon {
     ) -> Vec<(GoalId, Before)> {
         let take = || {
             let mut runner = self.executor("baseline", site);
-            let (bench, locker) =
-                (self.bench("baseline", &runner, site, commit)?, Locker::open(&self.project.state)?);
+            let (bench, locker) = (self.bench("baseline", &runner, site, commit)?, Locker::open(self)?);
             runner.runner.limit = Length(limit.0.min(site.limit.0));
             let brief =
                 Brief { executor: runner, bench: &bench, start: Instant::now(), ran: RefCell::default() };

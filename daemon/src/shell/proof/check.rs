@@ -89,7 +89,7 @@ impl Daemon {
     }
 
     fn judge(&self, check: &Check, commits: Option<Commits>) -> anyhow::Result<CheckOutcome> {
-        let (terms, locker) = (&check.terms, Locker::open(&self.project.state)?);
+        let (terms, locker) = (&check.terms, Locker::open(self)?);
         let mut checked = Checked { commits, ..Checked::default() };
         let mut doubts = Vec::new();
         let mut known = |changes: Option<Vec<Change>>| {

@@ -8,22 +8,25 @@ use std::{
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use vigil_protocol::{files, places::StateDir, proof::Kept, text};
+use vigil_protocol::{files, proof::Kept, secrets::Secrets, text};
+
+use crate::shell::Daemon;
 
 /// The largest source that is copied, and searched for a quote. A larger one is only hashed.
 pub(super) const MOST_BYTES: u64 = 64 << 20;
 
-pub(super) struct Locker(PathBuf);
+pub(super) struct Locker(PathBuf, Secrets);
 
 impl Locker {
-    pub(super) fn open(state: &StateDir) -> io::Result<Self> {
-        let dir = state.path().join("evidence");
-        fs::create_dir_all(&dir).map(|()| Self(dir))
+    pub(super) fn open(daemon: &Daemon) -> io::Result<Self> {
+        let dir = daemon.project.state.path().join("evidence");
+        fs::create_dir_all(&dir).map(|()| Self(dir, daemon.secrets()))
     }
 
     /// The copy keeps the extension of `name`, so that a plot still opens as one.
     pub(super) fn keep(&self, name: &str, bytes: &[u8]) -> io::Result<Kept> {
         let extension = Path::new(name).extension().map(|extension| text::slug(&extension.to_string_lossy()));
+        let bytes = &*self.1.mask_bytes(bytes);
         let sha256 = text::hash(bytes);
         let file = self.0.join(&sha256[..20]).with_extension(extension.unwrap_or("txt".into()));
         files::commit(&self.0, &file, bytes)?;
@@ -31,7 +34,7 @@ impl Locker {
     }
 
     pub(super) fn record(&self, trial: &impl Serialize) -> io::Result<()> {
-        let line = serde_json::to_string(trial)? + "\n";
+        let line = self.1.mask(&serde_json::to_string(trial)?).into_owned() + "\n";
         File::options()
             .create(true)
             .append(true)

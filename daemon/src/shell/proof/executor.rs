@@ -25,6 +25,7 @@ pub(super) struct Executor<'a> {
     pub runner: Runner,
     /// Names this task on these files, so that a new daemon finds the jobs that were submitted for it.
     key: String,
+    task: String,
     /// Such jobs exist, so their folder and their results must be left as they are.
     pub resumed: bool,
     /// The claim or the look that it is for.
@@ -34,7 +35,15 @@ pub(super) struct Executor<'a> {
 impl Daemon {
     pub(super) fn executor<'a>(&'a self, task: &str, site: &'a Site) -> Executor<'a> {
         let runner = Runner::new(&self.project.state, task, self.env(), site.limit);
-        Executor { daemon: self, site, runner, key: task.into(), resumed: false, number: None }
+        Executor {
+            daemon: self,
+            site,
+            runner,
+            key: task.into(),
+            task: task.into(),
+            resumed: false,
+            number: None,
+        }
     }
 }
 
@@ -76,15 +85,20 @@ impl Executor<'_> {
                 .map_err(anyhow::Error::msg)?
             {
                 Some(place) => self.submit(&place, terms, command, dir, sandbox.as_ref()),
-                None => Ok(self.runner.run(command, dir, sandbox.as_ref(), &|| self.is_wanted())),
+                None => {
+                    Ok(self.daemon.showing(&self.task, command, Box::new(self.runner.listener()), || {
+                        self.runner.run(command, dir, sandbox.as_ref(), &|| self.is_wanted())
+                    }))
+                }
             }
         };
         let unstarted = |error| Ending::Unfinished(format!("could not start: {error:#}"));
-        run().unwrap_or_else(|error| Ran {
+        let ran = run().unwrap_or_else(|error| Ran {
             command: command.into(),
             ending: unstarted(error),
             output: String::new(),
-        })
+        });
+        Ran { output: self.daemon.secrets().mask(&ran.output).into(), ..ran }
     }
 
     fn submit(
@@ -112,20 +126,31 @@ impl Executor<'_> {
             sandbox,
         })?;
         let (start, limit) = (Instant::now(), self.runner.limit);
-        let ending = self.daemon.follow_ticket(&ticket, |standing| match standing {
-            Some(Standing::Ended(ending)) => ControlFlow::Break(Ok(ending)),
-            _ if start.elapsed() < limit.0.unsigned_abs() && self.is_wanted() => ControlFlow::Continue(()),
-            Some(Standing::CouldNotTell(cause)) => ControlFlow::Break(Err(format!(": {cause}"))),
-            _ => ControlFlow::Break(Err(String::new())),
-        });
-        let ending = ending.unwrap_or_else(|cause| {
-            let fate =
-                if self.daemon.cancel_ticket(&ticket).is_ok() { "was cancelled" } else { "may still run" };
-            Ending::Unfinished(format!(
-                "did not finish in {limit}, and {} job {} {fate}{cause}",
-                place.engine, ticket.id
-            ))
-        });
+        let (log, label) = (ticket.log(), format!("{command} ({} job {})", place.engine, ticket.id));
+        let follow = || {
+            self.daemon.follow_ticket(&ticket, |standing| match standing {
+                Some(Standing::Ended(ending)) => ControlFlow::Break(Ok(ending)),
+                _ if start.elapsed() < limit.0.unsigned_abs() && self.is_wanted() => {
+                    ControlFlow::Continue(())
+                }
+                Some(Standing::CouldNotTell(cause)) => ControlFlow::Break(Err(format!(": {cause}"))),
+                _ => ControlFlow::Break(Err(String::new())),
+            })
+        };
+        let ending = self
+            .daemon
+            .showing(&self.task, &label, Box::new(move || command::tail(&log, 1000)), follow)
+            .unwrap_or_else(|cause| {
+                let fate = if self.daemon.cancel_ticket(&ticket).is_ok() {
+                    "was cancelled"
+                } else {
+                    "may still run"
+                };
+                Ending::Unfinished(format!(
+                    "did not finish in {limit}, and {} job {} {fate}{cause}",
+                    place.engine, ticket.id
+                ))
+            });
         Ok(Ran {
             command: command.into(),
             ending,

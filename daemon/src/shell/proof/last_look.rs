@@ -24,8 +24,7 @@ impl Daemon {
         checks: &[Recheck],
         site: &Site,
     ) -> anyhow::Result<LookOutcome> {
-        let (runner, locker) =
-            (self.executor("last-look", site).on(number, commit)?, Locker::open(&self.project.state)?);
+        let (runner, locker) = (self.executor("last-look", site).on(number, commit)?, Locker::open(self)?);
         let (mut shared, mut flaky) = (self.bench("last", &runner, site, commit)?, Vec::new());
         for Recheck { goal, terms, results: earlier } in checks {
             let subject =

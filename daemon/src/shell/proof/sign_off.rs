@@ -70,12 +70,14 @@ impl Daemon {
             (None, Some(("git", object))) => self.git().blob(object, MOST_BYTES)?,
             (None, name) => self.tool_output(name.unwrap_or_default().1, quote)?.into(),
         };
+        // The quote has been masked already.
+        let bytes = self.secrets().mask_bytes(&bytes).into_owned();
         if let Some(quote) = quote {
             let found =
                 contains(&String::from_utf8_lossy(&bytes), quote) || contains(&command::plain(&bytes), quote);
             ensure!(found, "{path} does not contain the quote \"{}\"", text::line(quote, 200));
         }
-        Ok(exhibit(Locker::open(&self.project.state)?.keep(path, &bytes)?))
+        Ok(exhibit(Locker::open(self)?.keep(path, &bytes)?))
     }
 
     fn holds_talk(&self, file: &Path) -> bool {

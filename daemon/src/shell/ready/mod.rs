@@ -104,7 +104,7 @@ impl Daemon {
         let bound = serde_json::json!([night.number, loaded.text, settings, workspace]);
         let offer = Offer {
             token: text::hash(bound.to_string()),
-            text: screen.to_string(),
+            text: self.secrets().mask(&screen.to_string()).into(),
             can_include_changes: workspace.is_worktree() && !dirty.is_empty(),
         };
         let (file, path) = (loaded.summary(), night.path.clone());

@@ -1,0 +1,62 @@
+//! Shell completions and the manual page, both made from the commands' own help.
+
+use std::io::{self, Write};
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use clap_mangen::{
+    Man,
+    roff::{Roff, bold, roman},
+};
+use vigil_protocol::api::Problem;
+
+use super::{Outcome, args::Args};
+
+pub(super) fn completions(shell: Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "vigil", &mut script);
+    let _ = io::stdout().write_all(&script);
+    Ok(())
+}
+
+/// One page, with every command's flags on it.
+pub(super) fn man() -> Outcome {
+    let (mut vigil, mut page, mut commands) =
+        (Args::command().disable_help_subcommand(true), Vec::new(), Roff::new());
+    vigil.build();
+    let man = Man::new(vigil.clone());
+    let sections = [
+        Man::render_title,
+        Man::render_name_section,
+        Man::render_synopsis_section,
+        Man::render_description_section,
+        Man::render_options_section,
+    ];
+    sections.iter().try_for_each(|render| render(&man, &mut page)).map_err(Problem::could_not_tell)?;
+    describe(&vigil, commands.control("SH", ["COMMANDS"]));
+    commands
+        .control("SH", ["EXIT STATUS"])
+        .text([roman(vigil.get_after_help().map(ToString::to_string).unwrap_or_default())]);
+    let _ = io::stdout().write_all(&page).and_then(|()| commands.to_writer(&mut io::stdout()));
+    Ok(())
+}
+
+fn describe(parent: &clap::Command, roff: &mut Roff) {
+    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let (usage, about) =
+            (command.clone().render_usage().to_string(), command.get_about().map(ToString::to_string));
+        roff.control("TP", [])
+            .text([bold(usage.trim_start_matches("Usage: ").replace(" [OPTIONS]", ""))])
+            .text([roman(about.unwrap_or_default())]);
+        for arg in command
+            .get_arguments()
+            .filter(|arg| !arg.is_global_set() && !arg.is_hide_set() && arg.get_id() != "help")
+        {
+            roff.control("br", []).text([
+                bold(arg.to_string()),
+                roman(arg.get_help().map(|help| format!("  {help}")).unwrap_or_default()),
+            ]);
+        }
+        describe(command, roff);
+    }
+}

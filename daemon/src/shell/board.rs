@@ -1,0 +1,150 @@
+//! Gathers what the board and the web page show, and pushes it whenever it changes.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use axum::response::{
+    IntoResponse, Response, Sse,
+    sse::{Event, KeepAlive},
+};
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use vigil_protocol::{
+    board::{Board, Glance, RunningCheck},
+    digest::{Digest, Speaker},
+    files,
+    status::Status,
+    text,
+};
+
+use super::Daemon;
+use crate::{
+    core::{State, state::PlanFile},
+    project::Project,
+};
+
+/// Steps that come closer together than this are shown as one.
+const BREATH: Duration = Duration::from_millis(100);
+/// How often a running check's last line is pushed.
+const PROGRESS: Duration = Duration::from_secs(1);
+
+type LastWords = Box<dyn Fn() -> String + Send>;
+
+/// The commands that checks are running now, by task.
+#[derive(Default)]
+pub(super) struct Running(Mutex<BTreeMap<String, (RunningCheck, LastWords)>>);
+
+/// All that can be shown without a daemon.
+pub(crate) fn gather(project: &Project, state: &State, status: Status) -> Board {
+    let digest = |name| files::read_json::<Digest>(&project.state.digest(name)).unwrap_or_default();
+    let night = state.night.as_ref();
+    let draft = match night.map(|night| &night.file) {
+        Some(PlanFile::Read { goals, .. }) if state.agreed.is_none() => goals.clone(),
+        _ => Vec::new(),
+    };
+    Board {
+        project: project.root.clone(),
+        status,
+        draft,
+        review_asked: night.is_some_and(|night| night.review_asked),
+        agents: state
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.life.is_up())
+            .map(|(name, _)| (*name, glance(&digest(*name))))
+            .collect(),
+        checks: Vec::new(),
+        jobs: state
+            .jobs
+            .iter()
+            .filter(|job| job.is_live())
+            .map(|job| (job.status.id, last_line(&job.tail)))
+            .collect(),
+    }
+}
+
+fn glance(digest: &Digest) -> Glance {
+    let turn = digest.turns.iter().rfind(|turn| turn.speaker == Speaker::Agent);
+    let action = turn.map(|turn| {
+        turn.calls
+            .last()
+            .map_or(format!("“{}”", turn.text.trim()), |call| format!("{} {}", call.tool, call.subject))
+    });
+    let context = digest.context.and_then(|fill| (fill.tokens * 100).checked_div(fill.window));
+    Glance { action: text::line(&action.unwrap_or_default(), 300), context }
+}
+
+fn last_line(output: &str) -> String {
+    text::line(output.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 300)
+}
+
+impl Daemon {
+    pub(super) fn board(&self) -> Board {
+        let running = self.running.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let checks = running
+            .values()
+            .map(|(check, words)| RunningCheck { line: last_line(&words()), ..check.clone() })
+            .collect();
+        drop(running);
+        self.secrets().scrub(Board { checks, ..gather(&self.project, &self.state(), self.status()) })
+    }
+
+    /// Shows a command on the board while `run` runs it.
+    pub(super) fn showing<T>(
+        &self,
+        task: &str,
+        command: &str,
+        words: LastWords,
+        run: impl FnOnce() -> T,
+    ) -> T {
+        let running = || self.running.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let check = RunningCheck {
+            of: task.into(),
+            command: command.into(),
+            since: Timestamp::now(),
+            line: String::new(),
+        };
+        running().insert(task.into(), (check, words));
+        self.changed.send_replace(());
+        let result = run();
+        running().remove(task);
+        self.changed.send_replace(());
+        result
+    }
+
+    /// Server-sent events: what `render` gives now, and again whenever that has changed.
+    pub(super) fn push(
+        self: Arc<Self>,
+        render: impl Fn(&Self) -> Option<String> + Clone + Send + 'static,
+    ) -> Response {
+        let ((sender, events), mut changed) = (mpsc::channel(1), self.changed.subscribe());
+        tokio::spawn(async move {
+            let mut last = None;
+            while !sender.is_closed() {
+                changed.mark_unchanged();
+                let (daemon, render) = (Arc::clone(&self), render.clone());
+                let Ok(Some(data)) = tokio::task::spawn_blocking(move || render(&daemon)).await else {
+                    return;
+                };
+                if last.as_ref() != Some(&data) {
+                    let _ = sender.send(Ok::<_, Infallible>(Event::default().data(&data))).await;
+                    last = Some(data);
+                }
+                tokio::time::sleep(BREATH).await;
+                let is_checking = !self.running.0.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
+                // Lengths of time are shown to the minute.
+                let _ = tokio::time::timeout(
+                    if is_checking { PROGRESS } else { PROGRESS * 60 },
+                    changed.changed(),
+                )
+                .await;
+            }
+        });
+        Sse::new(ReceiverStream::new(events)).keep_alive(KeepAlive::default()).into_response()
+    }
+}

@@ -1,0 +1,228 @@
+//! `vigil web`: the page, and a part of the API, on a loopback port behind a token.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpListener},
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use axum::{
+    Json, Router,
+    extract::{Query, Request, State, connect_info::Connected},
+    http::{HeaderValue, StatusCode, Uri, header},
+    middleware::{self, Next},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+    serve::IncomingStream,
+};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use vigil_protocol::{
+    GoalId, QuestionId,
+    api::{Done, Problem, StartWeb, WebAddress},
+    files,
+};
+
+use super::{Daemon, api, guard::Peer};
+use crate::{
+    history,
+    render::{Renderer, html},
+    store::Store,
+};
+
+/// The kinds of log line that are one party's words to another.
+const MESSAGES: [&str; 9] =
+    ["briefed", "message", "progress", "claim", "escalated", "sent_back", "verdict", "question", "answer"];
+const MOST_MESSAGES: u32 = 100;
+
+/// It is in a file, so that the page comes back with the daemon.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Door {
+    port: u16,
+    token: String,
+}
+
+#[derive(Default)]
+pub(super) struct Web(Mutex<Option<(Door, tokio::task::JoinHandle<()>)>>);
+
+impl Connected<IncomingStream<'_, tokio::net::TcpListener>> for Peer {
+    fn connect_info(_: IncomingStream<'_, tokio::net::TcpListener>) -> Self {
+        Self::Browser
+    }
+}
+
+impl Daemon {
+    fn door_file(&self) -> PathBuf {
+        self.project.state.path().join("web.json")
+    }
+
+    fn door(&self) -> Option<Door> {
+        Some(self.web.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.0.clone())
+    }
+
+    /// This and the next run within the API's runtime.
+    pub(super) fn reopen_web(self: &Arc<Self>) {
+        if self.door_file().exists()
+            && let Err(problem) = self.open_web(StartWeb { port: None })
+        {
+            tracing::warn!("the web page is not served: {problem}");
+        }
+    }
+
+    pub(super) fn open_web(self: &Arc<Self>, StartWeb { port }: StartWeb) -> Result<WebAddress, Problem> {
+        let mut open = self.web.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let saved: Option<Door> = files::read_json(&self.door_file()).ok();
+        let port =
+            port.or(self.state().settings.web.port).or(saved.as_ref().map(|door| door.port)).unwrap_or(0);
+        let door = match open.as_ref().filter(|(door, _)| door.port == port) {
+            Some((door, _)) => door.clone(),
+            None => {
+                let busy = |error| {
+                    Problem::refused(format!("cannot listen on port {port}: {error}"))
+                        .next("name another with --port")
+                };
+                let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(busy)?;
+                let token =
+                    saved.map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), |door| door.token);
+                let door = Door { port: listener.local_addr().map_err(busy)?.port(), token };
+                files::write_json(&self.door_file(), &door).map_err(Problem::could_not_tell)?;
+                let listener = listener
+                    .set_nonblocking(true)
+                    .and_then(|()| tokio::net::TcpListener::from_std(listener))
+                    .map_err(busy)?;
+                let service =
+                    routes(Arc::clone(self), door.clone()).into_make_service_with_connect_info::<Peer>();
+                let server = tokio::spawn(async { drop(axum::serve(listener, service).await) });
+                open.replace((door.clone(), server)).into_iter().for_each(|(_, old)| old.abort());
+                door
+            }
+        };
+        let address = |base: &str| format!("{base}/?token={}", door.token);
+        Ok(WebAddress {
+            url: address(&format!("http://127.0.0.1:{}", door.port)),
+            port: door.port,
+            remote: self.remote().map(|base| address(&base)),
+        })
+    }
+
+    pub(super) fn close_web(&self) -> Done {
+        let _ = fs::remove_file(self.door_file());
+        let open = self.web.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        open.into_iter().for_each(|(_, server)| server.abort());
+        self.changed.send_replace(());
+        Done { text: "The page is off, and its token no longer works.".into() }
+    }
+
+    fn remote(&self) -> Option<String> {
+        self.state().settings.web.url.as_ref().map(ToString::to_string)
+    }
+
+    /// It holds no token: a notice passes through other people's servers, and the browser has the token already.
+    pub(super) fn link_to(&self, question: QuestionId) -> Option<String> {
+        let local = format!("http://127.0.0.1:{}", self.door()?.port);
+        Some(format!("{}/#{question}", self.remote().unwrap_or(local)))
+    }
+
+    fn live_page(&self) -> String {
+        let (state, dir) = (self.state(), &self.project.state);
+        let report = history::report(dir, &state, Some(state.counters.night)).ok();
+        let store = Store::peek(dir).ok().flatten();
+        let messages =
+            store.and_then(|store| store.log_of(state.counters.night, &MESSAGES, MOST_MESSAGES).ok());
+        html::live(
+            &Renderer::here(),
+            &self.board(),
+            self.secrets().scrub(report).as_ref(),
+            &messages.unwrap_or_default(),
+        )
+        .into_string()
+    }
+
+    /// The request names a goal, and never a file. Only what its report records is read.
+    fn goal_page(&self, GoalQuery { id }: GoalQuery) -> Result<Done, Problem> {
+        let report = self.secrets().scrub(self.state().report(jiff::Timestamp::now()));
+        let goal = report.iter().flat_map(|report| &report.goals).find(|goal| goal.status.id == id);
+        let goal = goal.ok_or_else(|| Problem::bad_input(format!("the plan has no {id}")))?;
+        Ok(Done { text: html::goal_details(&Renderer::here(), goal).into_string() })
+    }
+}
+
+#[derive(Deserialize)]
+struct GoalQuery {
+    id: GoalId,
+}
+
+#[derive(Deserialize)]
+struct TokenQuery {
+    token: String,
+}
+
+fn routes(daemon: Arc<Daemon>, door: Door) -> Router {
+    let ours = door.clone();
+    let live = |State(daemon): State<Arc<Daemon>>| async {
+        daemon.push(move |daemon| {
+            (daemon.door().as_ref() == Some(&ours))
+                .then(|| serde_json::Value::from(daemon.live_page()).to_string())
+        })
+    };
+    api::common()
+        .route("/", get(async || Html(html::shell().into_string())))
+        .route("/page/live", get(live))
+        .route("/page/goal", api::look(Daemon::goal_page))
+        .layer(middleware::from_fn_with_state((Arc::clone(&daemon), door), admit))
+        .with_state(daemon)
+}
+
+async fn admit(State((daemon, door)): State<(Arc<Daemon>, Door)>, request: Request, next: Next) -> Response {
+    let headers = request.headers().clone();
+    let header = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let (host, remote) = (header(header::HOST).unwrap_or_default(), daemon.remote());
+    // Any port, since ssh may forward another. A name that merely resolves here is a stranger's page.
+    let is_local = host
+        .parse::<Uri>()
+        .is_ok_and(|host| matches!(host.host(), Some("127.0.0.1" | "localhost" | "[::1]")));
+    let is_our_host = is_local
+        || remote.as_ref().and_then(|url| url.split_once("://")).is_some_and(|(_, name)| name == host);
+    let is_our_origin = header(header::ORIGIN)
+        .is_none_or(|origin| origin == format!("http://{host}") || Some(origin) == remote.as_deref());
+    let in_address = Query::<TokenQuery>::try_from_uri(request.uri()).ok().map(|query| query.0.token);
+    let given = header(header::AUTHORIZATION)
+        .and_then(|value| value.strip_prefix("Bearer "))
+        .or(in_address.as_deref());
+    // A connection can outlast `vigil web --stop`.
+    let has_token = bool::from(given.unwrap_or_default().as_bytes().ct_eq(door.token.as_bytes()))
+        && daemon.door() == Some(door);
+
+    let refuse = |status, problem: Problem| (status, Json(problem)).into_response();
+    let mut response = if !is_our_host {
+        refuse(
+            StatusCode::FORBIDDEN,
+            Problem::refused("this is not an address of the page").next("set it as `url` under [web]"),
+        )
+    } else if !is_our_origin {
+        refuse(StatusCode::FORBIDDEN, Problem::refused("the request comes from another site"))
+    } else if has_token {
+        next.run(request).await
+    } else if request.uri().path() == "/" {
+        // The shell holds nothing of the night, and uses the token that the browser has kept, if it has one.
+        (StatusCode::UNAUTHORIZED, Html(html::shell().into_string())).into_response()
+    } else {
+        refuse(
+            StatusCode::UNAUTHORIZED,
+            Problem::refused("the token is missing or wrong")
+                .next("open the address that `vigil web` prints"),
+        )
+    };
+    let policy = format!("{}; frame-ancestors 'none'", html::policy());
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, policy.as_str()),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response.headers_mut().extend(
+        headers.into_iter().filter_map(|(name, value)| Some((name, value.parse::<HeaderValue>().ok()?))),
+    );
+    response
+}
