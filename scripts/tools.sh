@@ -7,6 +7,7 @@ readonly PI_VERSION=1.10.0
 readonly CLAUDE_VERSION=2.1.358
 readonly CODEX_VERSION=0.177.3
 readonly PYTEST_VERSION=9.1.1
+readonly PEER_VERSION=2.5.4
 readonly PUEUE_VERSION=4.0.3
 readonly tools="${repo:?}/.local/tools"
 
@@ -97,15 +98,25 @@ need_other_agents() {
 	ln -sf "${native[0]}" "$tools/node_modules/.bin/claude"
 }
 
-need_pytest() {
-	local python="$tools/python"
-	[[ $("$python/bin/pytest" --version 2>&1) == "pytest $PYTEST_VERSION" ]] && return
-	say "Getting pytest $PYTEST_VERSION into $tools"
+# need_python_tool FOLDER NAME==VERSION: installs it in an environment of its own.
+need_python_tool() {
+	local python="$tools/$1"
+	grep -qsxF "$2" "$python/installed" && return
+	say "Getting $2 into $tools"
 	rm -rf "$python"
 	need_package python3
 	python3 -c 'import ensurepip' 2>/dev/null || need_package python3-venv
 	python3 -m venv "$python"
-	"$python/bin/pip" install --quiet --disable-pip-version-check "pytest==$PYTEST_VERSION" >&2
+	"$python/bin/pip" install --quiet --disable-pip-version-check "$2" >&2
+	echo "$2" >"$python/installed"
+}
+
+need_pytest() {
+	need_python_tool python "pytest==$PYTEST_VERSION"
+}
+
+need_peer() {
+	need_python_tool peer "cli-agent-orchestrator==$PEER_VERSION"
 }
 
 need_engines() {

@@ -24,6 +24,7 @@ use crate::{
 };
 
 const LOCAL: &str = ".local/vigil";
+const USUAL_ID: &str = ".git/vigil-id";
 
 #[derive(Debug, Clone)]
 pub(crate) struct Project {
@@ -172,6 +173,12 @@ fn base_dirs() -> Result<Xdg, Problem> {
 }
 
 fn root_of(dir: &Path) -> Result<PathBuf, Problem> {
+    // Asking git would take most of the time of `vigil status`.
+    if let Some(top) =
+        dir.ancestors().find(|up| up.join(".git").exists()).filter(|top| top.join(USUAL_ID).exists())
+    {
+        return Ok(top.into());
+    }
     if let Some(top) = Git::new(dir, &current_env()).top().map_err(Problem::bad_input)? {
         return Ok(top);
     }
@@ -182,6 +189,9 @@ fn root_of(dir: &Path) -> Result<PathBuf, Problem> {
 }
 
 fn id_file(root: &Path) -> anyhow::Result<PathBuf> {
+    if root.join(USUAL_ID).exists() {
+        return Ok(root.join(USUAL_ID));
+    }
     let git = Git::new(root, &current_env());
     Ok(match git.top()? {
         Some(_) => Path::new(&git.run(&["rev-parse", "--absolute-git-dir"])?).join("vigil-id"),

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
@@ -47,15 +47,15 @@ pub struct Watch {
     _watcher: Option<RecommendedWatcher>,
 }
 
-/// Calls `ring` when something in `dir` may have changed.
+/// Calls `ring` when something in one of `dirs` may have changed.
 ///
 /// A ring only means "look again". Callers also look on a timer, so a system that is out of
 /// watches makes them slower and nothing worse.
-pub fn watch(dir: &Path, ring: impl Fn() + Send + 'static) -> Watch {
+pub fn watch(dirs: &[PathBuf], ring: impl Fn() + Send + 'static) -> Watch {
     let changes_only = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-    let watcher = RecommendedWatcher::new(move |_| ring(), changes_only).and_then(|mut watcher| {
-        watcher.watch(dir, RecursiveMode::NonRecursive)?;
-        Ok(watcher)
+    let mut watcher = RecommendedWatcher::new(move |_| ring(), changes_only);
+    watcher.iter_mut().for_each(|watcher| {
+        dirs.iter().for_each(|dir| drop(watcher.watch(dir, RecursiveMode::NonRecursive)))
     });
     Watch { _watcher: watcher.ok() }
 }

@@ -5,9 +5,11 @@
 //! be read goes to `bad`. The file's name is the message's id, so posting twice posts once.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     marker::PhantomData,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -21,6 +23,9 @@ pub const MAX_TEXT: usize = 256 * 1024;
 
 /// Leaves room for a Ready screen or a briefing that quotes a plan of the largest size.
 const MAX_FILE: u64 = 16 * 1024 * 1024;
+
+/// How many delivered or malformed files stay, to twice as many. Only the latest few are ever posted again.
+const KEPT: usize = 500;
 
 /// One message file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,6 +47,7 @@ pub struct Malformed {
 #[derive(Debug)]
 pub struct Mailbox<B> {
     dir: PathBuf,
+    kept: AtomicUsize,
     body: PhantomData<fn(B) -> B>,
 }
 
@@ -50,7 +56,7 @@ impl<B: Serialize + DeserializeOwned> Mailbox<B> {
         for stage in ["tmp", "new", "cur", "bad"] {
             fs::create_dir_all(dir.join(stage))?;
         }
-        Ok(Self { dir, body: PhantomData })
+        Ok(Self { dir, kept: AtomicUsize::new(0), body: PhantomData })
     }
 
     /// Queues a message, unless one with this id is queued or was delivered.
@@ -64,33 +70,44 @@ impl<B: Serialize + DeserializeOwned> Mailbox<B> {
     }
 
     /// The queued messages, each sender's in the order that it sent them.
-    pub fn queued(&self) -> io::Result<Vec<Result<Envelope<B>, Malformed>>> {
+    pub fn queued(&self) -> io::Result<impl Iterator<Item = Result<Envelope<B>, Malformed>>> {
         // A listing taken during a rename can hold a later message and miss an earlier one.
-        let mut paths = self.list()?;
-        loop {
-            let again = self.list()?;
-            if again == paths {
-                break;
+        // Whatever came before one that the first listing holds is in the second.
+        let (first, mut paths) = (self.list("new")?, self.list("new")?);
+        let sender = |path: &PathBuf| {
+            path.to_string_lossy()
+                .trim_end_matches(".json")
+                .trim_end_matches(|c: char| c.is_ascii_digit())
+                .to_owned()
+        };
+        let latest: BTreeMap<String, PathBuf> = first.into_iter().map(|path| (sender(&path), path)).collect();
+        paths.retain(|path| latest.get(&sender(path)).is_some_and(|latest| path <= latest));
+        let open = |path: PathBuf| match self.read(&path) {
+            Ok(envelope) => Some(Ok(envelope)),
+            Err(cause) => {
+                let aside = self.dir.join("bad").join(path.file_name()?);
+                self.trim("bad");
+                fs::rename(&path, &aside).ok().map(|()| Err(Malformed { path: aside, cause }))
             }
-            paths = again;
-        }
-        let mut found = Vec::new();
-        for path in paths {
-            found.push(match self.read(&path) {
-                Ok(envelope) => Ok(envelope),
-                Err(cause) => {
-                    let aside = self.dir.join("bad").join(path.file_name().unwrap_or_default());
-                    fs::rename(&path, &aside)?;
-                    Err(Malformed { path: aside, cause })
-                }
-            });
-        }
-        Ok(found)
+        };
+        Ok(paths.into_iter().filter_map(open))
     }
 
-    /// Files a message as delivered. Its id can then never be queued again.
+    /// Files a message as delivered. A retry of it is then dropped.
     pub fn keep(&self, id: &MessageId) -> io::Result<()> {
+        if self.kept.fetch_add(1, Ordering::Relaxed).is_multiple_of(KEPT) {
+            self.trim("cur");
+        }
         gone_is_fine(fs::rename(self.file("new", id), self.file("cur", id)))
+    }
+
+    fn trim(&self, stage: &str) {
+        self.list(stage)
+            .unwrap_or_default()
+            .iter()
+            .rev()
+            .skip(KEPT)
+            .for_each(|old| drop(fs::remove_file(old)));
     }
 
     /// Removes a message whose reader has its own record of it.
@@ -100,17 +117,17 @@ impl<B: Serialize + DeserializeOwned> Mailbox<B> {
 
     /// Calls `ring` when mail may have come.
     pub fn watch(&self, ring: impl Fn() + Send + 'static) -> files::Watch {
-        files::watch(&self.dir.join("new"), ring)
+        files::watch(&[self.dir.join("new")], ring)
     }
 
     fn file(&self, stage: &str, id: &MessageId) -> PathBuf {
         self.dir.join(stage).join(format!("{id}.json"))
     }
 
-    fn list(&self) -> io::Result<Vec<PathBuf>> {
-        let entries = fs::read_dir(self.dir.join("new"))?;
+    fn list(&self, stage: &str) -> io::Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(self.dir.join(stage))?;
         let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-        paths.sort();
+        paths.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         Ok(paths)
     }
 
@@ -148,7 +165,7 @@ mod tests {
     }
 
     fn bodies(mailbox: &Mailbox<String>) -> Vec<String> {
-        mailbox.queued().unwrap().into_iter().map(|found| found.unwrap().body).collect()
+        mailbox.queued().unwrap().map(|found| found.unwrap().body).collect()
     }
 
     #[test]
@@ -179,7 +196,7 @@ mod tests {
         fs::write(dir.path().join("new/a.json"), "{ half").unwrap();
         mailbox.post(&MessageId::from_daemon(1), &"good".into()).unwrap();
 
-        let found = mailbox.queued().unwrap();
+        let found: Vec<_> = mailbox.queued().unwrap().collect();
         let aside = &found[0].as_ref().unwrap_err().path;
         assert_eq!(fs::read_to_string(aside).unwrap(), "{ half");
         assert_eq!(bodies(&mailbox), ["good"]);
@@ -191,7 +208,7 @@ mod tests {
             let (dir, mailbox) = mailbox();
             let json = format!(r#"{{"v":{version},"id":"m1","body":"hi"}}"#);
             fs::write(dir.path().join("new/m1.json"), json).unwrap();
-            assert_eq!(mailbox.queued().unwrap()[0].is_ok(), readable);
+            assert_eq!(mailbox.queued().unwrap().next().unwrap().is_ok(), readable);
         }
     }
 }

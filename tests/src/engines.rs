@@ -39,7 +39,8 @@ impl Stage {
         });
     }
 
-    fn serve(&self, line: &str) {
+    /// Starts a server that lasts as long as the stage.
+    pub fn serve(&self, line: &str) {
         let mut server = self.command("sh", &["-c", &format!("exec {line}")]);
         let server = server.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let mut server = server.expect("a shell");

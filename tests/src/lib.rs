@@ -4,10 +4,12 @@
 
 mod agents;
 mod browser;
+pub mod cast;
 mod engines;
 mod herdr;
 mod model;
 mod stage;
+pub mod usage;
 
 pub use browser::Browser;
 pub use herdr::Herdr;

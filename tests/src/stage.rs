@@ -83,6 +83,7 @@ impl Stage {
         path.extend([
             tools.join("python/bin"),
             tools.join("pueue/bin"),
+            tools.join("peer/bin"),
             Path::new(env!("CARGO")).with_file_name(""),
         ]);
         path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
@@ -95,6 +96,7 @@ impl Stage {
             ("LANG", "C.UTF-8"),
             ("SHELL", "/bin/sh"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("NODE_COMPILE_CACHE", &tools.join("node-cache").to_string_lossy()),
             ("PI_OFFLINE", "1"),
             ("PI_SKIP_VERSION_CHECK", "1"),
             ("PI_TELEMETRY", "0"),
@@ -129,6 +131,15 @@ impl Stage {
         let stage = Self::new("project");
         stage.init_git();
         stage
+    }
+
+    /// Puts the stand-in in Pi's place.
+    pub fn use_stand_ins(&mut self) {
+        self.sh(&format!(
+            "mkdir -p ~/bin; ln -s '{}' ~/bin/pi",
+            vigil_dir().join("vigil-stand-in").display()
+        ));
+        self.env.insert("PATH".into(), format!("{}/bin:{}", self.home.display(), self.env["PATH"]));
     }
 
     pub fn init_git(&self) {
@@ -276,7 +287,7 @@ impl Stage {
         self.cast().iter().map(process::Process::command).collect()
     }
 
-    fn cast(&self) -> Vec<process::Process> {
+    pub fn cast(&self) -> Vec<process::Process> {
         let home = self.home.to_string_lossy();
         process::select(|found| found.variable("HOME").as_deref() == Some(&home), |_| false)
     }

@@ -5,8 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
-use vigil_protocol::{api::Env, client, places::StateDir, serving::Serving};
+use vigil_protocol::{
+    api::Env,
+    client,
+    places::StateDir,
+    process::{Exits, ProcessId},
+    serving,
+};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -17,22 +22,37 @@ pub(crate) struct Lifeline {
     vigil: PathBuf,
     last_start: Option<Instant>,
     pause: Duration,
+    daemon: Option<ProcessId>,
+    exits: Exits,
     /// The daemons that this host started, which are its children and not the agent's.
     pub started: Vec<u32>,
 }
 
 impl Lifeline {
-    pub(crate) fn new(state: StateDir, vigil: PathBuf) -> Self {
-        Self { state, vigil, last_start: None, pause: FIRST_PAUSE, started: Vec::new() }
+    pub(crate) fn new(state: StateDir, vigil: PathBuf, ring: impl Fn() + Send + Sync + 'static) -> Self {
+        Self {
+            daemon: None,
+            exits: Exits::new(ring),
+            state,
+            vigil,
+            last_start: None,
+            pause: FIRST_PAUSE,
+            started: Vec::new(),
+        }
+    }
+
+    pub(crate) fn is_served(&self) -> bool {
+        self.daemon.is_some()
     }
 
     /// Starts the daemon if it has died and the user did not stop it.
     pub(crate) fn tend(&mut self, env: &Env) {
         let since_start = self.last_start.map_or(Duration::MAX, |at| at.elapsed());
-        if matches!(
-            Serving::read(&self.state.daemon_heartbeat(), Timestamp::now()),
-            Serving::Alive | Serving::Stale
-        ) {
+        self.daemon = self.daemon.take().or_else(|| serving::writer(&self.state.daemon_heartbeat()));
+        if !self.exits.ended(self.daemon.iter()).is_empty() {
+            self.daemon = None;
+        }
+        if self.is_served() {
             if since_start > self.pause * 10 {
                 self.pause = FIRST_PAUSE;
             }

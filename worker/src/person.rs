@@ -37,6 +37,10 @@ impl Person {
         self.unsent.push_back(Typed { agent: self.agent, run: self.run, number: self.typed, text });
     }
 
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
     pub(crate) fn flush(&mut self) {
         while let Some(typed) = self.unsent.front() {
             let sent = self.client.clone().within(WORDS_PATIENCE).post::<Done>("/v1/host/typed", typed);

@@ -98,6 +98,11 @@ impl Postman {
         !self.petitions.is_empty()
     }
 
+    /// Whether there is something that only time will move on.
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.calls.is_empty() || !self.unsent.is_empty()
+    }
+
     fn lapsed_petitions(&mut self) -> Vec<Order> {
         let now = Timestamp::now();
         let daemon =
@@ -131,7 +136,7 @@ impl Postman {
     pub(crate) fn collect(&mut self) -> Vec<Order> {
         self.flush();
         let mut orders = Vec::new();
-        for found in self.inbox.queued().unwrap_or_default() {
+        for found in self.inbox.queued().map(Vec::from_iter).unwrap_or_default() {
             match found {
                 Ok(envelope) => orders.extend(self.open(envelope)),
                 Err(malformed) => {

@@ -53,7 +53,7 @@ impl Session {
     }
 
     pub(super) fn state(&self) -> Result<State, Problem> {
-        self.store()?.map_or(Ok(State::default()), |mut store| store.load().map_err(Problem::could_not_tell))
+        self.store()?.map_or(Ok(State::default()), |store| store.load().map_err(Problem::could_not_tell))
     }
 
     pub(super) fn daemon(&self) -> Option<DaemonStatus> {

@@ -254,7 +254,7 @@ pub(crate) struct Check {
 /// Effects in one lane run one at a time, in order. Lanes run side by side.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Lane {
-    Mail,
+    Mail(AgentName),
     Panes,
     Plan,
     Night,
@@ -269,7 +269,7 @@ pub(crate) enum Lane {
 impl Effect {
     pub(crate) fn lane(&self) -> Lane {
         match self {
-            Self::Post { .. } | Self::Recall { .. } => Lane::Mail,
+            Self::Post { to: agent, .. } | Self::Recall { agent, .. } => Lane::Mail(*agent),
             // Work is saved after the agent that writes it has ended.
             Self::Launch { .. } | Self::End { .. } | Self::Look { .. } | Self::Save { .. } => Lane::Panes,
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),

@@ -143,6 +143,8 @@ impl Step<'_> {
         duties.retain(|duty| state.told.contains(duty) || matches!(duty, Duty::Brief(_) | Duty::Finish));
         let is_unseen = |duty: &Duty| match duty {
             Duty::Review(id) => state.goal(*id).and_then(Goal::claim).is_some_and(|claim| !claim.shown),
+            // Its line may have cut a question short.
+            Duty::Help(_) | Duty::Permit(_) => true,
             _ => !state.told.contains(duty),
         };
         let first: Vec<Duty> = duties.first().copied().filter(is_unseen).into_iter().collect();

@@ -240,11 +240,19 @@ pub(super) struct JobWatch {
 }
 
 impl JobWatch {
+    /// Often enough that a log which is growing is never taken for stalled. `None` if there is none to watch.
+    pub(super) fn pace(state: &State) -> Option<Duration> {
+        state
+            .jobs
+            .iter()
+            .any(|job| job.is_live())
+            .then(|| (state.settings.limits.silence.0.unsigned_abs() / 10).min(Duration::from_secs(5)))
+    }
+
     pub(super) fn news(&mut self, daemon: &Arc<Daemon>, state: &State) -> Vec<Event> {
         let dir = &daemon.project.state;
         self.followers.retain(|_, follower| !follower.is_finished());
-        // Often enough that a log which is growing is never taken for stalled.
-        let pace = (state.settings.limits.silence.0.unsigned_abs() / 10).min(Duration::from_secs(10));
+        let Some(pace) = Self::pace(state) else { return Vec::new() };
         let mut events = Vec::new();
         for job in state.jobs.iter().filter(|job| job.is_live()) {
             let (id, log) = (job.status.id, job.status.log.as_deref());

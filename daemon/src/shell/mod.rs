@@ -6,6 +6,7 @@ pub(crate) mod command;
 mod engines;
 mod goals_menu;
 mod guard;
+mod housekeeping;
 mod job_log;
 pub(crate) mod jobs;
 mod landing;
@@ -84,6 +85,12 @@ impl Daemon {
         Arc::clone(&self.state.read().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Has the loop look at the world.
+    fn bell(&self) -> impl Fn() + Clone + Send + Sync + use<> {
+        let inputs = self.inputs.clone();
+        move || drop(inputs.send(Input::Ring))
+    }
+
     fn git(&self) -> Git {
         Git::new(&self.project.root, &self.env())
     }
@@ -115,7 +122,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     let Some(_lock) = lock(&project.state)? else { return Ok(()) };
     start_log(&project.state)?;
 
-    let mut store = Store::open(&project.state)?;
+    let store = Store::open(&project.state)?;
     let (inputs, receiver) = mpsc::channel();
     let daemon = Arc::new(Daemon {
         vigil: std::env::current_exe()?,

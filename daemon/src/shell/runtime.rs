@@ -1,8 +1,9 @@
-//! The one loop that owns the state: look at the world, step, commit, start the effects.
+//! The one loop that owns the state: look at the world, step for all that is new, commit once, start the effects.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     fs,
+    path::PathBuf,
     sync::{Arc, PoisonError, mpsc},
     thread,
     time::{Duration, Instant},
@@ -14,20 +15,24 @@ use vigil_protocol::{
     files,
     intercom::Mailbox,
     message::{AgentEvent, ToDaemon},
+    process::Exits,
     secrets::Secrets,
     serving::Heartbeat,
+    text,
 };
 
 use super::{Daemon, jobs::JobWatch, machine::Awake, notify, perform, plan_file, watched::Watched};
 use crate::{
-    core::{self, Act, Answer, Clock, Event, JobNews, Lane, Outcome, State},
-    store::{Pending, Store},
+    core::{self, Act, Answer, Clock, Event, JobNews, Lane, State},
+    store::{Changes, Pending, Store},
 };
 
-/// How often the loop looks around when nothing rings.
-const TICK: Duration = Duration::from_secs(1);
-/// How long an effect that could not write its file waits before it tries again.
-const RETRY: Duration = Duration::from_secs(3);
+/// How often the loop looks around when nothing rings. A process that ends rings, and so does a file that changes.
+const TICK: Duration = Duration::from_secs(5);
+/// How long the loop, or an effect, waits before it tries again to write.
+const RETRY: Duration = Duration::from_secs(1);
+/// The most mail in one commit, so that a flood of it keeps the user waiting no longer than that takes.
+const MOST_MAIL: usize = 500;
 
 /// A gap this long between two looks means that the machine slept, or that its clock was set.
 const JUMP: SignedDuration = SignedDuration::from_secs(30);
@@ -37,7 +42,7 @@ const LINGER: Duration = Duration::from_secs(20);
 pub(super) enum Input {
     Event(Event, mpsc::Sender<Answer>),
     Finished(Finished),
-    /// Something on disk may have changed.
+    /// Something on disk, or in the process table, may have changed.
     Ring,
 }
 
@@ -52,20 +57,48 @@ pub(super) struct Runtime {
     store: Store,
     mailbox: Mailbox<ToDaemon>,
     waiting: VecDeque<Pending>,
-    busy: BTreeSet<Lane>,
+    /// How many effects each lane has begun, and not finished.
+    busy: BTreeMap<Lane, usize>,
     /// Results that are not committed yet. They stay here while the disk is full.
-    finished: VecDeque<Finished>,
+    finished: Vec<Finished>,
     config: Watched,
     plan: Watched,
     heartbeat: Heartbeat,
     jobs: JobWatch,
+    exits: Exits,
     awake: Awake,
-    sidebar: std::sync::mpsc::SyncSender<()>,
+    sidebar: mpsc::SyncSender<()>,
     last_look: Timestamp,
     /// If the night is down by then, the daemon ends.
     linger_until: Instant,
     /// Whether the last look failed. The user is told when that begins.
     failing: bool,
+}
+
+/// Steps on a copy of the state, which becomes the state only once it is on disk.
+struct Batch<'a> {
+    daemon: &'a Daemon,
+    before: Arc<State>,
+    stepped: Option<(State, Secrets, TimeZone)>,
+    changes: Changes,
+}
+
+impl Batch<'_> {
+    fn state(&self) -> &State {
+        self.stepped.as_ref().map_or(&self.before, |(state, ..)| state)
+    }
+
+    fn step(&mut self, event: Event) -> Answer {
+        let (state, secrets, zone) = self
+            .stepped
+            .get_or_insert_with(|| (State::clone(&self.before), self.daemon.secrets(), TimeZone::system()));
+        let clock = Clock { now: Timestamp::now(), zone: zone.clone() };
+        let mut outcome = core::step(state, &clock, masked(event, secrets));
+        outcome.log.iter_mut().for_each(|note| note.text = secrets.mask(&note.text).into());
+        let answer = outcome.answer.take();
+        self.changes.steps.push((state.counters.night, clock.now, outcome));
+        answer.unwrap_or_else(|| Ok(String::new()))
+    }
 }
 
 impl Runtime {
@@ -74,12 +107,13 @@ impl Runtime {
         let mut runtime = Self {
             mailbox: daemon.project.state.daemon_mailbox()?,
             waiting: store.pending()?.into(),
-            busy: BTreeSet::new(),
-            finished: VecDeque::new(),
+            busy: BTreeMap::new(),
+            finished: Vec::new(),
             config: Watched::default(),
             plan: Watched::default(),
             heartbeat: Heartbeat::default(),
             jobs: JobWatch::default(),
+            exits: Exits::new(daemon.bell()),
             awake: Awake::default(),
             sidebar: super::panes::sidebar::follow(Arc::clone(&daemon)),
             last_look: Timestamp::now(),
@@ -90,31 +124,51 @@ impl Runtime {
         };
         let project = runtime.daemon.project.clone();
         runtime.heartbeat.beat(&project.state.daemon_heartbeat(), Timestamp::now())?;
-        runtime.step(Event::Started(project.places()), None)?;
-        runtime.step(Event::ConfigRead(project.read_config().map_err(|problem| problem.cause)), None)?;
-        runtime.look()?;
+        runtime.look(vec![
+            Event::Started(project.places()),
+            Event::ConfigRead(project.read_config().map_err(|problem| problem.cause)),
+        ])?;
         Ok(runtime)
     }
 
     pub(super) fn run(mut self, inputs: mpsc::Receiver<Input>) {
-        let ring = || {
-            let inputs = self.daemon.inputs.clone();
-            move || drop(inputs.send(Input::Ring))
-        };
-        let _watches = [self.mailbox.watch(ring()), files::watch(&self.daemon.project.plans(), ring())];
+        let (project, bell) = (&self.daemon.project, self.daemon.bell());
+        let folders: Vec<PathBuf> = project
+            .config_files()
+            .iter()
+            .filter_map(|file| Some(file.parent()?.into()))
+            .chain([project.plans()])
+            .collect();
+        let _watches = [self.mailbox.watch(bell.clone()), files::watch(&folders, bell)];
+        // Mail may have come since the first look, with nobody watching.
+        let _ = self.daemon.inputs.send(Input::Ring);
         while self.should_run() {
             self.start_effects();
-            let first = inputs.recv_timeout(self.patience()).ok();
-            for input in first.into_iter().chain(inputs.try_iter().take(100)) {
+            let (first, mut events, mut askers) =
+                (inputs.recv_timeout(self.patience()).ok(), Vec::new(), Vec::new());
+            for input in first.into_iter().chain(inputs.try_iter().take(100_000)) {
                 match input {
-                    Input::Event(event, reply) => drop(reply.send(self.answer(event))),
-                    Input::Finished(finished) => self.finished.push_back(finished),
+                    Input::Event(event, asker) => {
+                        let stops = matches!(event, Event::User(Act::Down { .. }));
+                        self.linger_until = Instant::now() + if stops { Duration::ZERO } else { LINGER };
+                        events.push(event);
+                        askers.push(asker);
+                    }
+                    Input::Finished(finished) => self.finished.push(finished),
                     Input::Ring => {}
                 }
             }
-            match self.look() {
-                Ok(()) => self.failing = false,
-                Err(error) => self.stand_still(&error),
+            match self.look(events) {
+                Ok(answers) => {
+                    askers.iter().zip(answers).for_each(|(asker, answer)| drop(asker.send(answer)));
+                    self.failing = false;
+                }
+                Err(error) => {
+                    let unsaved = Problem::could_not_tell(&error)
+                        .next("nothing was changed; free some disk space, and try again");
+                    askers.iter().for_each(|asker| drop(asker.send(Err(unsaved.clone()))));
+                    self.stand_still(&error);
+                }
             }
             let state = self.daemon.state();
             self.awake.set(state.settings.power.keep_awake && state.is_moving(), || self.daemon.env());
@@ -142,141 +196,165 @@ impl Runtime {
                 )
             });
         }
-        thread::sleep(TICK);
+        thread::sleep(RETRY);
+        let _ = self.daemon.inputs.send(Input::Ring);
     }
 
     fn should_run(&self) -> bool {
         // Without its socket nobody can reach this daemon, so it makes way for one that they can.
         let reachable = self.daemon.project.state.socket().exists() && self.daemon.project.is_in_place();
-        let closing = |lane: Lane| matches!(lane, Lane::Panes | Lane::Mail | Lane::Plan);
+        let closing = |lane: Lane| matches!(lane, Lane::Panes | Lane::Mail(_) | Lane::Plan);
         let mut lanes =
-            self.busy.iter().copied().chain(self.waiting.iter().map(|pending| pending.effect.lane()));
+            self.busy.keys().copied().chain(self.waiting.iter().map(|pending| pending.effect.lane()));
         reachable && (!self.daemon.state().down || Instant::now() < self.linger_until || lanes.any(closing))
     }
 
     /// Capped, because this sleep does not count the time that the machine is suspended.
     fn patience(&self) -> Duration {
-        let plan = self.daemon.state().night.as_ref().and(self.plan.settling());
-        let settling = plan.into_iter().chain(self.config.settling());
-        let deadline = self.daemon.state().next_deadline().map(|at| at.duration_since(Timestamp::now()));
-        settling.chain(deadline.map(|wait| wait.try_into().unwrap_or_default())).fold(TICK, Duration::min)
+        let state = self.daemon.state();
+        let deadline = state
+            .next_deadline()
+            .map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+        let waits = [
+            state.night.as_ref().and(self.plan.settling()),
+            self.config.settling(),
+            JobWatch::pace(&state),
+            deadline,
+        ];
+        waits.into_iter().flatten().fold(TICK, Duration::min)
     }
 
-    fn answer(&mut self, event: Event) -> Answer {
-        let stops = matches!(event, Event::User(Act::Down { .. }));
-        self.linger_until = Instant::now() + if stops { Duration::ZERO } else { LINGER };
-        let outcome = self.notice_jump().and_then(|()| self.step(event, None));
-        let unsaved = |error| {
-            Problem::could_not_tell(error).next("nothing was changed; free some disk space, and try again")
-        };
-        outcome.map_err(unsaved)?.answer.unwrap_or_else(|| Ok(String::new()))
-    }
-
-    /// Compares the state with the world, and steps for every difference.
-    fn look(&mut self) -> anyhow::Result<()> {
-        let daemon = Arc::clone(&self.daemon);
-        if let Err(error) = self.heartbeat.beat(&daemon.project.state.daemon_heartbeat(), Timestamp::now()) {
+    /// Steps for each way in which the world differs from the state, and for these events, whose answers it returns.
+    fn look(&mut self, events: Vec<Event>) -> anyhow::Result<Vec<Answer>> {
+        let (daemon, now) = (Arc::clone(&self.daemon), Timestamp::now());
+        if let Err(error) = self.heartbeat.beat(&daemon.project.state.daemon_heartbeat(), now) {
             tracing::warn!("cannot write the heartbeat: {error}");
         }
-        self.notice_jump()?;
-        while let Some(Finished { id, lane, result }) = self.finished.front() {
-            let lane = *lane;
-            self.step(result.clone().unwrap_or(Event::Tick), Some(*id))?;
-            self.finished.pop_front();
-            self.busy.remove(&lane);
-        }
+        let mut batch =
+            Batch { daemon: &daemon, before: daemon.state(), stepped: None, changes: Changes::default() };
+        // This comes before any other step, in which every deadline would seem to have been missed.
+        let gap = now.duration_since(self.last_look);
+        let jump = (gap.abs() > JUMP).then_some(Event::ClockJumped(gap));
+        let results = self.finished.iter().filter_map(|finished| finished.result.clone());
+        jump.into_iter().chain(results).for_each(|event| drop(batch.step(event)));
+        batch.changes.finished = self.finished.iter().map(|finished| finished.id).collect();
+        let answers = events.into_iter().map(|event| batch.step(event)).collect();
 
         // Hosts are looked at before their mail is read, so that a host's last words come first.
-        let state = daemon.state();
-        let gone =
-            state.agents.iter().filter(|(_, agent)| agent.host.as_ref().is_some_and(|host| !host.is_alive()));
-        let gone: Vec<Event> =
+        let state = batch.state();
+        let hosts = state.agents.values().filter_map(|agent| agent.host.as_ref());
+        let ended = self.exits.ended(
+            hosts.chain(state.jobs.iter().filter(|job| job.is_live()).filter_map(|job| job.process.as_ref())),
+        );
+        let gone = state
+            .agents
+            .iter()
+            .filter(|(_, agent)| agent.host.as_ref().is_some_and(|host| ended.contains(host)));
+        let mut gone: Vec<Event> =
             gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.run }).collect();
-        for found in self.mailbox.queued()? {
-            match found {
-                Ok(envelope) => {
-                    self.step(Event::Agent(envelope.body), None)?;
-                    self.mailbox.discard(&envelope.id)?;
-                }
-                Err(malformed) => drop(self.step(Event::BadMail(malformed.to_string()), None)?),
-            }
+        let mut read = Vec::new();
+        for found in self.mailbox.queued()?.take(MOST_MAIL) {
+            read.extend(found.as_ref().ok().map(|envelope| envelope.id.clone()));
+            drop(batch.step(found.map_or_else(
+                |malformed| Event::BadMail(malformed.to_string()),
+                |envelope| Event::Agent(envelope.body),
+            )));
         }
-        for event in gone.into_iter().chain(self.jobs.news(&daemon, &state)) {
-            self.step(event, None)?;
+        if read.len() == MOST_MAIL {
+            gone.clear();
+            let _ = daemon.inputs.send(Input::Ring);
+        }
+        gone.into_iter()
+            .chain(self.jobs.news(&daemon, &batch.before))
+            .for_each(|event| drop(batch.step(event)));
+
+        let config = self.config.changed(&daemon.project.config_files());
+        if config {
+            drop(
+                batch.step(Event::ConfigRead(daemon.project.read_config().map_err(|problem| problem.cause))),
+            );
+        }
+        let plan = batch
+            .state()
+            .night
+            .as_ref()
+            .filter(|night| self.plan.changed_in(night.number, &night.path))
+            .map(|night| night.path.clone());
+        if let Some(path) = plan.clone() {
+            drop(batch.step(Event::PlanRead { file: plan_file::look(&path), path }));
+        }
+        if batch.state().next_deadline().is_some_and(|at| at <= Timestamp::now()) {
+            drop(batch.step(Event::Tick));
         }
 
-        if self.config.changed(&daemon.project.config_files()) {
-            self.step(
-                Event::ConfigRead(daemon.project.read_config().map_err(|problem| problem.cause)),
-                None,
-            )?;
-            self.config.seen();
-        }
-        if let Some(night) = &daemon.state().night
-            && self.plan.changed_in(night.number, &night.path)
-        {
-            self.step(
-                Event::PlanRead { path: night.path.clone(), file: plan_file::look(&night.path) },
-                None,
-            )?;
-            self.plan.seen();
-        }
-        if daemon.state().next_deadline().is_some_and(|at| at <= Timestamp::now()) {
-            self.step(Event::Tick, None)?;
-        }
-        Ok(())
-    }
-
-    /// This comes before any other step, in which every deadline would seem to have been missed.
-    fn notice_jump(&mut self) -> anyhow::Result<()> {
-        let now = Timestamp::now();
-        let gap = now.duration_since(self.last_look);
-        if gap.abs() > JUMP {
-            self.step(Event::ClockJumped(gap), None)?;
-        }
+        self.commit(batch)?;
         self.last_look = now;
-        Ok(())
+        for Finished { lane, .. } in self.finished.drain(..) {
+            self.busy.entry(lane).and_modify(|count| *count -= 1);
+        }
+        self.busy.retain(|_, count| *count > 0);
+        [(config, &mut self.config), (plan.is_some(), &mut self.plan)]
+            .into_iter()
+            .filter(|(read, _)| *read)
+            .for_each(|(_, file)| file.seen());
+        // One that stays is read again, and its `seq` says that it has been heard.
+        read.iter().for_each(|id| drop(self.mailbox.discard(id)));
+        Ok(answers)
     }
 
-    /// Steps a copy of the state, which becomes the state only once it is on disk.
-    fn step(&mut self, event: Event, finished: Option<i64>) -> anyhow::Result<Outcome> {
-        let clock = Clock { now: Timestamp::now(), zone: TimeZone::system() };
-        let mut state = State::clone(&self.daemon.state());
-        let secrets = self.daemon.secrets();
-        let mut outcome = core::step(&mut state, &clock, masked(event, &secrets));
-        outcome.log.iter_mut().for_each(|note| note.text = secrets.mask(&note.text).into());
-        self.waiting.extend(self.store.commit(&state, clock.now, &outcome, finished)?);
-        for note in &outcome.log {
-            tracing::info!(kind = note.kind, "{}", vigil_protocol::text::line(&note.text, 300));
+    fn commit(&mut self, Batch { before, stepped, changes, .. }: Batch<'_>) -> anyhow::Result<()> {
+        let mut state = stepped.map(|(state, ..)| state);
+        if state.is_some() || !changes.finished.is_empty() {
+            self.waiting.extend(self.store.commit(&before, state.as_mut(), &changes)?);
+        }
+        let Some(state) = state else { return Ok(()) };
+        for note in changes.steps.iter().flat_map(|(.., outcome)| &outcome.log) {
+            tracing::info!(kind = note.kind, "{}", text::line(&text::head(&note.text, 600), 300));
         }
         let flag = self.daemon.project.state.down_flag();
         // Without the flag a host starts a daemon, which finds the night down and ends again.
         let _ = if state.down { fs::write(flag, "") } else { fs::remove_file(flag) };
+        let is_in_herdr = state
+            .agents
+            .values()
+            .any(|agent| agent.pane.as_ref().is_some_and(|pane| pane.terminal.is_some()));
         *self.daemon.state.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(state);
-        let _ = self.sidebar.try_send(());
+        if is_in_herdr {
+            let _ = self.sidebar.try_send(());
+        }
         self.daemon.changed.send_replace(());
-        Ok(outcome)
+        Ok(())
     }
 
+    /// A lane's next effect waits until the last is committed, so a crash repeats at most that one. Mail can be
+    /// repeated in any number, so all that waits for one agent goes at once.
     fn start_effects(&mut self) {
+        let mut starting: BTreeMap<Lane, Vec<Pending>> = BTreeMap::new();
         for pending in std::mem::take(&mut self.waiting) {
             let lane = pending.effect.lane();
-            if !self.busy.insert(lane) {
+            if self.busy.contains_key(&lane) || starting.contains_key(&lane) && !matches!(lane, Lane::Mail(_))
+            {
                 self.waiting.push_back(pending);
-                continue;
+            } else {
+                starting.entry(lane).or_default().push(pending);
             }
+        }
+        for (lane, effects) in starting {
+            self.busy.insert(lane, effects.len());
             let daemon = Arc::clone(&self.daemon);
             thread::spawn(move || {
-                let result = loop {
-                    match perform::perform(&daemon, &pending.effect) {
-                        Ok(result) => break result,
-                        Err(error) => {
-                            tracing::error!(?lane, "an effect failed, and will be tried again: {error:#}")
+                for Pending { id, effect } in effects {
+                    let result = loop {
+                        match perform::perform(&daemon, &effect) {
+                            Ok(result) => break result,
+                            Err(error) => {
+                                tracing::error!(?lane, "an effect failed, and will be tried again: {error:#}")
+                            }
                         }
-                    }
-                    thread::sleep(RETRY);
-                };
-                let _ = daemon.inputs.send(Input::Finished(Finished { id: pending.id, lane, result }));
+                        thread::sleep(RETRY * 3);
+                    };
+                    let _ = daemon.inputs.send(Input::Finished(Finished { id, lane, result }));
+                }
             });
         }
     }

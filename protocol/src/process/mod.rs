@@ -1,5 +1,6 @@
 //! Which process is which, whose it is, and how to end it.
 
+mod exits;
 mod platform;
 
 use std::{
@@ -14,6 +15,7 @@ use nix::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use exits::Exits;
 pub use platform::{adopt_orphans, peer_pid};
 
 /// The variable that marks every agent, job, check and set-up that vigil starts.
@@ -23,7 +25,7 @@ pub const MARKER: &str = "VIGIL_RUN";
 const GRACE: Duration = Duration::from_secs(3);
 
 /// A process, told apart from any later one that gets its pid.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: u32,
     /// Its start time, in the system's own unit.
@@ -129,7 +131,7 @@ pub fn end(find: impl Fn() -> Vec<Process>) {
         if start.elapsed() > GRACE {
             doomed.iter().for_each(|id| id.signal(Signal::SIGKILL));
         }
-        thread::sleep(Duration::from_millis(25));
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(50)));
     }
 }
 

@@ -1,13 +1,24 @@
 //! Every call that differs between systems. Linux reads `/proc`; the others ask `ps`.
 
 pub use system::{adopt_orphans, peer_pid};
-pub(super) use system::{all, command, inspect, variable, writes_in};
+pub(super) use system::{all, await_exit, command, inspect, variable, writes_in};
 
 #[cfg(target_os = "linux")]
 mod system {
-    use std::{fs, os::unix::net::UnixStream, path::Path, sync::LazyLock};
+    use std::{
+        fs,
+        os::unix::net::UnixStream,
+        path::Path,
+        sync::LazyLock,
+        thread,
+        time::{Duration, Instant},
+    };
 
     use nix::sys::{prctl, socket};
+    use rustix::{
+        event::{PollFd, PollFlags, poll},
+        process::{Pid, PidfdFlags, pidfd_open},
+    };
 
     use crate::process::{Process, ProcessId};
 
@@ -57,8 +68,42 @@ mod system {
             || !is_on_a_terminal && is_inside(format!("/proc/{pid}/cwd").as_ref())
     }
 
+    pub(crate) fn await_exit(process: &ProcessId) {
+        // Opened before the look, so that it cannot be of a later process with the same pid.
+        let handle = Pid::from_raw(process.pid.cast_signed())
+            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        while process.is_alive() {
+            if handle
+                .as_ref()
+                .is_none_or(|handle| poll(&mut [PollFd::new(handle, PollFlags::IN)], None).is_err())
+            {
+                thread::sleep(Duration::from_secs(1));
+            }
+        }
+    }
+
+    /// Whether a process should have an environment to read, now or once it has finished starting another program.
+    fn has_words(pid: u32) -> bool {
+        const EXITING_OR_KERNEL: u64 = 0x20_0004;
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+        let field =
+            |number: usize| stat.rsplit_once(')')?.1.split_whitespace().nth(number - 3)?.parse::<u64>().ok();
+        field(9).is_some_and(|flags| flags & EXITING_OR_KERNEL == 0)
+            && (field(51) == Some(0) || field(50) != field(51))
+    }
+
     fn words(pid: u32, file: &str) -> Vec<String> {
-        let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        let (read, start) = (|| fs::read(format!("/proc/{pid}/{file}")), Instant::now());
+        let mut bytes = read();
+        // Both files read as empty during an `exec`, and a process that was missed then would outlive its command.
+        while bytes.as_ref().is_ok_and(Vec::is_empty)
+            && has_words(pid)
+            && start.elapsed() < Duration::from_millis(500)
+        {
+            thread::sleep(Duration::from_millis(1));
+            bytes = read();
+        }
+        let bytes = bytes.unwrap_or_default();
         String::from_utf8_lossy(&bytes).split('\0').map(String::from).collect()
     }
 
@@ -99,6 +144,12 @@ mod system {
     pub(crate) fn variable(pid: u32, name: &str) -> Option<String> {
         let line = ps(&["-wwE", "-p", &pid.to_string(), "-o", "command="]);
         line.split_whitespace().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
+    }
+
+    pub(crate) fn await_exit(process: &ProcessId) {
+        while process.is_alive() {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
     }
 
     /// `ps` cannot tell.

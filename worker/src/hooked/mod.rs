@@ -10,7 +10,7 @@ use std::{
     collections::BTreeMap,
     path::PathBuf,
     sync::mpsc::{Receiver, RecvTimeoutError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
@@ -32,7 +32,9 @@ use crate::{
 
 /// How often a driver reads the transcript while it expects something of it, and otherwise.
 const BUSY_TICK: Duration = Duration::from_millis(100);
-const IDLE_TICK: Duration = Duration::from_secs(2);
+const IDLE_TICK: Duration = Duration::from_secs(30);
+/// How long rows may still come after the last thing that the agent did.
+const LAG: Duration = Duration::from_secs(3);
 /// A hook waits this many seconds at most, which is longer than any request for permission.
 pub(crate) const HOOK_SECONDS: u32 = 86_400;
 const OWN_TOOLS: &str = "mcp__vigil__";
@@ -54,10 +56,17 @@ pub(crate) trait Driver {
     fn settle(&mut self) -> bool;
 
     fn run(&mut self, inputs: &Receiver<Input>) {
+        let mut heard = Instant::now();
         loop {
-            let expecting = self.settle() || self.desk().in_turn || self.desk().letters.is_expecting();
+            let expecting = self.settle()
+                || self.desk().in_turn
+                || self.desk().letters.is_expecting()
+                || heard.elapsed() < LAG;
             match inputs.recv_timeout(if expecting { BUSY_TICK } else { IDLE_TICK }) {
-                Ok(input) => self.hear(input),
+                Ok(input) => {
+                    heard = Instant::now();
+                    self.hear(input);
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }

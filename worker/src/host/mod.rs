@@ -47,8 +47,9 @@ use crate::{
     waste::Watcher,
 };
 
-/// How often the host looks around when nothing rings.
+/// How often the host looks around while something is under way, and while nothing is.
 const TICK: Duration = Duration::from_secs(1);
+const IDLE_TICK: Duration = Duration::from_secs(10);
 /// The least time between signs of life that carry no news.
 const PULSE: Duration = Duration::from_secs(10);
 /// How long a new host waits for a daemon that died just after opening its pane.
@@ -74,7 +75,8 @@ enum Input {
     Native(Native),
     Order(Order),
     Signal(i32),
-    Mail,
+    /// There may be mail, or the daemon has ended.
+    Ring,
 }
 
 /// Runs `agent` until it ends or the host is told to stop, then reports how it ended.
@@ -94,11 +96,12 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM])?;
     let forward = sender.clone();
     thread::spawn(move || signals.forever().try_for_each(|signal| forward.send(Input::Signal(signal)).ok()));
-    let ring = sender.clone();
-    let _watch = postman.inbox.watch(move || drop(ring.send(Input::Mail)));
+    let bell = sender.clone();
+    let ring = move || drop(bell.send(Input::Ring));
+    let _watch = postman.inbox.watch(ring.clone());
 
     let vigil = std::env::current_exe()?;
-    let mut lifeline = Lifeline::new(state.clone(), vigil.clone());
+    let mut lifeline = Lifeline::new(state.clone(), vigil.clone(), ring);
     let mut launch = fetch_launch(state, &Hello { agent, run }, &mut lifeline)?;
     let mut adapter = adapter::for_kind(launch.kind);
     let dir = state.agent_dir(agent);
@@ -212,7 +215,18 @@ impl Host<'_> {
         loop {
             // A heartbeat that cannot be written reads as stale, which is the report.
             let _ = heartbeat.beat(&self.state.heartbeat(self.agent), Timestamp::now());
-            match inputs.recv_timeout(if self.postman.is_petitioning() { TICK / 5 } else { TICK }) {
+            let is_busy = self.in_turn
+                || self.postman.is_waiting()
+                || self.person.is_waiting()
+                || !self.lifeline.is_served();
+            let patience = if self.postman.is_petitioning() {
+                TICK / 5
+            } else if is_busy {
+                TICK
+            } else {
+                IDLE_TICK
+            };
+            match inputs.recv_timeout(patience) {
                 Ok(Input::Native(Native::Lost { what })) => {
                     return Exit { clean: false, cause: format!("lost {what}") };
                 }
@@ -225,7 +239,7 @@ impl Host<'_> {
                 }
                 Ok(Input::Signal(SIGHUP)) => return Exit { clean: false, cause: "lost its pane".into() },
                 Ok(Input::Signal(_)) => return Exit { clean: true, cause: "was stopped".into() },
-                Ok(Input::Mail) | Err(_) => {}
+                Ok(Input::Ring) | Err(_) => {}
             }
             self.person.flush();
             if self.connected {

@@ -35,11 +35,11 @@ impl Locker {
 
     pub(super) fn record(&self, trial: &impl Serialize) -> io::Result<()> {
         let line = self.1.mask(&serde_json::to_string(trial)?).into_owned() + "\n";
-        File::options()
-            .create(true)
-            .append(true)
-            .open(self.0.join("checks.jsonl"))?
-            .write_all(line.as_bytes())
+        let file = self.0.join("checks.jsonl");
+        if file.metadata().is_ok_and(|meta| meta.len() > MOST_BYTES) {
+            fs::rename(&file, file.with_extension("old.jsonl"))?;
+        }
+        File::options().create(true).append(true).open(file)?.write_all(line.as_bytes())
     }
 }
 

@@ -1,20 +1,25 @@
 //! The database. A step's new state, its log lines and its effects go in as one transaction.
 
+mod rows;
+
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, params};
-use serde::Deserialize;
-use serde_json::{Map, Value};
+
 use vigil_protocol::{
     places::StateDir,
     status::{Doing, LogEntry, Span},
+    text,
 };
 
 use crate::core::{Effect, Outcome, Shift, State};
 
 const VERSION: i32 = 1;
+
+/// The log and the timeline each keep this many of their latest rows, and a line of the log this many bytes.
+const MOST_ROWS: i64 = 200_000;
+const LINE_BYTES: usize = 8000;
 
 const SCHEMA: &str = "
     BEGIN;
@@ -39,11 +44,18 @@ pub(crate) struct Pending {
     pub effect: Effect,
 }
 
+/// What goes into one transaction, beside the state.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// Each with its night's number, and its time.
+    pub steps: Vec<(u32, Timestamp, Outcome)>,
+    /// The effects whose results were among them, or that have none.
+    pub finished: Vec<i64>,
+}
+
 pub(crate) struct Store {
     db: Connection,
     path: PathBuf,
-    /// The state's rows as they are on disk, so that a step writes only those that it changed.
-    saved: Map<String, Value>,
 }
 
 impl Store {
@@ -63,7 +75,7 @@ impl Store {
             Ok(db)
         };
         let db = open().map_err(|error| unreadable(&path, error))?;
-        Ok(Self { db, path, saved: Map::new() })
+        Ok(Self { db, path })
     }
 
     /// Opens the database to look at it, whether or not a daemon runs. `None` if there is none.
@@ -78,17 +90,15 @@ impl Store {
             Ok((version(&db)? > 0).then_some(db))
         };
         let db = open().map_err(|error| unreadable(&path, error))?;
-        Ok(db.map(|db| Self { db, path, saved: Map::new() }))
+        Ok(db.map(|db| Self { db, path }))
     }
 
-    pub(crate) fn load(&mut self) -> anyhow::Result<State> {
-        let mut load = || {
+    pub(crate) fn load(&self) -> anyhow::Result<State> {
+        let load = || {
             let mut query = self.db.prepare("SELECT key, json FROM state")?;
-            for row in query.query_map([], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
-                let (key, json) = row?;
-                self.saved.insert(key, serde_json::from_str(&json)?);
-            }
-            Ok(State::deserialize(&self.saved)?)
+            rows::assemble(
+                query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?,
+            )
         };
         load().map_err(|error| unreadable(&self.path, error))
     }
@@ -103,52 +113,59 @@ impl Store {
         pending.collect::<anyhow::Result<_>>().map_err(|error| unreadable(&self.path, error))
     }
 
-    /// Commits a step, and with it the end of the effect whose result caused it.
+    /// `before` is the state that is on disk. Returns the effects that are now pending.
     pub(crate) fn commit(
         &mut self,
-        state: &State,
-        now: Timestamp,
-        outcome: &Outcome,
-        finished: Option<i64>,
+        before: &State,
+        state: Option<&mut State>,
+        changes: &Changes,
     ) -> anyhow::Result<Vec<Pending>> {
-        let Value::Object(rows) = serde_json::to_value(state)? else { bail!("the state is not a map") };
+        let rows = state.map(|state| rows::differing(before, state)).transpose()?.unwrap_or_default();
         let mut write = || -> anyhow::Result<_> {
-            let tx = self.db.transaction()?;
-            for (key, value) in rows.iter().filter(|(key, value)| self.saved.get(*key) != Some(value)) {
-                tx.execute("REPLACE INTO state VALUES (?, ?)", params![key, value.to_string()])?;
+            let (tx, mut pending) = (self.db.transaction()?, Vec::new());
+            let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
+            for (key, json) in &rows {
+                match json {
+                    Some(json) => run("REPLACE INTO state VALUES (?, ?)", params![key, json])?,
+                    None => run("DELETE FROM state WHERE key = ?", params![key])?,
+                };
             }
-            for note in &outcome.log {
-                let goal = note.goal.map(String::from);
-                let row =
-                    params![state.counters.night, now.to_string(), note.kind, goal, note.text, note.yours];
-                tx.execute(
-                    "INSERT INTO log (night, at, kind, goal, text, yours) VALUES (?, ?, ?, ?, ?, ?)",
-                    row,
-                )?;
+            for id in &changes.finished {
+                run("DELETE FROM effects WHERE id = ?", params![id])?;
             }
-            for Shift { agent, doing, on } in &outcome.shifts {
-                let row = params![
-                    state.counters.night,
-                    now.to_string(),
-                    serde_json::to_string(&(agent, doing, on))?
-                ];
-                tx.execute("INSERT INTO shifts VALUES (?, ?, ?)", row)?;
-            }
-            if let Some(id) = finished {
-                tx.execute("DELETE FROM effects WHERE id = ?", [id])?;
-            }
-            let mut pending = Vec::new();
-            for effect in &outcome.effects {
-                tx.execute("INSERT INTO effects (json) VALUES (?)", [serde_json::to_string(effect)?])?;
-                pending.push(Pending { id: tx.last_insert_rowid(), effect: effect.clone() });
+            for (night, at, outcome) in &changes.steps {
+                for note in &outcome.log {
+                    let text = text::head(&note.text, LINE_BYTES).into_owned();
+                    let row = params![
+                        night,
+                        at.to_string(),
+                        note.kind,
+                        note.goal.map(String::from),
+                        text,
+                        note.yours
+                    ];
+                    run(
+                        "INSERT INTO log (night, at, kind, goal, text, yours) VALUES (?, ?, ?, ?, ?, ?)",
+                        row,
+                    )?;
+                    run("DELETE FROM log WHERE seq = ?", params![tx.last_insert_rowid() - MOST_ROWS])?;
+                }
+                for Shift { agent, doing, on } in &outcome.shifts {
+                    run(
+                        "INSERT INTO shifts VALUES (?, ?, ?)",
+                        params![night, at.to_string(), serde_json::to_string(&(agent, doing, on))?],
+                    )?;
+                    run("DELETE FROM shifts WHERE rowid = ?", params![tx.last_insert_rowid() - MOST_ROWS])?;
+                }
+                for effect in &outcome.effects {
+                    run("INSERT INTO effects (json) VALUES (?)", params![serde_json::to_string(effect)?])?;
+                    pending.push(Pending { id: tx.last_insert_rowid(), effect: effect.clone() });
+                }
             }
             tx.commit()?;
             Ok(pending)
         };
-        let pending =
-            write().map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", self.path.display()))?;
-        self.saved = rows;
-        Ok(pending)
+        write().map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", self.path.display()))
     }
 
     /// The log lines after `seq`, of night number `night` and any since.
@@ -240,23 +257,39 @@ mod tests {
     #[test]
     fn a_step_survives_a_restart_and_its_effect_does_until_it_has_finished() {
         let (_dir, dir) = state_dir();
-        let state = State { down: true, ..State::default() };
+        let mut state = State { down: true, ..State::default() };
         let note = Note { kind: "plan", goal: None, text: "hello".into(), yours: false };
         let outcome = Outcome {
             effects: vec![Effect::Offer { call: None, solo: false }],
             log: vec![note],
             ..Outcome::default()
         };
-        Store::open(&dir).unwrap().commit(&state, Timestamp::UNIX_EPOCH, &outcome, None).unwrap();
+        let changes = Changes { steps: vec![(0, Timestamp::UNIX_EPOCH, outcome)], finished: Vec::new() };
+        Store::open(&dir).unwrap().commit(&State::default(), Some(&mut state), &changes).unwrap();
 
         let mut store = Store::open(&dir).unwrap();
         assert_eq!(store.load().unwrap(), state);
         assert_eq!(store.log(0, 0).unwrap()[0].text, "hello");
         let pending = store.pending().unwrap();
-        assert_eq!(pending[0].effect, outcome.effects[0]);
+        assert_eq!(pending[0].effect, changes.steps[0].2.effects[0]);
 
-        store.commit(&state, Timestamp::UNIX_EPOCH, &Outcome::default(), Some(pending[0].id)).unwrap();
+        store.commit(&state, None, &Changes { finished: vec![pending[0].id], ..Changes::default() }).unwrap();
         assert!(Store::open(&dir).unwrap().pending().unwrap().is_empty());
+    }
+
+    #[test]
+    fn the_log_keeps_its_latest_lines_and_the_start_of_each() {
+        let (_dir, dir) = state_dir();
+        let note = |text: String| Note { kind: "plan", goal: None, text, yours: false };
+        let log = (0..MOST_ROWS).map(|_| note(String::new())).chain([note("long ".repeat(50_000))]).collect();
+        let changes = Changes {
+            steps: vec![(0, Timestamp::UNIX_EPOCH, Outcome { log, ..Outcome::default() })],
+            finished: Vec::new(),
+        };
+        let mut store = Store::open(&dir).unwrap();
+        store.commit(&State::default(), None, &changes).unwrap();
+        assert_eq!(store.db.query_row("SELECT min(seq) FROM log", [], |row| row.get(0)), Ok(2));
+        assert_eq!(store.log(0, MOST_ROWS).unwrap()[0].text.len(), LINE_BYTES);
     }
 
     #[test]
