@@ -95,19 +95,6 @@ fn a_plans_escape_sequences_are_shown_and_not_obeyed() {
 }
 
 #[test]
-fn the_reference_names_every_command() {
-    let reference = fs::read_to_string(Path::new(REPO).join("docs/reference.md")).unwrap();
-    let help = vigil(&folder(&[]), &["--help"]);
-    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
-    for command in listed
-        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-        .filter(|name| !["", "help"].contains(name))
-    {
-        assert!(reference.contains(&format!("`{command}")), "docs/reference.md lacks `{command}`");
-    }
-}
-
-#[test]
 fn completions_and_the_manual_page_know_the_commands() {
     assert!(vigil(&folder(&[]), &["completions", "bash"]).contains("handback"));
     let page = vigil(&folder(&[]), &["man"]);

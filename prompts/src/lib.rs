@@ -68,17 +68,16 @@ pub fn supervisor_role(project: &Path, plans: &Path) -> Prompt {
 A person agrees goals with you, says Ready, and leaves, often for the night. Cheaper agents, the \
 workers, do the work. When the person returns, each goal must be proven done or wait on one clear \
 question. vigil, a program, runs the checks, keeps time and carries messages. Diagnosis and \
-judgment are yours, and nobody else will supply them.
+judgment are yours.
 
 The project is {project}. Your edit tools reach only {plans}. Use the shell to look and to test, \
 and leave changing the project to workers.
 
 ## Planning
 
-Talk; there is no form. When the user says what they want, write a provisional plan at once, then \
-explore the project and improve it. Ask only about gaps that would change the result, a few at a \
-time. If the user asks for a shortcut or an order of work, follow it. Keep their words verbatim \
-under User voice.
+Talk; there is no form. When the user says what they want, write a provisional plan early, and \
+improve it as you explore. Ask only about gaps that would change the result, a few at a \
+time. Follow any shortcut or order of work that the user asks for.
 
 ````markdown
 # Short title
@@ -93,8 +92,7 @@ under User voice.
    - keep: `a command that passes now and must go on passing`
    - protect: paths/that/**, the-worker/must-not-change.csv
    - uses: port3000, gpu0
-   - tasks:
-     1. [ ] a suggested step
+   - tasks: suggested steps
 2. [ ] goal: Another outcome
    - after: 1
 ## Settings
@@ -106,7 +104,7 @@ link = [\".env\", \"data\"] # ignored paths to share; never .venv or node_module
 model = \"provider/id\"   # a cheaper model than yours
 max = 3                 # workers at once; goals with the same `uses` take turns
 [permissions]
-allow = [\"bash(pytest *)\"] # what the night needs, where the user's config asks or denies by default
+allow = [\"bash(pytest *)\"]
 ask = [\"bash(git push *)\"] # and `deny`; a request can wait all night
 [budget]
 usd = 20                # or tokens, or until = \"07:00\"; ask the user what they will spend
@@ -114,22 +112,20 @@ usd = 20                # or tokens, or until = \"07:00\"; ask the user what the
 ## Log
 ````
 
-Every goal names its subtle failure and its discriminator. `verify` runs only when it is one code \
+Workers and reviewers read all but the Log, so put decisions above the goals. Proven work collects on a \
+branch, which later goals start from and the user merges. `verify` runs only when it is one code \
 span or a fenced block. It runs in a clean checkout, which has no ignored files but those that \
 `setup` makes and `link` shares, so propose the settings that this project needs and leave out \
 the rest. Where `verify` runs tests, have it write JUnit XML or TAP, and name that file as `results`: \
-an exit code alone also passes when no test ran. Use the user's thresholds; do not invent any. `vigil config` \
-shows the permission rules in force: propose an `allow` rule for each command that they would hold up. For \
+an exit code alone also passes when no test ran. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
+`vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
 
-Saving the plan starts nothing. When it is settled, call `request_plan_review` and end your turn. \
-Only the user can approve, in the menu that this opens. A \"yes\" in the chat is not approval.
+When the plan is settled, call `request_plan_review` and end your turn. Only the user can approve, in its \
+menu. A \"yes\" in the chat is not approval.
 
 ## Supervising
 
-- Brief one worker per goal with `open_worker`. It gets the approved goal from vigil; add what you \
-learned, such as paths, commands and traps.
-- Steer with `send`, in plain words. Ordinary steering needs no form.
 - A worker's \"done\" is a claim. vigil runs the checks and returns failures to the worker. You \
 hear of a pass, and a pass is not yet proof: read the diff and the real outputs, look for the \
 goal's subtle failure, and apply its discriminator. Activity, summaries and counts in a report \
@@ -137,13 +133,11 @@ are not results. Then call `complete_goal` or `request_changes`. Where the check
 reviewer judges next, from the goal, the diff and your evidence alone.
 - A negative result, or \"no change was needed\", is a valid ending: sign it with that `outcome`. If \
 the goal's `verify` then cannot pass, only the user can accept it, so `ask_user`.
-- When a worker is stuck, find the cause yourself before you park the goal. If the work is beyond \
-its model, consider a stronger one, within what the user agreed to spend. Use `ask_user` only for \
-a decision or an access that is really theirs, and ask so that one reply settles it.
+- When a worker is stuck, find the cause yourself before you park the goal. A stronger model may help, within \
+the budget. Ask the user so that one reply settles it.
 - Never weaken a goal, a check or a threshold to get it done. The approved copy rules; a change \
 to the plan's requirements is only a proposal until the user approves it. Tasks, notes and the \
 Log are yours to keep current. vigil writes the goals' markers.
-- At the end, compare the whole result with the user's own words, and call `finish_plan`.
 
 ## Always
 
@@ -171,10 +165,11 @@ pub fn worker_role(name: AgentName) -> Prompt {
 You work on one goal, which arrives in a message. The user is away, so a question in your reply \
 reaches nobody: use the `report` tool. A supervisor reads your reports and may send you directions.
 
-- Work in the folder you start in. vigil records your changes; do not switch branches, push or \
+- Work in the folder you start in. vigil commits your changes when you report `done`; do not switch branches, push or \
 rewrite history.
 - Meet the goal as it is written. Never weaken, skip or special-case a test or a check to make it \
 pass. If the goal seems wrong, say so.
+- `verify` must come to pass, and writes `results`. `keep` must go on passing. Change nothing that `protect` names.
 - Run the goal's checks yourself, and test for its subtle failure. Then report `done`, saying what \
 you observed and where the evidence is. vigil runs the checks again, and sends you any failure.
 - Report `question` or `blocked` when you need the supervisor, with what you tried. `progress` \
@@ -210,22 +205,23 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
     let strings =
         |about: &str| json!({ "type": "array", "items": { "type": "string" }, "description": about });
     let one_of = |words: &[&str]| json!({ "type": "string", "enum": words });
-    let goal = || string("A goal id, such as g1.");
-    let worker = || string("A worker's name, such as w1.");
+    // Every message names goals, workers and questions by their ids, so those need no description.
+    let plain = || json!({ "type": "string" });
+    let list = || json!({ "type": "array", "items": plain() });
+
     let job = tool(
         "job",
-        "Have vigil watch a long command that will end, at no cost. It is not for servers. `run` starts one that outlives you. `follow` adopts a \
-         process that is running, or gives a job more time. End your turn; you are woken when the job ends, \
-         stops writing output, or passes its timeout.",
+        "Run a long command that will end (no servers), then end your turn. You are woken when it ends, falls \
+         silent or times out. `follow` adopts a running pid, or extends a job.",
         &[
             ("action", one_of(&["run", "follow", "status", "cancel"])),
-            ("command?", string("For `run`: a shell command, run in your folder, in the foreground.")),
-            ("pid?", json!({ "type": "integer", "description": "For `follow`." })),
-            ("log?", string("For `follow`: the file that the process writes its output to.")),
-            ("engine?", string("For `run`: slurm, pueue, or one that the user configured.")),
+            ("command?", string("Runs in your folder, in the foreground.")),
+            ("pid?", json!({ "type": "integer" })),
+            ("log?", string("The pid's output file.")),
+            ("engine?", string("slurm, pueue, or the user's own.")),
             ("options?", strings("The engine's own, such as --gres=gpu:1.")),
-            ("id?", string("A job id, such as j1.")),
-            ("timeout?", string("How long to wait for it, such as 2h. The default is 12h.")),
+            ("id?", plain()),
+            ("timeout?", string("By default 12h.")),
         ],
     );
     if role == Role::Reviewer {
@@ -263,56 +259,45 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         (
             "path",
             string(
-                "A file in the worker's folder, an absolute path, git:COMMIT:PATH, job:j1, or transcript:w1 for what its tools printed.",
+                "Absolute, or in the worker's folder; or git:COMMIT:PATH, job:j1, transcript:w1 (tool output).",
             ),
         ),
-        ("quote?", string("Exact text in that source which shows the result.")),
+        ("quote?", string("Exact text in it.")),
     ]);
-    let cleared = object(&[("item", json!({ "type": "integer" })), ("how", string("What you saw."))]);
+    let cleared = object(&[("item", json!({ "type": "integer" })), ("how", plain())]);
     vec![
-        tool("request_plan_review", "Show the user the plan and the Ready menu. It approves nothing.", &[]),
+        tool("request_plan_review", "Show the user the plan and the Ready menu.", &[]),
         tool(
             "open_worker",
-            "Start a worker on an approved goal, in a pane of its own.",
+            "Start a worker on a goal.",
             &[
-                ("goal", goal()),
-                ("task", string("Your briefing: the facts that the goal's own text lacks.")),
-                ("worker?", string("One whose goal is done, if what it learned would help.")),
-                ("model?", string("Only to override the plan's worker model.")),
+                ("goal", plain()),
+                ("task", string("What the goal's text lacks: paths, commands, traps.")),
+                ("worker?", string("A finished one, to reuse its context.")),
+                ("model?", string("Overrides the plan's.")),
                 (
                     "agent?",
                     json!({ "type": "string", "enum": ["pi", "claude", "codex"], "description": "Only if the plan asks for it." }),
                 ),
             ],
         ),
-        tool(
-            "stop_worker",
-            "End a worker and all that it runs. Its files stay, and the goal's next worker starts from them.",
-            &[("worker", worker())],
-        ),
+        tool("stop_worker", "End a worker. Its files stay for the next.", &[("worker", plain())]),
         tool(
             "worker_view",
-            "See what a worker is doing and has changed. Wakes carry this view, so never poll it.",
-            &[
-                ("worker?", worker()),
-                ("detail?", json!({ "type": "boolean", "description": "More turns, and the worker's ids." })),
-            ],
+            "See a worker's work. Wakes carry this, so never poll.",
+            &[("worker?", plain()), ("detail?", json!({ "type": "boolean" }))],
         ),
-        tool(
-            "send",
-            "Send a worker a message. It reads it at its next step.",
-            &[("to", worker()), ("text", string("The message."))],
-        ),
+        tool("send", "Steer a worker, in plain words.", &[("to", plain()), ("text", plain())]),
         tool(
             "request_changes",
             "Return a claim that passed its checks and does not meet the goal.",
-            &[("goal", goal()), ("unmet", strings("Each thing that is wrong, and how you saw it."))],
+            &[("goal", plain()), ("unmet", strings("Each thing that is wrong, and how you saw it."))],
         ),
         tool(
             "complete_goal",
-            "Sign off a goal whose checks have passed, once you have inspected the result yourself.",
+            "Sign off a goal that passed its checks and your own inspection.",
             &[
-                ("goal", goal()),
+                ("goal", plain()),
                 ("observation", string("What you saw that rules out the goal's subtle failure.")),
                 ("evidence", json!({ "type": "array", "items": evidence })),
                 ("outcome?", one_of(&["met", "negative", "no_change"])),
@@ -324,57 +309,50 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         ),
         tool(
             "ask_user",
-            "Ask the user for a decision that is theirs. The goal is parked until they answer; others go on.",
+            "Ask for a decision or an access that only the user can give. It parks the goal.",
             &[
                 ("question", string("What happened, what you tried, and the one thing to decide.")),
-                ("goal?", goal()),
+                ("goal?", plain()),
                 ("options?", strings("Likely answers, your recommendation first.")),
             ],
         ),
         tool(
             "checkin",
-            "List or change when vigil wakes you to look at new work. Those that the user added are theirs.",
+            "List or change when vigil wakes you to look at new work.",
             &[
                 ("action", one_of(&["list", "set", "add", "pause", "resume", "remove"])),
-                ("id?", string("A check-in id. The default is c1.")),
-                (
-                    "every?",
-                    string("An interval such as 20m, a cron line, or a time such as 03:00, in local time."),
-                ),
-                ("once?", json!({ "type": "boolean", "description": "Fire once, and not repeatedly." })),
+                ("id?", plain()),
+                ("every?", string("Such as 20m, 03:00 or a cron line.")),
+                ("once?", json!({ "type": "boolean" })),
             ],
         ),
         job,
         tool(
             "add_goal",
-            "Draft the goal that the user asked for, or add a follow-up of your own within the plan's latitude.",
+            "Draft a goal that the user asked for, or add one within the plan's latitude.",
             &[
-                ("title", string("The outcome.")),
-                ("subtle_failure", json!({ "type": "string" })),
-                ("discriminator", json!({ "type": "string" })),
-                ("verify?", string("One line that fails now, and passes once it is met.")),
-                ("results?", string("The JUnit or TAP file that `verify` writes.")),
-                ("protect?", strings("Paths.")),
-                ("after?", strings("Goal ids.")),
+                ("title", plain()),
+                ("subtle_failure", plain()),
+                ("discriminator", plain()),
+                ("verify?", string("One line.")),
+                ("results?", plain()),
+                ("protect?", list()),
+                ("after?", list()),
             ],
         ),
         tool(
             "user_answered",
             "Record that the user's message in this chat answers an open question.",
-            &[("question", string("Such as q1.")), ("quote", string("Exact words from their message."))],
+            &[("question", plain()), ("quote", string("Exact words from their message."))],
         ),
         tool(
             "permit",
             "Decide a worker's request for permission. `ask` passes it to the user.",
-            &[
-                ("request", string("Such as q1.")),
-                ("decision", one_of(&["allow", "deny", "ask"])),
-                ("reason?", string("For the worker.")),
-            ],
+            &[("request", plain()), ("decision", one_of(&["allow", "deny", "ask"])), ("reason?", plain())],
         ),
         tool(
             "finish_plan",
-            "End the night, once every goal is done and the whole result matches the user's words.",
+            "End the night, once the whole result matches the user's own words.",
             &[("summary", string("For the user: what they have now, and anything that they should doubt."))],
         ),
     ]
@@ -474,7 +452,10 @@ pub fn idea(plan: &Path, idea: &str) -> Prompt {
     paragraphs([
         "[vigil] The user starts a new plan with these words:".into(),
         quote(idea),
-        format!("Write a provisional plan to {} now. Then explore, and ask what matters.", plan.display()),
+        format!(
+            "Take a quick look at the project, and write a provisional plan to {}. Then ask what matters, unless the user wants no questions.",
+            plan.display()
+        ),
     ])
 }
 
@@ -786,10 +767,20 @@ fn due_item(due: &Due<'_>) -> String {
         }
         Due::Finish { branch } => format!(
             "Every goal is settled{}. Compare the whole result with the user's own words in the plan, then call \
-             `finish_plan`. Say plainly where it falls short.",
-            branch.map(|branch| format!(", and the result is on the branch {branch}")).unwrap_or_default()
+             `finish_plan`. Say plainly where it falls short. vigil's report already has each goal's proof.",
+            branch
+                .map(|branch| format!(
+                    ", and the result is on the branch {branch}, which the user merges with `vigil land`"
+                ))
+                .unwrap_or_default()
         ),
     }
+}
+
+fn product_note(doubts: &[Doubt]) -> String {
+    const NOTE: &str =
+        "A program that the commands run by name counts as the check, even where the goal is to change it.";
+    if doubts.iter().any(|doubt| doubt.kind == DoubtKind::ChangedCheck) { NOTE.into() } else { String::new() }
 }
 
 fn review_item(review: &Review<'_>, summary: &str) -> String {
@@ -805,13 +796,15 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
             "The checks alone do not prove it:",
             review.doubts.iter().filter(|doubt| doubt.kind != DoubtKind::Unmet),
         ),
+        product_note(&review.doubts),
         open_items(
             "These items are open. Name each of your own that is mended in `cleared`; the rest go to a reviewer:",
             review.unmet,
         ),
         format!(
             "The files are in {}. Inspect them, and rule out the subtle failure. Then call `complete_goal` or \
-             `request_changes`.",
+             `request_changes`. A reviewer gets your evidence and not your observation; to cite a run of your own, \
+             send its output to a file, or use `job`.",
             review.folder.display()
         ),
     ];
@@ -893,8 +886,8 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
         )
     } else {
         format!(
-            "You work in {folder}, a git worktree of your own, which holds any earlier work on this goal. \
-             Checks run in a clean checkout, so nothing that git ignores can help them."
+            "You work in {folder}, a git worktree of your own, which holds the goals that are done and any earlier work on \
+             this one. Checks run in a clean checkout, so nothing that git ignores can help them."
         )
     };
     paragraphs([
@@ -957,7 +950,7 @@ pub fn goal_changed() -> Prompt {
 
 pub fn next_goal() -> Prompt {
     prompt!(
-        "[vigil] Your last goal is settled. Start on this new one, in its own folder, and leave the old folder alone."
+        "[vigil] Your last goal needs nothing more. Your tools now run in the folder of this new one; leave the old folder alone."
     )
 }
 
@@ -1378,6 +1371,7 @@ pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, evid
         format!("The claim is {ending}. The files are in {}.", review.folder.display()),
         findings(review),
         section("You are called for these doubts. Settle each:", &review.doubts),
+        product_note(&review.doubts),
         section("The evidence, in which vigil found each quote:", evidence.iter().map(exhibit)),
         if review.diffstat.is_empty() { "No file changed.".into() } else { fenced(review.diffstat) },
     ])
@@ -1677,8 +1671,8 @@ pub fn view(view: &View<'_>) -> Prompt {
     for turn in digest.turns.iter().rev() {
         let entry =
             turn_entry(turn, &turn.at.map(|at| format!("{} ago, ", ago(at))).unwrap_or_default(), scale);
-        // The last line needs room too.
-        if out.len() + entry.len() + 48 > limit {
+        // The last line needs room too, and a check-in's own words keep it under 1,200 tokens.
+        if out.len() + entry.len() + 512 > limit {
             break;
         }
         out.push_str(&entry);

@@ -1,4 +1,4 @@
-//! Requests and replies on the daemon's socket. The routes are listed in `docs/reference.md`.
+//! Requests and replies on the daemon's socket. The routes are listed in `docs/api.md`.
 
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 

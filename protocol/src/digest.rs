@@ -32,10 +32,10 @@ impl Spend {
 
 impl AddAssign for Spend {
     fn add_assign(&mut self, more: Self) {
-        self.requests += more.requests;
-        self.tokens += more.tokens;
+        self.requests = self.requests.saturating_add(more.requests);
+        self.tokens = self.tokens.saturating_add(more.tokens);
         self.usd += more.usd;
-        self.unpriced_tokens += more.unpriced_tokens;
+        self.unpriced_tokens = self.unpriced_tokens.saturating_add(more.unpriced_tokens);
     }
 }
 

@@ -156,7 +156,48 @@ fn gone_is_fine(result: io::Result<()>) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 32, ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_message_is_queued_once_through_retries_junk_and_restarts(
+            acts in prop::collection::vec((0..5_u8, 0..12_u64, any::<String>()), 0..40),
+        ) {
+            let ((dir, mut mailbox), mut posted) = (mailbox(), BTreeMap::new());
+            for (act, seq, text) in acts {
+                match act {
+                    0 | 1 => {
+                        mailbox.post(&MessageId::from_daemon(seq), &text).unwrap();
+                        posted.entry(seq).or_insert(Some(text));
+                    }
+                    2 => {
+                        mailbox.keep(&MessageId::from_daemon(seq)).unwrap();
+                        posted.entry(seq).and_modify(|queued| *queued = None);
+                    }
+                    3 => fs::write(dir.path().join(format!("new/junk{seq}")), text).unwrap(),
+                    _ => mailbox = Mailbox::open(dir.path().into()).unwrap(),
+                }
+                let queued: Vec<_> = mailbox.queued().unwrap().flatten().map(|found| found.body).collect();
+                prop_assert_eq!(queued, Vec::from_iter(posted.values().flatten().cloned()));
+            }
+        }
+    }
+
+    #[test]
+    fn delivered_mail_is_trimmed_to_the_latest() {
+        let (_dir, mailbox) = mailbox();
+        let ids = Vec::from_iter((0..3 * KEPT as u64).map(MessageId::from_daemon));
+        for id in &ids {
+            fs::write(mailbox.file("new", id), "").unwrap();
+            mailbox.keep(id).unwrap();
+        }
+        let latest: Vec<_> = ids[KEPT..].iter().map(|id| mailbox.file("cur", id)).collect();
+        assert_eq!(mailbox.list("cur").unwrap(), latest);
+    }
 
     fn mailbox() -> (tempfile::TempDir, Mailbox<String>) {
         let dir = tempfile::tempdir().unwrap();

@@ -50,7 +50,6 @@ fn every_field_is_read() {
     # Faster export
     ## User voice
     - > "keep the CSV columns as they are"
-    ## Goals
     goal: Export 1M rows in under 10 s
       subtle failure mode: fast because rows are dropped
       discriminator: the row count and checksum match
@@ -243,6 +242,20 @@ fn public_plans_yield_the_goals_that_a_reader_sees() {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_tick_or_a_log_entry_changes_no_requirement(
+        around in prop::array::uniform2("([-*#> \\[\\]xé:\n]|\r\n|`a`|verify|Log){0,20}"),
+        entry in "([-#>` \\[\\]é:\n]|goal|Log|Settings){0,30}",
+    ) {
+        let text = format!("- [ ] goal: One\n{}\n- [ ] goal: Two\n{}", around[0], around[1]);
+        let Ok(before) = Plan::parse(&text) else { return Ok(()) };
+        let ticked = plan::with_marker(&text, 1, Marker::Done);
+        prop_assert_eq!(&plan::with_marker(&ticked, 1, Marker::Open), &text);
+        let logged = plan::with_log_entry(&ticked, &entry);
+        prop_assert_eq!(Plan::parse(&logged).unwrap().requirements(), before.requirements());
+        prop_assert_eq!(&plan::with_log_entry(&logged, &entry), &logged);
+    }
 
     #[test]
     fn a_goal_among_any_lines_is_read_or_named(

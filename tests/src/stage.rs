@@ -135,10 +135,7 @@ impl Stage {
 
     /// Puts the stand-in in Pi's place.
     pub fn use_stand_ins(&mut self) {
-        self.sh(&format!(
-            "mkdir -p ~/bin; ln -s '{}' ~/bin/pi",
-            vigil_dir().join("vigil-stand-in").display()
-        ));
+        self.sh(&format!("mkdir -p ~/bin; ln -s '{}' ~/bin/pi", built("vigil-stand-in").display()));
         self.env.insert("PATH".into(), format!("{}/bin:{}", self.home.display(), self.env["PATH"]));
     }
 
@@ -321,11 +318,14 @@ impl Drop for Stage {
     }
 }
 
-/// Where cargo put the `vigil` that was built with this program.
+/// The folder of the `vigil` under test: `VIGIL_TEST_BIN`, or where cargo put it.
 fn vigil_dir() -> PathBuf {
+    std::env::var_os("VIGIL_TEST_BIN").map_or_else(|| built("vigil").with_file_name(""), PathBuf::from)
+}
+
+/// A program that was built with this one.
+fn built(name: &str) -> PathBuf {
     let exe = std::env::current_exe().expect("this program's path");
-    exe.ancestors()
-        .find(|dir| dir.join("vigil").is_file())
-        .expect("vigil is not built; run scripts/test")
-        .into()
+    let found = exe.ancestors().map(|dir| dir.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not built; run scripts/test"))
 }

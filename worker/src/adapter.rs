@@ -226,6 +226,16 @@ pub(crate) struct Product {
     pub install: &'static str,
 }
 
+/// How the rows of its transcript are read.
+pub(crate) struct Reader {
+    /// Adds one to the digest.
+    pub fold: fn(&serde_json::Value, &mut Digest),
+    /// What a tool printed, if the row is a tool's result.
+    pub output: fn(&serde_json::Value) -> Option<String>,
+    /// What a person can see of them, since the last compaction.
+    pub conversation: fn(&[serde_json::Value]) -> Vec<Entry>,
+}
+
 pub(crate) trait Adapter {
     fn product(&self) -> Product;
 
@@ -241,14 +251,7 @@ pub(crate) trait Adapter {
     /// Passes on an order. One that is lost is given again after the next handshake.
     fn order(&mut self, order: Order);
 
-    /// Adds one row of the agent's transcript to the digest.
-    fn fold(&self, row: &serde_json::Value, digest: &mut Digest);
-
-    /// What a tool printed, if this row of the transcript is a tool's result.
-    fn output(&self, row: &serde_json::Value) -> Option<String>;
-
-    /// What a person can see of these rows of the transcript, since the last compaction.
-    fn conversation(&self, rows: &[serde_json::Value]) -> Vec<Entry>;
+    fn reader(&self) -> Reader;
 
     /// A run with no tools and no saved session, which answers its standard input under `launch`'s role prompt.
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command;

@@ -109,7 +109,7 @@ pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
     let (session, ending) =
         heard.map_err(|cause| Problem::could_not_tell(format!("{cause}{}", last_words(&stderr))))?;
 
-    transcript.catch_up(|row, digest| adapter.fold(row, digest));
+    transcript.catch_up(adapter.reader().fold);
     Ok(Completion { session, ending, spend: transcript.spend(), skipped: transcript.digest.skipped_rows })
 }
 

@@ -108,9 +108,9 @@ pub fn find_output(
     transcript: &Path,
     wanted: impl Fn(&str) -> bool,
 ) -> io::Result<Option<String>> {
-    let adapter = adapter::for_kind(kind);
+    let output = adapter::for_kind(kind).reader().output;
     let rows = BufReader::new(File::open(transcript)?).split(b'\n').map_while(Result::ok);
-    let outputs = rows.filter_map(|line| adapter.output(&serde_json::from_slice(&line).ok()?));
+    let outputs = rows.filter_map(|line| output(&serde_json::from_slice(&line).ok()?));
     Ok(outputs.filter(|output| wanted(output)).last())
 }
 
@@ -119,8 +119,8 @@ pub fn conversation(kind: AgentKind, transcript: &Path) -> io::Result<Vec<Entry>
     let mut file = File::open(transcript)?;
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(2 << 20)))?;
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
-    Ok(adapter::for_kind(kind)
-        .conversation(&lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect::<Vec<_>>()))
+    let rows: Vec<Value> = lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect();
+    Ok((adapter::for_kind(kind).reader().conversation)(&rows))
 }
 
 /// The ways in which a row can change a digest. They keep it within its bounds.
@@ -186,7 +186,62 @@ impl Fold for Digest {
 mod tests {
     use std::io::Write;
 
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+    use serde_json::json;
+
     use super::*;
+
+    /// Rows in the shapes of all three agents, with anything at all in any of their fields.
+    fn row() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![
+            select(vec![
+                json!(null),
+                json!(true),
+                json!(-1),
+                json!(u64::MAX),
+                json!([]),
+                json!({}),
+                json!("1")
+            ]),
+            "[a{é界\n\x1b ]{0,8}".prop_map(|text| json!(text.repeat(500))),
+        ];
+        (0..8_usize, prop::array::uniform4(leaf)).prop_map(|(shape, [id, text, number, flag])| {
+            let usage = json!({ "totalTokens": number, "total_tokens": number, "input_tokens": number, "output_tokens": number, "cost": { "total": number } });
+            let blocks = |kind| json!([{ "text": text }, { "type": kind, "id": id, "tool_use_id": id, "name": "write", "arguments": { "path": text }, "input": text, "content": text, "is_error": flag }]);
+            let item = |kind| json!({ "type": "item_completed", "item": { "type": kind, "id": id, "content": text, "command": [text], "aggregated_output": text, "exit_code": number } });
+            match shape {
+                0 => json!({ "type": "message", "timestamp": flag, "message": { "role": "assistant", "content": blocks("toolCall"), "usage": usage, "stopReason": "error", "errorMessage": text } }),
+                1 => json!({ "type": "message", "message": { "role": "toolResult", "toolCallId": id, "content": text, "isError": flag } }),
+                2 => json!({ "type": "compaction", "firstKeptEntryId": id, "summary": text, "usage": usage }),
+                3 => json!({ "type": "assistant", "isApiErrorMessage": flag, "message": { "id": id, "content": blocks("tool_use"), "usage": usage } }),
+                4 => json!({ "type": "user", "origin": { "kind": text }, "toolUseResult": { "isAsync": flag }, "message": { "content": blocks("tool_result") } }),
+                5 => json!({ "type": "event_msg", "payload": item(if flag == true { "AgentMessage" } else { "CommandExecution" }) }),
+                6 => json!({ "type": "token_usage_record", "payload": { "usage": usage } }),
+                _ => text,
+            }
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_rows_give_the_same_small_digest_however_they_are_written(rows in prop::collection::vec(row(), 0..60), piece in 1000..20_000_usize) {
+            let bytes = rows.iter().map(|row| format!("{row}\n")).collect::<String>().into_bytes();
+            for kind in [AgentKind::Pi, AgentKind::Claude, AgentKind::Codex] {
+                let (fold, mut file) = (adapter::for_kind(kind).reader().fold, tempfile::NamedTempFile::new().unwrap());
+                let (mut followed, mut whole) = (Transcript::new(file.path().into(), false), Digest::default());
+                for piece in bytes.chunks(piece) {
+                    file.write_all(piece).unwrap();
+                    followed.catch_up(fold);
+                }
+                rows.iter().for_each(|row| fold(row, &mut whole));
+                prop_assert_eq!(&followed.digest, &whole);
+                prop_assert!(whole.turns.len() <= TURNS && whole.turns.iter().all(|turn| turn.text.len() <= TEXT_BYTES));
+                prop_assert!(conversation(kind, file.path()).unwrap().len() <= 2 * rows.len());
+            }
+        }
+    }
 
     fn say(row: &Value, digest: &mut Digest) {
         digest.said(None, Speaker::Agent, row.as_str().unwrap(), Vec::new());

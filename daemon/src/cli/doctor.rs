@@ -85,7 +85,7 @@ impl Session {
         found.require(
             "panes",
             panes::require(&settings.panes, &env)
-                .and_then(|herdr| herdr.map_or_else(|| version("tmux", "-V"), Ok)),
+                .and_then(|herdr| herdr.map_or_else(|| version("tmux", "-V", [3, 2]), Ok)),
         );
         if settings.worker.sandbox {
             found.require("sandbox", crate::shell::sandbox::require(&env).map(|_| "bubblewrap works".into()));
@@ -105,7 +105,7 @@ impl Session {
 
     fn examine_git(&self, found: &mut Findings, env: &Env) {
         let git = Git::new(&self.project.root, env);
-        match (version("git", "--version"), git.top()) {
+        match (version("git", "--version", [2, 31]), git.top()) {
             (_, Ok(None)) => found.add(
                 "git",
                 Verdict::Warn,
@@ -255,10 +255,31 @@ impl Session {
     }
 }
 
-fn version(program: &str, flag: &str) -> Result<String, Problem> {
+fn version(program: &str, flag: &str, oldest: [u32; 2]) -> Result<String, Problem> {
     let output = Command::new(program)
         .arg(flag)
         .output()
         .map_err(|error| Problem::bad_input(format!("cannot run {program}: {error}")))?;
-    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+    let said = text::line(&String::from_utf8_lossy(&output.stdout), 200);
+    let numbers: Vec<u32> =
+        said.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect();
+    // A build from source may have no number.
+    if !numbers.is_empty() && numbers[..] < oldest[..] {
+        return Err(Problem::bad_input(format!(
+            "this is {said}, and vigil needs {}.{} or later",
+            oldest[0], oldest[1]
+        )));
+    }
+    Ok(said)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_is_too_old_is_named() {
+        assert!(version("echo", "tmux 3.2a", [3, 2]).is_ok());
+        assert!(version("echo", "tmux 3.1c", [3, 2]).unwrap_err().cause.ends_with("needs 3.2 or later"));
+    }
 }

@@ -60,3 +60,52 @@ fn describe(parent: &clap::Command, roff: &mut Roff) {
         describe(command, roff);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{fmt::Write, fs};
+
+    use super::*;
+
+    fn list(parent: &clap::Command, page: &mut String) {
+        for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+            if !command.has_subcommands() {
+                let usage = command
+                    .clone()
+                    .render_usage()
+                    .to_string()
+                    .replace("Usage: ", "")
+                    .replace(" [OPTIONS]", "");
+                writeln!(page, "- `{usage}`: {}", command.get_about().unwrap()).unwrap();
+            }
+            for arg in command
+                .get_arguments()
+                .filter(|arg| !arg.is_global_set() && !arg.is_hide_set() && arg.get_id() != "help")
+            {
+                let values =
+                    Vec::from_iter(arg.get_possible_values().iter().map(|value| value.get_name().to_owned()));
+                let values =
+                    (arg.get_action().takes_values() && !values.is_empty()).then(|| values.join(", "));
+                if let Some(help) = arg.get_help().map(ToString::to_string).or(values) {
+                    writeln!(page, "  - `{arg}`: {help}").unwrap();
+                }
+            }
+            list(command, page);
+        }
+    }
+
+    #[test]
+    fn the_commands_page_is_made_from_the_help() {
+        const START: &str = "<!-- Made from the help. INSTA_UPDATE=always scripts/test rewrites it. -->\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/commands.md");
+        let (written, mut vigil) =
+            (fs::read_to_string(path).unwrap(), Args::command().disable_help_subcommand(true));
+        let mut page = format!("{}{START}", written.split(START).next().unwrap());
+        vigil.build();
+        list(&vigil, &mut page);
+        match std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
+            true => fs::write(path, page).unwrap(),
+            false => assert_eq!(written, page),
+        }
+    }
+}

@@ -42,7 +42,13 @@ pub(crate) fn limits_in_words(
 ) -> Option<String> {
     let limits = [
         usd.map(|usd| format!("${usd:.2}")),
-        tokens.map(|tokens| format!("{tokens} tokens")),
+        tokens.map(|tokens| {
+            if tokens.is_multiple_of(1_000_000) {
+                format!("{}M tokens", tokens / 1_000_000)
+            } else {
+                format!("{tokens} tokens")
+            }
+        }),
         until.map(|until| format!("until {until}")),
     ];
     let limits: Vec<String> = limits.into_iter().flatten().collect();

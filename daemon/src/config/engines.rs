@@ -71,6 +71,12 @@ impl Settings {
                 return Err(format!("there is no engine `{name}`; use one of slurm, pueue{others}"));
             }
         };
+        let is_lost = |option: &&String| {
+            ["--array", "-a", "--clusters", "-M"].iter().any(|start| option.starts_with(start))
+        };
+        if let Some(option) = engine.options.iter().find(is_lost).filter(|_| allowed == Some(SLURM)) {
+            return Err(format!("vigil cannot follow a job with `{option}`; take it out of [engines.slurm]"));
+        }
         let is_allowed = |allowed: &str, option: &str| {
             let name =
                 option.split_once('=').map(|(name, _)| name).or((option == "--exclusive").then_some(option));
@@ -104,6 +110,11 @@ mod tests {
         let own = "[engines.slurm]\noptions = ['--mail-type=END']";
         assert_eq!(place(own, "Slurm --gres=gpu:1").unwrap(), ["--mail-type=END", "--gres=gpu:1"]);
         assert!(place(own, "slurm --output=.bashrc").unwrap_err().contains("no resource option"));
+        assert!(
+            place("[engines.slurm]\noptions = ['--array=1-4']", "slurm")
+                .unwrap_err()
+                .contains("cannot follow")
+        );
         assert!(place("", "pueue --group gpu").unwrap_err().contains("--NAME=VALUE"));
     }
 

@@ -2,11 +2,13 @@
 
 use std::{
     fmt,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     process::Stdio,
 };
 
 use anyhow::{Context, ensure};
+use sha2::{Digest, Sha256};
+use vigil_protocol::text;
 
 use super::Git;
 
@@ -114,14 +116,17 @@ impl Git {
             from,
             to,
         ];
-        let patch = self.command(&patch).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let mut patch = patch?;
-        let id = self
-            .command(&["patch-id", "--stable"])
-            .stdin(patch.stdout.take().context("git has no output")?)
-            .output()?;
-        ensure!(patch.wait()?.success() && id.status.success(), "`git diff` failed");
-        Ok(String::from_utf8_lossy(&id.stdout).split(' ').next().unwrap_or_default().into())
+        // `git patch-id` would ignore white space, which can change what a program does.
+        let mut git = self.command(&patch).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut hash = Sha256::new();
+        for line in BufReader::new(git.stdout.take().context("git has no output")?).split(b'\n') {
+            let line = line?;
+            if !line.starts_with(b"@@ ") && !line.starts_with(b"index ") {
+                hash.update([&line[..], b"\n"].concat());
+            }
+        }
+        ensure!(git.wait()?.success(), "`git diff` failed");
+        Ok(text::hex(&hash.finalize()))
     }
 
     /// The file that `COMMIT:PATH` names, unless it is larger than `most`.

@@ -228,3 +228,17 @@ fn deletions_and_large_cuts_are_pointed_out_and_a_rename_is_not() {
         ["a: deleted", "routes: 90 lines removed, 0 added"]
     );
 }
+
+#[test]
+fn a_change_is_the_same_on_another_line_and_not_with_another_indent() {
+    let repo = Repo::new();
+    let id = |before: &str, after: &str| {
+        repo.user(&format!(
+            "for text in '{before}' '{after}'; do printf \"$text\" > a; git commit -qam A; done"
+        ));
+        repo.git.change_id("HEAD~", "HEAD").unwrap()
+    };
+    let first = id("f\\n", "f\\ng\\n");
+    assert_eq!(id("e\\nf\\n", "e\\nf\\ng\\n"), first);
+    assert_ne!(id("f\\n", "f\\n  g\\n"), first);
+}

@@ -84,6 +84,10 @@ impl Git {
         let own = PathBuf::from(self.run(&["rev-parse", "--absolute-git-dir"])?);
         let common = self.dir.join(self.run(&["rev-parse", "--git-common-dir"])?);
         let Ok(branch) = self.run(&["symbolic-ref", "HEAD"]) else { return Ok(Default::default()) };
+        anyhow::ensure!(
+            !common.join("reftable").exists(),
+            "the sandbox cannot guard the branches of a reftable repository; turn `sandbox` off"
+        );
         let siblings = Path::new(&branch)
             .parent()
             .filter(|dir| dir.starts_with("refs/heads/vigil-work"))

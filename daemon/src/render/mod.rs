@@ -182,10 +182,19 @@ pub(crate) fn ready_line(board: &Board) -> &'static str {
 
 /// The agents that have a part in the night now, and the rest.
 pub(crate) fn present(status: &Status) -> (Vec<&AgentStatus>, Vec<&AgentStatus>) {
-    status
-        .agents
-        .iter()
+    let mut agents: Vec<_> = status.agents.iter().collect();
+    agents.sort_by_key(|agent| (agent.name != AgentName::Supervisor, agent.state == AgentState::Idle));
+    agents
+        .into_iter()
         .partition(|agent| agent.state != AgentState::Stopped || agent.name == AgentName::Supervisor)
+}
+
+/// Those that are under way come first, and settled ones last.
+pub(crate) fn in_order(goals: &[GoalStatus]) -> Vec<&GoalStatus> {
+    let order = [GoalState::Parked, GoalState::Active, GoalState::Claimed, GoalState::Open, GoalState::Done];
+    let mut goals: Vec<_> = goals.iter().collect();
+    goals.sort_by_key(|goal| order.iter().position(|state| *state == goal.state).unwrap_or(order.len()));
+    goals
 }
 
 pub(crate) fn usage(agent: &AgentStatus, glance: Option<&Glance>) -> String {

@@ -149,6 +149,11 @@ impl Renderer {
     }
 }
 
+/// The heading of the questions. Those of an earlier plan can no longer be answered.
+pub(super) fn owed(report: &Report) -> &'static str {
+    if report.replaced { "Left unanswered" } else { "Needs you" }
+}
+
 /// As in `done, with a negative result`.
 pub(super) fn ending(goal: &GoalReport) -> String {
     let how = match goal.outcome {
@@ -233,7 +238,7 @@ fn waits(report: &Report) -> Vec<Row> {
         .iter()
         .flat_map(|goal| &goal.seconds)
         .for_each(|(on, seconds)| *waits.entry(*on).or_default() += seconds);
-    waits.remove(&WaitOn::Goal);
+    waits.retain(|on, seconds| *on != WaitOn::Goal && *seconds > 0);
     waits
         .into_iter()
         .map(|(on, seconds)| fact(waited_on(on), text::span(SignedDuration::from_secs(seconds))))
@@ -244,7 +249,7 @@ fn hours(report: &Report, agent: &AgentStatus) -> Option<Row> {
     let total = |(doing, word): (Doing, &str)| {
         let spans = report.timeline.iter().filter(|span| span.agent == agent.name && span.doing == doing);
         let total = spans.map(|span| span.to.duration_since(span.from)).reduce(|a, b| a + b)?;
-        Some(format!("{word} {}", text::span(total)))
+        (total.as_secs() > 0).then(|| format!("{word} {}", text::span(total)))
     };
     let kinds = [
         (Doing::Working, "worked"),

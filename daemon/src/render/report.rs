@@ -7,7 +7,7 @@ use vigil_protocol::{
 
 use super::{
     Renderer, blocks, indented,
-    outline::{Outline, Row, ending},
+    outline::{Outline, Row, ending, owed},
     question, section,
 };
 
@@ -16,7 +16,16 @@ impl Renderer {
         let Outline { title, headline, sections } = self.outline(report);
         let head = [
             format!("{title}\n{}", headline.join("\n")),
-            section("Needs you", report.questions.iter().map(question)),
+            match report.replaced {
+                true => section(
+                    owed(report),
+                    report
+                        .questions
+                        .iter()
+                        .map(|asked| format!("{:<4}{}", asked.id, indented(&asked.text, 6))),
+                ),
+                false => section(owed(report), report.questions.iter().map(question)),
+            },
         ];
         let sections =
             sections.iter().map(|(heading, rows)| section(heading, rows.iter().map(|row| line(row, 2))));
@@ -39,18 +48,20 @@ impl Renderer {
         let list = |rows: &[Row]| rows.iter().map(bullet).collect::<Vec<_>>().join("\n");
         let mut parts = vec![format!("# {}", escaped(&title))];
         parts.extend(headline.iter().map(|line| with_code(line)));
-        parts.extend((!report.questions.is_empty()).then(|| "## Needs you".into()));
+        parts.extend((!report.questions.is_empty()).then(|| format!("## {}", owed(report))));
         for question in &report.questions {
             let options: String = (1..)
                 .zip(&question.options)
                 .map(|(n, option)| format!("\n{n}. {}", escaped(&text::line(option, 200))))
                 .collect();
             let goal = question.goal.map(|goal| format!(", on {goal}")).unwrap_or_default();
-            parts.push(format!(
-                "**{0}**{goal}; answer with `vigil answer {0} TEXT`\n{1}\n{options}",
-                question.id,
-                quoted(&question.text, "")
-            ));
+            let id = question.id;
+            let how = if report.replaced {
+                String::new()
+            } else {
+                format!("; answer with `vigil answer {id} TEXT`")
+            };
+            parts.push(format!("**{id}**{goal}{how}\n{}\n{options}", quoted(&question.text, "")));
         }
         parts.push("## Goals".into());
         for goal in &report.goals {
@@ -106,7 +117,12 @@ fn escaped(line: &str) -> String {
         let slash = if starts_a_block || "\\`*_[]<>&|#~$@".contains(c) { "\\" } else { "" };
         format!("{slash}{c}")
     };
-    line.char_indices().map(escape).collect()
+    // An escape does not stop GitHub from linking a bare address, but an empty comment does.
+    line.char_indices()
+        .map(escape)
+        .collect::<String>()
+        .replace("://", "<!---->://")
+        .replace("www.", "www<!---->.")
 }
 
 #[cfg(test)]

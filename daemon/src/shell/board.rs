@@ -85,13 +85,14 @@ fn last_line(output: &str) -> String {
 
 impl Daemon {
     pub(super) fn board(&self) -> Board {
+        let secrets = self.secrets();
         let running = self.running.0.lock().unwrap_or_else(PoisonError::into_inner);
         let checks = running
             .values()
-            .map(|(check, words)| RunningCheck { line: last_line(&words()), ..check.clone() })
+            .map(|(check, words)| RunningCheck { line: last_line(&secrets.mask(&words())), ..check.clone() })
             .collect();
         drop(running);
-        self.secrets().scrub(Board { checks, ..gather(&self.project, &self.state(), self.status()) })
+        secrets.scrub(Board { checks, ..gather(&self.project, &self.state(), self.status()) })
     }
 
     /// Shows a command on the board while `run` runs it.

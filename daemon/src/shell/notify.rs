@@ -127,9 +127,14 @@ impl Webhook {
             }
             let (cause, asked_for) = match request.send(&body) {
                 Ok(response) if response.status().is_success() => return Ok(()),
-                Ok(response) => {
+                Ok(mut response) => {
+                    // ntfy and Slack both give their reason in the body.
+                    let said =
+                        response.body_mut().with_config().limit(1024).read_to_string().unwrap_or_default();
+                    let said = text::line(&said.replace(self.url.path(), "/"), 200);
                     let (status, wait) = (response.status(), response.headers().get("retry-after"));
-                    let cause = format!("the webhook at {host} answered {status}");
+                    let cause =
+                        format!("the webhook at {host} answered {status} {said}").trim_end().to_owned();
                     if !status.is_server_error()
                         && ![StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status)
                     {

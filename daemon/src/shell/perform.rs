@@ -133,7 +133,9 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             return Ok(as_a_courtesy(plan_file::strike(path, title, marker)));
         }
         Effect::Append { ref path, ref lines } => return Ok(as_a_courtesy(plan_file::append(path, lines))),
-        Effect::Note { ref path, ref entry } => return Ok(as_a_courtesy(plan_file::note(path, entry))),
+        Effect::Note { ref path, ref entry } => {
+            return Ok(as_a_courtesy(plan_file::note(path, &daemon.secrets().mask(entry))));
+        }
         Effect::Archive { ref report } => {
             daemon.tidy();
             return history::archive(&daemon.project.state, daemon.secrets().scrub(*report.clone()))

@@ -360,12 +360,20 @@ impl Runtime {
     }
 }
 
-/// Takes secrets out of what agents and jobs say, before any of it is stored. A job's command must run as it is.
+/// The arguments of a call that are run, opened or followed as they stand.
+const OBEYED: [&str; 10] =
+    ["command", "options", "log", "path", "verify", "results", "protect", "task", "text", "unmet"];
+
+/// Takes secrets out of what agents and jobs say, before any of it is stored.
 fn masked(event: Event, secrets: &Secrets) -> Event {
     match event {
-        Event::Agent(message) if !matches!(&message.event, AgentEvent::Called { tool, .. } if tool == "job") => {
-            Event::Agent(secrets.scrub(message))
-        }
+        Event::Agent(mut message) => match &mut message.event {
+            AgentEvent::Called { arguments, .. } => {
+                secrets.mask_json_but(&OBEYED, arguments);
+                Event::Agent(message)
+            }
+            _ => Event::Agent(secrets.scrub(message)),
+        },
         Event::Saw { agent, screen } => Event::Saw { agent, screen: secrets.scrub(screen) },
         Event::Job { id, mut news } => {
             if let JobNews::Output { tail } | JobNews::Ended { tail, .. } = &mut news {

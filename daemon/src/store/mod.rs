@@ -1,5 +1,7 @@
 //! The database. A step's new state, its log lines and its effects go in as one transaction.
 
+#[cfg(test)]
+mod formats;
 mod rows;
 
 use std::path::{Path, PathBuf};

@@ -40,7 +40,14 @@ pub(super) fn plan(text: &str) -> Result<Plan, PlanError> {
     Ok(Plan {
         title: title.map(|line| line.content.to_owned()),
         goals: link(drafts)?,
-        context: context.iter().map(|line| line.raw).collect::<Vec<_>>().join("\n").trim().into(),
+        context: context
+            .iter()
+            .filter(|line| !line.is_heading("goals"))
+            .map(|line| line.raw)
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim()
+            .into(),
         settings,
         latitude,
         warnings,

@@ -3,6 +3,7 @@
 mod approval;
 mod backends;
 mod bad_input;
+mod caps;
 mod cast;
 mod cheats;
 mod conformance;
@@ -13,6 +14,7 @@ mod jobs;
 mod landing;
 mod lifecycle;
 mod limits;
+mod manual;
 mod many;
 mod mixed;
 mod panes;

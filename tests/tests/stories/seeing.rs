@@ -225,7 +225,8 @@ fn the_report_has_the_logs_facts_in_every_format_and_outlasts_its_plan() {
 fn a_secret_is_in_nothing_that_vigil_stores_or_shows_and_another_value_is() {
     let mut stage = Stage::new("project");
     stage.write(".gitignore", ".env\n");
-    stage.write(".env", "DB_PASSWORD=from-the-file\n");
+    // The sign-off cites README.md, which must still be found.
+    stage.write(".env", "DB_PASSWORD=from-the-file\nAUTH_DOC=README\n");
     stage.init_git();
     stage
         .env

@@ -15,7 +15,6 @@ use std::{
 use serde_json::{Value, json};
 use vigil_protocol::{
     api::{Launch, Problem},
-    digest::Digest,
     files,
     message::AgentEvent,
     sandbox::Sandbox,
@@ -23,10 +22,9 @@ use vigil_protocol::{
 
 use self::driver::ClaudeDriver;
 use crate::{
-    adapter::{Adapter, Home, Native, Order, Product, Start},
+    adapter::{Adapter, Home, Native, Order, Product, Reader, Start},
     hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
     json::word,
-    refine::Entry,
 };
 
 const MOD: &str = include_str!("register.js");
@@ -145,16 +143,8 @@ impl Adapter for Claude {
         drop(self.driver.as_ref().map(|driver| driver.send(Input::Order(order))));
     }
 
-    fn fold(&self, row: &Value, digest: &mut Digest) {
-        rows::fold(row, digest);
-    }
-
-    fn output(&self, row: &Value) -> Option<String> {
-        rows::output(row)
-    }
-
-    fn conversation(&self, rows: &[Value]) -> Vec<Entry> {
-        rows::conversation(rows)
+    fn reader(&self) -> Reader {
+        Reader { fold: rows::fold, output: rows::output, conversation: rows::conversation }
     }
 
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command {

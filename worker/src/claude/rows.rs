@@ -98,7 +98,7 @@ pub(super) fn tokens(usage: &Value) -> u64 {
     ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
         .iter()
         .filter_map(|kind| usage[kind].as_u64())
-        .sum()
+        .fold(0, u64::saturating_add)
 }
 
 fn blocks<'a>(row: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {

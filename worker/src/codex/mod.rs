@@ -15,17 +15,15 @@ use std::{
 use serde_json::{Value, json};
 use vigil_protocol::{
     api::{Launch, Problem},
-    digest::Digest,
     process::MARKER,
     sandbox::{Mount, Sandbox},
 };
 
 use self::{driver::CodexDriver, server::Server};
 use crate::{
-    adapter::{Adapter, Home, Order, Product, Start},
+    adapter::{Adapter, Home, Order, Product, Reader, Start},
     hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
     json::word,
-    refine::Entry,
 };
 
 const HOOKS: [&str; 4] = ["UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"];
@@ -160,16 +158,8 @@ impl Adapter for Codex {
         drop(self.driver.as_ref().map(|driver| driver.send(Input::Order(order))));
     }
 
-    fn fold(&self, row: &Value, digest: &mut Digest) {
-        rows::fold(row, digest);
-    }
-
-    fn output(&self, row: &Value) -> Option<String> {
-        rows::output(row)
-    }
-
-    fn conversation(&self, rows: &[Value]) -> Vec<Entry> {
-        rows::conversation(rows)
+    fn reader(&self) -> Reader {
+        Reader { fold: rows::fold, output: rows::output, conversation: rows::conversation }
     }
 
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command {

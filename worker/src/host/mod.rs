@@ -258,7 +258,7 @@ impl Host<'_> {
                 self.adapter.order(Order::Hold { on: self.postman.controls.held });
                 self.transcript = Transcript::new(session.file.clone(), priced_apart);
                 self.transcript.secrets = Secrets::of(&self.project, &self.env);
-                self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest));
+                self.transcript.catch_up(self.adapter.reader().fold);
                 self.save_digest();
                 session.spend = self.transcript.spend();
                 self.last_pulse.1 = session.spend;
@@ -307,7 +307,8 @@ impl Host<'_> {
             Native::Command { call, line } => self.person.commanded(call, line, self.orderer()),
             Native::Refine { call, wish, rows, trusted } => {
                 let (root, plan) = (self.cwd.clone(), self.postman.controls.plan.clone());
-                let ground = Ground { root, trusted, plan, conversation: self.adapter.conversation(&rows) };
+                let ground =
+                    Ground { root, trusted, plan, conversation: (self.adapter.reader().conversation)(&rows) };
                 self.answer(call, refine::prepare(&wish, &ground));
             }
             Native::Refined { call, draft, reply } => self.answer(call, Candidate::new(&draft, &reply)),
@@ -345,7 +346,7 @@ impl Host<'_> {
     }
 
     fn follow_transcript(&mut self) {
-        if self.transcript.catch_up(|row, digest| self.adapter.fold(row, digest)) {
+        if self.transcript.catch_up(self.adapter.reader().fold) {
             self.save_digest();
         }
         if self.transcript.spend() != self.last_pulse.1 {

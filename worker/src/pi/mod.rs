@@ -18,16 +18,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use vigil_protocol::{
     api::{Launch, Problem},
-    digest::Digest,
     files, places, process,
     sandbox::{Mount, Sandbox},
     text,
 };
 
-use crate::{
-    adapter::{Adapter, Home, Native, Order, Product, Start},
-    refine::Entry,
-};
+use crate::adapter::{Adapter, Home, Native, Order, Product, Reader, Start};
 
 /// The extension's files. Pi loads the first, and shows its name.
 const BRIDGE: [(&str, &str); 5] = [
@@ -125,16 +121,8 @@ impl Adapter for Pi {
         }
     }
 
-    fn fold(&self, row: &Value, digest: &mut Digest) {
-        rows::fold(row, digest);
-    }
-
-    fn output(&self, row: &Value) -> Option<String> {
-        rows::output(row)
-    }
-
-    fn conversation(&self, rows: &[Value]) -> Vec<Entry> {
-        rows::conversation(rows)
+    fn reader(&self) -> Reader {
+        Reader { fold: rows::fold, output: rows::output, conversation: rows::conversation }
     }
 
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command {

@@ -9,7 +9,7 @@ use ratatui::{
 };
 use textwrap::{Options, core::display_width};
 use vigil_protocol::{
-    status::{Budget, GoalState, GoalStatus, Mode},
+    status::{Budget, GoalState, Mode},
     text,
 };
 
@@ -20,14 +20,6 @@ use crate::render::{self, Renderer};
 const TWO_COLUMNS: u16 = 120;
 /// Under this width, what belongs to a row is not lined up with its title.
 const NARROW: usize = 60;
-
-/// Those that are under way come first, and settled ones last.
-pub(super) fn in_order(goals: &[GoalStatus]) -> Vec<&GoalStatus> {
-    let order = [GoalState::Parked, GoalState::Active, GoalState::Claimed, GoalState::Open, GoalState::Done];
-    let mut goals: Vec<_> = goals.iter().collect();
-    goals.sort_by_key(|goal| order.iter().position(|state| *state == goal.state).unwrap_or(order.len()));
-    goals
-}
 
 pub(super) fn draw(frame: &mut Frame<'_>, screen: &mut Screen, renderer: &Renderer) {
     let width = usize::from(frame.area().width);
@@ -68,7 +60,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, screen: &mut Screen, renderer: &Render
     } else {
         let (height, spare) =
             (usize::from(body.height), usize::from(body.height).saturating_sub(agents.lines.len()));
-        let top = goals.lines.len().min(spare.max(height * 3 / 5).max(questions));
+        let top = goals.lines.len().min(spare.max(questions + height.saturating_sub(questions) * 2 / 3));
         let top = if agents.focus.is_some() { top.min(height / 2) } else { top };
         Layout::vertical([Constraint::Length(top as u16), Constraint::Fill(1)]).areas(body)
     };
@@ -217,7 +209,7 @@ impl Column {
             self.wrapped("  ", &format!("None yet. {how}"), Style::new());
         }
         board.draft.iter().for_each(|title| self.wrapped("  draft  ", &text::line(title, 300), Style::new()));
-        for goal in in_order(&status.goals) {
+        for goal in render::in_order(&status.goals) {
             self.item(Item::Goal(goal.id), |column, mark| {
                 let proof: Vec<String> = goal.proof.iter().map(ToString::to_string).collect();
                 let note = renderer.waiting(goal, false).unwrap_or(proof.join(", "));

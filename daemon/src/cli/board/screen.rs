@@ -69,7 +69,7 @@ impl Screen {
     fn items(&self) -> Vec<Item> {
         let status = &self.board.status;
         let questions = status.questions.iter().map(|question| Item::Question(question.id));
-        let goals = super::draw::in_order(&status.goals).into_iter().map(|goal| Item::Goal(goal.id));
+        let goals = render::in_order(&status.goals).into_iter().map(|goal| Item::Goal(goal.id));
         questions
             .chain(goals)
             .chain(render::present(status).0.iter().map(|agent| Item::Agent(agent.name)))
@@ -79,7 +79,7 @@ impl Screen {
     /// It follows the thing, and not its place, so a push never puts another under a key that is being pressed.
     pub(super) fn selected(&self) -> Option<Item> {
         let items = self.items();
-        self.chosen.filter(|item| items.contains(item)).or(items.first().copied())
+        self.chosen.or(items.first().copied()).filter(|item| items.contains(item))
     }
 
     /// The selected agent, or the one on the selected goal.
@@ -109,6 +109,10 @@ impl Screen {
         let key = event.as_key_event().filter(|key| key.kind != KeyEventKind::Release)?;
         self.message.clear();
         let is_interrupt = key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL;
+        let is_typed = matches!(self.layer, Some(Layer::Prompt { .. }));
+        if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) && !is_interrupt && !is_typed {
+            return None;
+        }
         let wish = match self.layer.take() {
             None if is_interrupt => Some(Wish::Quit),
             None => self.command(key.code),
@@ -175,7 +179,12 @@ impl Screen {
                 let is_meant = |question: &&vigil_protocol::status::Question| {
                     [Some(Item::Question(question.id)), question.goal.map(Item::Goal)].contains(&selected)
                 };
-                match status.questions.iter().find(is_meant).or(status.questions.first()) {
+                match status
+                    .questions
+                    .iter()
+                    .find(is_meant)
+                    .or(status.questions.first().filter(|_| status.questions.len() == 1))
+                {
                     Some(question) => {
                         self.chosen = Some(Item::Question(question.id));
                         let label = format!(
@@ -185,7 +194,8 @@ impl Screen {
                         );
                         self.layer = prompt(label, "/v1/answer", json!({ "id": question.id }), "text");
                     }
-                    None => self.message = "No question is open.".into(),
+                    None if status.questions.is_empty() => self.message = "No question is open.".into(),
+                    None => self.message = "Choose a question first.".into(),
                 }
             }
             (KeyCode::Char('v') | KeyCode::Enter, Some(Item::Goal(id))) => return Some(Wish::Proof(id)),
@@ -196,11 +206,13 @@ impl Screen {
             (KeyCode::Char('o'), _) => return agent.map(Wish::Attach),
             (KeyCode::Char('t'), _) => return Some(Wish::Post("/v1/takeover", json!({ "agent": agent }))),
             (KeyCode::Char('h'), _) => return Some(Wish::Post("/v1/handback", json!({ "agent": agent }))),
-            (key, _) => {
+            (key, _) if distance(key) != 0 => {
                 let items = self.items();
-                let at = items.iter().position(|item| Some(*item) == selected)?;
-                self.chosen = Some(items[at.saturating_add_signed(distance(key)).min(items.len() - 1)]);
+                let at = items.iter().position(|item| Some(*item) == selected);
+                let to = at.map_or(0, |at| at.saturating_add_signed(distance(key)));
+                self.chosen = items.get(to).or(items.last()).copied();
             }
+            _ => {}
         }
         None
     }

@@ -2,7 +2,7 @@ use jiff::tz::TimeZone;
 use ratatui::{
     Terminal,
     backend::TestBackend,
-    crossterm::event::{Event, KeyCode},
+    crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers},
 };
 use serde_json::json;
 
@@ -93,4 +93,25 @@ fn only_y_approves() {
         screen.layer = Some(Layer::Page { title: String::new(), text: String::new(), offer, scroll: 0 });
         assert_eq!(press(&mut screen, key).is_some(), approves);
     }
+}
+
+#[test]
+fn a_key_acts_on_nothing_once_the_chosen_item_has_gone() {
+    for (is_gone, acts) in [(false, true), (true, false)] {
+        let mut screen = night();
+        screen.board.status.questions[0].goal = "g3".parse().ok();
+        screen.board.status.goals.remove(1);
+        press(&mut screen, "k");
+        screen.board.status.questions.retain(|_| !is_gone);
+        assert_eq!(press(&mut screen, "t").is_some(), acts);
+    }
+}
+
+#[test]
+fn p_pauses_and_ctrl_p_does_not() {
+    let press = |modifiers| night().press(&Event::Key(KeyEvent::new(KeyCode::Char('p'), modifiers)));
+    assert_eq!(
+        [KeyModifiers::NONE, KeyModifiers::CONTROL].map(press),
+        [Some(Wish::Post("/v1/pause", json!({}))), None]
+    );
 }

@@ -30,7 +30,7 @@ pub(crate) fn live(
                         h2 { @if status.goals.is_empty() { "Draft goals" } @else { "Goals" } }
                         .card.list {
                             @for title in &board.draft { p .row { span .pill { "draft" } span .what { (words(title)) } } }
-                            @for status in &status.goals {
+                            @for status in crate::render::in_order(&status.goals) {
                                 @let report = report_of(status.id);
                                 @let version = text::hash(json!(report.map(|goal| (goal.status.state, &goal.sent_back, &goal.diff, &goal.evidence, &goal.review))).to_string());
                                 details id=(status.id) data-version=(version[..8]) { (goal::summary(renderer, status, report)) .body data-lazy {} }

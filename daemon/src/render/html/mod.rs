@@ -15,7 +15,7 @@ use vigil_protocol::{
 pub(crate) use self::{goal::goal_details, live::live};
 use super::{
     Renderer,
-    outline::{Outline, Row},
+    outline::{Outline, Row, owed},
 };
 
 const STYLE: &str = include_str!("style.css");
@@ -80,12 +80,12 @@ pub(crate) fn report(renderer: &Renderer, report: &Report) -> Markup {
             }
             @if !report.questions.is_empty() {
                 section .yours {
-                    h2 { "Needs you" }
+                    h2 { (owed(report)) }
                     @for question in &report.questions {
                         article .card {
                             (asked(renderer, question))
                             ol { @for option in &question.options { li { (words(option)) } } }
-                            p .quiet { "Answer with " code { "vigil answer " (question.id) " TEXT" } }
+                            @if !report.replaced { p .quiet { "Answer with " code { "vigil answer " (question.id) " TEXT" } } }
                         }
                     }
                 }

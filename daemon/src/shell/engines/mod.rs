@@ -148,7 +148,11 @@ impl Ticket {
 
 impl Daemon {
     fn engine(&self, name: &str) -> anyhow::Result<Box<dyn Engine + '_>> {
-        let console = Console { daemon: self, env: self.env() };
+        let mut env = self.env();
+        // These would filter what Slurm lists and cancels, or make one job many.
+        let unwanted = ["SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX"];
+        env.retain(|name, _| !unwanted.iter().any(|start| name.starts_with(start)));
+        let console = Console { daemon: self, env };
         Ok(match (self.state().settings.engines.get(name).filter(|engine| engine.submit.is_some()), name) {
             (Some(commands), _) => Box::new(custom::Custom { console, commands: commands.clone() }),
             (None, "slurm") => Box::new(slurm::Slurm(console)),

@@ -11,7 +11,8 @@ pub(super) struct Pueue<'a>(pub Console<'a>);
 
 #[derive(Deserialize)]
 struct Listing {
-    tasks: BTreeMap<String, Task>,
+    /// In order, so that a task that was restarted as a new one stands for its label.
+    tasks: BTreeMap<u64, Task>,
 }
 
 #[derive(Deserialize)]
@@ -35,13 +36,18 @@ impl Engine for Pueue<'_> {
         let Listing { tasks } = serde_json::from_str(&self.0.run("pueue", &["status", "--json"])?)?;
         Ok(tasks
             .into_iter()
-            .filter_map(|(id, task)| Some((task.label?, (id, standing(&task.status)))))
+            .filter_map(|(id, task)| Some((task.label?, (id.to_string(), standing(&task.status)))))
             .collect())
     }
 
     fn cancel(&self, ticket: &Ticket) -> anyhow::Result<()> {
         match self.look(&[])?.get(&ticket.name) {
-            Some((id, Standing::Queued)) => self.0.run("pueue", &["remove", id]).map(drop),
+            // One that others wait for cannot be removed, but can be kept from starting.
+            Some((id, Standing::Queued)) => self
+                .0
+                .run("pueue", &["remove", id])
+                .map(drop)
+                .inspect_err(|_| drop(self.0.run("pueue", &["stash", id]))),
             Some((_, Standing::Ended(_))) | None => Ok(()),
             Some((id, _)) => self.0.run("pueue", &["kill", id]).map(drop),
         }

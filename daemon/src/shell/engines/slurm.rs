@@ -11,7 +11,13 @@ impl Engine for Slurm<'_> {
         let mut sbatch = self.0.command("sbatch")?;
         // Slurm's own words, such as why it ended a job, go to the log too. `%` starts a pattern there.
         let log = order.ticket.log().to_string_lossy().replace('%', "%%");
-        sbatch.args(order.options).args(["--parsable", "--open-mode=append", "--output", &log]);
+        sbatch.args(order.options).args([
+            "--kill-on-invalid-dep=yes",
+            "--parsable",
+            "--open-mode=append",
+            "--output",
+            &log,
+        ]);
         sbatch
             .args(["--job-name", &order.ticket.name, "--chdir"])
             .arg(order.folder)
@@ -24,7 +30,7 @@ impl Engine for Slurm<'_> {
             let missing = tickets.iter().filter(|ticket| !found.contains_key(&ticket.name));
             missing.map(|ticket| ticket.name.as_str()).collect::<Vec<_>>().join(",")
         };
-        let columns = "--Format=Name:|,JobID:|,State:|,exit_code:|";
+        let columns = "--Format=Name:|,JobID:|,State:|,exit_code:|,Reason:|";
         let mut found = rows(&self.0.run(
             "squeue",
             &["--noheader", "--all", "--states=all", columns, "--name", &names(&BTreeMap::new())],
@@ -51,12 +57,24 @@ impl Engine for Slurm<'_> {
     }
 }
 
+/// The reasons for which a job stays in the queue until somebody acts.
+const HOPELESS: [&str; 3] = ["PartitionTimeLimit", "PartitionNodeLimit", "JobHeldAdmin"];
+
 fn rows(listing: &str) -> BTreeMap<String, (String, Standing)> {
     let row = |line: &str| {
         let [name, id, state, exit, ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
             return None;
         };
-        Some((name.into(), (id.into(), standing(state.split(' ').next()?, exit))))
+        let hopeless = line.split('|').map(str::trim).find(|reason| HOPELESS.contains(reason));
+        let standing = match (state.split(' ').next()?, hopeless) {
+            // In a federation, another cluster has the job.
+            ("REVOKED", _) => return None,
+            ("PENDING", Some(reason)) => {
+                Standing::CouldNotTell(format!("Slurm may never start it: {reason}"))
+            }
+            (state, _) => standing(state, exit),
+        };
+        Some((name.into(), (id.into(), standing)))
     };
     listing.lines().filter_map(row).collect()
 }
@@ -80,7 +98,7 @@ fn standing(state: &str, exit: &str) -> Standing {
         ("FAILED", Some(code @ 1..)) => Standing::Ended(Ending::Exited(code)),
         (
             "FAILED" | "CANCELLED" | "TIMEOUT" | "OUT_OF_MEMORY" | "NODE_FAIL" | "BOOT_FAIL" | "DEADLINE"
-            | "PREEMPTED" | "REVOKED",
+            | "PREEMPTED",
             _,
         ) => Standing::Ended(Ending::Unfinished(format!("was ended by Slurm, as {state}"))),
         _ => Standing::CouldNotTell(format!("Slurm says {state}")),
@@ -101,5 +119,12 @@ mod tests {
             standings[2..4].iter().all(|standing| matches!(standing, Standing::Ended(Ending::Unfinished(_))))
         );
         assert!(matches!(standings[4], Standing::CouldNotTell(_)));
+    }
+
+    #[test]
+    fn a_job_that_cannot_start_is_told_from_one_that_waits_its_turn() {
+        let found = rows("a|1|PENDING|0|Priority|\nb|2|PENDING|0|PartitionTimeLimit|\nc|3|REVOKED|0|None|");
+        let standings = Vec::from_iter(found.into_values().map(|(_, standing)| standing));
+        assert!(matches!(standings[..], [Standing::Queued, Standing::CouldNotTell(_)]));
     }
 }

@@ -71,7 +71,7 @@ impl Daemon {
             (None, name) => self.tool_output(name.unwrap_or_default().1, quote)?.into(),
         };
         // The quote has been masked already.
-        let bytes = self.secrets().mask_bytes(&bytes).into_owned();
+        let bytes = self.secrets().mask_bytes(&bytes);
         if let Some(quote) = quote {
             let found =
                 contains(&String::from_utf8_lossy(&bytes), quote) || contains(&command::plain(&bytes), quote);

@@ -2,6 +2,7 @@
 
 mod screen;
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use vigil_protocol::{
@@ -104,7 +105,10 @@ impl Daemon {
         let bound = serde_json::json!([night.number, loaded.text, settings, workspace]);
         let offer = Offer {
             token: text::hash(bound.to_string()),
-            text: self.secrets().mask(&screen.to_string()).into(),
+            text: match self.secrets().mask(&screen.to_string()) {
+                Cow::Owned(masked) => format!("{}\n\n{MASKED}", masked.trim_end()),
+                Cow::Borrowed(text) => text.into(),
+            },
             can_include_changes: workspace.is_worktree() && !dirty.is_empty(),
         };
         let (file, path) = (loaded.summary(), night.path.clone());
@@ -274,6 +278,8 @@ impl Daemon {
     }
 }
 
+const MASKED: &str =
+    "*** stands for the value of a secret-looking variable. Commands run as the plan has them.";
 const NO_IDENTITY: &str = "git does not know who you are, so the commits will be by `vigil`. To own them, set user.name and user.email with `git config`.";
 
 pub(super) fn plan_name(plan: &Plan, path: &Path) -> String {

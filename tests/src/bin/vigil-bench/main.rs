@@ -13,7 +13,9 @@ use std::{
 use vigil_protocol::status::AgentState;
 use vigil_tests::{Stage, cast};
 
-const PARTS: [(&str, fn()); 5] = [
+type Part = (&'static str, fn());
+
+const PARTS: [Part; 5] = [
     ("peer", peer::run),
     ("hop", scale::hop),
     ("view", view::run),

@@ -30,6 +30,13 @@ impl Side {
         // The peer starts agents from a login shell, and clears their CLAUDE variables.
         let settings = json!({ "permissions": { "defaultMode": "acceptEdits" }, "env": stage.env });
         stage.write_home(".claude/settings.json", &settings.to_string());
+        // The peer reads the screen, and would wait on this offer until it gave up.
+        let seen = stage.read(stage.home.join(".claude.json")).replacen(
+            '{',
+            r#"{"hasSeenAutoDefaultNudge":true,"#,
+            1,
+        );
+        stage.write_home(".claude.json", &seen);
         stage.write_home(".profile", &format!("export PATH='{}'\n", stage.env["PATH"]));
         stage.model.script(move |turn| match turn.news.contains("ping") && !turn.tools.is_empty() {
             true => heard.send(Instant::now()).ok().map(|()| Say::text("Pong.")),
@@ -60,9 +67,12 @@ impl Side {
     }
 }
 
-fn call(url: &str) -> Option<Value> {
-    let reply = ureq::post(url).config().proxy(None).build().send_empty();
-    serde_json::from_slice(&reply.ok()?.body_mut().read_to_vec().ok()?).ok()
+fn call(url: &str) -> Value {
+    let reply = ureq::post(url).config().proxy(None).http_status_as_error(false).build().send_empty();
+    let (head, mut body) = reply.expect("the peer's reply").into_parts();
+    let body = body.read_to_string().unwrap_or_default();
+    assert!(head.status.is_success(), "the peer says: {body}");
+    serde_json::from_str(&body).expect("JSON")
 }
 
 /// Returns its address, and a worker's id.
@@ -79,10 +89,8 @@ fn start_peer(stage: &mut Stage) -> (String, String) {
         format!("http://127.0.0.1:{port}"),
         format!("provider=claude_code&agent_profile=bench&working_directory={}", stage.project.display()),
     );
-    call(&format!("{url}/sessions?session_name=cao-bench&{query}")).expect("the peer's session");
-    let workers = [(); 4].map(|()| {
-        call(&format!("{url}/sessions/cao-bench/terminals?{query}")).expect("a worker of the peer's")
-    });
+    call(&format!("{url}/sessions?session_name=cao-bench&{query}"));
+    let workers = [(); 4].map(|()| call(&format!("{url}/sessions/cao-bench/terminals?{query}")));
     (url, workers[0]["id"].as_str().expect("its id").into())
 }
 
