@@ -1,6 +1,6 @@
 //! Reports, of this plan and of earlier ones, with the facts that only the log has.
 
-use std::{fs, path::PathBuf};
+use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use jiff::Timestamp;
 use vigil_protocol::{
@@ -10,7 +10,10 @@ use vigil_protocol::{
     status::{LogEntry, Report},
 };
 
-use crate::{core::State, store::Store};
+use crate::{
+    core::{Effect, State},
+    store::{Pending, Store},
+};
 
 /// The kinds of log line in which vigil got something going again.
 const RECOVERIES: [&str; 7] = ["died", "resumed", "nudge", "restart", "fallback", "limit", "gap"];
@@ -22,10 +25,11 @@ const INTERVENTIONS: [&str; 11] = [
 
 /// The report of plan `number`, or by default of the latest that was approved.
 pub(crate) fn report(dir: &StateDir, state: &State, number: Option<u32>) -> Result<Report, Problem> {
-    match state.report(Timestamp::now()).filter(|report| number.is_none_or(|number| number == report.number))
-    {
+    let is_it = |report: &Report| number.is_none_or(|number| number == report.number);
+    let current = state.report(Timestamp::now()).filter(is_it);
+    match current.or_else(|| unfiled(dir).into_iter().rfind(is_it)) {
         Some(report) => complete(dir, report).map_err(Problem::could_not_tell),
-        None => match number.or(archived(dir).pop()) {
+        None => match number.or(archived(dir).pop_last()) {
             Some(number) => files::read_json(&file(dir, number)).map_err(|_| {
                 Problem::bad_input(format!("there is no report of a plan {number}"))
                     .next("see `vigil report --list`")
@@ -57,12 +61,20 @@ fn complete(dir: &StateDir, mut report: Report) -> anyhow::Result<Report> {
     Ok(report)
 }
 
-fn archived(dir: &StateDir) -> Vec<u32> {
+/// Those of plans that have just been replaced, which are not in a file yet.
+fn unfiled(dir: &StateDir) -> Vec<Report> {
+    let pending = Store::peek(dir).ok().flatten().and_then(|store| store.pending().ok()).unwrap_or_default();
+    let report = |pending: Pending| match pending.effect {
+        Effect::Archive { report } => Some(Report { replaced: true, ..*report }),
+        _ => None,
+    };
+    pending.into_iter().filter_map(report).collect()
+}
+
+fn archived(dir: &StateDir) -> BTreeSet<u32> {
+    let unfiled = unfiled(dir).into_iter().map(|report| report.number);
     let files = fs::read_dir(dir.path().join("reports")).into_iter().flatten().flatten();
-    let mut numbers: Vec<u32> =
-        files.filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok()).collect();
-    numbers.sort_unstable();
-    numbers
+    unfiled.chain(files.filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok())).collect()
 }
 
 fn file(dir: &StateDir, number: u32) -> PathBuf {

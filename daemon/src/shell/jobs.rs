@@ -68,7 +68,10 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
     never_prompt(&mut env);
     let ((output, writer), log, secrets) = (io::pipe()?, dir.join("output.log"), Secrets::of(&project, &env));
     let (copied, all_copied) = mpsc::channel();
-    thread::spawn(move || copied.send(job_log::copy(output, &log, &secrets, job_log::MOST_BYTES)));
+    thread::spawn(move || {
+        job_log::copy(output, &log, &secrets, job_log::MOST_BYTES);
+        copied.send(())
+    });
     let status = command::shell(&command, &folder, &env, sandbox.as_ref())
         .stdout(writer.try_clone()?)
         .stderr(writer)

@@ -186,7 +186,8 @@ fn an_upgrade_in_the_night_keeps_the_night() {
         ("Part", "touch parting", "test -f parting"),
     ];
     let worker = stage.start(&plan(&goals, ""));
-    let (old, pid) = (stage.status().daemon, pid_of(&stage, "w1", "working"));
+    stage.agent_is("w1", "working");
+    let old = stage.status().daemon;
 
     install(&stage);
     stage.vigil(&["up"]).ok();
@@ -198,7 +199,7 @@ fn an_upgrade_in_the_night_keeps_the_night() {
 
     worker.reply(Say::bash("echo hello > greeting; echo the work is done"));
     stage.finish();
-    assert_eq!(pid_of(&stage, "w1", "idle"), pid);
+    assert_eq!(stage.vigil(&["log"]).ok().matches("w1 started").count(), 1);
 }
 
 #[test]

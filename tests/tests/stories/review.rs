@@ -48,7 +48,7 @@ fn the_reviewer_reads_a_clean_checkout_and_hears_none_of_the_talk() {
     for words in [
         "proof       signed, reviewed",
         "r2 accepts, and says: It is lower case",
-        "cleared     AGENTS.md does not belong.",
+        "cleared     r1 found: AGENTS.md does not belong.",
     ] {
         assert_has(&printed, words);
     }

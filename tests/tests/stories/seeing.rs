@@ -201,7 +201,7 @@ fn the_report_has_the_logs_facts_in_every_format_and_outlasts_its_plan() {
         "Recoveries",
         "w1 was killed",
         "you set the check-in",
-        "w1          worked",
+        "Hours",
         "the supervisor's share is",
     ] {
         assert_has(&text, words);

@@ -209,7 +209,9 @@ impl Screen {
             (key, _) if distance(key) != 0 => {
                 let items = self.items();
                 let at = items.iter().position(|item| Some(*item) == selected);
-                let to = at.map_or(0, |at| at.saturating_add_signed(distance(key)));
+                let to = at.map_or(distance(key).max(1).unsigned_abs() - 1, |at| {
+                    at.saturating_add_signed(distance(key))
+                });
                 self.chosen = items.get(to).or(items.last()).copied();
             }
             _ => {}

@@ -67,7 +67,10 @@ async function attempt(work) {
 		await work();
 	} catch (error) {
 		const isLost = error instanceof TypeError;
-		toast(isLost ? "vigil did not answer, so this may not have been done." : /** @type {Error} */ (error).message, true);
+		toast(
+			isLost ? "vigil did not answer, so this may not have been done." : /** @type {Error} */ (error).message,
+			true,
+		);
 	}
 }
 
