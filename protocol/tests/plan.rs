@@ -301,3 +301,10 @@ fn an_added_goal_changes_no_other_requirement() {
         assert_eq!(after, before + "goal: Two\n  verify: b\n", "{longer}");
     }
 }
+
+#[test]
+fn settings_below_the_log_get_a_warning() {
+    let (goal, settings) = ("- [ ] goal: One\n", "## Settings\n```toml\n```\n");
+    let plans = [format!("{goal}{settings}## Log\n"), format!("{goal}## Log\n{settings}")];
+    assert_eq!(plans.map(|text| Plan::parse(&text).unwrap().warnings.len()), [0, 1]);
+}

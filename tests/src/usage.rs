@@ -8,6 +8,8 @@ pub struct Usage {
     pub cpu_seconds: f64,
     pub wakeups: f64,
     pub resident_mb: f64,
+    /// Without the pages of programs and libraries, which are shared.
+    pub anonymous_mb: f64,
     pub peak_mb: f64,
     /// With each shared page split among those that share it.
     pub proportional_mb: f64,
@@ -33,6 +35,7 @@ impl Usage {
             cpu_seconds: over_threads("schedstat", "") / 1e9,
             wakeups: over_threads("status", "voluntary_ctxt_switches:"),
             resident_mb: megabytes("status", "VmRSS:"),
+            anonymous_mb: megabytes("status", "RssAnon:"),
             peak_mb: megabytes("status", "VmHWM:"),
             proportional_mb: megabytes("smaps_rollup", "Pss:"),
             descriptors: entries("fd").count(),

@@ -24,6 +24,12 @@ pub(super) fn plan(text: &str) -> Result<Plan, PlanError> {
         let text = "this goal is below the Log heading, so it does not count; move it above";
         warnings.push(Remark::new(line.number, text));
     }
+    for line in log.iter().filter(|line| line.is_heading("settings")) {
+        warnings.push(Remark::new(
+            line.number,
+            "these settings are below the Log heading, so they do not count; move them above",
+        ));
+    }
     if drafts.is_empty() {
         let unnamed = context.iter().find(|line| line.is_prose() && line.mark.is_some());
         let unnamed = unnamed.map(|line| Remark::new(line.number, goal::HOW_TO_WRITE_ONE));

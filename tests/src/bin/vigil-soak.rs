@@ -30,9 +30,10 @@ struct Soak {
     rng: Rng,
     heard: Heard,
     sent: u32,
+    questions: u32,
     faults: BTreeMap<&'static str, u32>,
     spares_daemon: Instant,
-    daemon: Vec<Usage>,
+    daemon: Vec<(u32, Usage)>,
 }
 
 fn main() {
@@ -52,6 +53,7 @@ fn main() {
         rng: Rng::with_seed(seed),
         heard,
         sent: 0,
+        questions: 0,
         faults: BTreeMap::new(),
         spares_daemon,
         daemon: Vec::new(),
@@ -78,9 +80,17 @@ fn main() {
     wait_for("every process but the pane server's to end", || {
         soak.stage.processes().iter().all(|command| command.starts_with("tmux")).then_some(())
     });
+    let mut runs = Vec::from_iter(soak.stage.sh("sort ~/jobs-run").lines().map(String::from));
+    let jobs = runs.len();
+    runs.dedup();
+    assert_eq!(runs.len(), jobs, "a job ran twice");
+    println!("{jobs} jobs ran, none twice. {} questions were asked.", soak.questions);
+    assert!(soak.questions <= soak.faults.values().sum::<u32>() / 20, "too many faults became questions");
+    let is_the_same = |(pid, usage): &(u32, Usage)| *pid == soak.daemon[0].0 && usage.resident_mb > 0.0;
+    assert!(soak.daemon.iter().all(is_the_same), "the daemon ended by itself");
     // The least of each stretch, since a step or a check in progress holds more.
-    let least = |samples: &[Usage]| {
-        samples.iter().fold((f64::MAX, usize::MAX), |(mb, open), usage| {
+    let least = |samples: &[(u32, Usage)]| {
+        samples.iter().fold((f64::MAX, usize::MAX), |(mb, open), (_, usage)| {
             (usage.resident_mb.min(mb), usage.descriptors.min(open))
         })
     };
@@ -120,7 +130,7 @@ impl Soak {
                 break;
             }
             for question in &status.questions {
-                *self.faults.entry("questions answered").or_default() += 1;
+                self.questions += 1;
                 println!("  {}: {}", question.id, vigil_protocol::text::line(&question.text, 160));
                 self.stage.vigil(&["answer", &question.id.to_string(), "1"]);
             }
@@ -135,7 +145,7 @@ impl Soak {
                 status
                     .daemon
                     .filter(|_| Instant::now() > self.spares_daemon)
-                    .map(|daemon| Usage::of(daemon.pid)),
+                    .map(|daemon| (daemon.pid, Usage::of(daemon.pid))),
             );
             self.strike();
         }
@@ -166,8 +176,10 @@ impl Soak {
             _ => ("agent", ""),
         };
         let agents: Vec<u32> = self.stage.status().agents.iter().filter_map(|agent| agent.pid).collect();
-        let is_it = |found: &&Process| {
-            if word.is_empty() { agents.contains(&found.id.pid) } else { found.command().contains(word) }
+        let is_it = |found: &&Process| match word {
+            "" => agents.contains(&found.id.pid),
+            "tmux " | "sleep " => found.command().starts_with(word),
+            _ => found.command().contains(word) && !found.command().starts_with("tmux "),
         };
         if let Some(victim) = self.rng.choice(all.iter().filter(is_it).collect::<Vec<_>>()) {
             victim.id.signal(Signal::SIGKILL);
@@ -229,7 +241,10 @@ fn model(mut rng: Rng, heard: Heard) -> impl FnMut(&Turn) -> Option<Say> {
                 {
                     Say::text("I will wait.")
                 }
-                _ if rng.bool() => Say::call("job", json!({ "action": "run", "command": work })),
+                _ if rng.bool() => Say::call(
+                    "job",
+                    json!({ "action": "run", "command": format!("echo {} >> ~/jobs-run; {work}", rng.u64(..)) }),
+                ),
                 _ => Say::bash(&work),
             },
             _ => cast::diligent(turn)?,

@@ -16,6 +16,7 @@ vigil status
 vigil status --all
 vigil status --json
 vigil log
+(vigil watch --json 2>/dev/null &) | head -1 | grep q1
 vigil view w1
 vigil answer q1 TEXT
 vigil send supervisor TEXT
@@ -56,8 +57,7 @@ vigil man > ~/.local/share/man/man1/vigil.1
 "#;
 
 /// These hold a terminal or a fixed port, or need a model, a job or systemd. Other stories run them.
-const ELSEWHERE: [&str; 12] = [
-    "vigil watch --json",
+const ELSEWHERE: [&str; 11] = [
     "vigil attach w1",
     "vigil log -f",
     "vigil web --port 7070",
@@ -110,7 +110,7 @@ fn the_documented_commands_run() {
             Some(words) => drop(stage.until(words, |status| {
                 serde_json::to_string(status).unwrap().contains(&format!("\"{words}\""))
             })),
-            None => drop(stage.sh(&format!("{line} || {{ echo '{line}' >&2; false; }}"))),
+            None => drop(stage.sh(&format!("set -v\n{line}"))),
         }
     }
 }

@@ -16,6 +16,9 @@ const RIDER_BYTES: usize = 9000;
 /// An agent that has been idle this long without a letter in its transcript has dropped it.
 const LOST: Duration = Duration::from_secs(10);
 
+/// A longer gap between two looks is a freeze, in which the agent could read nothing either.
+const LONGEST_GAP: Duration = Duration::from_millis(500);
+
 /// What a row of a transcript is, as far as mail goes.
 pub(crate) enum Row {
     /// Text that went into the model's context, other than a tool's result.
@@ -29,8 +32,11 @@ pub(crate) struct Letters {
     /// A person has the wheel, or the night is paused.
     pub holding: bool,
     held: Vec<(MessageId, Mail)>,
-    /// With the agent, and since when that has been idle.
-    handed: Vec<(MessageId, Mail, Instant)>,
+    /// With the agent.
+    handed: Vec<(MessageId, Mail)>,
+    /// How long it has been seen idle since, and when it was last looked at.
+    idle: Duration,
+    looked: Option<Instant>,
     /// The first line of each letter in the transcript.
     seen: BTreeSet<String>,
     unanswered: Vec<MessageId>,
@@ -60,7 +66,7 @@ impl Letters {
                 self.seen.extend(stamps.map(String::from));
                 let mut arrived: Vec<MessageId> = self
                     .handed
-                    .extract_if(.., |(id, mail, _)| self.seen.contains(&stamp(id, mail)))
+                    .extract_if(.., |(id, mail)| self.seen.contains(&stamp(id, mail)))
                     .map(|(id, ..)| id)
                     .collect();
                 arrived.extend(
@@ -103,19 +109,20 @@ impl Letters {
         let letters: Vec<_> = self.held.drain(..count).collect();
         let texts: Vec<String> =
             letters.iter().map(|(id, mail)| format!("{}\n{}", stamp(id, mail), mail.text)).collect();
-        self.handed.extend(letters.into_iter().map(|(id, mail)| (id, mail, Instant::now())));
+        self.handed.extend(letters);
+        self.idle = Duration::ZERO;
         texts.join("\n\n")
     }
 
     /// The agent has refused what it was handed.
     pub(crate) fn take_back(&mut self) {
-        self.held.splice(..0, self.handed.drain(..).map(|(id, mail, _)| (id, mail)));
+        self.held.splice(..0, self.handed.drain(..));
     }
 
-    pub(crate) fn take_back_lost(&mut self, busy: bool) {
-        if busy {
-            self.handed.iter_mut().for_each(|(.., since)| *since = Instant::now());
-        } else if self.handed.last().is_some_and(|(.., since)| since.elapsed() > LOST) {
+    pub(crate) fn take_back_lost(&mut self, busy: bool, now: Instant) {
+        let gap = self.looked.replace(now).map_or(Duration::ZERO, |last| now - last);
+        self.idle = if busy { Duration::ZERO } else { self.idle + gap.min(LONGEST_GAP) };
+        if self.idle > LOST {
             self.take_back();
         }
     }
@@ -150,6 +157,19 @@ mod tests {
         assert_eq!((letters.take_wake(), letters.take_riders()), (None, None));
         letters.holding = false;
         assert_eq!(letters.take_wake().unwrap().matches("Go on.").count(), 2);
+    }
+
+    #[test]
+    fn a_letter_is_lost_after_a_watched_minute_and_not_after_a_frozen_one() {
+        for (step, is_lost) in [(1, true), (60, false)] {
+            let (mut letters, start) = (Letters::default(), Instant::now());
+            letter(&mut letters, 1, true);
+            letters.take_wake();
+            (0..=60)
+                .step_by(step)
+                .for_each(|second| letters.take_back_lost(false, start + Duration::from_secs(second)));
+            assert_eq!(letters.has_wake(), is_lost);
+        }
     }
 
     #[test]

@@ -147,7 +147,7 @@ impl Desk {
         if !rows.is_empty() {
             (self.emit)(Native::Alive { context: None });
         }
-        self.letters.take_back_lost(self.in_turn);
+        self.letters.take_back_lost(self.in_turn, Instant::now());
         rows
     }
 

@@ -267,7 +267,7 @@ impl Host<'_> {
             Native::Event { event } => {
                 self.follow_transcript();
                 match event {
-                    AgentEvent::TurnStarted => self.in_turn = true,
+                    AgentEvent::TurnStarted => (self.in_turn, self.last_cpu.0) = (true, Instant::now()),
                     AgentEvent::TurnEnded { .. } => {
                         self.in_turn = false;
                         if self.waste.take_progress() {

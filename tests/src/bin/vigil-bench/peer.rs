@@ -155,6 +155,10 @@ fn idle(ours: &Side, theirs: &Side) {
     let (ours_before, theirs_before, requests_before) = look();
     thread::sleep(IDLE);
     let (ours, theirs, requests) = look();
+    let count = |all: &[(String, Usage)], part: &str| {
+        all.iter().filter(|(command, _)| command.contains(part)).count()
+    };
+    assert!(count(&ours, " daemon ") == 1 && count(&ours, " host ") == 5 && count(&theirs, "cao-") >= 6);
 
     let total = |all: &[(String, Usage)], part: &str, of: fn(&Usage) -> f64| {
         all.iter().filter(|(command, _)| command.contains(part)).map(|(_, usage)| of(usage)).sum::<f64>()
@@ -173,18 +177,22 @@ fn idle(ours: &Side, theirs: &Side) {
     );
     row("Idle CPU", format!("{cpu:.3}%; peer {peer_cpu:.2}%"), "a twentieth", cpu <= peer_cpu / 20.0);
 
-    let daemon = total(&ours, " daemon ", |usage| usage.resident_mb);
-    let host = ours
-        .iter()
-        .filter(|(command, _)| command.contains(" host "))
-        .map(|(_, usage)| usage.resident_mb)
-        .fold(0.0, f64::max);
-    row(
-        "Resident memory",
-        format!("daemon {daemon:.1} MB; largest host {host:.1} MB"),
-        "under 15 MB; under 8 MB",
-        daemon < 15.0 && host < 8.0,
-    );
+    let largest = |part: &str, of: fn(&Usage) -> f64| {
+        ours.iter()
+            .filter(|(command, _)| command.contains(part))
+            .map(|(_, usage)| of(usage))
+            .fold(0.0, f64::max)
+    };
+    for (name, part, most) in [("daemon", " daemon ", 15.0), ("largest host", " host ", 8.0)] {
+        let (resident, own) =
+            (largest(part, |usage| usage.resident_mb), largest(part, |usage| usage.anonymous_mb));
+        row(
+            &format!("Resident memory of the {name}"),
+            format!("{resident:.1} MB, of which {own:.1} MB is its own"),
+            &format!("under {most} MB"),
+            resident < most,
+        );
+    }
     let [own, peer] = [&ours, &theirs].map(|all| total(all, "", |usage| usage.proportional_mb));
     row(
         "Memory in all, with shared pages counted once",
@@ -205,7 +213,10 @@ fn deaths(stage: &Stage) {
             agent.signal(Signal::SIGKILL);
             while client
                 .get::<Status>("/v1/status")
-                .is_ok_and(|status| status.agents.iter().any(|agent| agent.pid == pid))
+                .expect("a status")
+                .agents
+                .iter()
+                .any(|agent| agent.pid == pid)
             {
                 thread::sleep(Duration::from_millis(2));
             }

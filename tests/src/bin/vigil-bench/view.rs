@@ -30,15 +30,16 @@ pub(crate) fn run() {
             )
         })
         .concat();
+    let pairs = 100_000_000 / pair.len() + 1;
     let mut transcript = File::options().append(true).open(file).expect("the transcript");
     transcript
-        .write_all(pair.repeat(100_000_000 / pair.len() + 1).as_bytes())
+        .write_all(pair.repeat(pairs).as_bytes())
         .and_then(|()| transcript.sync_all())
         .expect("room for it");
 
     let first = millis(|| {
         stage.vigil(&["resume"]).ok();
-        stage.until("the first read", |status| status.spend.requests > 10_000);
+        stage.until("the first read", |status| status.spend.requests >= pairs as u64);
     });
     let agent = stage.agent_is("w1", "idle").pid.expect("a pid");
     let peak = Usage::of(process::lineage(agent).next().expect("the agent").parent).peak_mb;
