@@ -87,15 +87,19 @@ impl State {
         goals.sort_by_key(|goal| rank(goal.state()));
         let mut lines: Vec<String> = goals
             .iter()
+            .take(GOALS)
             .map(|goal| format!("{:<4}{:<10}{}", goal.id, goal.state(), text::line(&goal.title, 70)))
             .collect();
+        let mut all = goals.len();
         if let (None, Some(PlanFile::Read { goals, .. })) =
             (&self.agreed, self.night.as_ref().map(|night| &night.file))
         {
-            lines = goals.iter().map(|title| format!("draft  {}", text::line(title, 70))).collect();
+            all = goals.len();
+            lines =
+                goals.iter().take(GOALS).map(|title| format!("draft  {}", text::line(title, 70))).collect();
         }
-        if lines.len() > GOALS {
-            let more = lines.split_off(GOALS).len();
+        if all > GOALS {
+            let more = all - GOALS;
             lines.push(if self.agreed.is_some() {
                 format!("and {more} more; see /goals status")
             } else {

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use vigil_protocol::{
     AgentName, GoalId, JobId, QuestionId, RunId, ScheduleId,
     api::{EditCheckin, Offer, Ruling, Typed},
-    message::ToDaemon,
+    message::{AgentEvent, Ending, ToDaemon},
     plan::Plan,
     process::ProcessId,
     proof::Exhibit,
@@ -38,6 +38,8 @@ pub(crate) enum Event {
     /// The user did something. The step's answer goes back to them.
     User(Act),
     Agent(ToDaemon),
+    /// Several that are [routine](Event::is_routine). They settle once, since settling costs as much as the night is large.
+    Routine(Vec<ToDaemon>),
     /// A file in the daemon's mailbox was not a message.
     BadMail(String),
     /// A host is no longer running, and did not say why.
@@ -116,6 +118,17 @@ pub(crate) enum Event {
         claim: u32,
         outcome: Advanced,
     },
+}
+
+impl Event {
+    /// Whether it is part of every turn, and asks for nothing.
+    pub(crate) fn is_routine(message: &ToDaemon) -> bool {
+        use AgentEvent::{Pulse, Receipt, TurnEnded, TurnStarted};
+        matches!(
+            message.event,
+            Receipt { .. } | Pulse { .. } | TurnStarted | TurnEnded { ending: Ending::Finished }
+        )
+    }
 }
 
 /// What only the user may do.

@@ -149,6 +149,7 @@ impl Step<'_> {
             Event::PlanRead { path, file } => self.plan_read(&path, file),
             Event::User(act) => self.out.answer = Some(self.act(act)),
             Event::Agent(message) => self.heard(message),
+            Event::Routine(messages) => messages.into_iter().for_each(|message| self.heard(message)),
             Event::BadMail(cause) => self.log("bad_mail", None, cause),
             Event::HostGone { agent, run } => self.host_gone(agent, run),
             Event::Offered { call, solo, offer } => self.offered(call, solo, offer),

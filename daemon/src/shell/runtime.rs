@@ -252,19 +252,22 @@ impl Runtime {
             .filter(|(_, agent)| agent.host.as_ref().is_some_and(|host| ended.contains(host)));
         let mut gone: Vec<Event> =
             gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.run }).collect();
-        let mut read = Vec::new();
+        let (mut read, mut mail) = (Vec::new(), Vec::new());
         for found in self.mailbox.queued()?.take(MOST_MAIL) {
             read.extend(found.as_ref().ok().map(|envelope| envelope.id.clone()));
-            drop(batch.step(found.map_or_else(
-                |malformed| Event::BadMail(malformed.to_string()),
-                |envelope| Event::Agent(envelope.body),
-            )));
+            match (found.map(|envelope| envelope.body), mail.last_mut()) {
+                (Ok(message), Some(Event::Routine(run))) if Event::is_routine(&message) => run.push(message),
+                (Ok(message), _) if Event::is_routine(&message) => mail.push(Event::Routine(vec![message])),
+                (Ok(message), _) => mail.push(Event::Agent(message)),
+                (Err(malformed), _) => mail.push(Event::BadMail(malformed.to_string())),
+            }
         }
         if read.len() == MOST_MAIL {
             gone.clear();
             let _ = daemon.inputs.send(Input::Ring);
         }
-        gone.into_iter()
+        mail.into_iter()
+            .chain(gone)
             .chain(self.jobs.news(&daemon, &batch.before))
             .for_each(|event| drop(batch.step(event)));
 

@@ -79,6 +79,12 @@ fn the_mail() {
 }
 
 #[test]
+fn the_effects_that_a_database_may_hold() {
+    let file = format_1("effects.json");
+    assert_whole(&json!(files::read_json::<Vec<Effect>>(&file).unwrap()), &files::read_json(&file).unwrap());
+}
+
+#[test]
 fn the_report() {
     let file = format_1("report.json");
     assert_whole(&json!(files::read_json::<Report>(&file).unwrap()), &files::read_json(&file).unwrap());

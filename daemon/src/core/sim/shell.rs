@@ -90,12 +90,16 @@ impl World {
         while self.shell.is_up
             && let Some(message) = self.shell.inbox.front().cloned()
         {
-            self.step(Event::Agent(message));
+            let routine = Vec::from_iter(
+                self.shell.inbox.iter().take_while(|message| Event::is_routine(message)).cloned(),
+            );
+            let read = routine.len().max(1);
+            self.step(if routine.is_empty() { Event::Agent(message) } else { Event::Routine(routine) });
             // It is removed only after its step is committed, so a crash here repeats it.
             if self.chance(self.faults.crashes) {
                 self.crash_daemon();
             } else if !self.chance(self.faults.repeated_events) {
-                self.shell.inbox.pop_front();
+                self.shell.inbox.drain(..read);
             }
         }
         if !self.shell.is_up {
