@@ -52,6 +52,7 @@ vigil new
 vigil clear
 vigil down
 vigil up
+vigil service resume
 vigil completions bash > ~/.local/share/bash-completion/completions/vigil
 vigil man > ~/.local/share/man/man1/vigil.1
 "#;
