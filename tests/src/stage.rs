@@ -76,7 +76,7 @@ impl Stage {
         let root = scratch.path().canonicalize().expect("a real path");
         let (home, project, model) = (root.join("home"), root.join(name), Model::start());
 
-        let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.local/tools");
+        let tools = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(".local").join("tools");
         let mut path = vec![vigil_dir(), tools.join("node_modules/.bin"), tools.join("node/bin")];
         assert!(path[1].join("pi").exists(), "Pi is not in .local/tools; scripts/test installs it");
         // The real cargo, since the one on the PATH may be a proxy that needs the real home folder.
@@ -86,6 +86,8 @@ impl Stage {
             tools.join("peer/bin"),
             Path::new(env!("CARGO")).with_file_name(""),
         ]);
+        // In a checkout under /tmp, a sandbox shows only what is on the PATH.
+        path.push(tools.clone());
         path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
         let path = std::env::join_paths(path).expect("a PATH");
         let env = [
