@@ -227,9 +227,10 @@ impl Step<'_> {
 
     fn settle(&mut self) {
         // One thing leads to another: giving up on a worker parks its goal, which frees the slot,
-        // which gives the supervisor a duty. Each round climbs a ladder or asks, so it ends.
+        // which gives the supervisor a duty. Each round climbs a ladder, asks or withdraws, so it ends.
         while !self.state.down {
-            let questions = self.state.counters.question;
+            let questions = |state: &State| (state.counters.question, state.questions.len());
+            let before = questions(self.state);
             self.tend_wheels();
             self.tend_requests();
             self.watch_budget();
@@ -251,7 +252,7 @@ impl Step<'_> {
             self.revive_agents();
             // This comes first, so that nobody is late for what they have not been told yet.
             self.wake_supervisor();
-            if !self.climb_ladders() && self.state.counters.question == questions {
+            if !self.climb_ladders() && questions(self.state) == before {
                 self.watch_mail();
                 self.update_banners();
                 break;
