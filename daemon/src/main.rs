@@ -7,6 +7,7 @@ mod config;
 mod core;
 mod git;
 mod history;
+mod patience;
 mod project;
 mod render;
 mod shell;

@@ -132,6 +132,11 @@ impl Project {
             .try_fold(Layer::default(), |lower, file| Ok(lower.under(&Layer::read(file)?)))
     }
 
+    /// The config files, under a plan's own settings.
+    pub(crate) fn settings_under(&self, plan: &Layer) -> Result<Settings, Problem> {
+        Ok(self.read_config()?.under(plan).settings())
+    }
+
     /// The variables in `env_file`. No error quotes the file, because its lines are secrets.
     pub(crate) fn read_env_file(&self, settings: &Settings) -> Result<Env, Problem> {
         let Some(path) = settings.env_file.as_ref().map(|path| config::resolve(path, &self.root)) else {

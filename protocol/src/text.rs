@@ -55,6 +55,11 @@ pub fn line(text: &str, max: usize) -> String {
     head(&words, max).into_owned()
 }
 
+/// `a, b, c`, on one line of at most `max` bytes.
+pub fn list(items: &[String], max: usize) -> String {
+    line(&items.join(", "), max)
+}
+
 /// `text` with nothing left in it that a terminal would obey or that reorders what is read.
 pub fn inert(text: &str) -> String {
     let visible = |c: char| match c {

@@ -12,7 +12,7 @@ use vigil_protocol::{
     api::{AgentKind, Env, Launch, Problem},
     digest::{ContextFill, Digest, Spend},
     message::{AgentEvent, Mail, Session, Show},
-    sandbox::{self, Mount, Sandbox},
+    sandbox::Sandbox,
     text,
 };
 
@@ -255,72 +255,6 @@ pub(crate) trait Adapter {
 
     /// A run with no tools and no saved session, which answers its standard input under `launch`'s role prompt.
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command;
-}
-
-const SETTINGS_FILES: [&str; 8] = ["js", "json", "jsonc", "md", "py", "sh", "toml", "ts"];
-const SETTINGS_FOLDERS: [&str; 16] = [
-    "agents",
-    "bin",
-    "commands",
-    "extensions",
-    "git",
-    "hooks",
-    "local",
-    "node_modules",
-    "npm",
-    "output-styles",
-    "packages",
-    "plugins",
-    "prompts",
-    "rules",
-    "skills",
-    "themes",
-];
-
-/// Where one kind of agent keeps its settings.
-pub(crate) struct Home {
-    pub variable: &'static str,
-    /// Under the user's home folder.
-    pub default: &'static str,
-}
-
-impl Home {
-    /// The folder that the launch names in place of the default.
-    pub(crate) fn chosen(&self, launch: &Launch) -> Option<PathBuf> {
-        launch.profile.clone().or(launch.env.get(self.variable).map(PathBuf::from))
-    }
-
-    /// Shows the folder in a sandbox: these files and folders writable, the settings read-only, and caches and locks not at all.
-    pub(crate) fn furnish(
-        &self,
-        sandbox: &mut Sandbox,
-        launch: &Launch,
-        files: &[&str],
-        folders: &[&str],
-    ) -> io::Result<()> {
-        let dir = self.chosen(launch).unwrap_or_else(|| {
-            Path::new(launch.env.get("HOME").map_or("/", String::as_str)).join(self.default)
-        });
-        folders.iter().try_for_each(|folder| std::fs::create_dir_all(dir.join(folder)))?;
-        sandbox.shadow(&dir, |path| {
-            let is_among = |names: &[&str], part: Option<&std::ffi::OsStr>| {
-                part.is_some_and(|part| names.iter().any(|name| part == *name))
-            };
-            let is_setting =
-                is_among(&SETTINGS_FOLDERS, path.file_name()) || is_among(&SETTINGS_FILES, path.extension());
-            is_among(&[files, folders].concat(), path.file_name())
-                .then_some(Mount::Write)
-                .or(is_setting.then_some(Mount::Read))
-        });
-        Ok(())
-    }
-
-    pub(crate) fn command(&self, program: &Path, launch: &Launch) -> Command {
-        let mut command = sandbox::command(launch.sandbox.as_ref(), program);
-        command.current_dir(&launch.cwd).env_clear().envs(&launch.env);
-        command.envs(launch.profile.iter().map(|profile| (self.variable, profile)));
-        command
-    }
 }
 
 pub(crate) fn for_kind(kind: AgentKind) -> Box<dyn Adapter> {

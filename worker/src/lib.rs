@@ -7,6 +7,7 @@ mod agent_process;
 mod claude;
 mod codex;
 mod fence;
+mod home;
 mod hooked;
 mod host;
 mod json;

@@ -16,6 +16,7 @@ use super::{
     print_json, say,
     session::{POLL, Session},
 };
+use crate::core::State;
 use crate::{
     config::{Length, Notify},
     history,
@@ -70,15 +71,19 @@ impl Session {
             Problem::refused("no worker has been opened").next("`vigil view supervisor` shows the supervisor")
         };
         let name = worker.or_else(|| state.current_worker()).ok_or_else(none)?;
-        let view = view::render(&self.project, &current_env(), &state, name, detail, Timestamp::now())?;
-        self.tell(&Done { text: self.secrets.mask(&view.to_string()).into() });
+        self.tell(&Done { text: self.view_of(&state, name, detail)? });
         Ok(())
+    }
+
+    pub(super) fn view_of(&self, state: &State, name: AgentName, detail: bool) -> Result<String, Problem> {
+        let view = view::render(&self.project, &current_env(), state, name, detail, Timestamp::now())?;
+        Ok(self.secrets.mask(&view.to_string()).into())
     }
 
     pub(super) fn print_config(&self) -> Outcome {
         let agreed = self.state()?.agreed;
         let plan = agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
-        let mut settings = self.project.read_config()?.under(&plan).settings();
+        let mut settings = self.project.settings_under(&plan)?;
         agreed.iter().for_each(|agreed| agreed.bound.impose_on(&mut settings));
         // Agents run this too, and an address or a token is as good as a password.
         let Notify { webhook, token, .. } = &mut settings.notify;

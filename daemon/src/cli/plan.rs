@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde_json::json;
@@ -23,6 +23,7 @@ use super::{
     session::{POLL, Session},
     start::at_a_terminal,
 };
+use crate::patience;
 use crate::{
     config::{Cadence, Length},
     core::state::{Agreed, Baseline, NightStage},
@@ -107,11 +108,7 @@ impl Session {
 
     pub(super) fn diff_plan(&self) -> Outcome {
         let (agreed, loaded) = (self.agreed()?, Loaded::read_active(&self.plan_path()?, &self.state()?)?);
-        let diff = proposal_diff(
-            &agreed,
-            &loaded.plan,
-            &self.project.read_config()?.under(&loaded.settings).settings(),
-        );
+        let diff = proposal_diff(&agreed, &loaded.plan, &self.project.settings_under(&loaded.settings)?);
         match (self.json, diff.is_empty()) {
             (true, same) => print_json(&json!({ "proposal": !same, "diff": diff })),
             (false, true) => say("The plan's requirements are as you approved them."),
@@ -208,16 +205,12 @@ impl Session {
 
     /// Waits a little for the first run of the checks, while the user can still mend one.
     fn hear_baseline(&self) -> Outcome {
-        let start = Instant::now();
         if self.state()?.is_taking_baseline() {
             self.remark("Trying the checks before any work…");
         }
         during("checks", || {
-            while self.state()?.is_taking_baseline() && start.elapsed() < BASELINE_PATIENCE {
-                thread::sleep(POLL);
-            }
-            Ok::<_, Problem>(())
-        })?;
+            patience::until(BASELINE_PATIENCE, || !self.state().is_ok_and(|state| state.is_taking_baseline()))
+        });
         let state = self.state()?;
         for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
             if let Baseline::Known(before) = &goal.baseline {

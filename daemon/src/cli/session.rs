@@ -18,6 +18,7 @@ use vigil_protocol::{
 };
 
 use super::{Outcome, print_json, say};
+use crate::patience;
 use crate::{
     core::{State, state::Life},
     project::Project,
@@ -88,10 +89,7 @@ impl Session {
         self.project.create().map_err(Problem::could_not_tell)?;
         let (client, state, start) = (self.client(), &self.project.state, Instant::now());
         // A daemon whose checkout has moved stops by itself.
-        while moved && client.is_up() && start.elapsed() < Duration::from_secs(3) {
-            thread::sleep(POLL);
-        }
-
+        patience::until(Duration::from_secs(3), || !moved || !client.is_up());
         let failed = |cause: &dyn std::fmt::Display| {
             Problem::could_not_tell(format!("the daemon did not start: {cause}"))
         };

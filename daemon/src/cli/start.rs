@@ -16,6 +16,7 @@ use super::{
     Outcome,
     session::{POLL, Session},
 };
+use crate::patience;
 use crate::{
     core::state::Life,
     shell::panes::{self, Way},
@@ -190,15 +191,10 @@ impl Session {
 
     fn stop(&mut self, keep_agents: bool) -> Result<Done, Problem> {
         self.connect()?;
-        let (stopping, start) = (self.daemon(), Instant::now());
+        let stopping = self.daemon();
         let done = self.post("/v1/down", &api::Down { keep_agents })?;
-        while stopping.is_some() && self.daemon() == stopping {
-            if start.elapsed() > PATIENCE {
-                return Err(
-                    Problem::could_not_tell("the daemon is still stopping").next("see `vigil status`")
-                );
-            }
-            thread::sleep(POLL / 4);
+        if !patience::until(PATIENCE, || stopping.is_none() || self.daemon() != stopping) {
+            return Err(Problem::could_not_tell("the daemon is still stopping").next("see `vigil status`"));
         }
         Ok(done)
     }

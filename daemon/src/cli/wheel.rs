@@ -17,6 +17,7 @@ use super::{
     start::at_a_terminal,
 };
 use crate::core::state::Life;
+use crate::patience;
 
 const PANE_PATIENCE: Duration = Duration::from_secs(90);
 const DRAFT_PATIENCE: Duration = Duration::from_secs(600);
@@ -27,13 +28,12 @@ impl Session {
         if !at_a_terminal() || self.json {
             return Ok(());
         }
-        let start = Instant::now();
         let has_no_pane = |agent: &crate::core::state::Agent| {
             matches!(agent.life, Life::Preparing | Life::Starting) && agent.host.is_none()
         };
-        while has_no_pane(self.state()?.find_agent(agent)?) && start.elapsed() < PANE_PATIENCE {
-            thread::sleep(POLL);
-        }
+        patience::until(PANE_PATIENCE, || {
+            !self.state().is_ok_and(|state| state.agents.get(&agent).is_some_and(has_no_pane))
+        });
         self.attach(agent)
     }
 

@@ -1,17 +1,18 @@
 //! Settings: the user's file, under the project's, under the approved plan's own block.
 
+mod bound;
 mod budget;
 mod cadence;
 mod engines;
 mod parse;
 mod permissions;
+mod tables;
 
 use std::{
     collections::BTreeMap,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vigil_protocol::{
@@ -20,10 +21,15 @@ use vigil_protocol::{
 };
 
 pub(crate) use self::{
+    bound::Bound,
     budget::{Budget, Dollars, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
     engines::{Engine, Placement},
     permissions::{Decider, Permissions},
+    tables::{
+        Backend, Checkin, Limits, Link, Notify, Panes, Power, Refine, Reviewer, Supervisor, Web,
+        WebhookFormat, When, Worker, WorkspaceKind,
+    },
 };
 
 /// One file's settings, known to be valid. It holds only the keys that the file sets.
@@ -79,80 +85,6 @@ pub(crate) struct Settings {
     pub refine: Refine,
 }
 
-/// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when,
-/// what is permitted, and what may be spent.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Bound {
-    setup: Option<String>,
-    link: Vec<Link>,
-    args: Vec<String>,
-    sandbox: bool,
-    writable: Vec<String>,
-    engines: BTreeMap<String, Engine>,
-    reviewer: Reviewer,
-    permissions: Permissions,
-    pub budget: Budget,
-}
-
-impl Bound {
-    pub(crate) fn of(settings: &Settings) -> Self {
-        let Worker { setup, link, args, sandbox, writable, .. } = settings.worker.clone();
-        Self {
-            setup,
-            link,
-            args,
-            sandbox,
-            writable,
-            engines: settings.engines.clone(),
-            reviewer: settings.reviewer.clone(),
-            permissions: settings.permissions.clone(),
-            budget: settings.budget,
-        }
-    }
-
-    /// Takes whatever in `wanted` is only stricter, which needs no approval.
-    pub(crate) fn tighten(&mut self, wanted: &Self) {
-        self.reviewer.when = self.reviewer.when.max(wanted.reviewer.when);
-        if wanted.permissions.is_within(&self.permissions) {
-            self.permissions.clone_from(&wanted.permissions);
-        }
-    }
-
-    pub(crate) fn impose_on(&self, settings: &mut Settings) {
-        let worker = &mut settings.worker;
-        Self {
-            setup: worker.setup,
-            link: worker.link,
-            args: worker.args,
-            sandbox: worker.sandbox,
-            writable: worker.writable,
-            engines: settings.engines,
-            reviewer: settings.reviewer,
-            permissions: settings.permissions,
-            budget: settings.budget,
-        } = self.clone();
-    }
-
-    /// One line for each, for comparing.
-    pub(crate) fn lines(&self) -> String {
-        let links: Vec<&str> = self.link.iter().map(|link| link.0.as_str()).collect();
-        let setup = self.setup.as_deref().unwrap_or("none");
-        let rules: String =
-            self.permissions.rows().iter().map(|(label, rule)| format!("{label}: {rule}\n")).collect();
-        let reviewer = toml::to_string(&self.reviewer).unwrap_or_default();
-        let reviewer: String = reviewer.lines().map(|line| format!("reviewer {line}\n")).collect();
-        let engines: String = self
-            .engines
-            .iter()
-            .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
-            .collect();
-        format!(
-            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
-            self.args, self.sandbox, self.writable, self.budget
-        )
-    }
-}
-
 /// A path from the config: `~` is the home folder, and a relative one starts at the project.
 pub(crate) fn resolve(path: &str, project: &Path) -> PathBuf {
     let from_home =
@@ -202,236 +134,5 @@ impl Settings {
         };
         let [model, fallback, profile] = names.map(|name| name.as_deref().filter(|name| !name.is_empty()));
         Casting { kind: kind.or(boss.agent), model, fallback, profile, args }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Supervisor {
-    pub agent: Option<AgentKind>,
-    pub model: Option<String>,
-    pub fallback_model: Option<String>,
-    pub profile: Option<String>,
-    pub args: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Worker {
-    pub agent: Option<AgentKind>,
-    pub model: Option<String>,
-    pub fallback_model: Option<String>,
-    pub profile: Option<String>,
-    pub args: Vec<String>,
-    pub max: Option<std::num::NonZeroU32>,
-    pub workspace: WorkspaceKind,
-    pub setup: Option<String>,
-    pub link: Vec<Link>,
-    pub sandbox: bool,
-    /// Paths that can be written from inside the sandbox, beside the workspace.
-    pub writable: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Reviewer {
-    pub agent: Option<AgentKind>,
-    pub model: Option<String>,
-    pub fallback_model: Option<String>,
-    pub profile: Option<String>,
-    pub args: Vec<String>,
-    pub when: When,
-}
-
-/// When a signed claim goes to a fresh reviewer, from the loosest to the strictest.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum When {
-    Never,
-    #[default]
-    Needed,
-    Always,
-}
-
-impl Worker {
-    pub(crate) fn slots(&self) -> usize {
-        self.max.map_or(1, |max| max.get() as usize)
-    }
-
-    pub(crate) fn links(&self) -> Vec<String> {
-        self.link.iter().map(|link| link.0.clone()).collect()
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum WorkspaceKind {
-    #[default]
-    Worktree,
-    InPlace,
-}
-
-/// A path inside the project that worktrees share with it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct Link(String);
-
-impl TryFrom<String> for Link {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let outside = || format!("cannot link `{text}`; give a path inside the project, such as \"data\"");
-        let mut parts = Vec::new();
-        for part in Path::new(text.trim()).components() {
-            match part {
-                Component::CurDir => {}
-                Component::Normal(name) if name != ".git" => parts.push(name.to_string_lossy()),
-                _ => return Err(outside()),
-            }
-        }
-        match parts.last().map(AsRef::as_ref) {
-            None => Err(outside()),
-            Some(".venv" | "venv" | "node_modules") => Err(format!(
-                "cannot link `{text}`: an environment would import your checkout's code, not the worker's; \
-                 have `setup` make it"
-            )),
-            Some(_) => Ok(Self(parts.join("/"))),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Panes {
-    pub backend: Backend,
-    pub tmux_socket: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Backend {
-    #[default]
-    Auto,
-    Tmux,
-    Herdr,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Checkin {
-    pub every: Cadence,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
-    /// The turn is over, the goal is open, and nothing is awaited.
-    pub idle: Length,
-    /// In a turn, with no sign of life.
-    pub silence: Length,
-    /// One check, or one `setup`.
-    pub check: Length,
-    /// One check, when it is tried before any work.
-    pub baseline: Length,
-    /// The least time between two questions to one job engine.
-    pub poll: Length,
-    /// How long after a person's last key an agent is left to them.
-    pub takeover: Length,
-    /// Whether to wait out a model's limit and go on, and not to ask.
-    pub resume: bool,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            idle: Length(SignedDuration::from_secs(30)),
-            silence: Length(SignedDuration::from_mins(20)),
-            check: Length(SignedDuration::from_mins(30)),
-            baseline: Length(SignedDuration::from_mins(2)),
-            poll: Length(SignedDuration::from_secs(30)),
-            takeover: Length(SignedDuration::from_mins(5)),
-            resume: true,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Notify {
-    /// The notice's text is added as the last argument.
-    pub command: Vec<String>,
-    /// An address, or `$NAME` for the variable that holds one. So is `token`.
-    pub webhook: Option<String>,
-    pub token: Option<String>,
-    /// `None` goes by the address.
-    pub format: Option<WebhookFormat>,
-}
-
-impl Notify {
-    pub(crate) fn is_set(&self) -> bool {
-        !self.command.is_empty() || self.webhook.is_some()
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum WebhookFormat {
-    Ntfy,
-    Slack,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Web {
-    pub port: Option<u16>,
-    /// The address at which a proxy, such as Tailscale's, serves the page.
-    pub url: Option<Origin>,
-}
-
-/// A scheme and a host, as a browser names them.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct Origin(String);
-
-impl TryFrom<String> for Origin {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let origin = text.trim().trim_end_matches('/').to_lowercase();
-        let host = origin.strip_prefix("https://").or(origin.strip_prefix("http://"));
-        let is_bare = host.is_some_and(|host| !host.is_empty() && !host.contains(['/', '?', '#', ' ']));
-        is_bare
-            .then_some(Self(origin))
-            .ok_or("give an address with no path, like \"https://box.tailnet.ts.net\"")
-    }
-}
-
-impl std::fmt::Display for Origin {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Refine {
-    pub shortcut: String,
-}
-
-impl Default for Refine {
-    fn default() -> Self {
-        Self { shortcut: "ctrl+shift+k".into() }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Power {
-    pub keep_awake: bool,
-}
-
-impl Default for Power {
-    fn default() -> Self {
-        Self { keep_awake: true }
     }
 }

@@ -65,7 +65,7 @@ impl Step<'_> {
         if keep_agents {
             return "The daemon is stopped, and the agents are still running. `vigil up` resumes.".into();
         }
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             if self.agent(name).life.is_up() {
                 self.end(name, Life::Resting);
             }
@@ -293,7 +293,7 @@ impl Step<'_> {
 
     /// Brings back each agent that is down and has something to do, or gives up on it.
     pub(super) fn revive_agents(&mut self) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             if self.state.revival(name).is_none_or(|at| at > self.now) {
                 continue;
             }

@@ -91,9 +91,7 @@ impl Step<'_> {
         }
         if !surprises.is_empty() {
             let words = format!("Before any work:\n{}", surprises.join("\n"));
-            self.log("baseline", None, words.clone());
-            self.notify(&words);
-            self.notice(words);
+            self.alert("baseline", None, words);
             self.state.held_news.push(News::Told { text: prompts::baseline(&surprises) });
         }
     }

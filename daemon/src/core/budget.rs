@@ -83,9 +83,9 @@ impl Step<'_> {
     }
 
     fn stop_work(&mut self, used: &str) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             let agent = self.agent(name);
-            if (agent.life.is_up() || agent.life == Life::Preparing) && agent.wheel.is_none() {
+            if agent.life.is_launched() && agent.wheel.is_none() {
                 self.end(name, Life::Resting);
             }
         }

@@ -18,6 +18,7 @@ const UNDELIVERED: SignedDuration = SignedDuration::from_mins(5);
 const WIND_DOWN: SignedDuration = SignedDuration::from_mins(2);
 /// What git may take, on top of the commands that have a limit of their own.
 const GIT: SignedDuration = SignedDuration::from_mins(10);
+pub(super) const GIT_IS_LATE: &str = "vigil's own git commands did not finish";
 
 /// The ways in which an agent can miss a deadline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,6 @@ use vigil_protocol::{
     plan::{Marker, Terms},
     process::ProcessId,
     proof::Results,
-    status::Report,
     tools::Evidence,
 };
 
@@ -175,10 +174,8 @@ pub(crate) enum Effect {
         path: PathBuf,
         entry: String,
     },
-    /// Keep the report of a night that is being replaced.
-    Archive {
-        report: Box<Report>,
-    },
+    /// Bound what earlier plans have left on disk.
+    Tidy,
 }
 
 /// Text that is read from the world as a message is posted.
@@ -281,7 +278,7 @@ impl Effect {
             | Self::Snapshot { .. }
             | Self::Note { .. }
             | Self::Repeat { .. }
-            | Self::Archive { .. } => Lane::Plan,
+            | Self::Tidy => Lane::Plan,
             Self::Begin { .. } | Self::Baseline { .. } | Self::LastLook { .. } | Self::TrySync { .. } => {
                 Lane::Night
             }

@@ -257,13 +257,11 @@ impl Step<'_> {
             JobNews::Drifted { files } if job.status.changed.is_empty() => {
                 let words = format!(
                     "{id} began with other code than it was submitted with: {}",
-                    text::line(&files.join(", "), 300)
+                    text::list(&files, 300)
                 );
                 job.status.changed = files;
                 let goal = job.status.goal;
-                self.log("drift", goal, words.clone());
-                self.notify(&words);
-                self.notice(words);
+                self.alert("drift", goal, words);
             }
             JobNews::Drifted { .. } | JobNews::NotCancelled { .. } => {}
             JobNews::Output { tail } => (job.tail, job.last_output) = (tail, self.now),
@@ -282,9 +280,7 @@ impl Step<'_> {
         (job.status.state, job.status.ending) = (JobState::Overdue, None);
         let (goal, words) =
             (job.status.goal, format!("{id} could not be cancelled, and may still run: {cause}"));
-        self.log("uncancelled", goal, words.clone());
-        self.notify(&words);
-        self.notice(words);
+        self.alert("uncancelled", goal, words);
     }
 
     pub(super) fn watch_jobs(&mut self) {

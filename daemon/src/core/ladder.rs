@@ -3,6 +3,7 @@
 use vigil_prompts::{self as prompts, News, Trouble};
 use vigil_protocol::{AgentName, GoalId, Role, message::Waste, text};
 
+use super::deadlines::GIT_IS_LATE;
 use super::{
     Advanced, CheckOutcome, Cited, Effect, Step,
     deadlines::Lapse,
@@ -42,7 +43,7 @@ impl Step<'_> {
         else {
             return false;
         };
-        let cause = "vigil's own git commands did not finish".to_owned();
+        let cause = GIT_IS_LATE.to_owned();
         match &goal.phase {
             Phase::Checking { claim, .. } => {
                 self.checked(goal.id, claim.number, CheckOutcome::CouldNotTell { cause })

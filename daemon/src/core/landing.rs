@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use vigil_prompts as prompts;
 use vigil_protocol::{AgentName, api::Problem};
 
+use super::deadlines::GIT_IS_LATE;
 use super::{
     Advanced, Answer, Effect, Step,
     state::{Goal, LastLook, Life, MailKind, State, Sync, Workspace},
@@ -112,7 +113,7 @@ impl Step<'_> {
 
     pub(super) fn watch_sync(&mut self) {
         if self.state.sync_deadline().is_some_and(|at| at <= self.now) {
-            self.sync_ends(Err("vigil's own git commands did not finish".into()));
+            self.sync_ends(Err(GIT_IS_LATE.into()));
         }
     }
 

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use vigil_prompts::{self as prompts, News};
 
+use super::deadlines::GIT_IS_LATE;
 use super::{
     CheckRun, Effect, LookOutcome, Recheck, Step,
     state::{Goal, LastLook, Phase, State, Why},
@@ -61,10 +62,7 @@ impl Step<'_> {
                 self.emit(Effect::LastLook { number, commit, checks, site: self.state.site() });
             }
             LastLook::Running { number, .. } if state.look_deadline().is_some_and(|at| at <= self.now) => {
-                self.looked(
-                    number,
-                    LookOutcome::CouldNotTell { cause: "vigil's own git commands did not finish".into() },
-                );
+                self.looked(number, LookOutcome::CouldNotTell { cause: GIT_IS_LATE.into() });
             }
             _ => {}
         }

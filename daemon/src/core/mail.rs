@@ -1,6 +1,7 @@
 //! Everything that goes to a pane: mail for the model, tool replies, and things to show.
 
 use vigil_prompts::{self as prompts, Prompt, Refusal};
+use vigil_protocol::GoalId;
 use vigil_protocol::{
     AgentName, MessageId, QuestionId,
     api::Problem,
@@ -77,6 +78,13 @@ impl Step<'_> {
         self.show(AgentName::Supervisor, Show::Notice { text: text::inert(words), from: Some(from) });
     }
 
+    /// Tells the user in every way that there is: in the log, in the supervisor's pane and by their notifier.
+    pub(super) fn alert(&mut self, kind: &'static str, goal: Option<GoalId>, words: String) {
+        self.log(kind, goal, words.clone());
+        self.notify(&words);
+        self.notice(words);
+    }
+
     /// Tells the user wherever they are, if they have said how.
     pub(super) fn notify(&mut self, words: &str) {
         self.notify_of(None, words);
@@ -92,7 +100,7 @@ impl Step<'_> {
 
     /// Tells the user, once, of mail that does not get through. It stays queued.
     pub(super) fn watch_mail(&mut self) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             if self.state.mail_deadline(name).is_some_and(|at| at <= self.now) {
                 self.agent(name)
                     .mail

@@ -27,6 +27,7 @@ mod outages;
 mod permissions;
 mod planning;
 mod questions;
+mod report;
 mod review;
 mod rulings;
 mod schedules;
@@ -48,6 +49,7 @@ mod sim;
 mod tests;
 
 use jiff::{Timestamp, tz::TimeZone};
+use vigil_protocol::status::Report;
 use vigil_protocol::{
     AgentName, GoalId,
     api::Problem,
@@ -85,6 +87,8 @@ pub(crate) struct Outcome {
     pub effects: Vec<Effect>,
     pub log: Vec<Note>,
     pub shifts: Vec<Shift>,
+    /// The report of a plan that was dropped, or replaced by another.
+    pub replaced: Option<Box<Report>>,
     /// Present exactly when the event was the user's act.
     pub answer: Option<Answer>,
 }
@@ -274,7 +278,12 @@ impl Step<'_> {
 
     /// Ids from outside are looked up with [`State::goal`] before they get this far.
     fn goal(&mut self, id: GoalId) -> &mut Goal {
-        self.state.goals.iter_mut().find(|goal| goal.id == id).expect("a goal of this night")
+        let index = self.state.index_of(id).expect("a goal of this night");
+        &mut self.state.goals[index]
+    }
+
+    fn names(&self) -> Vec<AgentName> {
+        self.state.agents.keys().copied().collect()
     }
 
     /// Names from outside are looked up in [`State::agents`] before they get this far.

@@ -19,7 +19,7 @@ impl State {
     }
 
     pub(crate) fn is_solo(&self) -> bool {
-        self.night.as_ref().is_some_and(|night| night.solo && night.started.is_some())
+        self.started_night().is_some_and(|night| night.solo)
     }
 
     /// The goal that the supervisor has been started on.
@@ -69,9 +69,9 @@ impl Step<'_> {
             self.log("mode", None, "you paused the night");
         }
         self.state.night.iter_mut().for_each(|night| night.paused = true);
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             let life = self.agent(name).life.clone();
-            if name != SUPERVISOR && (life.is_up() || life == Life::Preparing) {
+            if name != SUPERVISOR && life.is_launched() {
                 self.end(name, Life::Resting);
             }
         }
@@ -208,7 +208,7 @@ impl Step<'_> {
         } else {
             state.places.project.clone()
         };
-        let was_up = supervisor.life.is_up() || supervisor.life == Life::Preparing;
+        let was_up = supervisor.life.is_launched();
         if was_up {
             self.end(SUPERVISOR, Life::Resting);
         }

@@ -127,7 +127,7 @@ impl Step<'_> {
 
     /// Restarts the agents whose key was refused, so that they get the environment as it is now.
     pub(super) fn retry_logins(&mut self) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             if std::mem::take(&mut self.agent(name).login_failed)
                 && self.agent(name).life.is_up()
                 && self.agent(name).wheel.is_none()
@@ -161,7 +161,7 @@ impl Step<'_> {
 
     /// Starts one turn for each agent that was kept from its work and no longer is.
     pub(super) fn resume_agents(&mut self) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             let now = self.now;
             self.agent(name).outage.take_if(|outage| outage.until <= now);
             let muted = self.state.is_muted(name);

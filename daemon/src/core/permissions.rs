@@ -59,7 +59,7 @@ impl State {
 
 impl Step<'_> {
     pub(super) fn update_controls(&mut self) {
-        for name in self.state.agents.keys().copied().collect::<Vec<_>>() {
+        for name in self.names() {
             if self.agent(name).life == Life::Stopped {
                 continue;
             }

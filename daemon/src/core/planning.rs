@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use vigil_prompts::{self as prompts, News, Refusal};
+use vigil_protocol::status::Report;
 use vigil_protocol::{
     AgentName,
     api::Problem,
@@ -100,7 +101,10 @@ impl Step<'_> {
         let report = self.state.report(self.now);
         let Some(night) = self.state.night.take() else { return String::new() };
         let unlanded = night.workspace.is_worktree() && !night.landed && self.state.progress().0 > 0;
-        self.out.effects.extend(report.map(|report| Effect::Archive { report: Box::new(report) }));
+        if let Some(report) = report {
+            self.out.replaced = Some(Box::new(Report { replaced: true, ..report }));
+            self.emit(Effect::Tidy);
+        }
         let state = &mut *self.state;
         state.agents.retain(|name, _| *name == SUPERVISOR);
         for supervisor in state.agents.values_mut() {

@@ -16,7 +16,7 @@ use super::{
 impl State {
     fn ruled_goal(&self, Ruling { goal, note, .. }: &Ruling) -> Result<&Goal, Problem> {
         note.as_deref().map(mail::check_text).transpose()?;
-        if self.night.as_ref().is_none_or(|night| night.started.is_none()) {
+        if self.started_night().is_none() {
             return Err(self.not_started(&format!("there is no {goal}")));
         }
         self.goal(*goal).ok_or_else(|| {

@@ -111,9 +111,7 @@ impl Step<'_> {
 
     fn skip(&mut self, id: ScheduleId, cause: &str) {
         let words = format!("the scheduled plan {id} was skipped, because {cause}");
-        self.log("skipped", None, words.clone());
-        self.notify(&words);
-        self.notice(words);
+        self.alert("skipped", None, words);
         self.note_run(id, &format!("skipped, because {cause}"));
     }
 

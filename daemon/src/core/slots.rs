@@ -207,7 +207,7 @@ impl Step<'_> {
             let is_contested = (goal.hold.is_some() || goal.is_settled())
                 && !goal.terms.uses.is_empty()
                 && state.goals.iter().any(|other| goal.shared_with(other).is_some());
-            if is_contested && (agent.life.is_up() || agent.life == Life::Preparing) {
+            if is_contested && agent.life.is_launched() {
                 closing.push(*name);
             } else if goal.is_settled() && agent.life == Life::Idle {
                 finished.push((agent.unwanted_since, *name));

@@ -1,19 +1,17 @@
-//! The state as the public sees it: the status and the report.
+//! The state as the public sees it.
 
 use std::path::Path;
 
-use jiff::Timestamp;
 use vigil_protocol::{
     AgentName, Role,
     api::Problem,
-    proof::{DoubtKind, Outcome},
     status::{
-        AgentState, AgentStatus, DaemonStatus, GoalReport, GoalState, GoalStatus, Mode, PlanStatus, Proof,
-        Question, Report, Status, Waiting,
+        AgentState, AgentStatus, DaemonStatus, GoalState, GoalStatus, Mode, PlanStatus, Proof, Question,
+        Status, Waiting,
     },
 };
 
-use super::state::{Agent, Checked, Claim, Goal, Hold, Job, Life, Night, NightStage, Phase, PlanFile, State};
+use super::state::{Agent, Checked, Claim, Goal, Hold, Life, Night, NightStage, Phase, PlanFile, State};
 
 impl State {
     pub(crate) fn status(&self, daemon: Option<DaemonStatus>, state_dir: &Path) -> Status {
@@ -33,42 +31,6 @@ impl State {
             budget: self.budget,
             problems: self.problems(),
         }
-    }
-
-    /// `None` until a night has started.
-    pub(crate) fn report(&self, now: Timestamp) -> Option<Report> {
-        let night = self.night.as_ref()?;
-        let finish = match &night.stage {
-            NightStage::Finished { at, summary } => Some((*at, summary.clone())),
-            _ => None,
-        };
-        Some(Report {
-            v: 1,
-            number: night.number,
-            as_of: now,
-            recoveries: Vec::new(),
-            interventions: Vec::new(),
-            timeline: Vec::new(),
-            mode: self.mode(),
-            plan: self.plan_status(night),
-            in_place: !night.workspace.is_worktree(),
-            landed: night.landed,
-            replaced: false,
-            started: night.started?,
-            finished: finish.as_ref().map(|(at, _)| *at),
-            summary: finish.map(|(_, summary)| summary),
-            questions: self.open_questions(),
-            confirmed: night.tip.clone().filter(|_| self.is_confirmed()),
-            goals: self
-                .goals
-                .iter()
-                .zip(self.goal_statuses())
-                .map(|(goal, status)| goal.report(status, now))
-                .collect(),
-            jobs: self.job_statuses(Job::is_live),
-            agents: self.agent_statuses(),
-            spend: self.spend(),
-        })
     }
 
     pub(crate) fn not_started(&self, so: &str) -> Problem {
@@ -107,7 +69,7 @@ impl State {
         self.questions.iter().map(|asked| asked.question.clone()).collect()
     }
 
-    fn plan_status(&self, night: &Night) -> PlanStatus {
+    pub(super) fn plan_status(&self, night: &Night) -> PlanStatus {
         let title = match (&self.agreed, &night.file) {
             (Some(agreed), _) => agreed.title.clone(),
             (None, PlanFile::Read { title, .. }) => title.clone(),
@@ -187,21 +149,6 @@ impl State {
     }
 }
 
-fn outcome(claim: &Claim, checked: &Checked) -> Outcome {
-    let said = claim
-        .accepted
-        .as_ref()
-        .and_then(|accepted| accepted.outcome)
-        .or(claim.sign_off.as_ref().and_then(|sign_off| sign_off.outcome));
-    let was_met =
-        checked.diffstat.is_empty() && claim.doubts.iter().any(|doubt| doubt.kind == DoubtKind::PassedBefore);
-    said.filter(|said| *said != Outcome::NoChange || checked.diffstat.is_empty()).unwrap_or(if was_met {
-        Outcome::NoChange
-    } else {
-        Outcome::Met
-    })
-}
-
 impl Goal {
     pub(super) fn status(&self, waiting: Option<Waiting>) -> GoalStatus {
         let proof = self.done().into_iter().flat_map(|(claim, checked)| {
@@ -219,58 +166,8 @@ impl Goal {
         GoalStatus { id: self.id, title: self.title.clone(), state: self.state(), proof, waiting }
     }
 
-    fn report(&self, status: GoalStatus, now: Timestamp) -> GoalReport {
-        let (claim, checked) = self
-            .claim()
-            .zip(self.checked())
-            .map(|(claim, checked)| (claim.clone(), checked.clone()))
-            .unwrap_or_default();
-        let mut seconds = self.waited.clone();
-        if let Some((on, since)) = self.waiting_since {
-            *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
-        }
-        let (observation, evidence) =
-            claim.sign_off.map(|sign_off| (sign_off.observation, sign_off.evidence)).unzip();
-        GoalReport {
-            status,
-            outcome: self.done().map(|(claim, checked)| outcome(claim, checked)),
-            added_by: self.added_by,
-            directions: self.directions.clone(),
-            baseline: self.surprises().into(),
-            passed: checked.passed,
-            results: checked.results,
-            overruled: checked.overruled,
-            commit: checked.commits.map(|commits| commits.merged).filter(|_| self.is_done()),
-            diffstat: self.checked().map(|_| checked.diffstat),
-            diff: checked.diff,
-            failure: self.failure.clone(),
-            observation,
-            evidence: evidence.unwrap_or_default(),
-            doubts: claim.doubts,
-            review: claim.review,
-            note: claim.accepted.and_then(|accepted| accepted.note).or(self.note.clone()),
-            unmet: self.unmet.clone(),
-            removals: checked.removals,
-            outside: self.outside(),
-            sent_back: self.sent_back.clone(),
-            seconds,
-        }
-    }
-
-    fn done(&self) -> Option<(&Claim, &Checked)> {
+    pub(super) fn done(&self) -> Option<(&Claim, &Checked)> {
         if let Phase::Done { claim, checked } = &self.phase { Some((claim, checked)) } else { None }
-    }
-
-    /// What happened outside its workspace.
-    pub(super) fn outside(&self) -> Vec<String> {
-        let strays = self.checked().map(|checked| &checked.strays).filter(|strays| !strays.is_empty());
-        let strays = strays.map(|files| {
-            format!(
-                "while it was worked on, somebody changed these in the project's own checkout: {}",
-                files.join(", ")
-            )
-        });
-        self.reaches.iter().cloned().chain(strays).collect()
     }
 
     pub(crate) fn state(&self) -> GoalState {

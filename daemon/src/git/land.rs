@@ -147,5 +147,5 @@ impl Git {
 }
 
 fn list(paths: &[String]) -> String {
-    text::line(&paths.join(", "), 400)
+    text::list(&paths, 400)
 }

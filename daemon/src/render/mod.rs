@@ -111,7 +111,7 @@ impl Renderer {
             .unwrap_or_default();
         let unknown = job.unknown.iter().map(|cause| format!("could not tell: {}", text::line(cause, 200)));
         let changed = (!job.changed.is_empty())
-            .then(|| format!("changed before it began: {}", text::line(&job.changed.join(", "), 200)));
+            .then(|| format!("changed before it began: {}", text::list(&job.changed, 200)));
         let notes: String = unknown.chain(changed).map(|note| format!("\n      {note}")).collect();
         format!(
             "{:<4}`{}`, of {}{on}: {}{notes}",
@@ -189,6 +189,12 @@ pub(crate) fn present(status: &Status) -> (Vec<&AgentStatus>, Vec<&AgentStatus>)
         .partition(|agent| agent.state != AgentState::Stopped || agent.name == AgentName::Supervisor)
 }
 
+/// How many goals are done, of how many that are not cancelled.
+pub(crate) fn progress<'a>(goals: impl IntoIterator<Item = &'a GoalStatus>) -> (usize, usize) {
+    let counted = goals.into_iter().filter(|goal| goal.state != GoalState::Cancelled);
+    counted.fold((0, 0), |(done, all), goal| (done + usize::from(goal.state == GoalState::Done), all + 1))
+}
+
 /// Those that are under way come first, and settled ones last.
 pub(crate) fn in_order(goals: &[GoalStatus]) -> Vec<&GoalStatus> {
     let order = [GoalState::Parked, GoalState::Active, GoalState::Claimed, GoalState::Open, GoalState::Done];
@@ -208,14 +214,8 @@ pub(crate) fn usage(agent: &AgentStatus, glance: Option<&Glance>) -> String {
 /// One project of `vigil status --all`. There is no status if its database cannot be read.
 pub(crate) fn project_lines(root: &std::path::Path, status: Option<&Status>, needs: Option<&str>) -> String {
     let summary = status.and_then(|status| {
-        let count = |state| status.goals.iter().filter(|goal| goal.state == state).count();
-        let done = (!status.goals.is_empty()).then(|| {
-            format!(
-                ", {} of {} done",
-                count(GoalState::Done),
-                status.goals.len() - count(GoalState::Cancelled)
-            )
-        });
+        let (done, all) = progress(&status.goals);
+        let done = (all > 0).then(|| format!(", {done} of {all} done"));
         let title = text::line(status.plan.as_ref()?.title.as_deref().unwrap_or("Plan"), 60);
         Some(format!("{title}: {}{}", status.mode, done.unwrap_or_default()))
     });

@@ -72,8 +72,7 @@ impl Renderer {
     }
 
     pub(super) fn standing(&self, report: &Report) -> String {
-        let count = |state| report.goals.iter().filter(|goal| goal.status.state == state).count();
-        let (done, all) = (count(GoalState::Done), report.goals.len() - count(GoalState::Cancelled));
+        let (done, all) = super::progress(report.goals.iter().map(|goal| &goal.status));
         let length = text::span(report.finished.unwrap_or(report.as_of).duration_since(report.started));
         let end = match report.finished {
             Some(at) => format!("Finished at {}, after {length}.", self.time(at)),
@@ -174,7 +173,7 @@ pub(super) fn trust(report: &Report) -> Option<String> {
     let ids = |pick: &dyn Fn(&GoalReport) -> bool| {
         let ids: Vec<String> =
             done.iter().filter(|goal| pick(goal)).map(|goal| goal.status.id.to_string()).collect();
-        (!ids.is_empty()).then(|| text::line(&ids.join(", "), 80))
+        (!ids.is_empty()).then(|| text::list(&ids, 80))
     };
     let is_checked = |goal: &GoalReport| goal.status.proof.contains(&Proof::Checked);
     let is_changed = |goal: &GoalReport| goal.doubts.iter().any(|doubt| doubt.kind.is_disputed());

@@ -1,17 +1,13 @@
 //! Gathers what the board and the web page show, and pushes it whenever it changes.
 
-use std::{
-    collections::BTreeMap,
-    convert::Infallible,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::response::{
     IntoResponse, Response, Sse,
     sse::{Event, KeepAlive},
 };
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use vigil_protocol::{
@@ -85,14 +81,14 @@ fn last_line(output: &str) -> String {
 
 impl Daemon {
     pub(super) fn board(&self) -> Board {
-        let secrets = self.secrets();
-        let running = self.running.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (secrets, state) = (self.secrets(), self.state());
+        let running = self.running.0.lock();
         let checks = running
             .values()
             .map(|(check, words)| RunningCheck { line: last_line(&secrets.mask(&words())), ..check.clone() })
             .collect();
         drop(running);
-        secrets.scrub(Board { checks, ..gather(&self.project, &self.state(), self.status()) })
+        secrets.scrub(Board { checks, ..gather(&self.project, &state, self.unmasked_status(&state)) })
     }
 
     /// Shows a command on the board while `run` runs it.
@@ -103,7 +99,7 @@ impl Daemon {
         words: LastWords,
         run: impl FnOnce() -> T,
     ) -> T {
-        let running = || self.running.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = || self.running.0.lock();
         let check = RunningCheck {
             of: task.into(),
             command: command.into(),
@@ -137,7 +133,7 @@ impl Daemon {
                     last = Some(data);
                 }
                 tokio::time::sleep(BREATH).await;
-                let is_checking = !self.running.0.lock().unwrap_or_else(PoisonError::into_inner).is_empty();
+                let is_checking = !self.running.0.lock().is_empty();
                 // Lengths of time are shown to the minute.
                 let _ = tokio::time::timeout(
                     if is_checking { PROGRESS } else { PROGRESS * 60 },

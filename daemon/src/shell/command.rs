@@ -7,11 +7,12 @@ use std::{
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitStatus, Stdio},
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use vigil_protocol::{
     api::Env,
     places::StateDir,
@@ -41,6 +42,12 @@ pub(super) enum Ending {
     Exited(i32),
     /// There is no exit code, and so no verdict.
     Unfinished(String),
+}
+
+impl Ending {
+    pub(super) fn code(&self) -> Option<i32> {
+        if let Self::Exited(code) = *self { Some(code) } else { None }
+    }
 }
 
 impl From<ExitStatus> for Ending {
@@ -98,7 +105,7 @@ impl Runner {
     pub(super) fn listener(&self) -> impl Fn() -> String + Send + use<> {
         let kept = Arc::clone(&self.kept);
         move || {
-            let kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+            let kept = kept.lock();
             plain(&kept.range(kept.len().saturating_sub(SHOWN_BYTES)..).copied().collect::<Vec<_>>())
         }
     }
@@ -125,7 +132,7 @@ impl Runner {
             Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit)),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
-        let mut kept = std::mem::take(&mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut kept = std::mem::take(&mut *self.kept.lock());
         Ran { command: label.into(), ending, output: plain(kept.make_contiguous()) }
     }
 
@@ -148,7 +155,7 @@ impl Runner {
         thread::spawn(move || {
             let mut chunk = [0; 8192];
             while let Ok(count @ 1..) = reader.read(&mut chunk) {
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut kept = kept.lock();
                 kept.extend(&chunk[..count]);
                 let excess = kept.len().saturating_sub(KEPT_BYTES);
                 kept.drain(..excess);

@@ -1,6 +1,7 @@
 //! Keeps what earlier plans left behind within a bound. Nothing of the present plan's is removed.
 
 use std::{fs, path::Path, time::SystemTime};
+use walkdir::WalkDir;
 
 use super::Daemon;
 
@@ -48,12 +49,13 @@ fn trim(dir: &Path, most: u64, in_use: impl Fn(&Path) -> bool) {
 
 /// When anything in it was last written, and its size.
 fn measure(path: &Path) -> (SystemTime, u64) {
-    let Ok(meta) = path.symlink_metadata() else { return (SystemTime::UNIX_EPOCH, 0) };
-    let inside = meta.is_dir().then(|| fs::read_dir(path).ok()).flatten().into_iter().flatten().flatten();
-    let own = (meta.modified().unwrap_or(SystemTime::UNIX_EPOCH), meta.len());
-    inside
-        .map(|entry| measure(&entry.path()))
-        .fold(own, |(at, bytes), (later, more)| (at.max(later), bytes + more))
+    let all = WalkDir::new(path)
+        .follow_root_links(false)
+        .into_iter()
+        .filter_map(|entry| entry.ok()?.metadata().ok());
+    all.fold((SystemTime::UNIX_EPOCH, 0), |(at, bytes), meta| {
+        (meta.modified().unwrap_or(at).max(at), bytes + meta.len())
+    })
 }
 
 #[cfg(test)]

@@ -5,15 +5,12 @@ use std::{fs, path::Path};
 use vigil_protocol::api::{Cleaned, Problem};
 
 use super::Daemon;
-use crate::core::{
-    Act, Answer, State,
-    state::{Life, Night, Workspace},
-};
+use crate::core::{Act, Answer, State, state::Workspace};
 
 impl Daemon {
     pub(super) fn land(&self) -> Answer {
         let state = self.state();
-        let night = started(&state, "there is nothing to land")?;
+        let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to land"))?;
         match (&night.workspace, night.base.as_ref().zip(night.tip.clone())) {
             (Workspace::Worktree { branch }, Some((base, tip))) => {
                 let text = self.git().land(branch, base, &tip, &self.scratch("land"))?;
@@ -28,7 +25,7 @@ impl Daemon {
 
     pub(super) fn sync(&self) -> Answer {
         let (state, git) = (self.state(), self.git());
-        let night = started(&state, "there is nothing to sync")?;
+        let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to sync"))?;
         let (Workspace::Worktree { branch }, Some(tip)) = (&night.workspace, &night.tip) else {
             return Ok("The work is done in your folder, so it has your commits already.".into());
         };
@@ -70,16 +67,9 @@ impl Daemon {
     }
 }
 
-fn started<'a>(state: &'a State, so: &str) -> Result<&'a Night, Problem> {
-    state.night.as_ref().filter(|night| night.started.is_some()).ok_or_else(|| state.not_started(so))
-}
-
 fn in_use(state: &State, folder: &Path) -> Option<String> {
     let goal = state.goals.iter().find(|goal| !goal.is_settled() && state.folder(goal.id) == folder);
-    let agent = state
-        .agents
-        .iter()
-        .find(|(_, agent)| agent.cwd == folder && (agent.life.is_up() || agent.life == Life::Preparing));
+    let agent = state.agents.iter().find(|(_, agent)| agent.cwd == folder && agent.life.is_launched());
     let job = state.jobs.iter().find(|job| job.is_live() && job.folder == folder);
     goal.map(|goal| format!("{} is not finished", goal.id))
         .or(agent.map(|(name, _)| format!("{name} is at work in it")))

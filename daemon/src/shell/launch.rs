@@ -1,10 +1,6 @@
 //! Starting an agent's host in a pane, telling it what to run, and ending it.
 
-use std::{
-    sync::PoisonError,
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
@@ -19,6 +15,7 @@ use super::{
     Daemon,
     panes::{self, Opening},
 };
+use crate::patience;
 use crate::{
     config::{self, Settings},
     core::{
@@ -60,15 +57,16 @@ impl Daemon {
     /// Takes the caller's environment, and refuses at once if no supervisor could start in it.
     pub(super) fn preflight(&self, env: Option<Env>) -> Result<(), Problem> {
         let config = self.project.read_config()?;
-        self.project.read_env_file(&config.settings())?;
-        let env = env.unwrap_or_else(|| self.env.read().unwrap_or_else(PoisonError::into_inner).clone());
-        panes::require(&config.settings().panes, &env)?;
+        let settings = config.settings();
+        self.project.read_env_file(&settings)?;
+        let env = env.unwrap_or_else(|| self.env.read().clone());
+        panes::require(&settings.panes, &env)?;
         vigil_worker::find_agent(
-            bare_launch(&self.project, &config.settings(), Role::Supervisor, env.clone()).kind,
+            bare_launch(&self.project, &settings, Role::Supervisor, env.clone()).kind,
             &env,
         )?;
         self.project.create_plans().map_err(Problem::could_not_tell)?;
-        *self.env.write().unwrap_or_else(PoisonError::into_inner) = env;
+        *self.env.write() = env;
         self.submit(Event::ConfigRead(Ok(config))).map(drop)
     }
 
@@ -175,10 +173,7 @@ impl Daemon {
         if let Some(host) = host {
             host.signal(Signal::SIGTERM);
             host.signal(Signal::SIGCONT);
-            let start = Instant::now();
-            while host.is_alive() && start.elapsed() < HOST_GRACE {
-                thread::sleep(Duration::from_millis(20));
-            }
+            patience::until(HOST_GRACE, || !host.is_alive());
             host.signal(Signal::SIGKILL);
         }
         let (marker, is_of_a_job) = (self.project.state.marker(run), self.project.state.is_of_a_job());

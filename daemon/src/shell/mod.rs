@@ -6,12 +6,14 @@ pub(crate) mod command;
 mod engines;
 mod goals_menu;
 mod guard;
+mod handlers;
 mod housekeeping;
-mod job_log;
 pub(crate) mod jobs;
 mod landing;
+mod lanes;
 pub(crate) mod launch;
 pub(crate) mod machine;
+mod masking;
 pub(crate) mod notify;
 pub(crate) mod panes;
 mod perform;
@@ -30,12 +32,13 @@ use std::{
     fs,
     os::unix::net::UnixListener,
     path::PathBuf,
-    sync::{Arc, PoisonError, RwLock, mpsc},
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
+use parking_lot::RwLock;
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use vigil_protocol::{
     api::{Env, Problem, current_env},
@@ -73,7 +76,7 @@ impl Daemon {
     /// What agents, checks and jobs get: the shell's environment, over that of `env_file`.
     fn env(&self) -> Env {
         let mut env = self.project.read_env_file(&self.state().settings).unwrap_or_default();
-        env.extend(self.env.read().unwrap_or_else(PoisonError::into_inner).clone());
+        env.extend(self.env.read().clone());
         env
     }
 
@@ -82,7 +85,7 @@ impl Daemon {
     }
 
     fn state(&self) -> Arc<State> {
-        Arc::clone(&self.state.read().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&self.state.read())
     }
 
     /// Has the loop look at the world.

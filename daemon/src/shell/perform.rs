@@ -11,7 +11,6 @@ use vigil_protocol::{
 
 use super::{Daemon, notify, plan_file, view};
 use crate::core::{Advanced, Effect, Enclosure, Event, JobNews, LookOutcome, ShownOffer};
-use crate::history;
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
@@ -136,10 +135,9 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Note { ref path, ref entry } => {
             return Ok(as_a_courtesy(plan_file::note(path, &daemon.secrets().mask(entry))));
         }
-        Effect::Archive { ref report } => {
+        Effect::Tidy => {
             daemon.tidy();
-            return history::archive(&daemon.project.state, daemon.secrets().scrub(*report.clone()))
-                .map(|()| None);
+            return Ok(None);
         }
     };
     Ok(Some(result))

@@ -12,6 +12,7 @@ use vigil_protocol::{
     text,
 };
 
+use crate::core::{Approval, state::Workspace};
 use crate::{
     config::Layer,
     core::state::{PlanFile, State},
@@ -42,6 +43,12 @@ impl Loaded {
         let text = plan::decode(bytes).map_err(|error| error.to_string())?;
         let plan = Plan::parse(&text).map_err(|error| error.to_string())?;
         Ok(Self { settings: Layer::of_plan(plan.settings.as_ref())?, text, plan })
+    }
+
+    /// What a plain Ready to this plan approves.
+    pub(crate) fn approval(self, path: PathBuf, workspace: Workspace) -> Approval {
+        let Self { text, plan, settings } = self;
+        Approval { path, text, plan, settings, workspace, include_changes: false, solo: false, bound: None }
     }
 
     pub(crate) fn summary(&self) -> PlanFile {

@@ -1,35 +1,32 @@
 //! The one loop that owns the state: look at the world, step for all that is new, commit once, start the effects.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
     fs,
     path::PathBuf,
-    sync::{Arc, PoisonError, mpsc},
+    sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use vigil_protocol::{
-    api::Problem,
-    files,
-    intercom::Mailbox,
-    message::{AgentEvent, ToDaemon},
-    process::Exits,
-    secrets::Secrets,
-    serving::Heartbeat,
-    text,
+    api::Problem, files, intercom::Mailbox, message::ToDaemon, process::Exits, secrets::Secrets,
+    serving::Heartbeat, text,
 };
 
-use super::{Daemon, jobs::JobWatch, machine::Awake, notify, perform, plan_file, watched::Watched};
+use super::{Daemon, jobs::JobWatch, machine::Awake, notify, plan_file, watched::Watched};
+use super::{
+    lanes::{Finished, Lanes},
+    masking::masked,
+};
 use crate::{
-    core::{self, Act, Answer, Clock, Event, JobNews, Lane, State},
-    store::{Changes, Pending, Store},
+    core::{self, Act, Answer, Clock, Event, Lane, State},
+    store::{Changes, Store},
 };
 
 /// How often the loop looks around when nothing rings. A process that ends rings, and so does a file that changes.
 const TICK: Duration = Duration::from_secs(5);
-/// How long the loop, or an effect, waits before it tries again to write.
+/// How long the loop waits before it tries again to write.
 const RETRY: Duration = Duration::from_secs(1);
 /// The most mail in one commit, so that a flood of it keeps the user waiting no longer than that takes.
 const MOST_MAIL: usize = 500;
@@ -46,19 +43,11 @@ pub(super) enum Input {
     Ring,
 }
 
-pub(super) struct Finished {
-    id: i64,
-    lane: Lane,
-    result: Option<Event>,
-}
-
 pub(super) struct Runtime {
     daemon: Arc<Daemon>,
     store: Store,
     mailbox: Mailbox<ToDaemon>,
-    waiting: VecDeque<Pending>,
-    /// How many effects each lane has begun, and not finished.
-    busy: BTreeMap<Lane, usize>,
+    lanes: Lanes,
     /// Results that are not committed yet. They stay here while the disk is full.
     finished: Vec<Finished>,
     config: Watched,
@@ -95,6 +84,7 @@ impl Batch<'_> {
         let clock = Clock { now: Timestamp::now(), zone: zone.clone() };
         let mut outcome = core::step(state, &clock, masked(event, secrets));
         outcome.log.iter_mut().for_each(|note| note.text = secrets.mask(&note.text).into());
+        outcome.replaced = outcome.replaced.map(|report| secrets.scrub(report));
         let answer = outcome.answer.take();
         self.changes.steps.push((state.counters.night, clock.now, outcome));
         answer.unwrap_or_else(|| Ok(String::new()))
@@ -106,8 +96,7 @@ impl Runtime {
     pub(super) fn start(daemon: Arc<Daemon>, store: Store) -> anyhow::Result<Self> {
         let mut runtime = Self {
             mailbox: daemon.project.state.daemon_mailbox()?,
-            waiting: store.pending()?.into(),
-            busy: BTreeMap::new(),
+            lanes: Lanes::default(),
             finished: Vec::new(),
             config: Watched::default(),
             plan: Watched::default(),
@@ -122,6 +111,7 @@ impl Runtime {
             store,
             daemon,
         };
+        runtime.lanes.queue(runtime.store.pending()?);
         let project = runtime.daemon.project.clone();
         runtime.heartbeat.beat(&project.state.daemon_heartbeat(), Timestamp::now())?;
         runtime.look(vec![
@@ -143,7 +133,7 @@ impl Runtime {
         // Mail may have come since the first look, with nobody watching.
         let _ = self.daemon.inputs.send(Input::Ring);
         while self.should_run() {
-            self.start_effects();
+            self.lanes.start(&self.daemon);
             let (first, mut events, mut askers) =
                 (inputs.recv_timeout(self.patience()).ok(), Vec::new(), Vec::new());
             for input in first.into_iter().chain(inputs.try_iter().take(100_000)) {
@@ -204,9 +194,10 @@ impl Runtime {
         // Without its socket nobody can reach this daemon, so it makes way for one that they can.
         let reachable = self.daemon.project.state.socket().exists() && self.daemon.project.is_in_place();
         let closing = |lane: Lane| matches!(lane, Lane::Panes | Lane::Mail(_) | Lane::Plan);
-        let mut lanes =
-            self.busy.keys().copied().chain(self.waiting.iter().map(|pending| pending.effect.lane()));
-        reachable && (!self.daemon.state().down || Instant::now() < self.linger_until || lanes.any(closing))
+        reachable
+            && (!self.daemon.state().down
+                || Instant::now() < self.linger_until
+                || self.lanes.in_use().any(closing))
     }
 
     /// Capped, because this sleep does not count the time that the machine is suspended.
@@ -292,10 +283,7 @@ impl Runtime {
 
         self.commit(batch)?;
         self.last_look = now;
-        for Finished { lane, .. } in self.finished.drain(..) {
-            self.busy.entry(lane).and_modify(|count| *count -= 1);
-        }
-        self.busy.retain(|_, count| *count > 0);
+        self.finished.drain(..).for_each(|finished| self.lanes.release(finished));
         [(config, &mut self.config), (plan.is_some(), &mut self.plan)]
             .into_iter()
             .filter(|(read, _)| *read)
@@ -308,7 +296,7 @@ impl Runtime {
     fn commit(&mut self, Batch { before, stepped, changes, .. }: Batch<'_>) -> anyhow::Result<()> {
         let mut state = stepped.map(|(state, ..)| state);
         if state.is_some() || !changes.finished.is_empty() {
-            self.waiting.extend(self.store.commit(&before, state.as_mut(), &changes)?);
+            self.lanes.queue(self.store.commit(&before, state.as_mut(), &changes)?);
         }
         let Some(state) = state else { return Ok(()) };
         for note in changes.steps.iter().flat_map(|(.., outcome)| &outcome.log) {
@@ -321,73 +309,11 @@ impl Runtime {
             .agents
             .values()
             .any(|agent| agent.pane.as_ref().is_some_and(|pane| pane.terminal.is_some()));
-        *self.daemon.state.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(state);
+        *self.daemon.state.write() = Arc::new(state);
         if is_in_herdr {
             let _ = self.sidebar.try_send(());
         }
         self.daemon.changed.send_replace(());
         Ok(())
-    }
-
-    /// A lane's next effect waits until the last is committed, so a crash repeats at most that one. Mail can be
-    /// repeated in any number, so all that waits for one agent goes at once.
-    fn start_effects(&mut self) {
-        let mut starting: BTreeMap<Lane, Vec<Pending>> = BTreeMap::new();
-        for pending in std::mem::take(&mut self.waiting) {
-            let lane = pending.effect.lane();
-            if self.busy.contains_key(&lane) || starting.contains_key(&lane) && !matches!(lane, Lane::Mail(_))
-            {
-                self.waiting.push_back(pending);
-            } else {
-                starting.entry(lane).or_default().push(pending);
-            }
-        }
-        for (lane, effects) in starting {
-            self.busy.insert(lane, effects.len());
-            let daemon = Arc::clone(&self.daemon);
-            thread::spawn(move || {
-                for Pending { id, effect } in effects {
-                    let result = loop {
-                        match perform::perform(&daemon, &effect) {
-                            Ok(result) => break result,
-                            Err(error) => {
-                                tracing::error!(?lane, "an effect failed, and will be tried again: {error:#}")
-                            }
-                        }
-                        thread::sleep(RETRY * 3);
-                    };
-                    let _ = daemon.inputs.send(Input::Finished(Finished { id, lane, result }));
-                }
-            });
-        }
-    }
-}
-
-/// The arguments of a call that are run, opened or followed as they stand.
-const OBEYED: [&str; 10] =
-    ["command", "options", "log", "path", "verify", "results", "protect", "task", "text", "unmet"];
-
-/// Takes secrets out of what agents and jobs say, before any of it is stored.
-fn masked(event: Event, secrets: &Secrets) -> Event {
-    match event {
-        Event::Agent(mut message) => match &mut message.event {
-            AgentEvent::Called { arguments, .. } => {
-                secrets.mask_json_but(&OBEYED, arguments);
-                Event::Agent(message)
-            }
-            _ => Event::Agent(secrets.scrub(message)),
-        },
-        Event::Saw { agent, screen } => Event::Saw { agent, screen: secrets.scrub(screen) },
-        Event::Job { id, mut news } => {
-            if let JobNews::Output { tail } | JobNews::Ended { tail, .. } = &mut news {
-                *tail = secrets.mask(tail).into();
-            }
-            Event::Job { id, news }
-        }
-        Event::JobStarted { id, mut started } => {
-            started.iter_mut().for_each(|start| start.command = secrets.mask(&start.command).into());
-            Event::JobStarted { id, started }
-        }
-        other => other,
     }
 }

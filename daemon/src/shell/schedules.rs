@@ -9,10 +9,7 @@ use vigil_protocol::{
 use super::{Daemon, plan_file::Loaded, ready};
 use crate::{
     config::{Bound, Cadence},
-    core::{
-        Act, Answer, Approval,
-        state::{Repeat, Workspace},
-    },
+    core::{Act, Answer, Approval, state::Repeat},
 };
 
 impl Daemon {
@@ -21,7 +18,7 @@ impl Daemon {
         let (loaded, cadence) = (Loaded::read(&file)?, cron.parse::<Cadence>().map_err(Problem::bad_input)?);
         self.preflight(env)?;
         let name = ready::plan_name(&loaded.plan, &file);
-        let settings = self.project.read_config()?.under(&loaded.settings).settings();
+        let settings = self.project.settings_under(&loaded.settings)?;
         let shown = self.preview(&file, &loaded, &settings, &format!("{name}-DATE"))?;
         let repeat = Repeat {
             id: ScheduleId(0),
@@ -37,20 +34,10 @@ impl Daemon {
 
     pub(super) fn repeat(&self, name: &str, text: &str) -> Result<Approval, Problem> {
         self.preflight(None)?;
-        let Loaded { text, plan, settings } = Loaded::parse(text.as_bytes()).map_err(Problem::bad_input)?;
-        let workspace: Workspace =
-            ready::workspace(&self.git(), &self.project.read_config()?.under(&settings).settings(), name)?;
+        let loaded = Loaded::parse(text.as_bytes()).map_err(Problem::bad_input)?;
+        let workspace = ready::workspace(&self.git(), &self.project.settings_under(&loaded.settings)?, name)?;
         let path = self.project.unused_plan_path(name);
-        files::replace(&path, text.as_bytes()).map_err(Problem::could_not_tell)?;
-        Ok(Approval {
-            path,
-            text,
-            plan,
-            settings,
-            workspace,
-            include_changes: false,
-            solo: false,
-            bound: None,
-        })
+        files::replace(&path, loaded.text.as_bytes()).map_err(Problem::could_not_tell)?;
+        Ok(loaded.approval(path, workspace))
     }
 }

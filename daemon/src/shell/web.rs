@@ -4,7 +4,7 @@ use std::{
     fs,
     net::{Ipv4Addr, TcpListener},
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use axum::{
@@ -16,6 +16,7 @@ use axum::{
     routing::get,
     serve::IncomingStream,
 };
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use vigil_protocol::{
@@ -58,7 +59,7 @@ impl Daemon {
     }
 
     fn door(&self) -> Option<Door> {
-        Some(self.web.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.0.clone())
+        Some(self.web.0.lock().as_ref()?.0.clone())
     }
 
     /// This and the next run within the API's runtime.
@@ -71,7 +72,7 @@ impl Daemon {
     }
 
     pub(super) fn open_web(self: &Arc<Self>, StartWeb { port }: StartWeb) -> Result<WebAddress, Problem> {
-        let mut open = self.web.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.web.0.lock();
         let saved: Option<Door> = files::read_json(&self.door_file()).ok();
         let port =
             port.or(self.state().settings.web.port).or(saved.as_ref().map(|door| door.port)).unwrap_or(0);
@@ -108,7 +109,7 @@ impl Daemon {
 
     pub(super) fn close_web(&self) -> Done {
         let _ = fs::remove_file(self.door_file());
-        let open = self.web.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let open = self.web.0.lock().take();
         open.into_iter().for_each(|(_, server)| server.abort());
         self.changed.send_replace(());
         Done { text: "The page is off, and its token no longer works.".into() }

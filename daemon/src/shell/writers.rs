@@ -1,10 +1,6 @@
 //! `pause` and `solo`, which answer only once the process table agrees with them.
 
-use std::{
-    path::PathBuf,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, time::Duration};
 
 use vigil_protocol::{
     AgentName,
@@ -15,28 +11,25 @@ use vigil_protocol::{
 
 use super::Daemon;
 use crate::core::{Act, Answer, State};
+use crate::patience;
 
 /// Ending one agent takes a quarter of this at worst.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 impl Daemon {
     pub(super) fn pause(&self) -> Answer {
-        let (before, start) = (self.state(), Instant::now());
-        let paused = self.act(Act::Pause)?;
-        loop {
+        let (before, paused) = (self.state(), self.act(Act::Pause)?);
+        let mut survivor = None;
+        patience::until(PATIENCE, || {
             let state = self.state();
             let halting = state.supervisor().is_some_and(|agent| agent.halt_by.is_some());
-            match self.survivor(&before, &state).or(halting.then(|| "the supervisor's turn".into())) {
-                None => return Ok(paused),
-                Some(survivor) if start.elapsed() > PATIENCE => {
-                    return Err(Problem::refused(format!(
-                        "the night is paused, but {survivor} has not stopped"
-                    ))
-                    .next("end it yourself"));
-                }
-                Some(_) => thread::sleep(Duration::from_millis(50)),
-            }
-        }
+            survivor = self.survivor(&before, &state).or(halting.then(|| "the supervisor's turn".into()));
+            survivor.is_none()
+        });
+        survivor.map_or(Ok(paused), |survivor| {
+            Err(Problem::refused(format!("the night is paused, but {survivor} has not stopped"))
+                .next("end it yourself"))
+        })
     }
 
     /// A process of a run that has been told to end.

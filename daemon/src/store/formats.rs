@@ -8,7 +8,6 @@ use vigil_protocol::{
     files,
     intercom::Mailbox,
     message::{ToDaemon, ToHost},
-    status::Report,
 };
 
 use super::*;
@@ -40,7 +39,8 @@ fn the_database() {
     db.execute_batch(&fs::read_to_string(format_1("vigil.sql")).unwrap()).unwrap();
     let select =
         |sql| serde_json::from_str(&db.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()).unwrap();
-    let [rows, effects, log]: [Value; 3] = [
+    let [reports, rows, effects, log]: [Value; 4] = [
+        "SELECT json_group_array(json(json)) FROM reports",
         "SELECT json_group_object(key, json(json)) FROM state",
         "SELECT json_group_array(json(json)) FROM effects",
         "SELECT json_group_array(json_object('seq', seq, 'at', at, 'goal', goal, 'text', text)) FROM log",
@@ -56,6 +56,7 @@ fn the_database() {
         &effects,
     );
     assert_whole(&json!(store.log(0, 0).unwrap()), &log);
+    assert_whole(&json!(store.earlier_reports().unwrap()), &reports);
     assert!(!store.timeline(2, Timestamp::MAX).unwrap().is_empty());
 }
 
@@ -82,12 +83,6 @@ fn the_mail() {
 fn the_effects_that_a_database_may_hold() {
     let file = format_1("effects.json");
     assert_whole(&json!(files::read_json::<Vec<Effect>>(&file).unwrap()), &files::read_json(&file).unwrap());
-}
-
-#[test]
-fn the_report() {
-    let file = format_1("report.json");
-    assert_whole(&json!(files::read_json::<Report>(&file).unwrap()), &files::read_json(&file).unwrap());
 }
 
 #[test]

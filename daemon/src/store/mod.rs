@@ -1,7 +1,9 @@
-//! The database. A step's new state, its log lines and its effects go in as one transaction.
+//! The database. A step's new state, its log lines, its report and its effects go in as one transaction.
 
 #[cfg(test)]
 mod formats;
+mod log;
+mod reports;
 mod rows;
 
 use std::path::{Path, PathBuf};
@@ -9,11 +11,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, params};
 
-use vigil_protocol::{
-    places::StateDir,
-    status::{Doing, LogEntry, Span},
-    text,
-};
+use vigil_protocol::{places::StateDir, text};
 
 use crate::core::{Effect, Outcome, Shift, State};
 
@@ -35,6 +33,7 @@ const SCHEMA: &str = "
     CREATE INDEX log_by_kind ON log (night, kind);
     CREATE TABLE shifts (night INTEGER NOT NULL, at TEXT NOT NULL, json TEXT NOT NULL) STRICT;
     CREATE INDEX shifts_by_night ON shifts (night);
+    CREATE TABLE reports (night INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;
     PRAGMA user_version = 1;
     COMMIT;
 ";
@@ -123,8 +122,8 @@ impl Store {
         changes: &Changes,
     ) -> anyhow::Result<Vec<Pending>> {
         let rows = state.map(|state| rows::differing(before, state)).transpose()?.unwrap_or_default();
-        let mut write = || -> anyhow::Result<_> {
-            let (tx, mut pending) = (self.db.transaction()?, Vec::new());
+        let write = || -> anyhow::Result<_> {
+            let (tx, mut pending) = (self.db.unchecked_transaction()?, Vec::new());
             let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| tx.prepare_cached(sql)?.execute(values);
             for (key, json) in &rows {
                 match json {
@@ -159,6 +158,13 @@ impl Store {
                     )?;
                     run("DELETE FROM shifts WHERE rowid = ?", params![tx.last_insert_rowid() - MOST_ROWS])?;
                 }
+                if let Some(report) = outcome.replaced.clone() {
+                    let report = self.complete(*report)?;
+                    run(
+                        "INSERT INTO reports VALUES (?, ?)",
+                        params![report.number, serde_json::to_string(&report)?],
+                    )?;
+                }
                 for effect in &outcome.effects {
                     run("INSERT INTO effects (json) VALUES (?)", params![serde_json::to_string(effect)?])?;
                     pending.push(Pending { id: tx.last_insert_rowid(), effect: effect.clone() });
@@ -168,53 +174,6 @@ impl Store {
             Ok(pending)
         };
         write().map_err(|error| anyhow::anyhow!("cannot write to {}: {error}", self.path.display()))
-    }
-
-    /// The log lines after `seq`, of night number `night` and any since.
-    pub(crate) fn log(&self, night: u32, seq: i64) -> anyhow::Result<Vec<LogEntry>> {
-        self.entries("WHERE seq > ? AND +night >= ? ORDER BY seq", params![seq, night])
-    }
-
-    /// The last `most` lines of these kinds in one night, oldest first.
-    pub(crate) fn log_of(&self, night: u32, kinds: &[&str], most: u32) -> anyhow::Result<Vec<LogEntry>> {
-        let picked = "WHERE night = ? AND kind IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
-        Ok(self
-            .entries(picked, params![night, serde_json::to_string(kinds)?, most])?
-            .into_iter()
-            .rev()
-            .collect())
-    }
-
-    fn entries(&self, picked: &str, values: &[&dyn rusqlite::ToSql]) -> anyhow::Result<Vec<LogEntry>> {
-        let mut query =
-            self.db.prepare_cached(&format!("SELECT seq, at, kind, goal, text, yours FROM log {picked}"))?;
-        let entries = query.query_and_then(values, |row| {
-            let goal = row.get::<_, Option<String>>(3)?.map(|goal| goal.parse()).transpose()?;
-            Ok(LogEntry {
-                seq: row.get(0)?,
-                at: row.get::<_, String>(1)?.parse()?,
-                kind: row.get(2)?,
-                goal,
-                text: row.get(4)?,
-                yours: row.get(5)?,
-            })
-        });
-        entries?.collect()
-    }
-
-    /// What each agent did in one night, up to `end`.
-    pub(crate) fn timeline(&self, night: u32, end: Timestamp) -> anyhow::Result<Vec<Span>> {
-        let mut query =
-            self.db.prepare_cached("SELECT at, json FROM shifts WHERE night = ? ORDER BY rowid")?;
-        let (mut spans, mut latest) = (Vec::<Span>::new(), std::collections::BTreeMap::new());
-        for row in query.query_map([night], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))? {
-            let (at, json) = row?;
-            let (from, (agent, doing, on)) = (at.parse()?, serde_json::from_str(&json)?);
-            latest.insert(agent, spans.len()).into_iter().for_each(|before| spans[before].to = from);
-            spans.push(Span { agent, doing, on, from, to: end });
-        }
-        spans.retain(|span| span.doing != Doing::Off && span.to > span.from);
-        Ok(spans)
     }
 }
 

@@ -153,7 +153,7 @@ fn a_scheduled_plan_runs_two_nights_in_a_row_each_from_a_fresh_base() {
     let first = stage.status().plan.unwrap();
     stage.sh("git commit -q --allow-empty -m Meanwhile");
 
-    let (path, state) = (first.path.clone(), stage.status().state_dir);
+    let path = first.path.clone();
     stage.model.script(diligent);
     stage.until("the second night", |status| status.plan.as_ref().is_some_and(|plan| plan.path != path));
     stage.vigil(&["schedule", "remove", "s1"]).ok();
@@ -163,7 +163,8 @@ fn a_scheduled_plan_runs_two_nights_in_a_row_each_from_a_fresh_base() {
     assert!(branches.iter().all(|branch| branch.starts_with("vigil/night-20")));
     let logs = branches.map(|branch| stage.sh(&format!("git log --format=%s {branch} | xargs")));
     assert_eq!(logs, ["Greet Start", "Greet Meanwhile Start"]);
-    let earlier: Report = serde_json::from_str(&stage.read(state.join("reports/1.json"))).unwrap();
+    let earlier: Report =
+        serde_json::from_str(&stage.vigil(&["report", "--plan", "1", "--json"]).ok()).unwrap();
     assert!(earlier.finished.is_some() && status.budget.tokens == Some(500_000));
     assert!(status.spend.requests < (stage.model.requests(SUPERVISOR) + stage.model.requests("w2")) as u64);
 }

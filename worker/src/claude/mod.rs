@@ -21,8 +21,9 @@ use vigil_protocol::{
 };
 
 use self::driver::ClaudeDriver;
+use crate::home::Home;
 use crate::{
-    adapter::{Adapter, Home, Native, Order, Product, Reader, Start},
+    adapter::{Adapter, Native, Order, Product, Reader, Start},
     hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
     json::word,
 };

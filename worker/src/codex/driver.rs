@@ -68,8 +68,7 @@ impl CodexDriver {
         trusted: bool,
         opened: Sender<Result<String, String>>,
     ) -> Self {
-        let home =
-            launch.profile.clone().or(launch.env.get("CODEX_HOME").map(PathBuf::from)).unwrap_or_default();
+        let home = super::HOME.chosen(launch).unwrap_or_default();
         desk.sandboxed = true;
         let mut driver = Self {
             desk,

@@ -20,8 +20,9 @@ use vigil_protocol::{
 };
 
 use self::{driver::CodexDriver, server::Server};
+use crate::home::Home;
 use crate::{
-    adapter::{Adapter, Home, Order, Product, Reader, Start},
+    adapter::{Adapter, Order, Product, Reader, Start},
     hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
     json::word,
 };

@@ -2,6 +2,7 @@
 
 mod verdicts;
 
+use std::collections::BTreeSet;
 use std::{
     fmt::Display,
     fs,
@@ -152,7 +153,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         sender,
         transcript: Transcript::default(),
         waste: Watcher::default(),
-        petitioned: None,
+        petitioned: BTreeSet::new(),
         connected: false,
         in_turn: false,
         last_pulse: (Instant::now(), Spend::default()),
@@ -201,8 +202,8 @@ struct Host<'a> {
     cwd: PathBuf,
     project: PathBuf,
     bounds: Bounds,
-    /// The latest call that vigil's own rules put to somebody.
-    petitioned: Option<String>,
+    /// The calls of this turn that vigil's own rules put to somebody.
+    petitioned: BTreeSet<String>,
     connected: bool,
     in_turn: bool,
     last_pulse: (Instant, Spend),
@@ -270,6 +271,7 @@ impl Host<'_> {
                     AgentEvent::TurnStarted => (self.in_turn, self.last_cpu.0) = (true, Instant::now()),
                     AgentEvent::TurnEnded { .. } => {
                         self.in_turn = false;
+                        self.petitioned.clear();
                         if self.waste.take_progress() {
                             self.postman.tell(AgentEvent::Progress);
                         }

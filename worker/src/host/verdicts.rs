@@ -32,7 +32,7 @@ impl Host<'_> {
         let Verdict { refusal, waste } = self.waste.may(&call, using.clone());
         match refusal.or(forbidden) {
             None if permission.map_or(unguarded, |permission| permission == Permission::Ask) => {
-                self.petitioned = Some(using.exactly.clone());
+                self.petitioned.insert(using.exactly.clone());
                 self.postman.petition(call, &using);
             }
             refusal => self.adapter.order(Order::Verdict { call, refusal, stop: waste.is_some() }),
@@ -43,7 +43,7 @@ impl Host<'_> {
     /// The agent's own rules ask about a call that [`Host::judge`] has let through. Nobody is asked twice.
     pub(super) fn permit(&mut self, call: String, mut using: Using, escapes: bool) {
         let controls = &self.postman.controls;
-        let granted = self.petitioned.take_if(|exactly| *exactly == using.exactly).is_some();
+        let granted = self.petitioned.remove(&using.exactly);
         let by_rule = self.bounds.permission(&controls.rules, &using) == Some(Permission::Allow);
         let files = if let UseKind::Edit(files) = &using.kind { &files[..] } else { &[] };
         let is_config = |file: &PathBuf| {

@@ -9,12 +9,13 @@ use std::{
     os::unix::net::{UnixListener, UnixStream},
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use vigil_protocol::{
     api::{Launch, Problem},
@@ -23,7 +24,8 @@ use vigil_protocol::{
     text,
 };
 
-use crate::adapter::{Adapter, Home, Native, Order, Product, Reader, Start};
+use crate::adapter::{Adapter, Native, Order, Product, Reader, Start};
+use crate::home::Home;
 
 /// The extension's files. Pi loads the first, and shows its name.
 const BRIDGE: [(&str, &str); 5] = [
@@ -112,7 +114,7 @@ impl Adapter for Pi {
     }
 
     fn order(&mut self, order: Order) {
-        let mut bridge = self.bridge.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bridge = self.bridge.lock();
         let Some(stream) = bridge.as_mut() else { return };
         if stream.write_all(format!("{}\n", json!(order)).as_bytes()).is_err() {
             // Half a line may have gone out. The bridge connects again, with a new handshake.
@@ -172,7 +174,7 @@ fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native:
         if *agent.get_or_insert(peer) != peer || stream.set_write_timeout(Some(WRITE_PATIENCE)).is_err() {
             continue;
         }
-        *bridge.lock().unwrap_or_else(PoisonError::into_inner) = stream.try_clone().ok();
+        *bridge.lock() = stream.try_clone().ok();
         let lines = BufReader::new(stream).lines().map_while(Result::ok);
         lines.filter_map(|line| events::native(&line, Timestamp::now())).for_each(on_native);
     }

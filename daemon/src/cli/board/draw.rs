@@ -9,7 +9,7 @@ use ratatui::{
 };
 use textwrap::{Options, core::display_width};
 use vigil_protocol::{
-    status::{Budget, GoalState, Mode},
+    status::{Budget, Mode},
     text,
 };
 
@@ -82,12 +82,8 @@ fn head(screen: &Screen, renderer: &Renderer, width: usize) -> Vec<Line<'static>
     };
     let mut facts = Vec::new();
     if !status.goals.is_empty() {
-        let count = |state| status.goals.iter().filter(|goal| goal.state == state).count();
-        facts.push(format!(
-            "{} of {} done",
-            count(GoalState::Done),
-            status.goals.len() - count(GoalState::Cancelled)
-        ));
+        let (done, all) = render::progress(&status.goals);
+        facts.push(format!("{done} of {all} done"));
         facts.push(format!("spent {}", status.spend));
     }
     facts.extend(

@@ -33,7 +33,6 @@ use crate::{
     shell::{
         board::gather,
         panes::{self, Way},
-        view,
     },
 };
 
@@ -144,17 +143,7 @@ impl Session {
                 let offer: Offer = self.connect()?.get("/v1/ready")?;
                 read("Ready?".into(), offer.text.clone(), Some(offer))
             }
-            Wish::View(agent) => {
-                let view = view::render(
-                    &self.project,
-                    &current_env(),
-                    &self.state()?,
-                    agent,
-                    false,
-                    jiff::Timestamp::now(),
-                )?;
-                read(agent.to_string(), self.secrets.mask(&view.to_string()).into(), None)
-            }
+            Wish::View(agent) => read(agent.to_string(), self.view_of(&self.state()?, agent, false)?, None),
             Wish::Proof(id) => {
                 let report = self.secrets.scrub(self.state()?.report(jiff::Timestamp::now()));
                 let goal = report.iter().flat_map(|report| &report.goals).find(|goal| goal.status.id == id);

@@ -294,7 +294,7 @@ impl World {
             Effect::Mark { .. }
             | Effect::Strike { .. }
             | Effect::Note { .. }
-            | Effect::Archive { .. }
+            | Effect::Tidy
             | Effect::Save { .. }
             | Effect::Notify { .. } => return None,
         })

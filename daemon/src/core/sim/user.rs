@@ -38,18 +38,7 @@ pub(super) fn load(plan: &str) -> Loaded {
 }
 
 pub(super) fn approval(plan: &str) -> Approval {
-    let (Loaded { text, plan, settings }, workspace) =
-        (load(plan), Workspace::Worktree { branch: "vigil/night".into() });
-    Approval {
-        path: PLAN.into(),
-        text,
-        plan,
-        settings,
-        workspace,
-        include_changes: false,
-        solo: false,
-        bound: None,
-    }
+    load(plan).approval(PLAN.into(), Workspace::Worktree { branch: "vigil/night".into() })
 }
 
 impl World {

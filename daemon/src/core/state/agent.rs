@@ -134,6 +134,11 @@ impl Life {
     pub(crate) fn is_up(&self) -> bool {
         matches!(self, Self::Starting | Self::Idle | Self::Working)
     }
+
+    /// Whether it is up, or will be once its folder is ready.
+    pub(crate) fn is_launched(&self) -> bool {
+        self.is_up() || *self == Self::Preparing
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

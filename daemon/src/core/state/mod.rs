@@ -201,9 +201,15 @@ pub(crate) enum Schedule {
 
 impl State {
     pub(crate) fn goal(&self, id: GoalId) -> Option<&Goal> {
+        self.goals.get(self.index_of(id)?)
+    }
+
+    pub(super) fn index_of(&self, id: GoalId) -> Option<usize> {
         // Goals are in the order of their ids, unless the plan was rearranged.
-        let in_place = self.goals.get((id.0 as usize).wrapping_sub(1)).filter(|goal| goal.id == id);
-        in_place.or_else(|| self.goals.iter().find(|goal| goal.id == id))
+        let usual = (id.0 as usize)
+            .checked_sub(1)
+            .filter(|index| self.goals.get(*index).is_some_and(|goal| goal.id == id));
+        usual.or_else(|| self.goals.iter().position(|goal| goal.id == id))
     }
 
     /// The goal that this worker or reviewer is responsible for now.
@@ -228,6 +234,11 @@ impl State {
 
     pub(crate) fn supervisor(&self) -> Option<&Agent> {
         self.agents.get(&AgentName::Supervisor)
+    }
+
+    /// The night, once work on it has begun.
+    pub(crate) fn started_night(&self) -> Option<&Night> {
+        self.night.as_ref().filter(|night| night.started.is_some())
     }
 
     pub(crate) fn stage(&self) -> Option<&NightStage> {

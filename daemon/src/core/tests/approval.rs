@@ -147,7 +147,7 @@ fn a_running_plan_is_replaced_only_after_it_is_cleared() {
     assert!(!night.has_wake(BOSS));
     night.user(new()).unwrap();
     assert_has(night.turn(BOSS), "> More");
-    assert!(night.effects.iter().any(|effect| matches!(effect, Effect::Archive { .. })));
+    assert!(night.effects.contains(&Effect::Tidy));
 }
 
 #[test]

@@ -432,16 +432,6 @@ fn assert_has(text: impl AsRef<str>, words: &str) {
 }
 
 fn approval(plan: &str) -> Box<Approval> {
-    let Loaded { text, plan, settings } = Loaded::parse(plan.as_bytes()).unwrap();
-    let (path, workspace) = (PLAN_PATH.into(), Workspace::Worktree { branch: "vigil/night".into() });
-    Box::new(Approval {
-        path,
-        text,
-        plan,
-        settings,
-        workspace,
-        include_changes: false,
-        solo: false,
-        bound: None,
-    })
+    let workspace = Workspace::Worktree { branch: "vigil/night".into() };
+    Box::new(Loaded::parse(plan.as_bytes()).unwrap().approval(PLAN_PATH.into(), workspace))
 }

@@ -16,7 +16,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, bail, ensure};
@@ -30,6 +30,7 @@ use super::{
     command::{self, Ending, Runner},
 };
 use crate::config::{Length, Placement};
+use crate::patience;
 
 /// For any one of an engine's own commands.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -192,18 +193,12 @@ impl Daemon {
                 Some(command.stdin(Stdio::null()).stdout(out).stderr(File::create(&errors)?).spawn()?);
         }
 
-        let (start, mut failed) = (Instant::now(), false);
-        while start.elapsed() < PATIENCE {
-            let status = submitter.as_mut().map(|child| child.try_wait()).transpose()?;
-            failed = status.flatten().is_some_and(|status| !status.success());
-            if status.map_or_else(
-                || File::open(&receipt).is_ok_and(|file| file.try_lock().is_ok()),
-                |status| status.is_some(),
-            ) {
-                break;
-            }
-            thread::sleep(Duration::from_millis(20));
-        }
+        let is_unlocked = || File::open(&receipt).is_ok_and(|file| file.try_lock().is_ok());
+        let ended = || match &mut submitter {
+            Some(child) => child.try_wait().map(|status| status.map(|status| !status.success())).transpose(),
+            None => is_unlocked().then_some(Ok(false)),
+        };
+        let failed = patience::until_found(PATIENCE, ended).unwrap_or(Ok(false))?;
         let printed = fs::read_to_string(&receipt)?;
         // A command can fail, or be cut short, after the engine has taken the job.
         let by_name = || Some(engine.look(std::slice::from_ref(&ticket)).ok()?.remove(&ticket.name)?.0);

@@ -1,9 +1,10 @@
 //! Asking engines how their jobs stand: at most once in `limits.poll` for each, and for all its jobs at once.
 
+use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::ControlFlow,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -22,10 +23,6 @@ struct Batch {
     answers: BTreeMap<Ticket, Standing>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Daemon {
     /// Hands `each` the job's latest standing about once a second, until it breaks. That costs the engine nothing.
     pub(in crate::shell) fn follow_ticket<T>(
@@ -33,12 +30,12 @@ impl Daemon {
         ticket: &Ticket,
         mut each: impl FnMut(Option<Standing>) -> ControlFlow<T>,
     ) -> T {
-        let batch = Arc::clone(lock(&self.polls.0).entry(ticket.engine.clone()).or_default());
-        lock(&batch).tickets.insert(ticket.clone());
+        let batch = Arc::clone(self.polls.0.lock().entry(ticket.engine.clone()).or_default());
+        batch.lock().tickets.insert(ticket.clone());
         loop {
             let pace = self.state().settings.limits.poll.0.unsigned_abs();
             thread::sleep((pace / 4).min(Duration::from_secs(1)));
-            let mut batch = lock(&batch);
+            let mut batch = batch.lock();
             if batch.asked.is_none_or(|at| at.elapsed() >= pace) {
                 batch.answers = self.poll(&ticket.engine, &Vec::from_iter(batch.tickets.iter().cloned()));
                 batch.asked = Some(Instant::now());

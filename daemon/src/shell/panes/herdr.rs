@@ -5,8 +5,7 @@ use std::{
     io::{BufRead, BufReader, Write},
     os::unix::net::UnixStream,
     path::PathBuf,
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, bail};
@@ -15,6 +14,7 @@ use vigil_protocol::{api::Env, process, text};
 
 use super::{Opening, tag};
 use crate::core::state::Pane;
+use crate::patience;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a Herdr that held the night has to come back.
@@ -47,7 +47,7 @@ impl Herdr {
     }
 
     pub(super) fn is_up(&self, may_be_restarting: bool) -> bool {
-        poll(if may_be_restarting { RESTART } else { Duration::ZERO }, || self.version().ok()).is_some()
+        patience::until(if may_be_restarting { RESTART } else { Duration::ZERO }, || self.version().is_ok())
     }
 
     pub(super) fn open(&self, opening: &Opening<'_>) -> anyhow::Result<(Pane, u32)> {
@@ -84,7 +84,7 @@ impl Herdr {
             let _ = self.call("pane.close", json!({ "pane_id": old["pane_id"] }));
         }
         let pane = self.call("pane.get", json!({ "pane_id": id }))?["pane"].take();
-        let host = poll(PATIENCE, || host_in(&pane)).context("its host ended at once")?;
+        let host = patience::until_found(PATIENCE, || host_in(&pane)).context("its host ended at once")?;
         let word = |key: &str| pane[key].as_str().map(String::from);
         Ok((
             Pane {
@@ -184,14 +184,4 @@ fn is(found: &Value, pane: &Pane, token: &str) -> bool {
 /// Herdr keeps 80 characters of a token, and a tag may have more.
 fn token(tag: &str) -> String {
     format!("{:.32}", text::hash(tag))
-}
-
-fn poll<T>(patience: Duration, mut found: impl FnMut() -> Option<T>) -> Option<T> {
-    let start = Instant::now();
-    loop {
-        match found() {
-            None if start.elapsed() < patience => thread::sleep(Duration::from_millis(50)),
-            found => return found,
-        }
-    }
 }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use vigil_protocol::{files, text};
+use walkdir::{DirEntry, WalkDir};
 
 use super::protect::Protected;
 use crate::{
@@ -127,20 +128,17 @@ impl Daemon {
 
 /// The files at or under `start`, as paths from `root`, leaving out the folders that tools fill.
 pub(crate) fn files_under(root: &Path, start: &Path) -> Vec<String> {
-    let (mut files, mut dirs) = (
-        Vec::from_iter(root.join(start).is_file().then(|| start.display().to_string())),
-        vec![root.join(start)],
-    );
-    while let Some(dir) = dirs.pop().filter(|_| files.len() < MOST_FILES) {
-        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                files.extend(entry.path().strip_prefix(root).map(|path| path.display().to_string()));
-            } else if !(FILLED_BY_TOOLS.contains(&&*name) || name.starts_with('.') && name.ends_with("cache"))
-            {
-                dirs.push(entry.path());
-            }
-        }
-    }
-    files
+    let is_a_tools = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let by_name = FILLED_BY_TOOLS.contains(&&*name) || name.starts_with('.') && name.ends_with("cache");
+        by_name && entry.depth() > 0 && entry.file_type().is_dir()
+    };
+    // `start` itself may be a link to a folder, which is followed.
+    let is_file = |entry: &DirEntry| {
+        if entry.depth() == 0 { entry.path().is_file() } else { !entry.file_type().is_dir() }
+    };
+    let entries =
+        WalkDir::new(root.join(start)).into_iter().filter_entry(|entry| !is_a_tools(entry)).flatten();
+    let from_root = |entry: DirEntry| Some(entry.path().strip_prefix(root).ok()?.display().to_string());
+    entries.filter(is_file).filter_map(from_root).take(MOST_FILES).collect()
 }

@@ -72,7 +72,7 @@ impl Daemon {
             Merge::Clean(merged) => merged,
             Merge::Conflict(files) => bail!(
                 "they conflict with {branch} in {}; run `git merge {branch}`, settle that, and sync again",
-                text::line(&files.join(", "), 400)
+                text::list(&files, 400)
             ),
         };
         git.pin(&format!("{}/sync", branch.trim_start_matches("vigil/")), &merged)?;

@@ -117,7 +117,7 @@ impl Subject<'_> {
             trial.runs.push(Run {
                 command: command.clone(),
                 commit: self.commit.map(String::from),
-                exit_code: if let Ending::Exited(code) = ran.ending { Some(code) } else { None },
+                exit_code: ran.ending.code(),
                 output: self.locker.keep("output.log", ran.output.as_bytes())?,
             });
             trial.judge(Verdict::of(&ran));

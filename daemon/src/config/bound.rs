@@ -1,0 +1,81 @@
+//! The settings that Ready binds.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Budget, Engine, Link, Permissions, Reviewer, Settings, Worker};
+
+/// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when,
+/// what is permitted, and what may be spent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    setup: Option<String>,
+    link: Vec<Link>,
+    args: Vec<String>,
+    sandbox: bool,
+    writable: Vec<String>,
+    engines: BTreeMap<String, Engine>,
+    reviewer: Reviewer,
+    permissions: Permissions,
+    pub budget: Budget,
+}
+
+impl Bound {
+    pub(crate) fn of(settings: &Settings) -> Self {
+        let Worker { setup, link, args, sandbox, writable, .. } = settings.worker.clone();
+        Self {
+            setup,
+            link,
+            args,
+            sandbox,
+            writable,
+            engines: settings.engines.clone(),
+            reviewer: settings.reviewer.clone(),
+            permissions: settings.permissions.clone(),
+            budget: settings.budget,
+        }
+    }
+
+    /// Takes whatever in `wanted` is only stricter, which needs no approval.
+    pub(crate) fn tighten(&mut self, wanted: &Self) {
+        self.reviewer.when = self.reviewer.when.max(wanted.reviewer.when);
+        if wanted.permissions.is_within(&self.permissions) {
+            self.permissions.clone_from(&wanted.permissions);
+        }
+    }
+
+    pub(crate) fn impose_on(&self, settings: &mut Settings) {
+        let worker = &mut settings.worker;
+        Self {
+            setup: worker.setup,
+            link: worker.link,
+            args: worker.args,
+            sandbox: worker.sandbox,
+            writable: worker.writable,
+            engines: settings.engines,
+            reviewer: settings.reviewer,
+            permissions: settings.permissions,
+            budget: settings.budget,
+        } = self.clone();
+    }
+
+    /// One line for each, for comparing.
+    pub(crate) fn lines(&self) -> String {
+        let links: Vec<&str> = self.link.iter().map(|link| link.0.as_str()).collect();
+        let setup = self.setup.as_deref().unwrap_or("none");
+        let rules: String =
+            self.permissions.rows().iter().map(|(label, rule)| format!("{label}: {rule}\n")).collect();
+        let reviewer = toml::to_string(&self.reviewer).unwrap_or_default();
+        let reviewer: String = reviewer.lines().map(|line| format!("reviewer {line}\n")).collect();
+        let engines: String = self
+            .engines
+            .iter()
+            .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
+            .collect();
+        format!(
+            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
+            self.args, self.sandbox, self.writable, self.budget
+        )
+    }
+}

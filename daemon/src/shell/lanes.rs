@@ -1,0 +1,82 @@
+//! Running effects: side by side, and in order within a lane.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use super::{Daemon, perform};
+use crate::{
+    core::{Event, Lane},
+    store::Pending,
+};
+
+use super::runtime::Input;
+
+/// How long an effect waits before it tries again to write.
+const RETRY: Duration = Duration::from_secs(3);
+
+pub(super) struct Finished {
+    pub id: i64,
+    lane: Lane,
+    pub result: Option<Event>,
+}
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    waiting: VecDeque<Pending>,
+    /// How many effects each lane has begun, and not finished.
+    busy: BTreeMap<Lane, usize>,
+}
+
+impl Lanes {
+    pub(super) fn queue(&mut self, effects: Vec<Pending>) {
+        self.waiting.extend(effects);
+    }
+
+    /// Those with an effect that is running or waiting.
+    pub(super) fn in_use(&self) -> impl Iterator<Item = Lane> {
+        self.busy.keys().copied().chain(self.waiting.iter().map(|pending| pending.effect.lane()))
+    }
+
+    /// Its end is on disk, so its lane may go on.
+    pub(super) fn release(&mut self, Finished { lane, .. }: Finished) {
+        self.busy.entry(lane).and_modify(|count| *count -= 1);
+        self.busy.retain(|_, count| *count > 0);
+    }
+
+    /// A lane's next effect waits until the last is committed, so a crash repeats at most that one. Mail can be
+    /// repeated in any number, so all that waits for one agent goes at once.
+    pub(super) fn start(&mut self, daemon: &Arc<Daemon>) {
+        let mut starting: BTreeMap<Lane, Vec<Pending>> = BTreeMap::new();
+        for pending in std::mem::take(&mut self.waiting) {
+            let lane = pending.effect.lane();
+            if self.busy.contains_key(&lane) || starting.contains_key(&lane) && !matches!(lane, Lane::Mail(_))
+            {
+                self.waiting.push_back(pending);
+            } else {
+                starting.entry(lane).or_default().push(pending);
+            }
+        }
+        for (lane, effects) in starting {
+            self.busy.insert(lane, effects.len());
+            let daemon = Arc::clone(daemon);
+            thread::spawn(move || {
+                for Pending { id, effect } in effects {
+                    let result = loop {
+                        match perform::perform(&daemon, &effect) {
+                            Ok(result) => break result,
+                            Err(error) => {
+                                tracing::error!(?lane, "an effect failed, and will be tried again: {error:#}")
+                            }
+                        }
+                        thread::sleep(RETRY);
+                    };
+                    let _ = daemon.inputs.send(Input::Finished(Finished { id, lane, result }));
+                }
+            });
+        }
+    }
+}

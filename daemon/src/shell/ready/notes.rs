@@ -1,0 +1,230 @@
+//! What is likely to stop the night. Ready lists it, and refuses what is sure to.
+
+use std::path::Path;
+
+use vigil_protocol::{
+    GoalId, Role,
+    api::{Problem, ProblemKind},
+    plan::{Marker, Plan},
+    status::GoalState,
+    text,
+};
+
+use crate::shell::{
+    Daemon,
+    launch::bare_launch,
+    machine,
+    proof::{Protected, files_under},
+};
+use crate::{
+    config::{Settings, When},
+    core::{
+        self, State,
+        state::{Night, Workspace},
+    },
+    git::Git,
+};
+
+pub(super) const NO_IDENTITY: &str = "git does not know who you are, so the commits will be by `vigil`. To own them, set user.name and user.email with `git config`.";
+
+impl Daemon {
+    /// Refuses a plan that cannot run here.
+    pub(super) fn plan_notes(
+        &self,
+        state: &State,
+        plan: &Plan,
+        settings: &Settings,
+        workspace: &Workspace,
+    ) -> Result<Vec<String>, Problem> {
+        for goal in &plan.goals {
+            let bad = |field: &str, error: &dyn std::fmt::Display| {
+                Problem::bad_input(format!("line {}: in this goal's `{field}`, {error}", goal.line))
+            };
+            Protected::new(&goal.terms.protect).map_err(|error| bad("protect", &error))?;
+            settings.place_check(goal.terms.engine.as_deref()).map_err(|error| bad("engine", &error))?;
+        }
+        if workspace.is_worktree() {
+            settings
+                .worker
+                .links()
+                .iter()
+                .try_for_each(|link| check_link(&self.git(), &self.project.root, link))?;
+        }
+        if settings.worker.sandbox {
+            crate::shell::sandbox::require(&self.env())?;
+        }
+        let mut notes: Vec<String> = plan.warnings.iter().map(ToString::to_string).collect();
+        notes.extend(goal_notes(state, plan, settings));
+        if settings.worker.slots() > 1 && !workspace.is_worktree() {
+            notes.push("Several workers share your folder, so each goal's diff and checks take in the others' unfinished work.".into());
+        }
+        Ok(notes)
+    }
+
+    /// A missing key refuses Ready, because the night would end with its first request.
+    pub(super) fn model_notes(&self, state: &State, settings: &Settings) -> Result<Vec<String>, Problem> {
+        let (env, worker) = (self.env(), settings.casting(Role::Worker));
+
+        if state.supervisor().is_some_and(|agent| agent.life.is_up() && agent.lacks_key()) {
+            return Err(Problem::bad_input("the supervisor has no key for its model")
+                .next("type /login in its pane, or export the key and run `vigil up`"));
+        }
+        let mut notes = Vec::new();
+        let mut launches = vec![bare_launch(&self.project, settings, Role::Worker, env.clone())];
+        if settings.reviewer.when != When::Never
+            && (settings.reviewer.model.is_some() || settings.reviewer.agent.is_some())
+        {
+            launches.push(bare_launch(&self.project, settings, Role::Reviewer, env));
+        }
+        let (worker_kind, chat) =
+            (launches[0].kind, state.supervisor().and_then(|agent| agent.session.as_ref()));
+        notes.extend(
+            chat.and_then(|chat| chat.caveat.as_ref())
+                .map(|caveat| format!("The supervisor is hampered: {caveat}.")),
+        );
+        for launch in launches {
+            vigil_worker::check_version(launch.kind, &launch.env)?;
+            match vigil_worker::check_access(&launch) {
+                Err(problem) if problem.kind == ProblemKind::CouldNotTell => notes.push(problem.to_string()),
+                other => other?,
+            }
+        }
+        let supervisor =
+            state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());
+        let same =
+            worker.model.map_or(settings.supervisor.model.is_none(), |model| Some(model) == supervisor);
+        if same && chat.is_none_or(|chat| chat.kind == worker_kind) {
+            notes.push(
+                "Workers use the supervisor's model. A cheaper `model` under [worker] would cut the cost."
+                    .into(),
+            );
+        }
+
+        Ok(notes)
+    }
+
+    /// The quick part of `vigil doctor`.
+    pub(super) fn machine_notes(&self, settings: &Settings) -> Vec<String> {
+        let mut notes = machine::power_warnings(Path::new("/"));
+        notes.extend(
+            machine::low_disk(self.project.state.path()).or_else(|| machine::low_disk(&self.project.root)),
+        );
+        if !settings.notify.is_set() {
+            notes.push(
+                "No notifier is set, so a question waits until you look. See `command` and `webhook` under [notify]."
+                    .into(),
+            );
+        }
+        notes
+    }
+
+    /// What happens to uncommitted work, and what changed while the supervisor had a shell here.
+    pub(super) fn change_notes(
+        &self,
+        git: &Git,
+        night: &Night,
+        workspace: &Workspace,
+        dirty: &[String],
+    ) -> Vec<String> {
+        let list = |paths: &[String]| text::list(&paths, 300);
+        let mut notes = Vec::new();
+        if !dirty.is_empty() {
+            let fate = if workspace.is_worktree() {
+                "They stay where they are, and workers do not see them unless you include them"
+            } else {
+                "Workers see them, and may change those files"
+            };
+            notes.push(format!("You have uncommitted changes in {}. {fate}.", list(dirty)));
+        }
+        let root = &self.project.root;
+        let is_recent = |path: &String| {
+            let modified = root.join(path).symlink_metadata().and_then(|meta| meta.modified());
+            modified.is_ok_and(|at| jiff::Timestamp::try_from(at).is_ok_and(|at| at >= night.opened))
+        };
+        let mut recent =
+            if *workspace == Workspace::Plain { files_under(root, "".as_ref()) } else { dirty.to_vec() };
+        recent.retain(is_recent);
+        if *workspace != Workspace::Plain {
+            let since = format!("--since=@{}", night.opened.as_second() + 1);
+            recent.extend(
+                git.run(&["log", "--format=commit %h", &since])
+                    .iter()
+                    .flat_map(|log| log.lines().map(String::from)),
+            );
+        }
+        if !recent.is_empty() {
+            notes.push(format!(
+                "Changed during planning, by you or by the supervisor's shell: {}.",
+                list(&recent)
+            ));
+        }
+        notes
+    }
+}
+
+fn check_link(git: &Git, root: &Path, link: &str) -> Result<(), Problem> {
+    let (cause, next) = if root.join(link).symlink_metadata().is_err() {
+        ("it does not exist", "create it, or take it out of `link`")
+    } else if git.tracks(link) {
+        (
+            "git tracks it, or files in it",
+            "link only the ignored paths, since worktrees have the rest already",
+        )
+    } else if !git.is_ignored(link) {
+        ("git does not ignore it", "add it to .gitignore")
+    } else {
+        return Ok(());
+    };
+    Err(Problem::bad_input(format!("cannot link `{link}`: {cause}")).next(next))
+}
+
+fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
+    let ids = core::identify(&state.goals, &plan.goals);
+    let mut notes = Vec::new();
+    let mut note = |applies: &dyn Fn(&vigil_protocol::plan::Goal) -> bool, text: &str| {
+        let goals = plan
+            .goals
+            .iter()
+            .zip(&ids)
+            .filter(|(goal, _)| goal.marker != Some(Marker::Cancelled) && applies(goal));
+        let ids: Vec<String> = goals.map(|(_, id)| id.to_string()).collect();
+        if !ids.is_empty() {
+            notes.push(format!("{}: {text}", text::list(&ids, 200)));
+        }
+    };
+    note(
+        &|goal| goal.terms.verify.is_empty(),
+        if settings.reviewer.when == When::Never {
+            "no `verify` command, so it rests on the supervisor's judgment."
+        } else {
+            "no `verify` command, so it rests on the judgment of the supervisor and a reviewer."
+        },
+    );
+    note(
+        &|goal| state.agreed.is_none() && matches!(goal.marker, Some(Marker::Claimed | Marker::Done)),
+        "ticked in the file, but a tick is only a claim, so it starts as open. Mark it [-] to leave it out.",
+    );
+    note(
+        &|goal| goal.terms.results.is_empty() && !goal.terms.verify.is_empty(),
+        "no `results` file, so only the exit code is checked.",
+    );
+    note(
+        &|goal| goal.terms.engine.is_some(),
+        "its checks run on an engine, so they are not tried before the work. Time in its queue counts toward `limits.check`.",
+    );
+    let hides_status = |command: &String| {
+        let last = command.rsplit_once('|').and_then(|(_, last)| last.split_whitespace().next());
+        matches!(last, Some("tail" | "head" | "tee" | "cat")) && !command.contains("pipefail")
+    };
+    note(
+        &|goal| goal.terms.commands().any(hides_status),
+        "a pipe passes if its last command does. Put `set -o pipefail;` first.",
+    );
+    let is_done = |id: &GoalId| state.goal(*id).is_some_and(|goal| goal.state() == GoalState::Done);
+    for (_, id) in
+        plan.goals.iter().zip(&ids).filter(|(goal, id)| goal.marker == Some(Marker::Cancelled) && is_done(id))
+    {
+        notes.push(format!("{id}: it is done already, so it stays done, and its work stays in the result."));
+    }
+    notes
+}
