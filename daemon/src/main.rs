@@ -8,6 +8,7 @@ mod core;
 mod git;
 mod history;
 mod patience;
+mod program;
 mod project;
 mod render;
 mod shell;

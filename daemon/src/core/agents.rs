@@ -65,11 +65,9 @@ impl Step<'_> {
         if keep_agents {
             return "The daemon is stopped, and the agents are still running. `vigil up` resumes.".into();
         }
-        for name in self.names() {
-            if self.agent(name).life.is_up() {
-                self.end(name, Life::Resting);
-            }
-        }
+        self.names_where(|agent| agent.life.is_up())
+            .into_iter()
+            .for_each(|name| self.end(name, Life::Resting));
         let jobs = if self.state.jobs.iter().any(Job::is_live) {
             " Jobs go on running; see `vigil job list`."
         } else {
@@ -293,7 +291,7 @@ impl Step<'_> {
 
     /// Brings back each agent that is down and has something to do, or gives up on it.
     pub(super) fn revive_agents(&mut self) {
-        for name in self.names() {
+        for name in self.names_where(|agent| !self.state.is_retired(agent)) {
             if self.state.revival(name).is_none_or(|at| at > self.now) {
                 continue;
             }

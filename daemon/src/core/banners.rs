@@ -12,9 +12,7 @@ const GOALS: usize = 5;
 
 impl Step<'_> {
     pub(super) fn update_banners(&mut self) {
-        let connected =
-            self.state.agents.iter().filter(|(_, agent)| matches!(agent.life, Life::Idle | Life::Working));
-        for name in connected.map(|(name, _)| *name).collect::<Vec<_>>() {
+        for name in self.names_where(|agent| matches!(agent.life, Life::Idle | Life::Working)) {
             let banner = (
                 self.banner(name),
                 if name == AgentName::Supervisor { self.state.goal_widget() } else { Vec::new() },

@@ -83,11 +83,8 @@ impl Step<'_> {
     }
 
     fn stop_work(&mut self, used: &str) {
-        for name in self.names() {
-            let agent = self.agent(name);
-            if agent.life.is_launched() && agent.wheel.is_none() {
-                self.end(name, Life::Resting);
-            }
+        for name in self.names_where(|agent| agent.life.is_launched() && agent.wheel.is_none()) {
+            self.end(name, Life::Resting);
         }
         let begun = self.state.goals.iter().filter(|goal| {
             goal.begun

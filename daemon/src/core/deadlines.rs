@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use vigil_protocol::{AgentName, QuestionId, Role};
 
+use super::state::Agent;
 use super::{
     agents::MOST_DEATHS,
     state::{Duty, Goal, Life, MailKind, Phase, Seat, State, Why},
@@ -104,6 +105,14 @@ impl State {
             }
         };
         held || self.agents.get(&name).is_some_and(|agent| agent.outage.is_some() || agent.wheel.is_some())
+    }
+
+    /// Whether its run is over, its goal is settled, and nobody has called it back. A long night has many such.
+    pub(super) fn is_retired(&self, agent: &Agent) -> bool {
+        let is_left_alone = agent.wheel.is_none() && agent.unread_wakes().next().is_none();
+        agent.life == Life::Resting
+            && is_left_alone
+            && agent.goal.and_then(|id| self.goal(id)).is_some_and(Goal::is_settled)
     }
 
     /// Whether the night is waiting for this agent to act.
@@ -225,7 +234,7 @@ impl State {
 
     /// The next time at which a step is needed even if nothing happens.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        let agents = self.agents.keys().flat_map(|name| {
+        let agents = self.agents.iter().filter(|(_, agent)| !self.is_retired(agent)).flat_map(|(name, _)| {
             [
                 self.agent_until(*name),
                 self.mail_deadline(*name),

@@ -100,7 +100,7 @@ impl Step<'_> {
 
     /// Tells the user, once, of mail that does not get through. It stays queued.
     pub(super) fn watch_mail(&mut self) {
-        for name in self.names() {
+        for name in self.names_where(|agent| !agent.mail.is_empty()) {
             if self.state.mail_deadline(name).is_some_and(|at| at <= self.now) {
                 self.agent(name)
                     .mail

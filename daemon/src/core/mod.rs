@@ -283,7 +283,11 @@ impl Step<'_> {
     }
 
     fn names(&self) -> Vec<AgentName> {
-        self.state.agents.keys().copied().collect()
+        self.names_where(|_| true)
+    }
+
+    fn names_where(&self, pick: impl Fn(&Agent) -> bool) -> Vec<AgentName> {
+        self.state.agents.iter().filter(|(_, agent)| pick(agent)).map(|(name, _)| *name).collect()
     }
 
     /// Names from outside are looked up in [`State::agents`] before they get this far.

@@ -108,12 +108,9 @@ impl Step<'_> {
         }
         self.wake_up();
         // Nothing automatic restarts an agent that is taken over, and the pause has ended it.
-        let held = self
-            .state
-            .agents
-            .iter()
-            .filter(|(_, agent)| agent.wheel.is_some() && agent.life == Life::Resting);
-        held.map(|(name, _)| *name).collect::<Vec<_>>().into_iter().for_each(|name| self.launch(name));
+        self.names_where(|agent| agent.wheel.is_some() && agent.life == Life::Resting)
+            .into_iter()
+            .for_each(|name| self.launch(name));
         let words = if paused && solo {
             "The night goes on, in solo mode. Another `vigil resume` returns to supervising."
         } else {

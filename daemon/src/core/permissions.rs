@@ -59,10 +59,7 @@ impl State {
 
 impl Step<'_> {
     pub(super) fn update_controls(&mut self) {
-        for name in self.names() {
-            if self.agent(name).life == Life::Stopped {
-                continue;
-            }
+        for name in self.names_where(|agent| agent.life.is_launched()) {
             let controls = self.state.controls(name);
             if self.agent(name).controls != controls {
                 self.agent(name).controls.clone_from(&controls);

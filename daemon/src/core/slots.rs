@@ -198,6 +198,7 @@ impl Step<'_> {
         let state = &*self.state;
         let is_spare = |(name, agent): &(&AgentName, &Agent)| {
             **name != AgentName::Supervisor
+                && agent.life.is_launched()
                 && agent.is_left_alone()
                 && agent.unwanted_since > agent.last_human
         };
@@ -207,7 +208,7 @@ impl Step<'_> {
             let is_contested = (goal.hold.is_some() || goal.is_settled())
                 && !goal.terms.uses.is_empty()
                 && state.goals.iter().any(|other| goal.shared_with(other).is_some());
-            if is_contested && agent.life.is_launched() {
+            if is_contested {
                 closing.push(*name);
             } else if goal.is_settled() && agent.life == Life::Idle {
                 finished.push((agent.unwanted_since, *name));

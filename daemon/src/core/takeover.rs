@@ -130,8 +130,10 @@ impl Step<'_> {
     }
 
     pub(super) fn tend_wheels(&mut self) {
-        let is_due = |name: &AgentName| self.state.wheel_deadline(*name).is_some_and(|at| at <= self.now);
-        for name in self.state.agents.keys().copied().filter(is_due).collect::<Vec<_>>() {
+        for name in self.names_where(|agent| agent.wheel.is_some()) {
+            if self.state.wheel_deadline(name).is_none_or(|at| at > self.now) {
+                continue;
+            }
             let agent = self.agent(name);
             let Some(wheel) = agent.wheel.as_mut().filter(|wheel| wheel.explicit) else {
                 self.hand_back(name);

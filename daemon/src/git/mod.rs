@@ -9,6 +9,7 @@ mod worth;
 #[cfg(test)]
 mod tests;
 
+use crate::program::program;
 use std::{
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
@@ -79,8 +80,8 @@ impl Git {
         // A hook can wait for a person, and a monitor is a program that the folder's own config names.
         let unattended =
             ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
-        let mut command = Command::new("git");
-        command.arg("-C").arg(&self.dir).args(unattended).args(args).env_clear().envs(&self.env);
+        let mut command = program("git", &self.env);
+        command.arg("-C").arg(&self.dir).args(unattended).args(args);
         command.stdin(Stdio::null());
         command
     }

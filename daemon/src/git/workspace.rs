@@ -59,8 +59,16 @@ impl Git {
 
     /// A clean, detached checkout that stays until it is removed.
     pub(crate) fn add_checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<()> {
-        self.remove_worktree(dir);
-        self.run(&["worktree", "add", "--quiet", "--detach", &dir.to_string_lossy(), commit])?;
+        self.add_afresh(dir, &["--detach", commit])
+    }
+
+    /// Whatever an earlier try left in `dir` is replaced.
+    fn add_afresh(&self, dir: &Path, what: &[&str]) -> anyhow::Result<()> {
+        let add = || self.run(&[&["worktree", "add", "--quiet", &dir.to_string_lossy()], what].concat());
+        add().or_else(|_| {
+            self.remove_worktree(dir);
+            add()
+        })?;
         self.copy_submodules(dir)
     }
 
@@ -71,12 +79,10 @@ impl Git {
 
     /// Makes a worktree in `dir` on `branch`, which is cut from `from` if it is new.
     pub(crate) fn add_worktree(&self, dir: &Path, branch: &str, from: &str) -> anyhow::Result<()> {
-        self.remove_worktree(dir);
         if self.tip(branch).is_err() {
             self.create_branch(branch, &self.tip(from)?)?;
         }
-        self.run(&["worktree", "add", "--quiet", &dir.to_string_lossy(), branch])?;
-        self.copy_submodules(dir)
+        self.add_afresh(dir, &[branch])
     }
 
     /// What a commit in this worktree writes to, and what within that must stay as it is.

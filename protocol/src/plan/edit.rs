@@ -19,9 +19,10 @@ pub fn with_log_entry(text: &str, entry: &str) -> String {
 
 /// `text` with `marker` on the goal at `line`, and every other byte as it was.
 pub fn with_marker(text: &str, line: usize, marker: Marker) -> String {
-    let mark = |(index, raw): (usize, &str)| match lines::checkbox(raw) {
-        Some(at) if index + 1 == line => format!("{}{marker}{}", &raw[..at.start], &raw[at.end..]),
-        _ => raw.to_owned(),
+    let mark = |(index, raw): (usize, &str)| match (index + 1 == line).then(|| lines::checkbox(raw)).flatten()
+    {
+        Some(at) => format!("{}{marker}{}", &raw[..at.start], &raw[at.end..]),
+        None => raw.to_owned(),
     };
     lines::split(text).enumerate().map(mark).collect()
 }

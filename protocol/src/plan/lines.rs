@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
+use regex_lite::Captures;
 use regex_lite::Regex;
 
 use super::Remark;
@@ -77,7 +78,11 @@ pub(super) fn split(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// Where a line's checkbox is.
 pub(super) fn checkbox(raw: &str) -> Option<Range<usize>> {
-    let found = LEAD.captures(raw)?.name("checkbox")?;
+    checkbox_in(&LEAD.captures(raw)?, raw)
+}
+
+fn checkbox_in(lead: &Captures<'_>, raw: &str) -> Option<Range<usize>> {
+    let found = lead.name("checkbox")?;
     let is_link = raw[found.end()..].starts_with('(');
     (!is_link).then(|| found.range())
 }
@@ -102,7 +107,9 @@ pub(super) fn classify(text: &str) -> (Vec<Line<'_>>, Option<Remark>) {
         } else if comment.is_some() || trimmed.starts_with("<!--") {
             line.kind = Kind::Comment;
             comment = comment.or(Some(line.number)).filter(|_| !trimmed.contains("-->"));
-        } else if let Some(opener) = regex!(r"(?:^|:\s*)(`{3,}|~{3,})[^`~]*$").captures(line.content) {
+        } else if ["```", "~~~"].iter().any(|marks| raw.contains(marks))
+            && let Some(opener) = regex!(r"(?:^|:\s*)(`{3,}|~{3,})[^`~]*$").captures(line.content)
+        {
             fence = opener.get(1).map(|marks| (line.number, marks.as_str()));
             // In `- verify: ```sh`, the item itself opens the block.
             if line.kind == Kind::Text && line.content.starts_with(['`', '~']) {
@@ -131,7 +138,7 @@ fn read(number: usize, raw: &str) -> Line<'_> {
     if let Some(gap) = lead.name("gap").filter(|gap| !gap.is_empty()) {
         start = Some(gap.end());
     }
-    if let Some(at) = checkbox(raw) {
+    if let Some(at) = checkbox_in(&lead, raw) {
         (line.mark, start) = (lead.name("mark").map(|mark| mark.as_str()), Some(at.end));
     }
     match start {

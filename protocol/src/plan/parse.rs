@@ -5,6 +5,7 @@ use super::{
     goal::{self, Draft},
     lines::{self, Kind, Line},
 };
+use std::collections::BTreeMap;
 
 pub(super) fn plan(text: &str) -> Result<Plan, PlanError> {
     if text.len() > MAX_BYTES {
@@ -151,12 +152,11 @@ fn settings(lines: &[Line<'_>], warnings: &mut Vec<Remark>) -> Result<Option<Set
 
 /// Resolves each `after`, and refuses goals that could not be told apart or could never start.
 fn link(drafts: Vec<Draft>) -> Result<Vec<Goal>, Remark> {
-    let mut goals: Vec<Goal> = Vec::new();
+    let (mut goals, mut titles) = (Vec::<Goal>::new(), BTreeMap::new());
     for draft in &drafts {
         let mut goal = draft.goal.clone();
-        let title = goal.title.to_lowercase();
-        if let Some(twin) = goals.iter().find(|other| other.title.to_lowercase() == title) {
-            let text = format!("this goal has the title of the one on line {}; reword one", twin.line);
+        if let Some(twin) = titles.insert(goal.title.to_lowercase(), goal.line) {
+            let text = format!("this goal has the title of the one on line {twin}; reword one");
             return Err(Remark::new(goal.line, text));
         }
         for (line, name) in &draft.after {

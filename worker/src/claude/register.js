@@ -60,12 +60,15 @@ async function listen($) {
 /** @param {On} on */
 export function register(on) {
 	let lastKey = 0;
+	let status = "";
 	on("session.start", ($, e, next) => {
 		listen($).catch(() => {});
 		return next(e);
 	});
 	on("session.state", ($, e, next) => {
-		report($, "state", { status: e.status, waiting_for: e.waitingFor });
+		// A report costs a process, and that of a turn's start says as much.
+		if (e.status !== "busy" || status === "waiting") report($, "state", { status: e.status, waiting_for: e.waitingFor });
+		status = e.status ?? "";
 		return next(e);
 	});
 	on("session.stop", ($, e, next) => {

@@ -13,6 +13,7 @@ use vigil_protocol::{
 };
 
 use super::{Opening, tag};
+use crate::program::program;
 use crate::{core::state::Pane, project::Project};
 
 /// What a person who has never used tmux needs to know. `#{prefix}` is their own prefix key.
@@ -208,14 +209,8 @@ impl<'a> Tmux<'a> {
     }
 
     fn command(&self) -> Command {
-        let mut command = Command::new("tmux");
-        command
-            .env_clear()
-            .envs(self.env)
-            .env_remove("TMUX")
-            .env_remove("TMUX_PANE")
-            .arg("-u")
-            .args(&self.server);
+        let mut command = program("tmux", self.env);
+        command.env_remove("TMUX").env_remove("TMUX_PANE").arg("-u").args(&self.server);
         command
     }
 }

@@ -1,0 +1,13 @@
+//! Running another program in an environment that is not this process's own.
+
+use std::process::Command;
+
+use vigil_protocol::api::Env;
+
+/// It is named by its full path. With a bare name and another `PATH`, starting it would take a copy of this process.
+pub(crate) fn program(name: &str, env: &Env) -> Command {
+    let mut command =
+        Command::new(which::which_in(name, env.get("PATH"), "/").unwrap_or_else(|_| name.into()));
+    command.env_clear().envs(env);
+    command
+}
