@@ -112,6 +112,27 @@ fn a_dialog_or_an_old_version_is_found_at_ready() {
 }
 
 #[test]
+fn claude_is_refused_while_its_hooks_are_off_or_an_import_would_stop_it() {
+    let mut stage = cast(["pi", "claude", "pi"]);
+    stage.env.insert("CLAUDE_CODE_CHILD_SESSION".into(), "1".into());
+    stage.write_home("notes.md", "Use tabs.");
+    stage.write("CLAUDE.md", "@~/notes.md\n");
+    stage.sh("git add -A; git commit -qm Notes");
+    stage.adopt(&greeting("[permissions]\nallow = ['echo']"));
+    stage.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+    stage.vigil(&["ready", "--yes"]).fails(2, "settings.local.json turns them off");
+    stage.write(".claude/settings.local.json", r#"{"disableAllHooks": false}"#);
+    stage.vigil(&["ready", "--yes"]).fails(2, "whether CLAUDE.md may import");
+
+    let answer = r#""hasClaudeMdExternalIncludesWarningShown":true,"#;
+    stage.sh(&format!(r#"sed -i 's/"hasTrustDialogAccepted"/{answer}&/' ~/.claude.json"#));
+    stage.model.script(diligent);
+    stage.vigil(&["ready", "--yes"]).ok();
+    stage.finish();
+    assert!(stage.status().agents[1].spend.tokens > 0, "its transcript was not written");
+}
+
+#[test]
 fn claude_works_on_hooks_alone_and_says_what_is_lost() {
     let mut stage = cast(["pi", "claude", "pi"]);
     // As where mods are banned, the folder of vigil's own is not loaded.

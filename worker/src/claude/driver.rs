@@ -194,7 +194,7 @@ impl ClaudeDriver {
         if status == "idle" && self.desk.in_turn {
             match std::mem::take(&mut self.reason).as_str() {
                 "stopped" | "aborted" => self.end_turn(Ending::Interrupted),
-                "error" => drop(self.failing.get_or_insert((
+                "error" | "refusal" => drop(self.failing.get_or_insert((
                     Instant::now(),
                     Ending::Failed { error: "its request failed".into(), failure: Failure::Other },
                 ))),

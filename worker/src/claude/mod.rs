@@ -1,8 +1,8 @@
 //! The adapter for Claude Code: hooks and MCP for calls, and a mod for state, delivery and a person's keys.
 
-mod dialogs;
 mod driver;
 mod rows;
+mod setup;
 
 use std::{
     fs, io,
@@ -21,6 +21,7 @@ use vigil_protocol::{
 };
 
 use self::driver::ClaudeDriver;
+use self::setup::Setup;
 use crate::home::Home;
 use crate::{
     adapter::{Adapter, Native, Order, Product, Reader, Start},
@@ -63,7 +64,9 @@ impl Adapter for Claude {
     }
 
     fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem> {
-        if let Some(dialog) = dialogs::first(launch) {
+        let setup = Setup::read(launch);
+        setup.require_hooks()?;
+        if let Some(dialog) = setup.first_dialog() {
             return Err(Problem::bad_input(format!("Claude Code would stop to ask {dialog}"))
                 .next("run `claude` in the project once, and answer it"));
         }
@@ -90,7 +93,9 @@ impl Adapter for Claude {
         let Start { launch, program, dir, socket, vigil, headless, on_native, .. } = start;
         let [settings, servers, plugin, bell] =
             ["settings.json", "mcp.json", "mod", "bell"].map(|name| dir.join(name));
-        write_settings(&settings, launch, &hooked::hook_command(vigil, &socket))?;
+        let setup = Setup::read(launch);
+        setup.require_hooks().map_err(io::Error::other)?;
+        write_settings(&settings, launch, &setup, &hooked::hook_command(vigil, &socket))?;
         files::write_json(
             &servers,
             &json!({ "mcpServers": { "vigil": { "command": vigil, "args": ["mcp", socket], "alwaysLoad": true } } }),
@@ -99,7 +104,7 @@ impl Adapter for Claude {
         fs::write(&bell, "")?;
 
         // No hook runs before these dialogs, so they are foreseen. vigil never answers one.
-        if !headless && dialogs::first(launch).is_some() {
+        if !headless && setup.first_dialog().is_some() {
             on_native(Native::Event { event: AgentEvent::Dialog { open: true } });
         }
         let (sender, inputs) = mpsc::channel();
@@ -169,14 +174,21 @@ impl Adapter for Claude {
 
 fn command(program: &Path, launch: &Launch) -> Command {
     let mut command = HOME.command(program, launch);
-    // The first says that it runs inside another Claude Code. With the second it would sit out a limit, and look busy.
-    command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
-
+    // Inside another Claude Code it would save no transcript. With the watchdog it would sit out a limit, and look busy.
+    command
+        .env_remove("CLAUDECODE")
+        .env_remove("CLAUDE_CODE_CHILD_SESSION")
+        .env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
+    // It would stop to ask how to resume a session that is old and long.
+    command.envs(
+        ["CLAUDE_CODE_RESUME_THRESHOLD_MINUTES", "CLAUDE_CODE_RESUME_TOKEN_THRESHOLD"]
+            .map(|name| (name, "1000000000")),
+    );
     command
 }
 
 /// These add to the user's own settings and hooks, for this session alone.
-fn write_settings(file: &Path, launch: &Launch, command: &str) -> io::Result<()> {
+fn write_settings(file: &Path, launch: &Launch, setup: &Setup<'_>, command: &str) -> io::Result<()> {
     let hook = |rewake: bool| json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS, "asyncRewake": rewake }] }]);
     let hooks: serde_json::Map<_, _> = HOOKS
         .iter()
@@ -186,10 +198,7 @@ fn write_settings(file: &Path, launch: &Launch, command: &str) -> io::Result<()>
     let [project, state] = [&launch.project, &launch.state].map(|dir| format!("Read(/{}/**)", dir.display()));
     // A worktree lacks the file in which the user's answers are kept.
     let [enabled, disabled] = [true, false].map(|answer| {
-        dialogs::servers(launch)
-            .filter(|(_, given)| *given == Some(answer))
-            .map(|(name, _)| name)
-            .collect::<Vec<_>>()
+        setup.servers().filter(|(_, given)| *given == Some(answer)).map(|(name, _)| name).collect::<Vec<_>>()
     });
     files::write_json(
         file,

@@ -37,6 +37,9 @@ const BOOKKEEPING: [&str; 16] = [
     "progress",
 ];
 
+/// The errors after which only a new session can go on.
+const DEAD_ENDS: [&str; 3] = ["prompt_too_long", "autocompact_thrashing", "tool_history_mismatch"];
+
 pub(super) fn fold(row: &Value, digest: &mut Digest) {
     let (at, message) = (row["timestamp"].as_str().and_then(|text| text.parse().ok()), &row["message"]);
     match word(&row["type"]) {
@@ -146,7 +149,7 @@ pub(super) fn failure(error: &str, row: &Value) -> Failure {
         | "account_on_hold"
         | "verification_required"
         | "cloud_credential_error" => Failure::Login,
-        _ if row["apiError"] == "prompt_too_long" || row["apiErrorStatus"] == 413 => Failure::Context,
+        _ if DEAD_ENDS.contains(&word(&row["apiError"])) || row["apiErrorStatus"] == 413 => Failure::Context,
         _ => Failure::Other,
     }
 }

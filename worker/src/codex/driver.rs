@@ -11,11 +11,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use vigil_protocol::{
     api::{AgentKind, Launch},
-    digest::{ContextFill, Spend},
+    digest::ContextFill,
     message::{AgentEvent, Ending, Failure, Model, Session},
     text,
 };
 
+use super::meter::Meter;
 use super::{rows, server::Server};
 use crate::{
     adapter::{Native, Order},
@@ -53,8 +54,7 @@ pub(super) struct CodexDriver {
     model: String,
     turn: String,
     refused: Option<Instant>,
-    /// When the fullest of the account's limits resets.
-    resets: Option<Timestamp>,
+    meter: Meter,
     halting: bool,
     dialog: bool,
 }
@@ -86,7 +86,7 @@ impl CodexDriver {
             model: String::new(),
             turn: String::new(),
             refused: None,
-            resets: None,
+            meter: Meter::default(),
             halting: false,
             dialog: false,
         };
@@ -166,20 +166,11 @@ impl CodexDriver {
             {
                 self.name(&params["thread"])
             }
-            "account/rateLimits/updated" => {
-                let windows = ["primary", "secondary"].map(|window| &params["rateLimits"][window]);
-                let fullest = windows
-                    .into_iter()
-                    .max_by_key(|window| window["usedPercent"].as_f64().map(|percent| percent as u64));
-                self.resets =
-                    fullest.and_then(|window| Timestamp::from_second(window["resetsAt"].as_i64()?).ok());
-            }
+            "account/rateLimits/updated" => self.meter.limits_changed(&params["rateLimits"]),
             // A subagent has a thread and a transcript of its own.
             "thread/tokenUsage/updated" if !is_ours => {
-                let tokens = usage["last"]["totalTokens"].as_u64().unwrap_or(0);
-                (self.desk.emit)(Native::Spent {
-                    spend: Spend { requests: 1, tokens, usd: 0.0, unpriced_tokens: tokens },
-                });
+                let spend = self.meter.subagent_spent(word(&params["threadId"]), usage);
+                spend.into_iter().for_each(|spend| (self.desk.emit)(Native::Spent { spend }));
             }
             _ if !is_ours => {}
             "thread/tokenUsage/updated" => {
@@ -222,7 +213,7 @@ impl CodexDriver {
             "interrupted" => Ending::Interrupted,
             "failed" => Ending::Failed {
                 error: text::line(word(&turn["error"]["message"]), 600),
-                failure: failure(&turn["error"]["codexErrorInfo"], self.resets),
+                failure: failure(&turn["error"]["codexErrorInfo"], self.meter.resets(Timestamp::now())),
             },
             _ => Ending::Finished,
         });

@@ -1,6 +1,7 @@
 //! The adapter for Codex: a private app-server, whose client the host is, and Codex's own TUI attached to it.
 
 mod driver;
+mod meter;
 mod rows;
 mod server;
 

@@ -16,6 +16,8 @@ const RIDER_BYTES: usize = 9000;
 /// An agent that has been idle this long without a letter in its transcript has dropped it.
 const LOST: Duration = Duration::from_secs(10);
 
+/// Each try may be a paid turn. After this many with no receipt, the daemon finds the agent deaf.
+const MOST_LOSSES: u32 = 3;
 /// A longer gap between two looks is a freeze, in which the agent could read nothing either.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 
@@ -37,6 +39,8 @@ pub(crate) struct Letters {
     /// How long it has been seen idle since, and when it was last looked at.
     idle: Duration,
     looked: Option<Instant>,
+    /// How often mail was lost since any last arrived.
+    losses: u32,
     /// The first line of each letter in the transcript.
     seen: BTreeSet<String>,
     unanswered: Vec<MessageId>,
@@ -74,6 +78,7 @@ impl Letters {
                         .extract_if(.., |(id, mail)| self.seen.contains(&stamp(id, mail)))
                         .map(|(id, _)| id),
                 );
+                self.losses = if arrived.is_empty() { self.losses } else { 0 };
                 self.unanswered.extend(arrived.clone());
                 arrived.into_iter().map(receipt(Stage::InContext)).collect()
             }
@@ -122,7 +127,8 @@ impl Letters {
     pub(crate) fn take_back_lost(&mut self, busy: bool, now: Instant) {
         let gap = self.looked.replace(now).map_or(Duration::ZERO, |last| now - last);
         self.idle = if busy { Duration::ZERO } else { self.idle + gap.min(LONGEST_GAP) };
-        if self.idle > LOST {
+        if self.idle > LOST && self.is_expecting() && self.losses < MOST_LOSSES {
+            self.losses += 1;
             self.take_back();
         }
     }
@@ -170,6 +176,17 @@ mod tests {
                 .for_each(|second| letters.take_back_lost(false, start + Duration::from_secs(second)));
             assert_eq!(letters.has_wake(), is_lost);
         }
+    }
+
+    #[test]
+    fn an_agent_whose_transcript_never_shows_its_mail_is_not_woken_for_ever() {
+        let (mut letters, start) = (Letters::default(), Instant::now());
+        letter(&mut letters, 1, true);
+        let hand = |second| {
+            letters.take_back_lost(false, start + Duration::from_secs(second));
+            letters.take_wake()
+        };
+        assert_eq!((0..3600).filter_map(hand).count(), 4);
     }
 
     #[test]

@@ -70,7 +70,7 @@ class Bridge {
 	private retry: NodeJS.Timeout | undefined;
 	private lastAlive = 0;
 	private verdicts = new Map<string, { ask: () => void; settle: (verdict: Verdict) => void }>();
-	private response: { status: number; headers: Record<string, string> } | undefined;
+	private response: { status?: number; headers?: Record<string, string>; frame?: unknown } | undefined;
 	private failure: object | undefined;
 
 	constructor(
@@ -130,6 +130,10 @@ class Bridge {
 		});
 		pi.on("after_provider_response", ({ status, headers }) => {
 			this.response = { status, headers };
+		});
+		// A WebSocket has no response of its own, and its errors come as frames.
+		pi.on("provider_stream_event", ({ data }) => {
+			if ((data as { type?: unknown } | null)?.type === "error") this.response = { frame: data };
 		});
 		pi.on("message_end", ({ message }) => {
 			if (message.role !== "assistant") return;

@@ -37,9 +37,12 @@ struct Failed {
     error: String,
     /// Pi's own finding that the context is too large.
     overflow: bool,
-    status: Option<u16>,
+    status: Option<u64>,
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    /// The error, if it came inside a stream.
+    #[serde(default)]
+    frame: Value,
 }
 
 pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
@@ -68,7 +71,7 @@ pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
 
 impl Failed {
     fn kind(&self, now: Timestamp) -> Failure {
-        match self.status {
+        match self.status.or(self.frame["status_code"].as_u64()).or(self.frame["status"].as_u64()) {
             Some(402 | 429) => Failure::Limit { resets: self.resets(now) },
             Some(401 | 403) => Failure::Login,
             _ if self.overflow => Failure::Context,
@@ -84,8 +87,10 @@ impl Failed {
         });
         let body =
             self.error.find('{').and_then(|start| serde_json::from_str::<Value>(&self.error[start..]).ok());
-        let resets_at =
-            body.and_then(|body| body["resets_at"].as_i64().or(body["error"]["resets_at"].as_i64()));
+        let resets_at = body
+            .iter()
+            .chain([&self.frame])
+            .find_map(|body| body["resets_at"].as_i64().or(body["error"]["resets_at"].as_i64()));
         retry_after.or_else(|| Timestamp::from_second(resets_at?).ok())
     }
 }
@@ -132,6 +137,8 @@ mod tests {
             failure(json!({ "status": 429, "error": r#"429: {"resets_at": 1767308400}"# })),
             at_eleven
         );
+        let frame = json!({ "type": "error", "status_code": 429, "error": { "resets_at": 1767308400 } });
+        assert_eq!(failure(json!({ "frame": frame })), at_eleven);
         assert_eq!(
             failure(json!({ "status": 429, "headers": { "retry-after": "1e99" } })),
             Failure::Limit { resets: None }

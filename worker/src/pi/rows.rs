@@ -26,6 +26,8 @@ pub(super) fn fold(row: &Value, digest: &mut Digest) {
             digest.said(at, Speaker::Agent, &text_of(&message["content"]), calls);
         }
         ("message", "toolResult") => {
+            // A tool may have called a model itself, as a subagent does.
+            digest.spend += spend(&message["usage"]);
             let output = text_of(&message["content"]);
             let call = digest.returned(at, word(&message["toolCallId"]), message["isError"] == true, &output);
             if let Some(call) = call.filter(|call| matches!(call.tool.as_str(), "write" | "edit")) {
@@ -128,6 +130,17 @@ mod tests {
             json!({ "type": "message", "message": { "role": "assistant", "content": [call] } }),
             json!({ "type": "message", "message": { "role": "toolResult", "toolCallId": "c1", "isError": failed, "content": "full" } }),
         ]
+    }
+
+    #[test]
+    fn what_a_tool_spends_on_a_model_is_counted() {
+        let [call, mut result] = write_call(false);
+        assert_eq!(digest_of([call.clone(), result.clone()]).spend, Spend::default());
+        result["message"]["usage"] = json!({ "totalTokens": 700, "cost": { "total": 0.5 } });
+        assert_eq!(
+            digest_of([call, result]).spend,
+            Spend { requests: 1, tokens: 700, usd: 0.5, unpriced_tokens: 0 }
+        );
     }
 
     #[test]

@@ -1,0 +1,125 @@
+//! What the user's own Claude Code set-up would put in a night's way. Its dialogs are foreseen, and never answered.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+use vigil_protocol::{
+    api::{Launch, Problem},
+    files,
+};
+
+use super::HOME;
+use crate::json::word;
+
+pub(super) struct Setup<'a> {
+    launch: &'a Launch,
+    home: PathBuf,
+    /// Claude Code's own record of the user's answers.
+    record: Value,
+    /// The settings files, of which the first wins.
+    settings: [(PathBuf, Value); 3],
+}
+
+impl<'a> Setup<'a> {
+    pub(super) fn read(launch: &'a Launch) -> Self {
+        let (home, chosen) =
+            (launch.env.get("HOME").map(PathBuf::from).unwrap_or_default(), HOME.chosen(launch));
+        let settings = [
+            launch.project.join(".claude/settings.local.json"),
+            launch.project.join(".claude/settings.json"),
+            chosen.clone().unwrap_or(home.join(".claude")).join("settings.json"),
+        ];
+        let record = read(&chosen.as_ref().unwrap_or(&home).join(".claude.json"));
+        Self { launch, home, record, settings: settings.map(|file| (file.clone(), read(&file))) }
+    }
+
+    /// Turning them on for one session would run the user's own hooks too.
+    pub(super) fn require_hooks(&self) -> Result<(), Problem> {
+        match self.settings.iter().find_map(|(file, keys)| Some((file, keys["disableAllHooks"].as_bool()?))) {
+            Some((file, true)) => {
+                let cause =
+                    format!("vigil reaches Claude Code by hooks, and {} turns them off", file.display());
+                Err(Problem::bad_input(cause).next("take `disableAllHooks` out of it"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What Claude Code would ask before any hook runs.
+    pub(super) fn first_dialog(&self) -> Option<&'static str> {
+        let Self { launch, record, .. } = self;
+        // A worktree is trusted with its repository.
+        let is_trusted =
+            launch.project.ancestors().any(|dir| self.answers_in(dir)["hasTrustDialogAccepted"] == true);
+        let lists = record["customApiKeyResponses"].as_object().into_iter().flat_map(|lists| lists.values());
+        let known_keys = lists.filter_map(Value::as_array).flatten();
+        let is_new_key =
+            |key: &String| !key.is_empty() && !known_keys.clone().any(|end| key.ends_with(word(end)));
+        let dialogs = [
+            (record["hasCompletedOnboarding"] != true, "about its first set-up"),
+            (!is_trusted, "whether you trust this folder"),
+            (
+                !launch.read_only && self.servers().any(|(_, answer)| answer.is_none()),
+                "whether to use the servers in .mcp.json",
+            ),
+            (
+                !launch.read_only && self.has_new_imports(),
+                "whether CLAUDE.md may import files from outside the project",
+            ),
+            (launch.env.get("ANTHROPIC_API_KEY").is_some_and(is_new_key), "whether to use ANTHROPIC_API_KEY"),
+        ];
+        dialogs.into_iter().find(|(shown, _)| *shown).map(|(_, about)| about)
+    }
+
+    /// Each server in the project's `.mcp.json`, and whether the user has said to use it.
+    pub(super) fn servers(&self) -> impl Iterator<Item = (String, Option<bool>)> {
+        let project = &self.launch.project;
+        let records = || self.settings.iter().map(|(_, keys)| keys).chain([self.answers_in(project)]);
+        let listed = read(&project.join(".mcp.json"))["mcpServers"].as_object().cloned().unwrap_or_default();
+        listed.into_iter().map(move |(name, _)| {
+            let is_in = |list: &str| {
+                records().filter_map(|record| record[list].as_array()).flatten().any(|found| *found == name)
+            };
+            let all = records().any(|record| record["enableAllProjectMcpServers"] == true);
+            let answer = if is_in("disabledMcpjsonServers") {
+                Some(false)
+            } else {
+                (all || is_in("enabledMcpjsonServers")).then_some(true)
+            };
+            (name, answer)
+        })
+    }
+
+    /// Only an import on a line of its own is seen, since a wrong guess would refuse Ready for good.
+    fn has_new_imports(&self) -> bool {
+        let project = &self.launch.project;
+        let (text, answers) =
+            (fs::read_to_string(project.join("CLAUDE.md")).unwrap_or_default(), self.answers_in(project));
+        let imports = text
+            .split("```")
+            .step_by(2)
+            .flat_map(str::lines)
+            .filter_map(|line| line.trim_end().strip_prefix('@'));
+        let resolve = |path: &str| {
+            path.strip_prefix("~/")
+                .map_or(project.join(path), |rest| self.home.join(rest))
+                .canonicalize()
+                .ok()
+        };
+        let is_answered = ["WarningShown", "Approved"]
+            .iter()
+            .any(|how| answers[format!("hasClaudeMdExternalIncludes{how}")] == true);
+        !is_answered && imports.filter_map(resolve).any(|file| file.is_file() && !file.starts_with(project))
+    }
+
+    fn answers_in(&self, dir: &Path) -> &Value {
+        &self.record["projects"][&*dir.to_string_lossy()]
+    }
+}
+
+fn read(file: &Path) -> Value {
+    files::read_json(file).unwrap_or_default()
+}
