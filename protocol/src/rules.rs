@@ -143,14 +143,21 @@ fn wildcard(pattern: &str, text: &str) -> bool {
     middle.split('*').try_fold(inside, |inside, part| Some(Some(inside?.split_once(part)?.1))).is_some()
 }
 
+const DEEPEST: u8 = 8;
+
 /// The simple commands of a shell line, substitutions included, without quotes or leading keywords.
 fn commands(line: &str) -> Vec<String> {
+    commands_within(line, DEEPEST)
+}
+
+/// The same, `depth` here-documents deep. The lines of any deeper one are all taken as commands.
+fn commands_within(line: &str, depth: u8) -> Vec<String> {
     let (mut found, mut quotes, mut chars) = (vec![String::new()], Vec::new(), line.chars().peekable());
     let mut documents = Vec::new();
     while let Some(c) = chars.next() {
-        if c == '\n' && quotes.last().is_none_or(|quote| *quote == '(') {
+        if c == '\n' && depth > 0 && quotes.last().is_none_or(|quote| *quote == '(') {
             for (opener, end) in documents.drain(..) {
-                let inside = here_document(&mut chars, end, &found[opener..]);
+                let inside = here_document(&mut chars, end, &found[opener..], depth - 1);
                 found.extend(inside);
             }
         }
@@ -197,7 +204,12 @@ fn commands(line: &str) -> Vec<String> {
 }
 
 /// Takes a here-document's lines, and returns the commands among them. To anything but a shell they are text.
-fn here_document(chars: &mut impl Iterator<Item = char>, end: String, readers: &[String]) -> Vec<String> {
+fn here_document(
+    chars: &mut impl Iterator<Item = char>,
+    end: String,
+    readers: &[String],
+    depth: u8,
+) -> Vec<String> {
     let (bare, mut chars, mut body) = (end.replace(['\'', '"', '\\'], ""), chars.peekable(), String::new());
     while chars.peek().is_some() {
         let line: String = chars.by_ref().take_while(|c| *c != '\n').collect();
@@ -208,13 +220,13 @@ fn here_document(chars: &mut impl Iterator<Item = char>, end: String, readers: &
     }
     let mut words = readers.iter().flat_map(|reader| reader.split([' ', '/', '<']));
     if words.any(|word| ["sh", "bash", "zsh"].contains(&word)) {
-        return commands(&body);
+        return commands_within(&body, depth);
     }
     let substitutions = body.split("$(").skip(1).filter_map(|rest| rest.split(')').next());
     substitutions
         .chain(body.split('`').skip(1).step_by(2))
         .filter(|_| bare == end)
-        .flat_map(commands)
+        .flat_map(|inner| commands_within(inner, depth))
         .collect()
 }
 
@@ -272,6 +284,7 @@ mod tests {
                 "cat <<EOF\n$(git push)\nEOF",
                 "grep a <<< b\ngit push",
                 "echo $((1 << 2))\ngit push",
+                &format!("{}git push", "sh <<EOF\n".repeat(5000)),
             ] {
                 assert_eq!(rules.judge(Call::Shell(line)), Some(Deny), "{rule}: {line}");
             }

@@ -242,3 +242,25 @@ fn a_change_is_the_same_on_another_line_and_not_with_another_indent() {
     assert_eq!(id("e\\nf\\n", "e\\nf\\ng\\n"), first);
     assert_ne!(id("f\\n", "f\\n  g\\n"), first);
 }
+
+#[test]
+fn a_sandbox_gets_no_paths_in_a_reftable_repository() {
+    let repo = Repo::new();
+    let paths = || repo.git.at(&repo.scratch.path().join("work")).commit_paths();
+    assert!(paths().unwrap().0.iter().any(|path| path.ends_with("refs/heads/vigil-work/night")));
+    repo.user("mkdir .git/reftable");
+    assert!(paths().unwrap_err().to_string().contains("reftable"));
+}
+
+#[test]
+fn a_checkout_replaces_what_an_earlier_try_left() {
+    for left in ["echo junk > ../check/junk", "rm -r ../check", "git worktree lock ../check; rm -r ../check"]
+    {
+        let repo = Repo::new();
+        let check_out = || repo.git.add_checkout(&repo.git.dir.with_file_name("check"), &repo.base).unwrap();
+        check_out();
+        repo.user(left);
+        check_out();
+        assert_eq!(repo.user("ls ../check"), "a");
+    }
+}

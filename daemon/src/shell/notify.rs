@@ -168,7 +168,7 @@ mod tests {
 
     use super::*;
 
-    /// Posts to a server that gives these replies in turn. Returns the result, the pauses and the last request.
+    /// Posts to a server that gives these replies in turn, each with its body after a `|`. Returns the result, the pauses and the last request.
     fn post(config: &str, replies: &'static [&str]) -> (Result<(), String>, Vec<u64>, String) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let env =
@@ -181,8 +181,13 @@ mod tests {
             let length =
                 request.split("content-length: ").nth(1).unwrap().lines().next().unwrap().parse().unwrap();
             (&mut stream).take(length).read_to_string(&mut request).unwrap();
-            write!(stream.get_mut(), "HTTP/1.1 {reply}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
-                .unwrap();
+            let (head, body) = reply.split_once('|').unwrap_or((reply, ""));
+            write!(
+                stream.get_mut(),
+                "HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .unwrap();
             request
         };
         let server = thread::spawn(move || replies.iter().map(answer).collect::<Vec<_>>().pop().unwrap());
@@ -229,8 +234,11 @@ mod tests {
     fn only_what_may_pass_is_tried_again_and_no_error_names_the_topic() {
         let (result, pauses, _) = post("", &["503 Busy", "429 Slow\r\nretry-after: 7", "200 OK"]);
         assert_eq!((result, pauses), (Ok(()), vec![1, 7]));
-        let (result, pauses, _) = post("", &["403 Forbidden"]);
-        assert_eq!((result, pauses), (Err("the webhook at 127.0.0.1 answered 403 Forbidden".into()), vec![]));
+        let (result, pauses, _) = post("", &["403 Forbidden|/private-topic is reserved"]);
+        assert_eq!(
+            (result, pauses),
+            (Err("the webhook at 127.0.0.1 answered 403 Forbidden / is reserved".into()), vec![])
+        );
         let (result, pauses, _) = post("", &["500 Oops"]);
         assert!(pauses == [1, 2] && !result.unwrap_err().contains("private"));
     }

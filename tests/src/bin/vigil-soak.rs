@@ -33,6 +33,7 @@ struct Soak {
     questions: u32,
     faults: BTreeMap<&'static str, u32>,
     spares_daemon: Instant,
+    /// The daemon between two nights, once it is spared.
     daemon: Vec<(u32, Usage)>,
 }
 
@@ -88,19 +89,20 @@ fn main() {
     assert!(soak.questions <= soak.faults.values().sum::<u32>() / 20, "too many faults became questions");
     let is_the_same = |(pid, usage): &(u32, Usage)| *pid == soak.daemon[0].0 && usage.resident_mb > 0.0;
     assert!(soak.daemon.iter().all(is_the_same), "the daemon ended by itself");
-    // The least of each stretch, since a step or a check in progress holds more.
-    let least = |samples: &[(u32, Usage)]| {
-        samples.iter().fold((f64::MAX, usize::MAX), |(mb, open), (_, usage)| {
-            (usage.resident_mb.min(mb), usage.descriptors.min(open))
-        })
-    };
-    let third = soak.daemon.len() / 3;
-    let (early, late) = (least(&soak.daemon[third..2 * third]), least(&soak.daemon[2 * third..]));
+    let figures =
+        |of: fn(&Usage) -> String| Vec::from_iter(soak.daemon.iter().map(|(_, usage)| of(usage))).join(", ");
     println!(
-        "No stray process. The daemon went from {:.1} MB and {} descriptors to {:.1} MB and {}.",
-        early.0, early.1, late.0, late.1
+        "No stray process. Between nights the daemon had {} MB, and {} descriptors.",
+        figures(|usage| format!("{:.1}", usage.resident_mb)),
+        figures(|usage| usage.descriptors.to_string())
     );
-    assert!(late.0 < early.0 * 1.15 && late.1 <= early.1 + 4, "the daemon grows");
+    // A new daemon takes a few nights to touch all of its code.
+    if let [(_, early), .., (_, late)] = &soak.daemon[soak.daemon.len() / 2..] {
+        assert!(
+            late.resident_mb < early.resident_mb * 1.1 && late.descriptors <= early.descriptors,
+            "the daemon grows"
+        );
+    }
 }
 
 impl Soak {
@@ -141,12 +143,6 @@ impl Soak {
             self.sent += u32::from(to.is_some_and(|to| {
                 self.stage.vigil(&["send", &to, &format!("ping-{}.", self.sent)]).code == 0
             }));
-            self.daemon.extend(
-                status
-                    .daemon
-                    .filter(|_| Instant::now() > self.spares_daemon)
-                    .map(|daemon| (daemon.pid, Usage::of(daemon.pid))),
-            );
             self.strike();
         }
 
@@ -161,6 +157,23 @@ impl Soak {
             serde_json::from_str(&self.stage.vigil(&["report", "--json"]).ok()).expect("a report");
         assert!(report.confirmed.is_some());
         self.stage.sh(&format!("vigil land; vigil clean; test $(ls n{night}g* | wc -l) = 6"));
+        if Instant::now() > self.spares_daemon {
+            self.daemon.push(self.daemon_at_rest());
+        }
+    }
+
+    /// With the supervisor alone left, so that one night's figures can be set beside another's.
+    fn daemon_at_rest(&self) -> (u32, Usage) {
+        let pid = wait_for("the workers to close", || {
+            self.stage.vigil(&["clean"]);
+            let status = self.stage.status();
+            status.agents[1..].iter().all(|agent| agent.pid.is_none()).then_some(status.daemon?.pid)
+        });
+        let look = |_| {
+            thread::sleep(Duration::from_millis(200));
+            Usage::of(pid)
+        };
+        (pid, (0..10).map(look).min_by_key(|usage| usage.descriptors).expect("ten looks"))
     }
 
     fn strike(&mut self) {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use vigil_protocol::status::Report;
-use vigil_tests::{Say, Stage};
+use vigil_tests::{Say, Stage, wait_for};
 
 use crate::cast::*;
 
@@ -10,6 +10,13 @@ use crate::cast::*;
 const CAPS: &str = "ulimit -S -d 131072; ulimit -t 60";
 /// More than any process may hold.
 const FLOOD: &str = "yes $(printf %0999d 0) | head -c 200000000";
+
+/// The agent alone is let off the cap on memory.
+fn up_under_caps(stage: &mut Stage) {
+    let pi = stage.sh("command -v pi");
+    stage.provide("pi", &format!("ulimit -S -d unlimited; exec '{pi}' \"$@\""));
+    stage.run("bash", &["-c", &format!("{CAPS}; vigil up")]).ok();
+}
 
 #[test]
 fn input_at_its_limit_is_read_and_more_is_refused() {
@@ -32,9 +39,7 @@ fn input_at_its_limit_is_read_and_more_is_refused() {
 #[test]
 fn floods_from_a_job_a_check_and_evidence_are_kept_within_their_limits() {
     let mut stage = Stage::in_git();
-    let pi = stage.sh("command -v pi");
-    stage.provide("pi", &format!("ulimit -S -d unlimited; exec '{pi}' \"$@\""));
-    stage.run("bash", &["-c", &format!("{CAPS}; vigil up")]).ok();
+    up_under_caps(&mut stage);
 
     let job =
         json!({ "action": "run", "command": format!("{FLOOD}; echo; echo the last line; touch greeting") });
@@ -69,4 +74,44 @@ fn floods_from_a_job_a_check_and_evidence_are_kept_within_their_limits() {
     assert!(size(&log) + size(&log.with_extension("old.log")) < 129 << 20);
     assert!(stage.sh(&format!("{CAPS}; vigil report --format html")).len() < 300 << 10);
     assert!(!stage.vigil(&["log"]).ok().contains("died"));
+}
+
+#[test]
+fn a_notice_a_drafts_grounding_and_an_image_are_kept_within_their_limits() {
+    let mut stage = Stage::in_git();
+    stage.configure(NOTIFY);
+    up_under_caps(&mut stage);
+    let capped = |script: &str| stage.sh(&format!("{CAPS}; {script}"));
+
+    stage.start(&greeting("")).reply(Say::bash("echo hello > greeting && echo the work is done"));
+    stage.model.script(|turn| diligent(turn).filter(|_| turn.agent != SUPERVISOR));
+    stage.sh("truncate -s 4194304 most.png; truncate -s 4194305 more.png");
+    let evidence = ["most.png", "more.png"].map(|name| json!({ "path": stage.project.join(name) }));
+    let signed = json!({ "goal": "g1", "observation": "I looked.", "evidence": evidence });
+    stage.told(SUPERVISOR, "waits for your sign-off").call("complete_goal", signed);
+    stage.told(SUPERVISOR, "finish_plan").call("ask_user", json!({ "question": "Why? ".repeat(50_000) }));
+    assert_eq!(capped("vigil report --format html").matches("data:image/png").count(), 1);
+    assert!((590..=600).contains(&wait_for("the notice", || stage.notices().pop()).len()));
+
+    stage.sh(&format!("{FLOOD} > README.md; ln README.md AGENTS.md"));
+    let sources = capped("vigil refine --sources 'Do that again'");
+    assert!(sources.contains("[x] AGENTS.md") && sources.len() < 6000 * 3, "{sources}");
+    stage.turn(SUPERVISOR).rest();
+    stage.vigil(&["clear"]).ok();
+    assert_has(capped("vigil report"), "Left unanswered");
+}
+
+#[test]
+fn a_results_file_is_read_however_it_is_nested_or_is_refused() {
+    for (depth, words) in [(20, "waits for your sign-off"), (2_000_000, "nested too deeply")] {
+        let mut stage = Stage::in_git();
+        up_under_caps(&mut stage);
+        stage.write_home("out.xml", &format!("{}<testcase/>{}", "<a>".repeat(depth), "</a>".repeat(depth)));
+        let plan =
+            "- [ ] goal: Greet\n  - verify: `test -e greeting && cp ~/out.xml .`\n  - results: out.xml\n";
+        let worker = stage.start(plan);
+        stage.model.script(|turn| diligent(turn).filter(|_| turn.agent != SUPERVISOR));
+        worker.reply(Say::bash("touch greeting && echo the work is done"));
+        stage.told(SUPERVISOR, words).rest();
+    }
 }

@@ -37,6 +37,8 @@ fn kill_daemon(stage: &Stage) {
 fn success_failure_cancellation_and_a_crash(engine: &str, option: &str) {
     let mut stage = Stage::in_git();
     stage.start_engine(engine);
+    // In a user's shell, this would hide vigil's jobs from it.
+    stage.env.insert("SQUEUE_PARTITION".into(), "another".into());
     stage.configure(QUICK);
     let check =
         format!("  - engine: {engine} {option}\n  - verify: `echo check >> ~/runs; grep -x hello greeting`");

@@ -19,6 +19,7 @@ const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "source", "."];
 const INTERPRETERS: [&str; 11] =
     ["python", "node", "tsx", "deno", "ruby", "perl", "php", "lua", "julia", "Rscript", "bats"];
 const PACKAGE_RUNNERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
+const DEEPEST: u8 = 32;
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub(super) struct Named {
     scripts: BTreeSet<String>,
     /// The targets and the shell scripts that have been read, so that none is read twice.
     followed: BTreeSet<String>,
+    /// How many commands the one that is being read stands within.
+    depth: u8,
 }
 
 impl Named {
@@ -69,8 +72,10 @@ impl Named {
             };
             let words: Vec<&str> =
                 words.take_while(|word| !word.starts_with('#')).skip_while(is_lead).collect();
-            if let [program, args @ ..] = &words[..] {
+            if let ([program, args @ ..], ..DEEPEST) = (&words[..], self.depth) {
+                self.depth += 1;
                 self.command(program, args, direct, sources);
+                self.depth -= 1;
             }
         }
     }

@@ -85,3 +85,11 @@ fn a_new_test_is_the_workers_own_check_and_new_config_is_a_changed_one() {
     }
     assert_eq!(added("src/new.rs", "fn two() {}"), []);
 }
+
+#[test]
+fn shells_within_shells_are_followed_only_so_far() {
+    let through = |shells| {
+        doubts(&format!("{}node smoke.js", "sh -c ".repeat(shells)), "smoke.js", ChangeKind::Changed, "")
+    };
+    assert_eq!([through(10), through(10_000)], [vec![DoubtKind::ChangedCheck], vec![]]);
+}

@@ -3,6 +3,9 @@
 //! An exit status of 0 is also what `--collect-only` and an early `exit(0)` give. A results file
 //! counts only if this run wrote it, and it holds executed tests and no failure.
 
+mod junit;
+mod tap;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
@@ -55,7 +58,7 @@ impl Tests {
     pub(super) fn parse(bytes: &[u8], dir: &Path) -> anyhow::Result<Self> {
         // A name must be the same in every checkout.
         let text = text::decode(bytes)?.replace(&format!("{}/", dir.display()), "");
-        if text.trim_start().starts_with('<') { junit(text.trim_start()) } else { tap(&text) }
+        if text.trim_start().starts_with('<') { junit::read(text.trim_start()) } else { tap::read(&text) }
     }
 
     /// The tests that ran here and not in `now`, and any other that has come to be skipped, in words.
@@ -105,74 +108,6 @@ impl Expected {
 fn stamp(path: &Path) -> Option<[i64; 3]> {
     let meta = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     Some([meta.ino().cast_signed(), meta.mtime(), meta.mtime_nsec()])
-}
-
-/// Counts the cases themselves. The totals on a suite are only what its writer says.
-fn junit(xml: &str) -> anyhow::Result<Tests> {
-    let document = roxmltree::Document::parse(xml).context("it is not whole XML")?;
-    let mut tests = Tests::default();
-    for node in document.descendants() {
-        let child = |tags: &[&str]| node.children().find(|child| tags.contains(&child.tag_name().name()));
-        let name = || {
-            let parts = ["classname", "name"]
-                .into_iter()
-                .filter_map(|part| node.attribute(part).filter(|part| !part.is_empty()));
-            parts.collect::<Vec<_>>().join(SEPARATOR)
-        };
-        match (node.tag_name().name(), child(&["failure", "error"])) {
-            // Node's runner puts a failure beside the `skipped` of a test that is marked to do.
-            ("testcase", _)
-                if child(&["skipped"]).is_some() || node.attribute("status") == Some("notrun") =>
-            {
-                tests.skipped.push(name())
-            }
-            (tag @ ("testcase" | "testsuite"), Some(failure)) => {
-                tests.failed.push(name());
-                tests.unloadable.extend(
-                    (tag == "testsuite" || failure.attribute("message") == Some("collection failure"))
-                        .then(name),
-                );
-            }
-            ("testcase", None) => tests.passed.push(name()),
-            _ => {}
-        }
-    }
-    Ok(tests)
-}
-
-fn tap(text: &str) -> anyhow::Result<Tests> {
-    let (mut tests, mut planned, mut points, mut in_yaml) = (Tests::default(), None, 0, false);
-    for raw in text.lines().map(str::trim_end) {
-        // An indented line is a subtest's, or is in a block of diagnostics.
-        let (line, nested) = (raw.trim_start(), raw.starts_with(' '));
-        in_yaml = nested && (line == "---" || in_yaml && line != "...");
-        let point =
-            |word: &str| line.strip_prefix(word).filter(|rest| rest.is_empty() || rest.starts_with(' '));
-        let Some(rest) = point("ok").or(point("not ok")).filter(|_| !in_yaml) else {
-            ensure!(!raw.starts_with("Bail out!"), "the tests bailed out");
-            planned = raw
-                .strip_prefix("1..")
-                .and_then(|count| count.split_whitespace().next()?.parse::<usize>().ok())
-                .or(planned);
-            continue;
-        };
-        points += usize::from(!nested);
-        let (label, directive) = rest.rsplit_once(" # ").unwrap_or((rest, ""));
-        let name = label
-            .trim()
-            .trim_start_matches(|c: char| c.is_ascii_digit())
-            .trim_start()
-            .trim_start_matches("- ");
-        let list = match directive.get(..4).map(str::to_lowercase).as_deref() {
-            Some("skip" | "todo") => &mut tests.skipped,
-            _ if line.starts_with("ok") => &mut tests.passed,
-            _ => &mut tests.failed,
-        };
-        list.push(if name.is_empty() { "(no name)" } else { name }.into());
-    }
-    let planned = planned.context("it is neither JUnit XML nor TAP with a plan line")?;
-    ensure!(planned == points, "it plans {} and holds {points}", text::count(planned, "test"));
-    Ok(tests)
 }
 
 #[cfg(test)]
@@ -231,8 +166,8 @@ mod tests {
 
     #[test]
     fn a_test_that_ran_before_is_missed_however_many_were_added() {
-        let before = tap("1..4\nok 1 - same\nok 2 - same\nnot ok 3 - hard\n  ---\n  ok said the log\n  ...\nok 4 - off # SKIP").unwrap();
-        let missing = |now| before.missing_from(&tap(now).unwrap());
+        let before = tap::read("1..4\nok 1 - same\nok 2 - same\nnot ok 3 - hard\n  ---\n  ok said the log\n  ...\nok 4 - off # SKIP").unwrap();
+        let missing = |now| before.missing_from(&tap::read(now).unwrap());
         assert_eq!(missing("1..4\nok 1 - new\nok 2 - hard\nok 3 - same\nok 4 - same"), [""; 0]);
         assert_eq!(
             missing("1..3\nok 1 - new\nok 2 - hard # SKIP\nok 3 - same"),
@@ -242,11 +177,12 @@ mod tests {
 
     #[test]
     fn a_file_that_could_not_be_loaded_is_not_a_test_to_miss() {
-        let before =
-            junit(&suite("<testcase name='tests.test_a'><error message='collection failure'/></testcase>"))
-                .unwrap();
-        assert_eq!(before.missing_from(&tap("1..1\nok 1 - hard").unwrap()), [""; 0]);
-        assert_eq!(before.missing_from(&tap("1..1\nok 1 - hard # SKIP").unwrap()), ["hard (skipped)"]);
+        let before = junit::read(&suite(
+            "<testcase name='tests.test_a'><error message='collection failure'/></testcase>",
+        ))
+        .unwrap();
+        assert_eq!(before.missing_from(&tap::read("1..1\nok 1 - hard").unwrap()), [""; 0]);
+        assert_eq!(before.missing_from(&tap::read("1..1\nok 1 - hard # SKIP").unwrap()), ["hard (skipped)"]);
     }
 
     #[test]
