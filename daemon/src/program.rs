@@ -1,6 +1,6 @@
 //! Running another program in an environment that is not this process's own.
 
-use std::process::Command;
+use std::{os::unix::process::CommandExt, process::Command};
 
 use vigil_protocol::api::Env;
 
@@ -8,6 +8,6 @@ use vigil_protocol::api::Env;
 pub(crate) fn program(name: &str, env: &Env) -> Command {
     let mut command =
         Command::new(which::which_in(name, env.get("PATH"), "/").unwrap_or_else(|_| name.into()));
-    command.env_clear().envs(env);
+    command.arg0(name).env_clear().envs(env);
     command
 }
