@@ -1,5 +1,6 @@
-//! Heartbeats: whether anybody is reading a mailbox.
+//! Heartbeats: whether anybody is reading a mailbox. The file names its writer, and its time is the last beat.
 
+use std::fs::File;
 use std::{fmt, io, path::Path};
 
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +15,6 @@ const STALE: SignedDuration = SignedDuration::from_secs(30);
 struct Record {
     v: u32,
     process: ProcessId,
-    at: Timestamp,
 }
 
 /// What a heartbeat file says about its writer.
@@ -34,10 +34,14 @@ impl Serving {
         match files::read_json::<Record>(path) {
             Err(_) => Self::Absent,
             Ok(record) if !record.process.is_alive() => Self::Dead,
-            Ok(record) if now.duration_since(record.at) > STALE => Self::Stale,
+            Ok(_) if last_beat(path).is_none_or(|at| now.duration_since(at) > STALE) => Self::Stale,
             Ok(_) => Self::Alive,
         }
     }
+}
+
+fn last_beat(path: &Path) -> Option<Timestamp> {
+    path.metadata().and_then(|meta| meta.modified()).ok()?.try_into().ok()
 }
 
 /// The process that writes this heartbeat, if it is running.
@@ -69,8 +73,10 @@ impl Heartbeat {
         if self.last.is_some_and(|last| now.duration_since(last).abs() < REFRESH) {
             return Ok(());
         }
-        self.last = Some(now);
-        files::write_json(path, &Record { v: 1, process: ProcessId::current()?, at: now })
+        if self.last.replace(now).is_none() || !path.exists() {
+            files::write_json(path, &Record { v: 1, process: ProcessId::current()? })?;
+        }
+        File::open(path)?.set_modified(now.try_into().map_err(io::Error::other)?)
     }
 }
 
@@ -91,7 +97,7 @@ mod tests {
 
         let mut reused_pid = ProcessId::current().unwrap();
         reused_pid.started.push('1');
-        files::write_json(&path, &Record { v: 1, process: reused_pid, at: start }).unwrap();
+        files::write_json(&path, &Record { v: 1, process: reused_pid }).unwrap();
         assert_eq!(Serving::read(&path, start), Serving::Dead);
     }
 }

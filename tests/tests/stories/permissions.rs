@@ -62,8 +62,9 @@ fn the_heartbeat_goes_on_while_a_person_deliberates_and_a_second_request_is_not_
     stage.screen_shows(SUPERVISOR, "In my own words");
     // Two beats are far longer than a request outlasts a daemon that is gone.
     for _ in 0..2 {
-        let beat = stage.read(heartbeat(&stage));
-        wait_for("a beat", || (stage.read(heartbeat(&stage)) != beat).then_some(()));
+        let last_beat = || heartbeat(&stage).metadata().unwrap().modified().unwrap();
+        let beat = last_beat();
+        wait_for("a beat", || (last_beat() != beat).then_some(()));
     }
     assert!(!has(&stage, "first"));
     stage.press(SUPERVISOR, &["Down", "Enter"]);
