@@ -95,7 +95,7 @@ impl Adapter for Claude {
             ["settings.json", "mcp.json", "mod", "bell"].map(|name| dir.join(name));
         let setup = Setup::read(launch);
         setup.require_hooks().map_err(io::Error::other)?;
-        write_settings(&settings, launch, &setup, &hooked::hook_command(vigil, &socket))?;
+        write_settings(&settings, launch, &setup, vigil, &socket)?;
         files::write_json(
             &servers,
             &json!({ "mcpServers": { "vigil": { "command": vigil, "args": ["mcp", socket], "alwaysLoad": true } } }),
@@ -188,8 +188,18 @@ fn command(program: &Path, launch: &Launch) -> Command {
 }
 
 /// These add to the user's own settings and hooks, for this session alone.
-fn write_settings(file: &Path, launch: &Launch, setup: &Setup<'_>, command: &str) -> io::Result<()> {
-    let hook = |rewake: bool| json!([{ "hooks": [{ "type": "command", "command": command, "timeout": HOOK_SECONDS, "asyncRewake": rewake }] }]);
+fn write_settings(
+    file: &Path,
+    launch: &Launch,
+    setup: &Setup<'_>,
+    vigil: &Path,
+    socket: &Path,
+) -> io::Result<()> {
+    // With `args`, no shell is started first.
+    let hook = |rewake: bool| {
+        let args = json!(["relay", socket]);
+        json!([{ "hooks": [{ "type": "command", "command": vigil, "args": args, "timeout": HOOK_SECONDS, "asyncRewake": rewake }] }])
+    };
     let hooks: serde_json::Map<_, _> = HOOKS
         .iter()
         .map(|event| (event.to_string(), hook(false)))

@@ -88,7 +88,7 @@ impl Adapter for Codex {
         let Start { launch, program, dir, socket, vigil, marker, headless, on_native } = start;
         let (sender, inputs) = mpsc::channel();
         hooked::listen(&socket, sender.clone())?;
-        let (address, hook) = (socket.with_extension("codex"), hooked::hook_command(vigil, &socket));
+        let (address, hook) = (socket.with_extension("codex"), hook_command(vigil, &socket));
         let mut args = [overrides(launch, vigil, &socket, &hook), config_args(launch)].concat();
         let serve = |args: &[String]| {
             let mut command = HOME.command(program, launch);
@@ -178,6 +178,12 @@ impl Adapter for Codex {
             .arg("-");
         command
     }
+}
+
+/// The shell command for every hook.
+fn hook_command(vigil: &Path, socket: &Path) -> String {
+    let words = ["exec", &vigil.to_string_lossy(), "relay", &socket.to_string_lossy()].map(String::from);
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
 /// These last as long as the server does, so a thread that a person opens with `/new` has them too.

@@ -21,7 +21,7 @@ use vigil_protocol::{
 
 pub(crate) use self::{
     letters::{Letters, Row},
-    relay::{Line, hook_command, listen},
+    relay::{Line, listen},
 };
 pub use self::{mcp::serve_mcp, relay::relay};
 use crate::{

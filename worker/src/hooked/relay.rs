@@ -80,12 +80,6 @@ pub(crate) fn listen(socket: &Path, inputs: Sender<Input>) -> io::Result<()> {
     Ok(())
 }
 
-/// The shell command for every hook.
-pub(crate) fn hook_command(vigil: &Path, socket: &Path) -> String {
-    let words = ["exec", &vigil.to_string_lossy(), "relay", &socket.to_string_lossy()].map(String::from);
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
-}
-
 /// Sends a request, and passes on each reply. It fails unless the host says that it has finished.
 pub(super) fn exchange(
     socket: &Path,

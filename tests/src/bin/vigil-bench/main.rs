@@ -76,7 +76,7 @@ fn start_idle_night(stage: &Stage, workers: usize) {
 /// How long `vigil run` takes over this many goals.
 fn night_millis(stage: &Stage, goals: usize, settings: &str) -> f64 {
     let goals: Vec<_> = (1..=goals)
-        .map(|n| [format!("Part {n}"), format!("touch part{n}"), format!("test -e part{n}")])
+        .map(|n| [format!("Part {n}"), format!("echo {n} >> parts"), format!("grep -x {n} parts")])
         .collect();
     let goals: Vec<_> = goals.iter().map(|[title, work, verify]| (&**title, &**work, &**verify)).collect();
     stage.write_home("night.md", &cast::plan(&goals, settings));
