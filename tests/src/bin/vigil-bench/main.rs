@@ -74,11 +74,11 @@ fn start_idle_night(stage: &Stage, workers: usize) {
 }
 
 /// How long `vigil run` takes over this many goals.
-fn night_millis(stage: &Stage, goals: usize, settings: &str) -> f64 {
+fn night_millis(stage: &Stage, goals: usize) -> f64 {
     let goals: Vec<_> = (1..=goals)
         .map(|n| [format!("Part {n}"), format!("echo {n} >> parts"), format!("grep -x {n} parts")])
         .collect();
     let goals: Vec<_> = goals.iter().map(|[title, work, verify]| (&**title, &**work, &**verify)).collect();
-    stage.write_home("night.md", &cast::plan(&goals, settings));
+    stage.write_home("night.md", &cast::plan(&goals, ""));
     millis(|| drop(stage.sh("vigil run ~/night.md --yes --timeout 20m")))
 }

@@ -45,10 +45,7 @@ fn tenfold(what: &str, [small, large]: [f64; 2]) {
 }
 
 pub(crate) fn run() {
-    tenfold(
-        "A night of 20 goals, then one of 200",
-        [20, 200].map(|goals| night_millis(&stand_ins(), goals, "")),
-    );
+    tenfold("A night of 20 goals, then one of 200", [20, 200].map(|goals| night_millis(&stand_ins(), goals)));
 
     let stage = stand_ins();
     start_idle_night(&stage, WORKERS as usize);
