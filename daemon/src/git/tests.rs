@@ -264,3 +264,31 @@ fn a_checkout_replaces_what_an_earlier_try_left() {
         assert_eq!(repo.user("ls ../check"), "a");
     }
 }
+
+#[test]
+fn a_worktree_follows_a_repository_that_moves_and_not_a_copy() {
+    for (how, owner) in [("mv", "other"), ("cp -a", "user")] {
+        let repo = Repo::new();
+        let (work, own) = (repo.git.dir.with_file_name("work"), repo.git.dir.with_file_name("own"));
+        repo.user(&format!("cd ..; {how} user other"));
+        let other = repo.git.at(&repo.git.dir.with_file_name("other"));
+        other.add_worktree(&own, "vigil-work/night/g2", BRANCH).unwrap();
+        other.repair_worktree(if how == "mv" { &work } else { &own }).unwrap();
+        let common = repo.git.at(&work).run(&["rev-parse", "--git-common-dir"]).unwrap();
+        assert!(common.ends_with(&format!("/{owner}/.git")), "{common}");
+    }
+}
+
+#[test]
+fn a_lost_link_is_made_again_unless_git_has_forgotten_the_worktree() {
+    let relative = "echo gitdir: ../old/.git/worktrees/work > ../work/.git; echo ../../../../../work/.git > .git/worktrees/work/gitdir";
+    for (harm, is_mended) in
+        [("rm ../work/.git", true), (relative, true), ("rm -r .git/worktrees/work", false)]
+    {
+        let repo = Repo::new();
+        let work = repo.git.dir.with_file_name("work");
+        repo.user(harm);
+        assert_eq!(repo.git.repair_worktree(&work).is_ok(), is_mended, "{harm}");
+        assert_eq!(repo.git.at(&work).commit("HEAD").is_some(), is_mended, "{harm}");
+    }
+}

@@ -109,8 +109,32 @@ impl Git {
     }
 
     /// Ties a worktree to its repository again, after the repository was moved.
+    ///
+    /// `git worktree repair` rewrites every worktree on record. In a copy of a repository, those are the original's.
     pub(crate) fn repair_worktree(&self, dir: &Path) -> anyhow::Result<()> {
-        self.run(&["worktree", "repair", &dir.to_string_lossy()]).map(drop)
+        let records =
+            self.dir.join(self.run(&["rev-parse", "--git-common-dir"])?).canonicalize()?.join("worktrees");
+        let (link, pointer) = (dir.canonicalize()?.join(".git"), |file: &Path| {
+            let text = fs::read_to_string(file).ok()?;
+            Some(file.with_file_name(text.trim_start_matches("gitdir: ").trim_end_matches('\n')))
+        });
+        let real_pointer = |file: &Path| pointer(file)?.canonicalize().ok();
+        let owner = |record: &Path| pointer(&record.join("gitdir"))?.parent()?.canonicalize().ok();
+        let is_its = |record: &PathBuf| owner(record).as_deref() == link.parent();
+        if real_pointer(&link).is_some_and(|record| record.starts_with(&records) && is_its(&record)) {
+            return Ok(());
+        }
+        // A relative path is broken in both directions, and only the record's name is left to go by.
+        let namesake = || {
+            Some(records.join(pointer(&link)?.file_name()?))
+                .filter(|record| record.exists() && owner(record).is_none())
+        };
+        let mut all = fs::read_dir(&records).into_iter().flatten().flatten().map(|entry| entry.path());
+        let record = all.find(is_its).or_else(namesake);
+        let record =
+            record.with_context(|| format!("{} is no longer a worktree of the repository", dir.display()))?;
+        fs::write(record.join("gitdir"), format!("{}\n", link.display()))?;
+        Ok(fs::write(&link, format!("gitdir: {}\n", record.display()))?)
     }
 
     /// Neither step follows a link, and either may find nothing to do.
