@@ -38,6 +38,7 @@ struct Element {
     name: String,
     skipped: bool,
     failed: bool,
+    errored: bool,
     unloadable: bool,
 }
 
@@ -49,14 +50,16 @@ impl Element {
             anyhow::Ok(value.transpose()?.unwrap_or_default())
         };
         match (tag.local_name().as_ref(), parent) {
-            (kind @ ("testcase" | "testsuite"), _) => {
+            (kind @ ("testcase" | "testsuite" | "testsuites"), _) => {
                 let parts = [attribute("classname")?, attribute("name")?];
                 let name = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(SEPARATOR);
-                let (is_case, skipped) = (kind == "testcase", attribute("status")? == "notrun");
+                let (is_case, skipped) =
+                    (kind == "testcase", ["notrun", "disabled", "skipped"].contains(&&*attribute("status")?));
                 return Ok(Self { is_case, is_suite: !is_case, name, skipped, ..Self::default() });
             }
             ("skipped", Some(parent)) => parent.skipped = true,
-            ("failure" | "error", Some(parent)) => {
+            (kind @ ("failure" | "error"), Some(parent)) => {
+                parent.errored |= kind == "error";
                 parent.failed = true;
                 parent.unloadable |= parent.is_suite || attribute("message")? == "collection failure";
             }
@@ -67,7 +70,7 @@ impl Element {
 
     fn count_in(self, tests: &mut Tests) {
         // Node's runner puts a failure beside the `skipped` of a test that is marked to do.
-        if self.is_case && self.skipped {
+        if self.is_case && self.skipped && !self.errored {
             tests.skipped.push(self.name);
         } else if self.failed && (self.is_case || self.is_suite) {
             tests.unloadable.extend(self.unloadable.then(|| self.name.clone()));

@@ -15,7 +15,6 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use vigil_protocol::text;
 
 use super::evidence::MOST_BYTES;
 
@@ -36,7 +35,7 @@ pub(super) struct Tests {
     pub passed: Vec<String>,
     pub failed: Vec<String>,
     pub skipped: Vec<String>,
-    /// Those of `failed` that stand for a file which could not be loaded, and are no tests.
+    /// Those of `failed` that stand for a suite, or for a file which could not be loaded, and are no tests.
     unloadable: Vec<String>,
 }
 
@@ -57,7 +56,7 @@ impl Tests {
 
     pub(super) fn parse(bytes: &[u8], dir: &Path) -> anyhow::Result<Self> {
         // A name must be the same in every checkout.
-        let text = text::decode(bytes)?.replace(&format!("{}/", dir.display()), "");
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace(&format!("{}/", dir.display()), "");
         if text.trim_start().starts_with('<') { junit::read(text.trim_start()) } else { tap::read(&text) }
     }
 
@@ -126,6 +125,30 @@ mod tests {
         format!(
             "<?xml version=\"1.0\"?>\n<testsuites><testsuite tests=\"9\" failures=\"0\">{cases}</testsuite></testsuites>"
         )
+    }
+
+    #[test]
+    fn what_only_looks_like_a_test_that_ran_is_none() {
+        let suite_of = |inner: &str| format!("{inner}ok 1 - all\n  ---\n  type: 'suite'\n  ...\n1..1\n");
+        for (ran, did_not) in [
+            (suite_of("    ok 1 - a\n    1..1\n"), suite_of("    ok 1 - a # SKIP\n    1..1\n")),
+            ("    ok 1 - a\nok 1 - all\n1..1".into(), "    ok 1 - a #skip\nok 1 - all\n1..1".into()),
+            ("ok 1 - all\n1..1".into(), suite_of("")),
+            ("1..1\nok 1 - a # see # 12".into(), "1..1\nok 1 - a # SKIP see # 12".into()),
+            (suite("<testcase status='run'/>"), suite("<testcase status='disabled'/>")),
+        ] {
+            assert_eq!(verdict(&ran), Ok(Vec::new()), "{ran}");
+            assert!(verdict(&did_not).unwrap_err().ends_with("no test that ran"), "{did_not}");
+        }
+    }
+
+    #[test]
+    fn an_error_counts_wherever_it_stands_and_a_stray_byte_does_not() {
+        for cases in ["<testcase name='a'><skipped/><error/></testcase>", "<error/><testcase/>"] {
+            assert_eq!(verdict(&format!("<testsuites name='a'>{cases}</testsuites>")), Ok(vec!["a".into()]));
+        }
+        assert_eq!(Tests::parse(b"1..1\n# caf\xe9\nok 1 - a", "/none".as_ref()).unwrap().passed, ["a"]);
+        assert!(verdict("ok 1 - a").unwrap_err().contains("cut short"));
     }
 
     #[test]

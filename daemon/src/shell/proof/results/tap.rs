@@ -1,41 +1,76 @@
 //! TAP, the Test Anything Protocol.
 
-use anyhow::{Context, ensure};
+use anyhow::{bail, ensure};
 use vigil_protocol::text;
 
 use super::Tests;
 
+/// An `ok` or `not ok` line.
+struct Point<'a> {
+    name: &'a str,
+    indent: usize,
+    ok: bool,
+    skipped: bool,
+    /// It only sums up the tests within it.
+    is_suite: bool,
+}
+
 pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
-    let (mut tests, mut planned, mut points, mut in_yaml) = (Tests::default(), None, 0, false);
+    let (mut points, mut planned, mut in_yaml) = (Vec::<Point<'_>>::new(), None, false);
     for raw in text.lines().map(str::trim_end) {
         // An indented line is a subtest's, or is in a block of diagnostics.
-        let (line, nested) = (raw.trim_start(), raw.starts_with(' '));
-        in_yaml = nested && (line == "---" || in_yaml && line != "...");
-        let point =
-            |word: &str| line.strip_prefix(word).filter(|rest| rest.is_empty() || rest.starts_with(' '));
-        let Some(rest) = point("ok").or(point("not ok")).filter(|_| !in_yaml) else {
+        let line = raw.trim_start();
+        let indent = raw.len() - line.len();
+        in_yaml = indent > 0 && (line == "---" || in_yaml && line != "...");
+        if in_yaml {
+            points.last_mut().into_iter().for_each(|last| last.is_suite |= line == "type: 'suite'");
+        } else if let Some(point) = Point::read(line, indent) {
+            points.push(Point { is_suite: points.last().is_some_and(|last| last.indent > indent), ..point });
+        } else {
             ensure!(!raw.starts_with("Bail out!"), "the tests bailed out");
             planned = raw
                 .strip_prefix("1..")
-                .and_then(|count| count.split_whitespace().next()?.parse::<usize>().ok())
+                .and_then(|count| count.split_whitespace().next()?.parse().ok())
                 .or(planned);
-            continue;
-        };
-        points += usize::from(!nested);
-        let (label, directive) = rest.rsplit_once(" # ").unwrap_or((rest, ""));
-        let name = label
-            .trim()
-            .trim_start_matches(|c: char| c.is_ascii_digit())
-            .trim_start()
-            .trim_start_matches("- ");
-        let list = match directive.get(..4).map(str::to_lowercase).as_deref() {
-            Some("skip" | "todo") => &mut tests.skipped,
-            _ if line.starts_with("ok") => &mut tests.passed,
-            _ => &mut tests.failed,
-        };
-        list.push(if name.is_empty() { "(no name)" } else { name }.into());
+        }
     }
-    let planned = planned.context("it is neither JUnit XML nor TAP with a plan line")?;
-    ensure!(planned == points, "it plans {} and holds {points}", text::count(planned, "test"));
+    match (planned, points.iter().filter(|point| point.indent == 0).count()) {
+        (None, _) if points.is_empty() => bail!("it is neither JUnit XML nor TAP"),
+        (None, _) => bail!("it has no plan line such as `1..3`, so the run may have been cut short"),
+        (Some(planned), held) => {
+            ensure!(planned == held, "it plans {} and holds {held}", text::count(planned, "test"))
+        }
+    }
+    let mut tests = Tests::default();
+    points.iter().for_each(|point| point.count_in(&mut tests));
     Ok(tests)
+}
+
+impl<'a> Point<'a> {
+    fn read(line: &'a str, indent: usize) -> Option<Self> {
+        let after =
+            |word: &str| line.strip_prefix(word).filter(|rest| rest.is_empty() || rest.starts_with(' '));
+        let rest = after("ok").or(after("not ok"))?;
+        let is_directive = |at: &usize| {
+            let word = rest[at + 2..].trim_start().get(..4).unwrap_or_default();
+            ["skip", "todo"].iter().any(|directive| word.eq_ignore_ascii_case(directive))
+        };
+        let directive = rest.match_indices(" #").map(|(at, _)| at).find(is_directive);
+        let label = rest[..directive.or(rest.rfind(" # ")).unwrap_or(rest.len())].trim();
+        let name =
+            label.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start().trim_start_matches("- ");
+        let name = if name.is_empty() { "(no name)" } else { name };
+        Some(Self { name, indent, ok: line.starts_with("ok"), skipped: directive.is_some(), is_suite: false })
+    }
+
+    fn count_in(&self, tests: &mut Tests) {
+        if self.skipped {
+            tests.skipped.push(self.name.into());
+        } else if !self.ok {
+            tests.failed.push(self.name.into());
+            tests.unloadable.extend(self.is_suite.then(|| self.name.into()));
+        } else if !self.is_suite {
+            tests.passed.push(self.name.into());
+        }
+    }
 }
