@@ -1431,6 +1431,7 @@ pub enum Refusal {
     NoWorkers,
     WorkerStopped(AgentName),
     GoalIs(GoalId, GoalState),
+    Accepted(GoalId),
     HasWorker(GoalId, AgentName),
     ComesAfter(GoalId, GoalId),
     /// With how many there are.
@@ -1493,6 +1494,7 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
             format!("{goal} waits on the user's answer. End your turn.")
         }
         Refusal::GoalIs(goal, state) => format!("{goal} is {state}."),
+        Refusal::Accepted(goal) => format!("the user has accepted {goal}, so it needs nothing of you."),
         Refusal::HasWorker(goal, worker) => {
             format!("{worker} already has {goal}. Direct it with `send`, or call `stop_worker` first.")
         }

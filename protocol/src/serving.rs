@@ -65,6 +65,8 @@ impl fmt::Display for Serving {
 #[derive(Debug, Default)]
 pub struct Heartbeat {
     last: Option<Timestamp>,
+    /// Whether the file has come to name this process.
+    signed: bool,
 }
 
 impl Heartbeat {
@@ -73,8 +75,10 @@ impl Heartbeat {
         if self.last.is_some_and(|last| now.duration_since(last).abs() < REFRESH) {
             return Ok(());
         }
-        if self.last.replace(now).is_none() || !path.exists() {
+        self.last = Some(now);
+        if !self.signed || !path.exists() {
             files::write_json(path, &Record { v: 1, process: ProcessId::current()? })?;
+            self.signed = true;
         }
         File::open(path)?.set_modified(now.try_into().map_err(io::Error::other)?)
     }

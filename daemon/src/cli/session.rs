@@ -89,7 +89,7 @@ impl Session {
         self.project.create().map_err(Problem::could_not_tell)?;
         let (client, state, start) = (self.client(), &self.project.state, Instant::now());
         // A daemon whose checkout has moved stops by itself.
-        patience::until(Duration::from_secs(3), || !moved || !client.is_up());
+        patience::until(START_PATIENCE / 3, || !moved || !client.is_up());
         let failed = |cause: &dyn std::fmt::Display| {
             Problem::could_not_tell(format!("the daemon did not start: {cause}"))
         };

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use vigil_prompts::{self as prompts, News, Refusal};
-use vigil_protocol::status::Report;
 use vigil_protocol::{
     AgentName,
     api::Problem,
@@ -14,6 +13,7 @@ use vigil_protocol::{
     text,
 };
 
+use super::report;
 use super::{
     Answer, Effect, ShownOffer, Step, mail,
     state::{CallId, Goal, Life, MailKind, Menu, Night, NightStage, PlanFile, Workspace},
@@ -102,7 +102,7 @@ impl Step<'_> {
         let Some(night) = self.state.night.take() else { return String::new() };
         let unlanded = night.workspace.is_worktree() && !night.landed && self.state.progress().0 > 0;
         if let Some(report) = report {
-            self.out.replaced = Some(Box::new(Report { replaced: true, ..report }));
+            self.out.replaced = Some(Box::new(report::of_replaced(report)));
             self.emit(Effect::Tidy);
         }
         let state = &mut *self.state;

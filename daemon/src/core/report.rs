@@ -1,6 +1,7 @@
 //! The report, as far as the state knows it. The store adds what only the log has.
 
 use jiff::Timestamp;
+use vigil_protocol::status::Mode;
 use vigil_protocol::{
     proof::{DoubtKind, Outcome},
     status::{GoalReport, GoalStatus, Report},
@@ -96,6 +97,13 @@ impl Goal {
         });
         self.reaches.iter().cloned().chain(strays).collect()
     }
+}
+
+/// Nothing of an earlier plan waits or runs.
+pub(super) fn of_replaced(mut report: Report) -> Report {
+    report.goals.iter_mut().for_each(|goal| goal.status.waiting = None);
+    let mode = if report.finished.is_some() { Mode::Finished } else { Mode::Idle };
+    Report { replaced: true, mode, jobs: Vec::new(), ..report }
 }
 
 fn outcome(claim: &Claim, checked: &Checked) -> Outcome {

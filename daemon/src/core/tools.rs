@@ -111,6 +111,9 @@ impl Step<'_> {
         if goal.is_settled() || matches!(goal.hold, Some(Hold::Parked { .. })) {
             return Err(Refusal::GoalIs(id, goal.state()));
         }
+        if goal.is_accepted() {
+            return Err(Refusal::Accepted(id));
+        }
         Ok(goal)
     }
 

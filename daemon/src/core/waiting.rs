@@ -48,7 +48,8 @@ impl<'a> Waits<'a> {
                 self.wait_for(name)
             }
             (_, Phase::Claimed { .. }, _) => {
-                resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(Wait::Baseline)
+                let own = if self.baseline { Wait::Baseline } else { Wait::Check };
+                resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(own)
             }
             (_, Phase::Open, _) if self.baseline && self.crowding.is_none() => Wait::Baseline,
             (Some(Hold::Queued), ..) => {

@@ -76,6 +76,7 @@ impl Renderer {
         let length = text::span(report.finished.unwrap_or(report.as_of).duration_since(report.started));
         let end = match report.finished {
             Some(at) => format!("Finished at {}, after {length}.", self.time(at)),
+            None if report.replaced => format!("Dropped at {}, after {length}.", self.time(report.as_of)),
             None => format!("Not finished, after {length}."),
         };
         format!("{done} of {} done. {end}", text::count(all, "goal"))

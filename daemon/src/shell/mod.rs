@@ -120,6 +120,11 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
     let project = Project::of_state(state)?;
     anyhow::ensure!(!project::is_abandoned(&project.state), "the database was moved aside");
+    anyhow::ensure!(
+        project.is_in_place(),
+        "{} has moved; run `vigil up` where it is now",
+        project.root.display()
+    );
     project.state.create()?;
     end_on_panic();
     let Some(_lock) = lock(&project.state)? else { return Ok(()) };

@@ -148,6 +148,10 @@ impl Runtime {
                     Input::Ring => {}
                 }
             }
+            // What failed because the checkout has moved is no result. The next daemon runs it again.
+            if !self.daemon.project.is_in_place() {
+                return;
+            }
             match self.look(events) {
                 Ok(answers) => {
                     askers.iter().zip(answers).for_each(|(asker, answer)| drop(asker.send(answer)));

@@ -15,7 +15,7 @@ pub use self::edit::{goal_lines, with_goal, with_log_entry, with_marker};
 use crate::text;
 
 pub const MAX_BYTES: usize = 2 * 1024 * 1024;
-pub const MAX_GOALS: usize = 500;
+const MAX_GOALS: usize = 500;
 
 /// A plan file, as read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -98,7 +98,8 @@ fn a_notice_a_drafts_grounding_and_an_image_are_kept_within_their_limits() {
     assert!(sources.contains("[x] AGENTS.md") && sources.len() < 6000 * 3, "{sources}");
     stage.turn(SUPERVISOR).rest();
     stage.vigil(&["clear"]).ok();
-    assert_has(capped("vigil report"), "Left unanswered");
+    let report = capped("vigil report");
+    assert!(report.contains("Left unanswered") && report.contains("Dropped at"), "{report}");
 }
 
 #[test]

@@ -92,3 +92,21 @@ fn agents_get_the_callers_environment_and_not_the_pane_servers() {
     stage.night(&plan(&[("Taste", "echo $FLAVOUR > taste", "grep -x $FLAVOUR taste")], ""), &[]);
     assert_eq!(stage.sh("git show vigil/night:taste"), "fresh");
 }
+
+#[test]
+fn a_check_that_the_checkout_moves_under_is_run_again() {
+    let mut stage = Stage::in_git();
+    let verify = "test -e greeting && touch ~/checking && until [ -e ~/go ]; do sleep 0.1; done";
+    stage.model.script(diligent);
+    stage.adopt(&plan(&[("Greet", "touch greeting", verify)], ""));
+    stage.vigil(&["ready", "--yes"]).ok();
+    vigil_tests::wait_for("the check", || stage.home.join("checking").exists().then_some(()));
+    stage.sh("mv \"$PWD\" ../moved; touch ~/go");
+    stage.project.set_file_name("moved");
+    stage.until("the daemon to stop", |status| status.daemon.is_none());
+
+    stage.vigil(&["up"]).ok();
+    stage.finish();
+    let log = stage.vigil(&["log"]).ok();
+    assert!(!log.contains("no verdict") && log.matches("the daemon had ended").count() == 1, "{log}");
+}

@@ -13,8 +13,8 @@ const NEARLY_FULL: f64 = 90.0;
 
 #[derive(Default)]
 pub(super) struct Meter {
-    /// When each window that is nearly full resets.
-    full: BTreeMap<String, Timestamp>,
+    /// Each window that is nearly full: how full in percent, and when it resets.
+    full: BTreeMap<String, (u64, Timestamp)>,
     /// Each subagent's running total.
     totals: BTreeMap<String, Value>,
 }
@@ -25,15 +25,15 @@ impl Meter {
             let (key, window) = (format!("{} {name}", word(&limits["limitId"])), &limits[name]);
             let Some(used) = window["usedPercent"].as_f64() else { continue };
             match window["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok()) {
-                Some(at) if used >= NEARLY_FULL => self.full.insert(key, at),
+                Some(at) if used >= NEARLY_FULL => self.full.insert(key, (used as u64, at)),
                 _ => self.full.remove(&key),
             };
         }
     }
 
-    /// The next time at which a limit that is hit now may have reset.
+    /// When the fullest window resets.
     pub(super) fn resets(&self, now: Timestamp) -> Option<Timestamp> {
-        self.full.values().copied().filter(|at| *at > now).min()
+        self.full.values().copied().filter(|(_, at)| *at > now).max().map(|(_, at)| at)
     }
 
     /// What a subagent's latest reply cost, unless that was told before.
@@ -59,6 +59,16 @@ mod tests {
                 &json!({ "primary": null, "secondary": { "usedPercent": 60, "resetsAt": 900 } }),
             );
             assert_eq!(meter.resets(Timestamp::UNIX_EPOCH), resets);
+        }
+    }
+
+    #[test]
+    fn of_two_full_windows_the_fuller_counts() {
+        for (weekly, resets) in [(91, 500), (100, 900)] {
+            let (mut meter, window) =
+                (Meter::default(), |used, at| json!({ "usedPercent": used, "resetsAt": at }));
+            meter.limits_changed(&json!({ "primary": window(95, 500), "secondary": window(weekly, 900) }));
+            assert_eq!(meter.resets(Timestamp::UNIX_EPOCH), Timestamp::from_second(resets).ok());
         }
     }
 

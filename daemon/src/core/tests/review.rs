@@ -222,6 +222,19 @@ fn a_negative_result_is_reviewed_and_no_change_means_no_change() {
 }
 
 #[test]
+fn a_late_call_of_the_supervisors_does_not_hold_up_what_the_user_accepted() {
+    for accepted in [false, true] {
+        let mut night = Night::working();
+        if accepted {
+            night.user(Act::Accept(ruling(1))).unwrap();
+        }
+        let asked = night.call(BOSS, "ask_user", json!({ "goal": "g1", "question": "Which one?" }));
+        assert_eq!(asked.is_err(), accepted);
+        assert_eq!(night.stands(1), if accepted { "claimed, on check" } else { "parked, on human" });
+    }
+}
+
+#[test]
 fn accepted_work_that_conflicts_is_not_done() {
     let mut night = Night::working();
     night.user(Act::Accept(ruling(1))).unwrap();
