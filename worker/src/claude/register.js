@@ -67,7 +67,8 @@ export function register(on) {
 	});
 	on("session.state", ($, e, next) => {
 		// A report costs a process, and that of a turn's start says as much.
-		if (e.status !== "busy" || status === "waiting") report($, "state", { status: e.status, waiting_for: e.waitingFor });
+		if (e.status !== "busy" || status === "waiting")
+			report($, "state", { status: e.status, waiting_for: e.waitingFor });
 		status = e.status ?? "";
 		return next(e);
 	});

@@ -43,7 +43,7 @@ pub(crate) fn run() {
     let [two, five] = [2, 5].map(|goals| {
         let stage = Stage::in_git();
         stage.model.script(cast::diligent);
-        night_millis(&stage, goals);
+        night_millis(&stage, goals, "parts");
         stage.agent_is(cast::SUPERVISOR, "idle");
         stage.model.requests(cast::SUPERVISOR)
     });

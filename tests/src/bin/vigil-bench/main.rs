@@ -73,10 +73,11 @@ fn start_idle_night(stage: &Stage, workers: usize) {
     });
 }
 
-/// How long `vigil run` takes over this many goals.
-fn night_millis(stage: &Stage, goals: usize) -> f64 {
+/// How long `vigil run` takes over this many goals. Each adds a line to `file`, in which `#` stands for its number.
+fn night_millis(stage: &Stage, goals: usize, file: &str) -> f64 {
     let goals: Vec<_> = (1..=goals)
-        .map(|n| [format!("Part {n}"), format!("echo {n} >> parts"), format!("grep -x {n} parts")])
+        .map(|n| (n, file.replace('#', &n.to_string())))
+        .map(|(n, file)| [format!("Part {n}"), format!("echo {n} >> {file}"), format!("grep -x {n} {file}")])
         .collect();
     let goals: Vec<_> = goals.iter().map(|[title, work, verify]| (&**title, &**work, &**verify)).collect();
     stage.write_home("night.md", &cast::plan(&goals, ""));

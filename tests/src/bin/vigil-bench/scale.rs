@@ -45,7 +45,9 @@ fn tenfold(what: &str, [small, large]: [f64; 2]) {
 }
 
 pub(crate) fn run() {
-    tenfold("A night of 20 goals, then one of 200", [20, 200].map(|goals| night_millis(&stand_ins(), goals)));
+    let nights = |file| [20, 200].map(|goals| night_millis(&stand_ins(), goals, file));
+    tenfold("A night of 20 goals, then one of 200, all on one file", nights("parts"));
+    tenfold("The same, where each goal adds a file", nights("part#"));
 
     let stage = stand_ins();
     start_idle_night(&stage, WORKERS as usize);
