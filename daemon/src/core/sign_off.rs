@@ -94,7 +94,7 @@ impl Step<'_> {
 
     /// A sign-off and a review are of one diff, so neither outlives a change to it.
     fn void(&mut self, id: GoalId, claim: Claim, files: &[String]) {
-        let files = text::list(&files, 400);
+        let files = text::list(files, 400);
         self.log("check", Some(id), format!("{files} changed after the check, so {id} is checked again"));
         self.count_round(id, &format!("that {files} changed after the check"));
         self.goal(id).phase = Phase::Claimed {

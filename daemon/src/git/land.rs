@@ -147,5 +147,5 @@ impl Git {
 }
 
 fn list(paths: &[String]) -> String {
-    text::list(&paths, 400)
+    text::list(paths, 400)
 }

@@ -9,7 +9,7 @@ use super::Git;
 impl Git {
     /// What removing this worktree would lose. Links, caches, and ignored files that are no newer than `set_up`, are no loss.
     pub(crate) fn would_lose(&self, set_up: SystemTime) -> anyhow::Result<Option<String>> {
-        let list = |what: &str, paths: &[String]| Some(format!("it has {what}: {}", text::list(&paths, 200)));
+        let list = |what: &str, paths: &[String]| Some(format!("it has {what}: {}", text::list(paths, 200)));
         if self.run(&["for-each-ref", "--count=1", "--contains", "HEAD", "refs/heads"])?.is_empty() {
             return Ok(Some("it has commits that no branch holds".into()));
         }

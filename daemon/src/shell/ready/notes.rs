@@ -126,7 +126,7 @@ impl Daemon {
         workspace: &Workspace,
         dirty: &[String],
     ) -> Vec<String> {
-        let list = |paths: &[String]| text::list(&paths, 300);
+        let list = |paths: &[String]| text::list(paths, 300);
         let mut notes = Vec::new();
         if !dirty.is_empty() {
             let fate = if workspace.is_worktree() {
