@@ -35,6 +35,7 @@ pub(super) fn read(xml: &str) -> anyhow::Result<Tests> {
 struct Element {
     is_case: bool,
     is_suite: bool,
+    holds_tests: bool,
     name: String,
     skipped: bool,
     failed: bool,
@@ -50,7 +51,8 @@ impl Element {
             anyhow::Ok(value.transpose()?.unwrap_or_default())
         };
         match (tag.local_name().as_ref(), parent) {
-            (kind @ ("testcase" | "testsuite" | "testsuites"), _) => {
+            (kind @ ("testcase" | "testsuite" | "testsuites"), parent) => {
+                parent.into_iter().for_each(|parent| parent.holds_tests = true);
                 let parts = [attribute("classname")?, attribute("name")?];
                 let name = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(SEPARATOR);
                 let (is_case, skipped) =
@@ -77,6 +79,8 @@ impl Element {
             tests.failed.push(self.name);
         } else if self.is_case {
             tests.passed.push(self.name);
+        } else if self.is_suite && self.holds_tests {
+            tests.parents.insert(self.name);
         }
     }
 }

@@ -37,6 +37,9 @@ pub(super) struct Tests {
     pub skipped: Vec<String>,
     /// Those of `failed` that stand for a suite, or for a file which could not be loaded, and are no tests.
     unloadable: Vec<String>,
+    /// What held other tests. One that fails before it reaches them looks like a test itself.
+    #[serde(skip)]
+    parents: BTreeSet<String>,
 }
 
 impl Tests {
@@ -45,11 +48,12 @@ impl Tests {
         self.failed.extend(more.failed);
         self.skipped.extend(more.skipped);
         self.unloadable.extend(more.unloadable);
+        self.parents.extend(more.parents);
     }
 
     /// Node's runner reports a file that fails to load as a test with the file's name.
     pub(super) fn without_files(mut self, dir: &Path) -> Self {
-        let is_file = |name: &&String| dir.join(name.rsplit(SEPARATOR).next().unwrap_or(name)).is_file();
+        let is_file = |name: &&String| dir.join(without_class(name)).is_file();
         self.unloadable.extend(self.failed.iter().filter(is_file).cloned().collect::<Vec<_>>());
         self
     }
@@ -67,15 +71,30 @@ impl Tests {
         let is_gone = |name: &&String| {
             left.get_mut(name.as_str()).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
-        let ran = self.passed.iter().chain(self.failed.iter().filter(|name| !self.unloadable.contains(name)));
+        let unloadable: BTreeSet<&String> = self.unloadable.iter().collect();
+        let is_test =
+            |name: &&String| !unloadable.contains(name) && !now.parents.contains(without_class(name));
+        let ran = self.passed.iter().chain(self.failed.iter().filter(is_test));
+        // Node's runner also names the file when it ends before its first test.
+        let hollow = now.passed.iter().filter(|name| unloadable.contains(name) && is_for_node(name));
         let (skipped, was_skipped): (BTreeSet<&String>, BTreeSet<&String>) =
             (now.skipped.iter().collect(), self.skipped.iter().collect());
         let gone = ran
             .filter(is_gone)
             .filter(|name| !skipped.contains(name) || was_skipped.contains(name))
             .map(|name| format!("{name} (missing)"));
-        gone.chain(skipped.difference(&was_skipped).map(|name| format!("{name} (skipped)"))).collect()
+        gone.chain(skipped.difference(&was_skipped).map(|name| format!("{name} (skipped)")))
+            .chain(hollow.map(|name| format!("{name} (it loads now, and reports no test)")))
+            .collect()
     }
+}
+
+fn without_class(name: &str) -> &str {
+    name.rsplit(SEPARATOR).next().unwrap_or(name)
+}
+
+fn is_for_node(file: &str) -> bool {
+    file.rsplit_once('.').is_some_and(|(_, kind)| ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&kind))
 }
 
 impl Expected {
@@ -206,6 +225,38 @@ mod tests {
         .unwrap();
         assert_eq!(before.missing_from(&tap::read("1..1\nok 1 - hard").unwrap()), [""; 0]);
         assert_eq!(before.missing_from(&tap::read("1..1\nok 1 - hard # SKIP").unwrap()), ["hard (skipped)"]);
+    }
+
+    #[test]
+    fn a_test_that_now_gets_as_far_as_its_subtests_is_not_missed() {
+        let before = tap::read("1..1\nnot ok 1 - parses").unwrap();
+        let tap = |name| tap::read(&format!("    ok 1 - inner\nok 1 - {name}\n1..1")).unwrap();
+        let junit = |name| {
+            junit::read(&format!("<testsuite name='{name}'><testcase name='inner'/></testsuite>")).unwrap()
+        };
+        for now in [tap, junit] {
+            assert_eq!(before.missing_from(&now("parses")), [""; 0]);
+            assert_eq!(before.missing_from(&now("other")), ["parses (missing)"]);
+        }
+    }
+
+    #[test]
+    fn a_file_that_comes_to_load_must_report_a_test() {
+        let dir = tempfile::tempdir().unwrap();
+        let missing = |file: &str, now: &str| {
+            fs::write(dir.path().join(file), "").unwrap();
+            let before = tap::read(&format!("1..1\nnot ok 1 - {file}")).unwrap().without_files(dir.path());
+            before.missing_from(&tap::read(&format!("1..1\nok 1 - {now}")).unwrap())
+        };
+        assert_eq!(missing("a.test.js", "adds"), [""; 0]);
+        assert_eq!(missing("a.test.js", "a.test.js"), ["a.test.js (it loads now, and reports no test)"]);
+        assert_eq!(missing("a.sh", "a.sh"), [""; 0]);
+    }
+
+    #[test]
+    fn buffered_subtests_belong_to_the_line_before_them() {
+        let tests = tap::read("ok 1 - all {\n    ok 1 - a\n    1..1\n}\nok 2 - plain {\n1..2").unwrap();
+        assert_eq!(tests.passed, ["a", "plain {"]);
     }
 
     #[test]

@@ -11,12 +11,15 @@ struct Point<'a> {
     indent: usize,
     ok: bool,
     skipped: bool,
-    /// It only sums up the tests within it.
+    /// It says that it is one, even if it is empty.
     is_suite: bool,
+    holds_tests: bool,
 }
 
 pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
     let (mut points, mut planned, mut in_yaml) = (Vec::<Point<'_>>::new(), None, false);
+    // Subtests come before their parent, or else after it, in braces.
+    let (mut last_indent, mut braced) = (0, Vec::new());
     for raw in text.lines().map(str::trim_end) {
         // An indented line is a subtest's, or is in a block of diagnostics.
         let line = raw.trim_start();
@@ -25,7 +28,12 @@ pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
         if in_yaml {
             points.last_mut().into_iter().for_each(|last| last.is_suite |= line == "type: 'suite'");
         } else if let Some(point) = Point::read(line, indent) {
-            points.push(Point { is_suite: points.last().is_some_and(|last| last.indent > indent), ..point });
+            braced.extend(line.ends_with(" {").then_some(points.len()));
+            points.push(Point { holds_tests: last_indent > indent, ..point });
+            last_indent = indent;
+        } else if let Some(parent) = braced.pop_if(|at| line == "}" && points[*at].indent == indent) {
+            points[parent].holds_tests = true;
+            last_indent = indent;
         } else {
             ensure!(!raw.starts_with("Bail out!"), "the tests bailed out");
             planned = raw
@@ -60,7 +68,8 @@ impl<'a> Point<'a> {
         let name =
             label.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start().trim_start_matches("- ");
         let name = if name.is_empty() { "(no name)" } else { name };
-        Some(Self { name, indent, ok: line.starts_with("ok"), skipped: directive.is_some(), is_suite: false })
+        let (ok, skipped) = (line.starts_with("ok"), directive.is_some());
+        Some(Self { name, indent, ok, skipped, is_suite: false, holds_tests: false })
     }
 
     fn count_in(&self, tests: &mut Tests) {
@@ -68,7 +77,9 @@ impl<'a> Point<'a> {
             tests.skipped.push(self.name.into());
         } else if !self.ok {
             tests.failed.push(self.name.into());
-            tests.unloadable.extend(self.is_suite.then(|| self.name.into()));
+            tests.unloadable.extend((self.is_suite || self.holds_tests).then(|| self.name.into()));
+        } else if self.holds_tests {
+            tests.parents.insert(self.name.into());
         } else if !self.is_suite {
             tests.passed.push(self.name.into());
         }
