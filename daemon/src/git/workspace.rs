@@ -160,6 +160,13 @@ impl Git {
         Ok(())
     }
 
+    /// Has the links in `dir` follow this checkout, which was in `old`.
+    pub(crate) fn relink(&self, dir: &Path, links: &[String], old: &Path) -> anyhow::Result<()> {
+        let is_stale = |link: &&String| dir.join(link).read_link().is_ok_and(|to| to == old.join(link));
+        links.iter().filter(is_stale).try_for_each(|link| fs::remove_file(dir.join(link)))?;
+        self.link(dir, links)
+    }
+
     /// `data/` in `.gitignore` matches a folder and not a link to one, so the link needs a rule
     /// of its own. The path is ignored in the user's checkout already, so nothing changes there.
     fn exclude(&self, link: &str) -> anyhow::Result<()> {

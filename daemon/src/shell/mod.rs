@@ -145,6 +145,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     });
     let state = &daemon.project.state;
     fs::write(state.path().join(BUILD), build_stamp())?;
+    daemon.follow_move();
     let runtime = Runtime::start(Arc::clone(&daemon), store)?;
 
     let socket = state.socket();

@@ -110,3 +110,25 @@ fn a_check_that_the_checkout_moves_under_is_run_again() {
     let log = stage.vigil(&["log"]).ok();
     assert!(!log.contains("no verdict") && log.matches("the daemon had ended").count() == 1, "{log}");
 }
+
+#[test]
+fn a_checked_goal_can_be_accepted_after_the_checkout_has_moved() {
+    let mut stage = Stage::in_git();
+    stage.sh("echo data >> .git/info/exclude; mkdir data; echo precious > data/set");
+    stage.model.script(|turn| match turn.news.contains("waits for your sign-off") {
+        true => Some(Say::text("Later.")),
+        false => diligent(turn),
+    });
+    stage.adopt(&greeting("[worker]\nlink = ['data']"));
+    stage.vigil(&["ready", "--yes"]).ok();
+    wait_for("the sign-off to be due", || stage.vigil(&["status"]).ok().contains("sign-off").then_some(()));
+    stage.sh("mv \"$PWD\" ../moved");
+    stage.project.set_file_name("moved");
+    let state = stage.until("the daemon to stop", |status| status.daemon.is_none()).state_dir;
+
+    stage.vigil(&["up"]).ok();
+    assert_eq!(stage.read(state.join("worktrees/1-g1/data/set")), "precious\n");
+    stage.vigil(&["accept", "g1"]).ok();
+    stage.finish();
+    assert_eq!(stage.sh("git show vigil/night:greeting"), "hello");
+}

@@ -71,6 +71,22 @@ impl Daemon {
         Ok(failed.as_ref().map(Ran::summary))
     }
 
+    /// Ties the worktrees to the checkout again, if it is not where the last daemon had it.
+    pub(crate) fn follow_move(&self) {
+        let (state, git) = (self.state(), self.git());
+        if state.places.project == self.project.root {
+            return;
+        }
+        let folders = state.goals.iter().map(|goal| state.folder(goal.id));
+        for folder in folders.filter(|folder| folder.starts_with(&state.places.worktrees) && was_used(folder))
+        {
+            let relink = |()| git.relink(&folder, &state.site().links, &state.places.project);
+            if let Err(error) = git.repair_worktree(&folder).and_then(relink) {
+                tracing::warn!("{} cannot follow the checkout: {error:#}", folder.display());
+            }
+        }
+    }
+
     /// The files of the user's checkout that have changed since this worktree was made.
     pub(super) fn strays(&self, folder: &Path) -> anyhow::Result<Vec<String>> {
         let before: Uncommitted = files::read_json(&folder.with_extension("used"))?;
