@@ -1,5 +1,8 @@
 //! Nights that mix agents, and what only one of them has.
 
+use std::{thread, time::Duration};
+
+use nix::sys::signal::Signal;
 use serde_json::json;
 use vigil_tests::{Say, Stage};
 
@@ -143,6 +146,38 @@ fn claude_works_on_hooks_alone_and_says_what_is_lost() {
     );
     stage.night(&greeting("[permissions]\nallow = ['echo']"), &[]);
     assert_has(stage.vigil(&["log"]).ok(), "runs on hooks alone");
+}
+
+/// Stops the process that an agent's mail goes through, while its host runs on.
+fn mail_arrives_once_after_a_freeze(agent: &str, carrier: &str) {
+    /// The length of the fault: longer than a host waits for a letter to show.
+    const FREEZE: Duration = Duration::from_secs(18);
+
+    let stage = cast(["pi", agent, "pi"]);
+    stage.start(&greeting("")).hears("Greet").rest();
+    stage.agent_is("w1", "idle");
+    stage.screen_shows("w1", "I will wait.");
+    let mut frozen = stage.cast();
+    frozen.retain(|found| found.command().contains(carrier));
+    assert!(!frozen.is_empty());
+    frozen.iter().for_each(|found| found.id.signal(Signal::SIGSTOP));
+    stage.vigil(&["send", "w1", "While frozen."]).ok();
+    thread::sleep(FREEZE);
+    frozen.iter().for_each(|found| found.id.signal(Signal::SIGCONT));
+
+    stage.told("w1", "While frozen.").rest();
+    stage.vigil(&["send", "w1", "And after."]).ok();
+    assert_eq!(stage.told("w1", "And after.").history.matches("While frozen.").count(), 1);
+}
+
+#[test]
+fn mail_arrives_once_after_claudes_mod_stood_still() {
+    mail_arrives_once_after_a_freeze("claude", "vigil relay");
+}
+
+#[test]
+fn mail_arrives_once_after_codexs_server_stood_still() {
+    mail_arrives_once_after_a_freeze("codex", "app-server --listen");
 }
 
 #[test]

@@ -89,6 +89,7 @@ impl ClaudeDriver {
             }
             "FileChanged" if hook["file_path"].as_str() == self.bell.to_str() => {
                 self.rung = None;
+                self.desk.letters.mark_present();
                 self.desk.letters.take_wake().iter().for_each(|text| line.wake_with(text));
             }
             "UserPromptSubmit" if on_hooks_alone => self.desk.begin_turn(),
@@ -181,6 +182,7 @@ impl ClaudeDriver {
                 self.stopped = false;
                 self.desk.typed(word(&report["text"]).into());
             }
+            "present" => self.desk.letters.mark_present(),
             "key" => self.desk.report(AgentEvent::HumanActive),
             _ => {}
         }
@@ -258,14 +260,17 @@ impl ClaudeDriver {
     }
 
     fn deliver(&mut self) {
+        let letters = &mut self.desk.letters;
+        let roll_call = letters.take_roll_call();
         match self.module.as_mut().filter(|_| !self.stopped) {
-            Some(module) => self
-                .desk
-                .letters
+            Some(module) if roll_call => module.say(&json!({ "do": "answer" })),
+            Some(module) => letters
                 .take_wake()
                 .iter()
                 .for_each(|text| module.say(&json!({ "do": "submit", "text": text }))),
-            None if self.desk.letters.has_wake() && self.rung.is_none_or(|at| at.elapsed() > BELL_AGAIN) => {
+            None if roll_call
+                || letters.has_wake() && self.rung.is_none_or(|at| at.elapsed() > BELL_AGAIN) =>
+            {
                 self.rung = Some(Instant::now());
                 // One that cannot be rung now is rung again.
                 let _ = fs::write(&self.bell, jiff::Timestamp::now().to_string());

@@ -5,7 +5,7 @@ declare const RELAY: string[];
 /** With no terminal, MCP tools are listed only once there is a prompt. */
 declare const HEADLESS: boolean;
 
-type Order = { do: "submit" | "status" | "log"; text: string } | { do: "abort" };
+type Order = { do: "submit" | "status" | "log"; text: string } | { do: "abort" | "answer" };
 
 interface Engine {
 	session: { usage(): Promise<{ cost?: object; context: object }> };

@@ -30,6 +30,7 @@ async function obey($, order) {
 	if (order.do === "status") $.ui.status(order.text);
 	else if (order.do === "log") for (const line of order.text.split("\n")) $.ui.log(line);
 	else if (order.do === "abort" && turn !== undefined) await $.turn.abort({ turnId: turn });
+	else if (order.do === "answer") await report($, "present");
 	else if (order.do === "submit") {
 		const refused = { drop: "it failed" };
 		const result = await $.prompt.submit({ text: order.text, wait: false, asUser: true }).catch(() => refused);

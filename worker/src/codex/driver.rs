@@ -38,6 +38,8 @@ enum Asked {
     Name(Value),
     Turn,
     Halt,
+    /// Any reply will do.
+    RollCall,
 }
 
 pub(super) struct CodexDriver {
@@ -130,6 +132,7 @@ impl CodexDriver {
                 self.desk.letters.take_back();
             }
             (Asked::Halt, None) => self.desk.report(AgentEvent::Halted),
+            (Asked::RollCall, _) => self.desk.letters.mark_present(),
             (Asked::Turn | Asked::Halt, _) => {}
         }
     }
@@ -280,6 +283,9 @@ impl Driver for CodexDriver {
         if let Some(text) = self.refused.is_none().then(|| self.desk.letters.take_wake()).flatten() {
             let params = json!({ "threadId": self.thread, "clientUserMessageId": OWN_PROMPT, "input": [{ "type": "text", "text": text }] });
             self.ask("turn/start", params, Asked::Turn);
+        }
+        if self.desk.letters.take_roll_call() {
+            self.ask("thread/loaded/list", json!({}), Asked::RollCall);
         }
         self.refused.is_some()
     }

@@ -13,9 +13,11 @@ use vigil_protocol::{
 
 /// A hook's context is put in a file if it is much longer than this.
 const RIDER_BYTES: usize = 9000;
-/// An agent that has been idle this long without a letter in its transcript has dropped it.
+/// An agent that has been idle this long without a letter in its transcript is asked if it is there.
+/// One that only stands still has the letter yet, and would read a second copy too.
+const ROLL_CALL: Duration = Duration::from_secs(5);
+/// One that has answered, and is idle this much longer, has dropped the letter.
 const LOST: Duration = Duration::from_secs(10);
-
 /// Each try may be a paid turn. After this many with no receipt, the daemon finds the agent deaf.
 const MOST_LOSSES: u32 = 3;
 /// A longer gap between two looks is a freeze, in which the agent could read nothing either.
@@ -39,6 +41,8 @@ pub(crate) struct Letters {
     /// How long it has been seen idle since, and when it was last looked at.
     idle: Duration,
     looked: Option<Instant>,
+    /// Whether it has answered a roll call since.
+    present: bool,
     /// How often mail was lost since any last arrived.
     losses: u32,
     /// The first line of each letter in the transcript.
@@ -115,7 +119,7 @@ impl Letters {
         let texts: Vec<String> =
             letters.iter().map(|(id, mail)| format!("{}\n{}", stamp(id, mail), mail.text)).collect();
         self.handed.extend(letters);
-        self.idle = Duration::ZERO;
+        (self.idle, self.present) = (Duration::ZERO, false);
         texts.join("\n\n")
     }
 
@@ -127,10 +131,24 @@ impl Letters {
     pub(crate) fn take_back_lost(&mut self, busy: bool, now: Instant) {
         let gap = self.looked.replace(now).map_or(Duration::ZERO, |last| now - last);
         self.idle = if busy { Duration::ZERO } else { self.idle + gap.min(LONGEST_GAP) };
-        if self.idle > LOST && self.is_expecting() && self.losses < MOST_LOSSES {
+        self.present &= !busy;
+        if self.present && self.idle > LOST && self.is_expecting() && self.losses < MOST_LOSSES {
             self.losses += 1;
             self.take_back();
         }
+    }
+
+    /// Whether to ask the agent for a sign of life now, by the way that its mail went.
+    pub(crate) fn take_roll_call(&mut self) -> bool {
+        let is_due = self.is_expecting() && !self.present && self.idle > ROLL_CALL;
+        if is_due {
+            self.idle = Duration::ZERO;
+        }
+        is_due
+    }
+
+    pub(crate) fn mark_present(&mut self) {
+        (self.idle, self.present) = (Duration::ZERO, true);
     }
 
     pub(crate) fn forget(&mut self) {
@@ -165,28 +183,28 @@ mod tests {
         assert_eq!(letters.take_wake().unwrap().matches("Go on.").count(), 2);
     }
 
-    #[test]
-    fn a_letter_is_lost_after_a_watched_minute_and_not_after_a_frozen_one() {
-        for (step, is_lost) in [(1, true), (60, false)] {
-            let (mut letters, start) = (Letters::default(), Instant::now());
-            letter(&mut letters, 1, true);
-            letters.take_wake();
-            (0..=60)
-                .step_by(step)
-                .for_each(|second| letters.take_back_lost(false, start + Duration::from_secs(second)));
-            assert_eq!(letters.has_wake(), is_lost);
-        }
-    }
-
-    #[test]
-    fn an_agent_whose_transcript_never_shows_its_mail_is_not_woken_for_ever() {
+    /// How often one letter is handed to an idle agent that is looked at in these seconds.
+    fn times_handed(seconds: impl Iterator<Item = u64>, answers: bool) -> usize {
         let (mut letters, start) = (Letters::default(), Instant::now());
         letter(&mut letters, 1, true);
         let hand = |second| {
             letters.take_back_lost(false, start + Duration::from_secs(second));
+            if letters.take_roll_call() && answers {
+                letters.mark_present();
+            }
             letters.take_wake()
         };
-        assert_eq!((0..3600).filter_map(hand).count(), 4);
+        seconds.filter_map(hand).count()
+    }
+
+    #[test]
+    fn a_letter_is_lost_after_a_watched_minute_and_not_after_a_frozen_one() {
+        assert_eq!([1, 30].map(|step| times_handed((0..=60).step_by(step), true)), [2, 1]);
+    }
+
+    #[test]
+    fn a_letter_is_handed_again_only_to_an_agent_that_answers_and_not_for_ever() {
+        assert_eq!([true, false].map(|answers| times_handed(0..3600, answers)), [4, 1]);
     }
 
     #[test]
