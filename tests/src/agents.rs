@@ -21,6 +21,12 @@ impl Stage {
         self.set_up_codex();
     }
 
+    /// Types a prompt and sends it. Codex takes an Enter that comes with the text for part of a paste.
+    pub fn enter(&self, name: &str, words: &str) {
+        self.type_in(name, words);
+        self.press(name, &["End", "Enter"]);
+    }
+
     fn set_up_claude(&mut self) {
         let projects = json!({ self.project.to_string_lossy(): { "hasTrustDialogAccepted": true } });
         self.write_home(

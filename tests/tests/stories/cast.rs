@@ -91,3 +91,12 @@ impl Nights for Stage {
 pub(crate) fn assert_has(text: impl AsRef<str>, words: &str) {
     assert!(text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
 }
+
+/// As where mods are banned, the first worker's Claude Code does not load vigil's.
+pub(crate) fn ban_the_workers_mod(stage: &mut Stage) {
+    let claude = stage.sh("command -v claude");
+    stage.provide(
+        "claude",
+        &format!("rm -f ~/.local/state/vigil/*/agents/w1/mod/hooks/*; exec {claude} \"$@\""),
+    );
+}

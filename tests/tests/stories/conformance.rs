@@ -15,12 +15,6 @@ fn working(agent: &str, settings: &str) -> (Stage, Turn) {
     (stage, turn)
 }
 
-/// Codex takes an Enter that comes with the text for part of a paste.
-fn enter(stage: &Stage, words: &str) {
-    stage.type_in("w1", words);
-    stage.press("w1", &["End", "Enter"]);
-}
-
 fn mail_arrives_once_idle_or_busy_and_tokens_count_once(agent: &str) {
     let (stage, turn) = working(agent, "[permissions]\ndefault = 'allow'");
     turn.reply(Say::text("Thought about.").thinking("Weighing the greeting."));
@@ -94,7 +88,7 @@ fn escape_and_a_prompt_are_a_takeover(agent: &str) {
     stage.vigil(&["handback", "w1"]).ok();
     stage.told("w1", "Held for later.").rest();
     stage.agent_is("w1", "idle");
-    enter(&stage, "Use tabs");
+    stage.enter("w1", "Use tabs");
     let turn = stage.turn("w1").hears("Use tabs");
     assert_eq!(turn.history.matches("Held for later.").count(), 1);
     stage.until_logged("you, in w1's pane: Use tabs");
@@ -128,7 +122,7 @@ fn its_goal_outlasts_a_kill_a_compaction_and_a_new_session(agent: &str) {
     stage.screen_shows("w1", "I am back.");
 
     let session = stage.agent_is("w1", "idle").session;
-    enter(&stage, "/compact");
+    stage.enter("w1", "/compact");
     wait_for("the compaction", || stage.vigil(&["view", "w1"]).ok().contains("ompact").then_some(()));
     stage.vigil(&["handback", "w1"]);
     stage.vigil(&["send", "w1", "After the summary."]).ok();
@@ -136,7 +130,7 @@ fn its_goal_outlasts_a_kill_a_compaction_and_a_new_session(agent: &str) {
     stage.screen_shows("w1", "I go on.");
 
     stage.agent_is("w1", "idle");
-    enter(&stage, if agent == "claude" { "/clear" } else { "/new" });
+    stage.enter("w1", if agent == "claude" { "/clear" } else { "/new" });
     wait_for("a new session", || (stage.status().agents[1].session != session).then_some(()));
     stage.vigil(&["handback", "w1"]);
     stage.vigil(&["send", "w1", "From the top."]).ok();

@@ -10,6 +10,7 @@ mod conformance;
 mod doctor;
 mod engines;
 mod first_night;
+mod held_up;
 mod jobs;
 mod landing;
 mod lifecycle;

@@ -1,12 +1,9 @@
 //! Nights that mix agents, and what only one of them has.
 
-use std::{thread, time::Duration};
-
-use nix::sys::signal::Signal;
 use serde_json::json;
 use vigil_tests::{Say, Stage};
 
-use crate::cast::{Nights, SUPERVISOR, assert_has, diligent, greeting, plan};
+use crate::cast::{Nights, SUPERVISOR, assert_has, ban_the_workers_mod, diligent, greeting, plan};
 
 fn cast(agents: [&str; 3]) -> Stage {
     let mut stage = Stage::in_git();
@@ -138,46 +135,9 @@ fn claude_is_refused_while_its_hooks_are_off_or_an_import_would_stop_it() {
 #[test]
 fn claude_works_on_hooks_alone_and_says_what_is_lost() {
     let mut stage = cast(["pi", "claude", "pi"]);
-    // As where mods are banned, the folder of vigil's own is not loaded.
-    let claude = stage.sh("command -v claude");
-    stage.provide(
-        "claude",
-        &format!("rm -f ~/.local/state/vigil/*/agents/w1/mod/hooks/*; exec {claude} \"$@\""),
-    );
+    ban_the_workers_mod(&mut stage);
     stage.night(&greeting("[permissions]\nallow = ['echo']"), &[]);
     assert_has(stage.vigil(&["log"]).ok(), "runs on hooks alone");
-}
-
-/// Stops the process that an agent's mail goes through, while its host runs on.
-fn mail_arrives_once_after_a_freeze(agent: &str, carrier: &str) {
-    /// The length of the fault: longer than a host waits for a letter to show.
-    const FREEZE: Duration = Duration::from_secs(18);
-
-    let stage = cast(["pi", agent, "pi"]);
-    stage.start(&greeting("")).hears("Greet").rest();
-    stage.agent_is("w1", "idle");
-    stage.screen_shows("w1", "I will wait.");
-    let mut frozen = stage.cast();
-    frozen.retain(|found| found.command().contains(carrier));
-    assert!(!frozen.is_empty());
-    frozen.iter().for_each(|found| found.id.signal(Signal::SIGSTOP));
-    stage.vigil(&["send", "w1", "While frozen."]).ok();
-    thread::sleep(FREEZE);
-    frozen.iter().for_each(|found| found.id.signal(Signal::SIGCONT));
-
-    stage.told("w1", "While frozen.").rest();
-    stage.vigil(&["send", "w1", "And after."]).ok();
-    assert_eq!(stage.told("w1", "And after.").history.matches("While frozen.").count(), 1);
-}
-
-#[test]
-fn mail_arrives_once_after_claudes_mod_stood_still() {
-    mail_arrives_once_after_a_freeze("claude", "vigil relay");
-}
-
-#[test]
-fn mail_arrives_once_after_codexs_server_stood_still() {
-    mail_arrives_once_after_a_freeze("codex", "app-server --listen");
 }
 
 #[test]

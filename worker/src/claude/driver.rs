@@ -51,6 +51,8 @@ pub(super) struct ClaudeDriver {
     failing: Option<(Instant, Ending)>,
     failed_row: Option<Ending>,
     halting: bool,
+    /// No hook says that one has failed, so it counts until the next turn then.
+    compacting: bool,
     tools_running: usize,
     dialog: bool,
     usd: f64,
@@ -72,6 +74,7 @@ impl ClaudeDriver {
             failing: None,
             failed_row: None,
             halting: false,
+            compacting: false,
             tools_running: 0,
             dialog: false,
             usd: 0.0,
@@ -89,7 +92,9 @@ impl ClaudeDriver {
             }
             "FileChanged" if hook["file_path"].as_str() == self.bell.to_str() => {
                 self.rung = None;
-                self.desk.letters.mark_present();
+                if on_hooks_alone && !self.compacting {
+                    self.desk.letters.mark_present();
+                }
                 self.desk.letters.take_wake().iter().for_each(|text| line.wake_with(text));
             }
             "UserPromptSubmit" if on_hooks_alone => self.desk.begin_turn(),
@@ -108,7 +113,11 @@ impl ClaudeDriver {
                     Ending::Failed { error: word(&hook["last_assistant_message"]).into(), failure },
                 ));
             }
-            "PostCompact" => self.desk.report(AgentEvent::Compacted),
+            "PreCompact" => self.compacting = true,
+            "PostCompact" => {
+                self.compacting = false;
+                self.desk.report(AgentEvent::Compacted);
+            }
             "PostModelSwitch" if hook["source"] == "command" || hook["source"] == "picker" => {
                 self.desk.report(AgentEvent::ModelChanged {
                     model: Model { name: word(&hook["to_model"]).into(), has_key: true },
@@ -214,7 +223,7 @@ impl ClaudeDriver {
     fn end_turn(&mut self, ending: Ending) {
         self.read_transcript();
         self.set_dialog(false);
-        (self.reason, self.failed_row) = Default::default();
+        (self.reason, self.failed_row, self.compacting) = Default::default();
         self.desk.end_turn(ending);
         // A command that was running lives on after an abort, so the daemon must end the whole agent.
         if std::mem::take(&mut self.halting) & (std::mem::take(&mut self.tools_running) == 0) {
@@ -262,20 +271,18 @@ impl ClaudeDriver {
     fn deliver(&mut self) {
         let letters = &mut self.desk.letters;
         let roll_call = letters.take_roll_call();
-        match self.module.as_mut().filter(|_| !self.stopped) {
+        match &mut self.module {
             Some(module) if roll_call => module.say(&json!({ "do": "answer" })),
-            Some(module) => letters
+            Some(module) if !self.stopped => letters
                 .take_wake()
                 .iter()
                 .for_each(|text| module.say(&json!({ "do": "submit", "text": text }))),
-            None if roll_call
-                || letters.has_wake() && self.rung.is_none_or(|at| at.elapsed() > BELL_AGAIN) =>
-            {
+            _ if roll_call || letters.has_wake() && self.rung.is_none_or(|at| at.elapsed() > BELL_AGAIN) => {
                 self.rung = Some(Instant::now());
                 // One that cannot be rung now is rung again.
                 let _ = fs::write(&self.bell, jiff::Timestamp::now().to_string());
             }
-            None => {}
+            _ => {}
         }
     }
 }

@@ -30,7 +30,7 @@ use crate::{
 };
 
 const MOD: &str = include_str!("register.js");
-const HOOKS: [&str; 11] = [
+const HOOKS: [&str; 12] = [
     "SessionStart",
     "UserPromptSubmit",
     "PreToolUse",
@@ -39,6 +39,7 @@ const HOOKS: [&str; 11] = [
     "PostToolUseFailure",
     "Stop",
     "StopFailure",
+    "PreCompact",
     "PostCompact",
     "PostModelSwitch",
     "Notification",

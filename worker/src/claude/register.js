@@ -4,6 +4,8 @@
 let reports = Promise.resolve();
 /** @type {string | undefined} */
 let turn;
+/** The first idle is not raised. */
+let status = "idle";
 
 /**
  * Reports go one at a time, so that the host hears them in order.
@@ -30,7 +32,7 @@ async function obey($, order) {
 	if (order.do === "status") $.ui.status(order.text);
 	else if (order.do === "log") for (const line of order.text.split("\n")) $.ui.log(line);
 	else if (order.do === "abort" && turn !== undefined) await $.turn.abort({ turnId: turn });
-	else if (order.do === "answer") await report($, "present");
+	else if (order.do === "answer" && status === "idle") await report($, "present");
 	else if (order.do === "submit") {
 		const refused = { drop: "it failed" };
 		const result = await $.prompt.submit({ text: order.text, wait: false, asUser: true }).catch(() => refused);
@@ -61,7 +63,6 @@ async function listen($) {
 /** @param {On} on */
 export function register(on) {
 	let lastKey = 0;
-	let status = "";
 	on("session.start", ($, e, next) => {
 		listen($).catch(() => {});
 		return next(e);

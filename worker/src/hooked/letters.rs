@@ -13,11 +13,11 @@ use vigil_protocol::{
 
 /// A hook's context is put in a file if it is much longer than this.
 const RIDER_BYTES: usize = 9000;
-/// An agent that has been idle this long without a letter in its transcript is asked if it is there.
-/// One that only stands still has the letter yet, and would read a second copy too.
+/// An agent that has been idle this long without a letter in its transcript is asked if it is there and
+/// free. One that is frozen or compacting has the letter yet, and would read a second copy too.
 const ROLL_CALL: Duration = Duration::from_secs(5);
-/// One that has answered, and is idle this much longer, has dropped the letter.
-const LOST: Duration = Duration::from_secs(10);
+/// One that has answered this many roll calls has dropped the letter.
+const ANSWERS: u32 = 3;
 /// Each try may be a paid turn. After this many with no receipt, the daemon finds the agent deaf.
 const MOST_LOSSES: u32 = 3;
 /// A longer gap between two looks is a freeze, in which the agent could read nothing either.
@@ -41,8 +41,9 @@ pub(crate) struct Letters {
     /// How long it has been seen idle since, and when it was last looked at.
     idle: Duration,
     looked: Option<Instant>,
-    /// Whether it has answered a roll call since.
-    present: bool,
+    /// Whether a roll call is out, and how many it has answered.
+    called: bool,
+    answers: u32,
     /// How often mail was lost since any last arrived.
     losses: u32,
     /// The first line of each letter in the transcript.
@@ -119,7 +120,7 @@ impl Letters {
         let texts: Vec<String> =
             letters.iter().map(|(id, mail)| format!("{}\n{}", stamp(id, mail), mail.text)).collect();
         self.handed.extend(letters);
-        (self.idle, self.present) = (Duration::ZERO, false);
+        (self.idle, self.called, self.answers) = Default::default();
         texts.join("\n\n")
     }
 
@@ -131,24 +132,27 @@ impl Letters {
     pub(crate) fn take_back_lost(&mut self, busy: bool, now: Instant) {
         let gap = self.looked.replace(now).map_or(Duration::ZERO, |last| now - last);
         self.idle = if busy { Duration::ZERO } else { self.idle + gap.min(LONGEST_GAP) };
-        self.present &= !busy;
-        if self.present && self.idle > LOST && self.is_expecting() && self.losses < MOST_LOSSES {
+        self.answers = if busy { 0 } else { self.answers };
+        if self.answers >= ANSWERS && self.is_expecting() {
             self.losses += 1;
             self.take_back();
         }
     }
 
-    /// Whether to ask the agent for a sign of life now, by the way that its mail went.
+    /// Whether to ask the agent now if it is there and free.
     pub(crate) fn take_roll_call(&mut self) -> bool {
-        let is_due = self.is_expecting() && !self.present && self.idle > ROLL_CALL;
+        let is_due = self.is_expecting() && self.idle > ROLL_CALL && self.losses < MOST_LOSSES;
         if is_due {
-            self.idle = Duration::ZERO;
+            (self.idle, self.called) = (Duration::ZERO, true);
         }
         is_due
     }
 
+    /// The answers to all the calls that a thawed agent finds count as one.
     pub(crate) fn mark_present(&mut self) {
-        (self.idle, self.present) = (Duration::ZERO, true);
+        if std::mem::take(&mut self.called) {
+            (self.idle, self.answers) = (Duration::ZERO, self.answers + 1);
+        }
     }
 
     pub(crate) fn forget(&mut self) {
@@ -205,6 +209,24 @@ mod tests {
     #[test]
     fn a_letter_is_handed_again_only_to_an_agent_that_answers_and_not_for_ever() {
         assert_eq!([true, false].map(|answers| times_handed(0..3600, answers)), [4, 1]);
+    }
+
+    #[test]
+    fn answers_count_only_one_for_each_roll_call() {
+        for at_once in [true, false] {
+            let (mut letters, start) = (Letters::default(), Instant::now());
+            letter(&mut letters, 1, true);
+            letters.take_wake();
+            for second in 0..=60 {
+                letters.take_back_lost(false, start + Duration::from_secs(second));
+                if letters.take_roll_call() && !at_once {
+                    letters.mark_present();
+                }
+            }
+            (0..ANSWERS).for_each(|_| letters.mark_present());
+            letters.take_back_lost(false, start + Duration::from_secs(61));
+            assert_eq!(letters.has_wake(), !at_once);
+        }
     }
 
     #[test]
