@@ -157,8 +157,9 @@ impl Soak {
             serde_json::from_str(&self.stage.vigil(&["report", "--json"]).ok()).expect("a report");
         assert!(report.confirmed.is_some());
         self.stage.sh(&format!("vigil land; vigil clean; test $(ls n{night}g* | wc -l) = 6"));
+        let at_rest = self.daemon_at_rest();
         if Instant::now() > self.spares_daemon {
-            self.daemon.push(self.daemon_at_rest());
+            self.daemon.push(at_rest);
         }
     }
 

@@ -1,9 +1,10 @@
 //! Mail arrives once at an agent that is held up for longer than its host waits for a letter to show,
-//! and at one that has lost it.
+//! and at one that has lost it. A turn's end is seen though what would report it has died.
 
 use std::{thread, time::Duration};
 
 use nix::sys::signal::Signal;
+use serde_json::json;
 use vigil_tests::{Stage, wait_for};
 
 use crate::cast::{Nights, assert_has, ban_the_workers_mod, greeting};
@@ -56,6 +57,14 @@ fn by_a_compaction(stage: &Stage, events: u32) {
     assert_read_once(stage, "During the summary.");
 }
 
+/// The user has a hook of their own, which runs this at the end of Claude Code's first turn.
+fn after_the_first_turn(stage: &Stage, command: &str) {
+    let hook = json!({ "type": "command", "command": format!("if mkdir ~/hooked; then {command}; fi") });
+    let settings =
+        json!({ "permissions": { "defaultMode": "default" }, "hooks": { "Stop": [{ "hooks": [hook] }] } });
+    stage.write_home(".claude/settings.json", &settings.to_string());
+}
+
 #[test]
 fn claude_by_a_frozen_relay() {
     by_a_freeze(&with("claude"), "vigil relay", Signal::SIGCONT);
@@ -86,6 +95,33 @@ fn claude_on_hooks_alone_by_a_compaction() {
     let mut stage = with("claude");
     ban_the_workers_mod(&mut stage);
     by_a_compaction(&stage, 12);
+}
+
+#[test]
+fn claude_on_hooks_alone_by_a_slow_hook() {
+    let mut stage = with("claude");
+    ban_the_workers_mod(&mut stage);
+    after_the_first_turn(&stage, &format!("sleep {}", HOLD_UP.as_secs()));
+    begin_idle(&stage);
+    stage.vigil(&["send", "w1", "During the hook."]).ok();
+    assert_read_once(&stage, "During the hook.");
+}
+
+#[test]
+fn a_turn_ends_though_claudes_relay_dies_before_it_can_say_so() {
+    let stage = with("claude");
+    after_the_first_turn(&stage, "until rmdir ~/go; do sleep 0.1; done");
+    stage.start(&greeting("")).hears("Greet").rest();
+    stage.agent_is("w1", "working");
+    let relay = wait_for("vigil's own hook to be over", || {
+        let is_hooked = stage.home.join("hooked").exists();
+        let mut relays = stage.cast();
+        relays.retain(|found| found.command().contains("vigil relay"));
+        relays.pop().filter(|_| is_hooked && relays.is_empty())
+    });
+    relay.id.signal(Signal::SIGKILL);
+    stage.sh("mkdir ~/go");
+    stage.agent_is("w1", "idle");
 }
 
 #[test]

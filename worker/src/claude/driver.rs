@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use vigil_protocol::{
     api::{AgentKind, Launch},
@@ -51,8 +52,12 @@ pub(super) struct ClaudeDriver {
     failing: Option<(Instant, Ending)>,
     failed_row: Option<Ending>,
     halting: bool,
-    /// No hook says that one has failed, so it counts until the next turn then.
-    compacting: bool,
+    /// When a hook last said that a turn was over.
+    last_stop: Timestamp,
+    /// No hook has told of a prompt or a call since.
+    at_rest: bool,
+    /// A prompt waits in its queue, as behind a compaction or a slow hook of the user's.
+    queueing: bool,
     tools_running: usize,
     dialog: bool,
     usd: f64,
@@ -74,7 +79,9 @@ impl ClaudeDriver {
             failing: None,
             failed_row: None,
             halting: false,
-            compacting: false,
+            last_stop: Timestamp::MIN,
+            at_rest: false,
+            queueing: false,
             tools_running: 0,
             dialog: false,
             usd: 0.0,
@@ -92,7 +99,7 @@ impl ClaudeDriver {
             }
             "FileChanged" if hook["file_path"].as_str() == self.bell.to_str() => {
                 self.rung = None;
-                if on_hooks_alone && !self.compacting {
+                if on_hooks_alone && !self.queueing {
                     self.desk.letters.mark_present();
                 }
                 self.desk.letters.take_wake().iter().for_each(|text| line.wake_with(text));
@@ -105,26 +112,37 @@ impl ClaudeDriver {
             "Notification" if on_hooks_alone && hook["notification_type"] == "permission_prompt" => {
                 self.set_dialog(!self.desk.is_asking())
             }
-            "Stop" if on_hooks_alone => self.end_turn(Ending::Finished),
+            "Stop" => {
+                self.note_stop();
+                self.at_rest = true;
+                if on_hooks_alone {
+                    self.end_turn(Ending::Finished);
+                }
+            }
             "StopFailure" => {
+                self.note_stop();
                 let failure = rows::failure(word(&hook["error"]), &Value::Null);
                 self.failing = Some((
                     Instant::now(),
                     Ending::Failed { error: word(&hook["last_assistant_message"]).into(), failure },
                 ));
             }
-            "PreCompact" => self.compacting = true,
-            "PostCompact" => {
-                self.compacting = false;
-                self.desk.report(AgentEvent::Compacted);
-            }
+            "PostCompact" => self.desk.report(AgentEvent::Compacted),
             "PostModelSwitch" if hook["source"] == "command" || hook["source"] == "picker" => {
                 self.desk.report(AgentEvent::ModelChanged {
                     model: Model { name: word(&hook["to_model"]).into(), has_key: true },
                 });
             }
-            "FileChanged" | "UserPromptSubmit" | "Notification" | "Stop" | "PostModelSwitch" => {}
+            "FileChanged" | "UserPromptSubmit" | "Notification" | "PostModelSwitch" => {}
             _ => (self.desk.emit)(Native::Skipped),
+        }
+    }
+
+    /// The hook that ends a short turn can come before the row that began it.
+    fn note_stop(&mut self) {
+        self.last_stop = Timestamp::now();
+        if self.module.is_none() {
+            self.desk.begin_turn();
         }
     }
 
@@ -223,7 +241,7 @@ impl ClaudeDriver {
     fn end_turn(&mut self, ending: Ending) {
         self.read_transcript();
         self.set_dialog(false);
-        (self.reason, self.failed_row, self.compacting) = Default::default();
+        (self.reason, self.failed_row) = Default::default();
         self.desk.end_turn(ending);
         // A command that was running lives on after an abort, so the daemon must end the whole agent.
         if std::mem::take(&mut self.halting) & (std::mem::take(&mut self.tools_running) == 0) {
@@ -234,9 +252,10 @@ impl ClaudeDriver {
     fn read_transcript(&mut self) {
         for row in self.desk.catch_up(rows::for_mail) {
             self.failed_row = rows::failed(&row).or(self.failed_row.take());
+            self.queueing = rows::enqueues(&row).unwrap_or(self.queueing);
             match (&self.module, word(&row["origin"]["kind"])) {
                 (None, "human") => self.desk.typed(String::new()),
-                (None, "task-notification") => self.desk.begin_turn(),
+                (None, _) if rows::wakes_after(&row, self.last_stop) => self.desk.begin_turn(),
                 (None, _) if !row["interruptedMessageId"].is_null() => {
                     self.desk.end_turn(Ending::Interrupted)
                 }
@@ -280,7 +299,7 @@ impl ClaudeDriver {
             _ if roll_call || letters.has_wake() && self.rung.is_none_or(|at| at.elapsed() > BELL_AGAIN) => {
                 self.rung = Some(Instant::now());
                 // One that cannot be rung now is rung again.
-                let _ = fs::write(&self.bell, jiff::Timestamp::now().to_string());
+                let _ = fs::write(&self.bell, Timestamp::now().to_string());
             }
             _ => {}
         }
@@ -297,13 +316,18 @@ impl Driver for ClaudeDriver {
             Input::Order(order) => self.desk.obey(order).into_iter().for_each(|order| self.order(order)),
             Input::Request(request, line) if request["mod"].is_string() => self.report(&request, line),
             Input::Request(request, line) => {
-                self.tools_running += usize::from(request["hook_event_name"] == "PreToolUse");
+                let event = word(&request["hook_event_name"]);
+                self.tools_running += usize::from(event == "PreToolUse");
+                self.at_rest &= !matches!(event, "UserPromptSubmit" | "PreToolUse");
                 self.desk.serve(request, line).into_iter().for_each(|(hook, line)| self.hook(&hook, line));
                 // Its own dialog shows while the hook waits, and that is not one for a person to be called to.
                 self.set_dialog(self.dialog && !self.desk.is_asking());
             }
             Input::HungUp(number) => {
-                self.module.take_if(|module| module.number == number);
+                // The mod may go before it has reported the end of a turn, and no hook will say that again.
+                if self.module.take_if(|module| module.number == number).is_some() && self.at_rest {
+                    self.state("idle", "");
+                }
                 self.desk.hung_up(number);
             }
             Input::Frame(_) => {}

@@ -30,7 +30,7 @@ use crate::{
 };
 
 const MOD: &str = include_str!("register.js");
-const HOOKS: [&str; 12] = [
+const HOOKS: [&str; 11] = [
     "SessionStart",
     "UserPromptSubmit",
     "PreToolUse",
@@ -39,7 +39,6 @@ const HOOKS: [&str; 12] = [
     "PostToolUseFailure",
     "Stop",
     "StopFailure",
-    "PreCompact",
     "PostCompact",
     "PostModelSwitch",
     "Notification",

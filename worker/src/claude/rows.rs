@@ -41,7 +41,7 @@ const BOOKKEEPING: [&str; 16] = [
 const DEAD_ENDS: [&str; 3] = ["prompt_too_long", "autocompact_thrashing", "tool_history_mismatch"];
 
 pub(super) fn fold(row: &Value, digest: &mut Digest) {
-    let (at, message) = (row["timestamp"].as_str().and_then(|text| text.parse().ok()), &row["message"]);
+    let (at, message) = (time(row), &row["message"]);
     match word(&row["type"]) {
         "assistant" if row["isApiErrorMessage"] == true => {
             digest.model_failed(at, &text_of(&message["content"]))
@@ -104,6 +104,10 @@ pub(super) fn tokens(usage: &Value) -> u64 {
         .fold(0, u64::saturating_add)
 }
 
+fn time(row: &Value) -> Option<Timestamp> {
+    row["timestamp"].as_str()?.parse().ok()
+}
+
 fn blocks<'a>(row: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
     row["message"]["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
 }
@@ -131,6 +135,16 @@ pub(super) fn for_mail(row: &Value) -> Row {
         }
         _ => Row::Other,
     }
+}
+
+/// For a row about the queue of prompts, whether it puts one in. The others take one out.
+pub(super) fn enqueues(row: &Value) -> Option<bool> {
+    (row["type"] == "queue-operation").then(|| row["operation"] == "enqueue")
+}
+
+/// Whether the bell or a background task began a turn with this row, later than `since`.
+pub(super) fn wakes_after(row: &Value, since: Timestamp) -> bool {
+    row["origin"]["kind"] == "task-notification" && time(row).is_some_and(|at| at > since)
 }
 
 pub(super) fn failed(row: &Value) -> Option<Ending> {
@@ -190,6 +204,16 @@ pub(super) fn conversation(rows: &[Value]) -> Vec<Entry> {
 mod tests {
     use super::*;
     use crate::transcript::sample;
+
+    #[test]
+    fn a_row_that_is_read_after_its_turn_has_ended_begins_no_other() {
+        let wakes = |timestamp| {
+            let row =
+                serde_json::json!({ "origin": { "kind": "task-notification" }, "timestamp": timestamp });
+            wakes_after(&row, "2026-01-01T03:00:01Z".parse().unwrap())
+        };
+        assert_eq!(["2026-01-01T03:00:00.950Z", "2026-01-01T03:00:01.050Z"].map(wakes), [false, true]);
+    }
 
     #[test]
     fn a_real_transcript_counts_each_reply_once_and_has_no_unknown_row() {

@@ -37,6 +37,8 @@ enum Asked {
     /// A new thread has no file, and so cannot be resumed, until it has a name.
     Name(Value),
     Turn,
+    /// It is refused if the turn has just ended.
+    Interrupt,
     Halt,
     /// Any reply will do.
     RollCall,
@@ -133,7 +135,7 @@ impl CodexDriver {
             }
             (Asked::Halt, None) => self.desk.report(AgentEvent::Halted),
             (Asked::RollCall, _) => self.desk.letters.mark_present(),
-            (Asked::Turn | Asked::Halt, _) => {}
+            (Asked::Turn | Asked::Interrupt | Asked::Halt, _) => {}
         }
     }
 
@@ -229,7 +231,11 @@ impl CodexDriver {
     fn halt(&mut self) {
         self.halting = self.desk.in_turn;
         if self.halting {
-            self.ask("turn/interrupt", json!({ "threadId": self.thread, "turnId": self.turn }), Asked::Turn);
+            self.ask(
+                "turn/interrupt",
+                json!({ "threadId": self.thread, "turnId": self.turn }),
+                Asked::Interrupt,
+            );
         } else {
             self.ask("thread/backgroundTerminals/clean", json!({ "threadId": self.thread }), Asked::Halt);
         }
