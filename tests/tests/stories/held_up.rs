@@ -1,11 +1,11 @@
 //! Mail arrives once at an agent that is held up for longer than its host waits for a letter to show,
-//! and at one that has lost it. A turn's end is seen though what would report it has died.
+//! and at one that has lost it. An agent goes on though a helper process of its own has died.
 
 use std::{thread, time::Duration};
 
 use nix::sys::signal::Signal;
 use serde_json::json;
-use vigil_tests::{Stage, wait_for};
+use vigil_tests::{Say, Stage, wait_for};
 
 use crate::cast::{Nights, assert_has, ban_the_workers_mod, greeting};
 
@@ -122,6 +122,31 @@ fn a_turn_ends_though_claudes_relay_dies_before_it_can_say_so() {
     relay.id.signal(Signal::SIGKILL);
     stage.sh("mkdir ~/go");
     stage.agent_is("w1", "idle");
+}
+
+fn is_restarted_once_its_tools_have_died(agent: &str) {
+    let stage = with(agent);
+    begin_idle(&stage);
+    stage.vigil(&["send", "w1", "With tools."]).ok();
+    let turn = stage.told("w1", "With tools.");
+    assert!(!stage.vigil(&["log"]).ok().contains("lost vigil's tools"));
+    let servers = || stage.cast().into_iter().filter(|found| found.command().contains("vigil mcp "));
+    servers().for_each(|found| found.id.signal(Signal::SIGKILL));
+    wait_for("the servers to end", || servers().next().is_none().then_some(()));
+    turn.rest();
+    stage.until_logged("w1 lost vigil's tools");
+    stage.told("w1", "was restarted").reply(Say::report("progress", "They are back."));
+    stage.until_logged("They are back.");
+}
+
+#[test]
+fn claude_is_restarted_once_its_tools_have_died() {
+    is_restarted_once_its_tools_have_died("claude");
+}
+
+#[test]
+fn codex_is_restarted_once_its_tools_have_died() {
+    is_restarted_once_its_tools_have_died("codex");
 }
 
 #[test]

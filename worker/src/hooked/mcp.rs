@@ -16,6 +16,8 @@ const NO_SUCH_METHOD: i32 = -32601;
 const INTERNAL_ERROR: i32 = -32603;
 
 pub fn serve_mcp(socket: &Path) -> io::Result<()> {
+    // The host sees this close when the server ends. If there is no host, each call says so.
+    let _lifeline = relay::open(socket, &json!({ "mcp": "lifeline" }));
     for line in io::stdin().lock().lines() {
         let (message, socket) =
             (serde_json::from_str::<Value>(&line?).unwrap_or_default(), socket.to_owned());

@@ -104,6 +104,8 @@ pub(crate) struct Desk {
     yields: bool,
     tail: Tail,
     waiting: BTreeMap<String, (Waiter, Line)>,
+    /// One from each `vigil mcp` that the agent runs.
+    lifelines: Vec<Line>,
 }
 
 impl Desk {
@@ -124,6 +126,7 @@ impl Desk {
             yields,
             tail: Tail::default(),
             waiting: BTreeMap::new(),
+            lifelines: Vec::new(),
         }
     }
 
@@ -161,6 +164,10 @@ impl Desk {
         self.letters.holding |= self.yields && ending == Ending::Interrupted;
         self.in_turn = false;
         self.report(AgentEvent::TurnEnded { ending });
+        // Without its server the agent could never report, and only a restart is sure to bring that back.
+        if self.has_tools && self.lifelines.is_empty() {
+            (self.emit)(Native::Lost { what: "vigil's tools".into() });
+        }
     }
 
     pub(crate) fn typed(&mut self, text: String) {
@@ -222,6 +229,10 @@ impl Desk {
             .filter(|_| event != "PermissionRequest")
             .map_or(line.number.to_string(), String::from);
         let (waiter, native) = match (word("mcp"), event) {
+            ("lifeline", _) => {
+                self.lifelines.push(line);
+                return None;
+            }
             ("list", _) => {
                 self.has_tools = true;
                 let tool = |tool: &ToolSpec| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.parameters });
@@ -295,6 +306,7 @@ impl Desk {
     }
 
     pub(crate) fn hung_up(&mut self, number: u64) {
+        self.lifelines.retain(|line| line.number != number);
         for (call, _) in self.waiting.extract_if(.., |_, (_, line)| line.number == number) {
             (self.emit)(Native::Abandoned { call });
         }

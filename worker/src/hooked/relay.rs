@@ -80,15 +80,19 @@ pub(crate) fn listen(socket: &Path, inputs: Sender<Input>) -> io::Result<()> {
     Ok(())
 }
 
+pub(super) fn open(socket: &Path, request: &Value) -> io::Result<UnixStream> {
+    let mut stream = UnixStream::connect(socket)?;
+    stream.write_all(format!("{request}\n").as_bytes())?;
+    Ok(stream)
+}
+
 /// Sends a request, and passes on each reply. It fails unless the host says that it has finished.
 pub(super) fn exchange(
     socket: &Path,
     request: &Value,
     mut each: impl FnMut(Value) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut stream = UnixStream::connect(socket)?;
-    stream.write_all(format!("{request}\n").as_bytes())?;
-    for line in BufReader::new(stream).lines() {
+    for line in BufReader::new(open(socket, request)?).lines() {
         match serde_json::from_str(&line?)? {
             Value::Null => return Ok(()),
             reply => each(reply)?,
