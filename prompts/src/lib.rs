@@ -1140,6 +1140,12 @@ pub fn restarted() -> Prompt {
     prompt!("[vigil] {RESTARTED} Then carry on.")
 }
 
+pub fn unanswered() -> Prompt {
+    prompt!(
+        "[vigil] Your process ended as the user wrote to you. If you have not answered them yet, do so now."
+    )
+}
+
 pub fn hand_over() -> Prompt {
     prompt!(
         "[vigil] Your last session outgrew the model's context, so this is a fresh one. Your files are as you \

@@ -319,6 +319,7 @@ fn work() {
         upkeep(plan()),
         nudge(G1),
         restarted(),
+        unanswered(),
         hand_over(),
         long_call(W1, SignedDuration::from_hours(1)),
         repeated_call(5),

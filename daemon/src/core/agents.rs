@@ -260,6 +260,12 @@ impl Step<'_> {
         if self.agent(name).life == Life::Starting {
             self.emit(Effect::Look { agent: name });
         }
+        // The run may have taken in a message of the user's, and then that starts no turn in the next.
+        let agent = &self.state.agents[&name];
+        let is_asked = agent.mail.iter().any(|sent| sent.kind == MailKind::FromUser);
+        if is_asked && matches!(agent.life, Life::Idle | Life::Working) && !self.state.is_muted(name) {
+            self.tell(name, MailKind::FromUser, prompts::unanswered());
+        }
         self.end(name, Life::Dead { cause });
     }
 

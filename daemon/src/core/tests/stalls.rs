@@ -266,6 +266,20 @@ fn a_worker_whose_goal_is_done_is_not_resumed() {
 }
 
 #[test]
+fn a_worker_that_dies_before_it_answers_the_user_is_resumed_to_do_so() {
+    for (stage, is_resumed) in [(Stage::InContext, true), (Stage::Answered, false)] {
+        let mut night = Night::passed();
+        night.complete("g1").unwrap();
+        night.user(Act::Send { to: W1, text: "Why tabs?".into() }).unwrap();
+        for (id, _) in night.mail.remove(&W1).unwrap() {
+            night.from(W1, AgentEvent::Receipt { id, stage });
+        }
+        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+        assert_eq!((night.launches(W1) == 2, night.has_wake(W1)), (is_resumed, is_resumed));
+    }
+}
+
+#[test]
 fn a_claim_from_a_run_that_was_just_replaced_still_counts() {
     let mut night = Night::working();
     let run = night.state.agents[&W1].run;
