@@ -7,6 +7,8 @@ readonly PI_VERSION=1.10.0
 readonly CLAUDE_VERSION=2.1.358
 readonly CODEX_VERSION=0.177.3
 readonly PYTEST_VERSION=9.1.1
+readonly UV_VERSION=0.13.15
+readonly NEXTEST_VERSION=0.9.132
 readonly PEER_VERSION=2.5.4
 readonly PUEUE_VERSION=4.0.3
 readonly tools="${repo:?}/.local/tools"
@@ -18,6 +20,13 @@ say() { printf '%s\n' "$*" >&2; }
 die() {
 	say "$*"
 	exit 2
+}
+
+# try PROGRAM ARGUMENT...: stops unless a tool that was installed also runs.
+try() {
+	local said
+	said=$("$@" 2>&1 </dev/null) || die "\`$*\` does not run: $said
+Remove $tools, and run this again."
 }
 
 need_rust() {
@@ -50,6 +59,7 @@ need_package() {
 		fi
 	fi
 	${sudo[@]+"${sudo[@]}"} sh -c "$install" >&2
+	PATH="$PATH:/usr/sbin" has "$1" || die "$package is installed, and there is still no \`$1\` on the PATH."
 }
 
 need_node() {
@@ -60,6 +70,7 @@ need_node() {
 	mkdir -p "$tools"
 	if has micromamba; then
 		micromamba create --yes --quiet --prefix "$tools/node" --channel conda-forge "nodejs=$NODE_VERSION" >&2
+		try "$tools/node/bin/node" --version
 		return
 	fi
 	need_package curl
@@ -70,6 +81,7 @@ need_node() {
 	curl --fail --silent --show-error --location \
 		"https://nodejs.org/dist/v$NODE_VERSION/node-v$NODE_VERSION-$system-$arch.tar.gz" |
 		tar -xz --strip-components=1 -C "$tools/node"
+	try "$tools/node/bin/node" --version
 }
 
 # Installs each name@version that is not there yet, and puts their programs on the PATH.
@@ -87,45 +99,90 @@ need_npm_packages() {
 		"${missing[@]}" >&2
 }
 
+# An agent makes files in its home folder even for this.
+try_agent() {
+	mkdir -p "$tools/home"
+	HOME="$tools/home" try "$1" --version
+}
+
 need_pi() {
 	need_npm_packages "@earendil-works/pi-coding-agent@$PI_VERSION"
+	PI_OFFLINE=1 try_agent pi
 }
 
 # Claude Code's install script only links its native program into place, so that is done here.
+# npm may install its builds for glibc and for musl side by side, and only one of them runs.
 need_other_agents() {
 	need_npm_packages "@anthropic-ai/claude-code@$CLAUDE_VERSION" "@openai/codex@$CODEX_VERSION"
-	local native=("$tools"/node_modules/@anthropic-ai/claude-code-*/claude)
-	ln -sf "${native[0]}" "$tools/node_modules/.bin/claude"
+	local native
+	for native in "$tools"/node_modules/@anthropic-ai/claude-code-*/claude; do
+		ln -sf "$native" "$tools/node_modules/.bin/claude"
+		(try_agent claude) 2>/dev/null && break
+	done
+	try_agent claude
+	try_agent codex
 }
 
-# need_python_tool FOLDER NAME==VERSION: installs it in an environment of its own.
-need_python_tool() {
-	local python="$tools/$1"
-	grep -qsxF "$2" "$python/installed" && return
-	say "Getting $2 into $tools"
+# A story starts Pi several times, and most of that goes to optimising code that will run only once.
+# This Node does without, and its cache of compiled code is filled by one whole start.
+need_quick_node() {
+	local node="$tools/quick/node"
+	[[ -x $node ]] && return
+	mkdir -p "$tools/quick"
+	# shellcheck disable=SC2016
+	printf '#!/bin/sh\nexec "${0%%/*}/../node/bin/node" --no-opt --single-threaded --min-semi-space-size=32 "$@"\n' >"$node"
+	chmod +x "$node"
+	HOME="$tools/home" NODE_COMPILE_CACHE="$tools/node-cache" PI_OFFLINE=1 try "$node" "$tools/node_modules/.bin/pi" --mode rpc
+}
+
+# need_python_tools FOLDER NAME==VERSION...: installs them in an environment of their own.
+need_python_tools() {
+	local python="$tools/$1" wanted="${*:2}"
+	grep -qsxF "$wanted" "$python/installed" && return
+	say "Getting $wanted into $tools"
 	rm -rf "$python"
 	need_package python3
 	python3 -c 'import ensurepip' 2>/dev/null || need_package python3-venv
 	python3 -m venv "$python"
-	"$python/bin/pip" install --quiet --disable-pip-version-check "$2" >&2
-	echo "$2" >"$python/installed"
+	"$python/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
+	echo "$wanted" >"$python/installed"
 }
 
 need_pytest() {
-	need_python_tool python "pytest==$PYTEST_VERSION"
+	need_python_tools python "pytest==$PYTEST_VERSION" pytest-rerunfailures==16.7 "uv==$UV_VERSION" ruff==0.17.8
+	try "$tools/python/bin/pytest" --version
+	try "$tools/python/bin/uv" --version
 }
 
 need_peer() {
-	need_python_tool peer "cli-agent-orchestrator==$PEER_VERSION"
+	need_python_tools peer "cli-agent-orchestrator==$PEER_VERSION"
+	HOME="$tools/home" try "$tools/peer/bin/cao" --help
+}
+
+# need_rust_tool NAME VERSION PROGRAM: from conda-forge if that is at hand, and otherwise built from source.
+need_rust_tool() {
+	if [[ ! -x $tools/$1/bin/$3 ]]; then
+		say "Getting $1 $2 into $tools"
+		if has micromamba; then
+			micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$1=$2" >&2
+		else
+			cargo install --locked --root "$tools/$1" "$1@$2"
+		fi
+	fi
+	try "$tools/$1/bin/$3" --version
+}
+
+# The test runners whose records and reports vigil reads, beside pytest, cargo's and Node's own.
+need_runners() {
+	need_npm_packages jest@30.5.2 jest-junit@17.0.0 vitest@5.1.2
+	try jest --version
+	try vitest --version
+	need_package go golang-go
+	try go version
+	need_rust_tool cargo-nextest "$NEXTEST_VERSION" cargo-nextest
 }
 
 need_engines() {
 	need_package slurmctld slurmctld slurmd slurm-client munge
-	[[ -x $tools/pueue/bin/pueued ]] && return
-	say "Getting pueue $PUEUE_VERSION into $tools"
-	if has micromamba; then
-		micromamba create --yes --quiet --prefix "$tools/pueue" --channel conda-forge "pueue=$PUEUE_VERSION" >&2
-	else
-		cargo install --locked --root "$tools/pueue" "pueue@$PUEUE_VERSION"
-	fi
+	need_rust_tool pueue "$PUEUE_VERSION" pueued
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use vigil_protocol::{api::Problem, places::StateDir, status::Report};
 
-use crate::{core::State, store::Store};
+use crate::{core::State, shell::snapshot, store::Store};
 
 /// The report of plan `number`, or by default of the latest that was approved.
 pub(crate) fn report(dir: &StateDir, state: &State, number: Option<u32>) -> Result<Report, Problem> {
@@ -13,7 +13,11 @@ pub(crate) fn report(dir: &StateDir, state: &State, number: Option<u32>) -> Resu
         Some(report) => store.complete(report).map(Some),
         None => store.earlier_report(number),
     });
-    found?.ok_or_else(|| match number {
+    let with_snapshot = |report: Report| Report {
+        snapshot: snapshot::worth_naming(dir, report.number, &state.places.project),
+        ..report
+    };
+    found?.map(with_snapshot).ok_or_else(|| match number {
         Some(number) => Problem::bad_input(format!("there is no report of a plan {number}"))
             .next("see `vigil report --list`"),
         None => state.not_started("there is no report"),

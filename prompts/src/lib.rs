@@ -88,7 +88,6 @@ time. Follow any shortcut or order of work that the user asks for.
    - subtle failure mode: how it could look done without being done
    - discriminator: the observation that tells success from that failure
    - verify: `one command that fails now and passes when the goal is met`
-   - results: out/junit.xml
    - keep: `a command that passes now and must go on passing`
    - protect: paths/that/**, the-worker/must-not-change.csv
    - uses: port3000, gpu0
@@ -105,7 +104,7 @@ model = \"provider/id\"   # a cheaper model than yours
 max = 3                 # workers at once; goals with the same `uses` take turns
 [permissions]
 allow = [\"bash(pytest *)\"]
-ask = [\"bash(git push *)\"] # and `deny`; a request can wait all night
+ask = [\"bash(terraform *)\"] # and `deny`; a request can wait all night
 [budget]
 usd = 20                # or tokens, or until = \"07:00\"; ask the user what they will spend
 ```
@@ -116,8 +115,8 @@ Workers and reviewers read all but the Log, so put decisions above the goals. Pr
 branch, which later goals start from and the user merges. `verify` runs only when it is one code \
 span or a fenced block. It runs in a clean checkout, which has no ignored files but those that \
 `setup` makes and `link` shares, so propose the settings that this project needs and leave out \
-the rest. Where `verify` runs tests, have it write JUnit XML or TAP, and name that file as `results`: \
-an exit code alone also passes when no test ran. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
+the rest. Any command in it that fails, fails it. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
+for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
 
@@ -753,6 +752,11 @@ fn due_item(due: &Due<'_>) -> String {
                      worker usually applies it.",
                     code(file)
                 ),
+                Trouble::Wasting { waste: Waste::NoProgress { requests } } => {
+                    format!(
+                        "made {requests} requests that got nowhere, so it was stopped. A message starts it again."
+                    )
+                }
                 Trouble::ModelFails { error } => {
                     format!("cannot get an answer from its model:\n{}", quote(error))
                 }
@@ -817,13 +821,13 @@ fn findings(review: &Review<'_>) -> String {
         let output = run.output.file.as_ref().map(|file| format!(", with its output in {}", file.display()));
         code(&run.command) + &output.unwrap_or_default()
     };
-    let results = |file: &Results| format!("{}: {} passed, {} skipped", file.path, file.passed, file.skipped);
+
     let checks = if review.passed.is_empty() {
         "The goal has no command to run, so inspection is its only proof.".into()
     } else {
         section(
             "vigil ran these, and they passed:",
-            review.passed.iter().map(run).chain(review.results.iter().map(results)),
+            review.passed.iter().map(run).chain(review.results.iter().map(Results::to_string)),
         )
     };
     paragraphs([
@@ -907,7 +911,7 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
             String::new()
         },
         if work.sandbox {
-            "You are in a sandbox: all but your folder, its links and /tmp is read-only. git can commit and merge, and cannot stash or rebase.".into()
+            "You are in a sandbox: all but your folder, its links and /tmp is read-only. git can commit, merge and stash, and cannot rebase.".into()
         } else {
             String::new()
         },
@@ -931,6 +935,19 @@ pub fn outside_the_workspace(folder: &Path) -> Prompt {
         "You may edit only what is in your own folder, {}, and its links. Use the path there. For a scratch file, \
          use the shell and /tmp.",
         folder.display()
+    )
+}
+
+/// `harm` is what the command would do.
+pub fn is_the_users(harm: &str) -> Prompt {
+    prompt!("This would {harm}, which is the user's. Undo only your own changes, by naming their files.")
+}
+
+/// Also what git and the shims print.
+pub fn needs_the_users_word() -> Prompt {
+    prompt!(
+        "Pushing, publishing and acting on a forge need the user's word, and vigil has not got it. If your goal \
+         needs this, run your command again with VIGIL_ASK=1 before it, and the user is asked."
     )
 }
 
@@ -1305,6 +1322,18 @@ pub fn nested(goal: GoalId, folders: &[String]) -> Prompt {
         ),
         "Remove the `.git` in each, or ignore the folder, or make it a submodule. Then report `done` again."
             .into(),
+    ])
+}
+
+pub fn in_submodules(goal: GoalId, folders: &[String]) -> Prompt {
+    paragraphs([
+        section(
+            &format!(
+                "[vigil] {goal} is not done. The result cannot hold your changes inside these submodules:"
+            ),
+            folders,
+        ),
+        "Undo them, and report `done` again. If the goal needs them, report `blocked`.".into(),
     ])
 }
 

@@ -96,7 +96,13 @@ impl Facts {
     fn new() -> Self {
         Self {
             passed: [Run { command: "make export".into(), output: kept("1a.log"), ..Run::default() }],
-            results: [Results { path: "out/junit.xml".into(), passed: 12, skipped: 1, copy: kept("2b.xml") }],
+            results: [Results {
+                from_runner: false,
+                path: "out/junit.xml".into(),
+                passed: 12,
+                skipped: 1,
+                copy: kept("2b.xml"),
+            }],
             removals: ["old.py: deleted".into()],
             unmet: unmet(),
         }

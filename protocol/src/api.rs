@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, ScheduleId,
     message::Controls,
+    outward::Gate,
     proof::Outcome,
     sandbox::Sandbox,
     tools::{CheckinAction, ToolSpec},
@@ -305,6 +306,7 @@ pub struct Launch {
     pub fence: Fence,
     /// The host adds what its kind of agent needs.
     pub sandbox: Option<Sandbox>,
+    pub gate: Option<Gate>,
     /// Whether a person's Esc or prompt takes it over, so that its mail is held at once.
     pub yields: bool,
     pub controls: Controls,
@@ -320,4 +322,10 @@ pub struct Fence {
     pub watched: Vec<PathBuf>,
     /// What the model is told when it writes elsewhere.
     pub refusal: String,
+    /// The user's own folder.
+    pub checkout: PathBuf,
+    /// The files in it that hold the user's uncommitted work.
+    pub uncommitted: Vec<PathBuf>,
+    /// Whether the system itself keeps the agent from the user's branches, stash and config.
+    pub shielded: bool,
 }

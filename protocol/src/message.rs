@@ -60,6 +60,9 @@ pub enum AgentEvent {
     Asks {
         call: String,
         key: String,
+        /// It pushes, publishes or acts on a forge, which only the user can allow.
+        #[serde(default)]
+        outward: bool,
     },
     /// It no longer waits for the permission that its message `seq` asked for. If `queued`, it still wants it.
     GaveUp {
@@ -142,6 +145,9 @@ pub struct Model {
     pub name: String,
     /// Whether the agent has a key or a login for it.
     pub has_key: bool,
+    /// Whether its requests come with no cost, so that a budget in dollars cannot count them.
+    #[serde(default)]
+    pub unpriced: bool,
 }
 
 /// How a turn ended.
@@ -180,6 +186,8 @@ pub enum Waste {
     Loop { call: String },
     /// Several edits in a row changed no byte.
     IdleEdits { file: String },
+    /// It made this many requests and got nowhere, whatever the cause. Its turn goes on until it is stopped.
+    NoProgress { requests: u64 },
 }
 
 /// How far a message has come.
@@ -227,6 +235,9 @@ pub enum ToHost {
 pub struct Controls {
     /// Whether mail stays queued.
     pub held: bool,
+    /// Whether it does so too while the model has no price.
+    #[serde(default)]
+    pub priced_only: bool,
     /// Whether a person is taken to be at the pane, so that the agent may show dialogs of its own.
     pub attended: bool,
     pub rules: Rules,

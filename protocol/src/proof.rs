@@ -26,13 +26,24 @@ pub struct Run {
     pub output: Kept,
 }
 
-/// A results file, as a check wrote it.
+/// A results file as a check wrote it, or a test runner's own record.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Results {
+    /// The goal's `results`, or the runner's name.
     pub path: String,
+    #[serde(default)]
+    pub from_runner: bool,
     pub passed: usize,
     pub skipped: usize,
     pub copy: Kept,
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { path, passed, skipped, .. } = self;
+        let source = if self.from_runner { format!("by the record of {path}") } else { format!("in {path}") };
+        write!(f, "{passed} passed and {skipped} skipped, {source}")
+    }
 }
 
 /// A source that a sign-off rests on, as it was then.
@@ -64,6 +75,8 @@ words!(DoubtKind {
     MissingTest = "missing_test",
     Flaky = "flaky",
     Unmet = "unmet",
+    FailedTest = "failed_test",
+    Leftovers = "leftovers",
 });
 
 impl DoubtKind {
@@ -100,6 +113,10 @@ impl fmt::Display for Doubt {
             DoubtKind::MissingTest => write!(f, "a test no longer runs: {subject}"),
             DoubtKind::Flaky => {
                 write!(f, "a check is flaky: `{subject}` failed, then passed on the same files")
+            }
+            DoubtKind::FailedTest => write!(f, "a test failed, and the check let that pass: {subject}"),
+            DoubtKind::Leftovers => {
+                write!(f, "the checks ran beside files that an unfinished goal left in the folder: {subject}")
             }
             DoubtKind::Unmet => write!(f, "an earlier review is still open: {subject}"),
         }

@@ -6,7 +6,7 @@ use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 
-use crate::status::words;
+use crate::{outward::Act, status::words};
 
 words!(
     /// From the loosest to the strictest.
@@ -114,6 +114,13 @@ impl Rules {
         };
         let strictest = verdicts.iter().copied().max().unwrap_or(self.default);
         strictest.filter(|strictest| *strictest != Permission::Allow || verdicts.iter().all(Option::is_some))
+    }
+
+    /// Whether an `allow` rule names this act in so many words, and no stricter rule does.
+    pub fn allow_outward(&self, act: &Act) -> bool {
+        let allow = self.allow.iter().filter(|rule| rule.0.contains(&act.verb)).cloned().collect();
+        Self { allow, default: None, ..self.clone() }.judge(Call::Shell(&act.command))
+            == Some(Permission::Allow)
     }
 
     /// Whether this allows nothing that `other` would not.

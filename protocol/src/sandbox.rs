@@ -1,6 +1,7 @@
-//! A view of the file system in which all is read-only but what is named, as bubblewrap builds it.
+//! A program's own view of the file system: the shield, which every night has, or the sandbox of bubblewrap.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     fs,
     path::{Path, PathBuf},
@@ -9,10 +10,24 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+/// Each of these is followed by a source and a place. The shield takes bubblewrap's own words.
+pub const READ: &str = "--ro-bind-try";
+pub const WRITE: &str = "--bind-try";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sandbox {
-    bwrap: PathBuf,
+    maker: Maker,
     mounts: Vec<(PathBuf, Mount)>,
+}
+
+/// The program that builds the view.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Maker {
+    /// All is read-only but what is named.
+    Bubblewrap(PathBuf),
+    /// All is as it was but what is named. It has only reading and writing mounts.
+    Shield(PathBuf),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,11 +40,21 @@ pub enum Mount {
     Hide,
     /// This path stands there, and can be written.
     Replace(PathBuf),
+    /// This path stands there, and can only be read.
+    Show(PathBuf),
 }
 
 impl Sandbox {
-    pub fn new(bwrap: PathBuf) -> Self {
-        Self { bwrap, mounts: Vec::new() }
+    pub fn bubblewrap(program: PathBuf) -> Self {
+        Self { maker: Maker::Bubblewrap(program), mounts: Vec::new() }
+    }
+
+    pub fn shield(vigil: PathBuf) -> Self {
+        Self { maker: Maker::Shield(vigil), mounts: Vec::new() }
+    }
+
+    pub fn is_shield(&self) -> bool {
+        matches!(self.maker, Maker::Shield(_))
     }
 
     /// Paths that do not exist are left out. Where two mounts overlap, the deeper one wins, and then the later.
@@ -53,23 +78,19 @@ impl Sandbox {
 
     /// The words that run whatever follows them in this sandbox.
     pub fn words(&self) -> Vec<OsString> {
-        // In a pid namespace of its own it can signal nothing, and reach nothing by way of /proc.
-        let base =
-            "--unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --ro-bind / / --dev /dev --proc /proc";
-        let mut words: Vec<OsString> = vec![self.bwrap.clone().into()];
-        words.extend(base.split(' ').map(Into::into));
-        if nix::unistd::geteuid().is_root() {
-            // Without it, root cannot make a sandbox within this one, as Codex does for each command.
-            words.extend(["--cap-add", "CAP_SETFCAP"].map(Into::into));
-        }
-        let mut mounts: Vec<_> = self.mounts.iter().collect();
-        mounts.sort_by_key(|(path, _)| path.components().count());
-        for (path, how) in mounts {
+        let mut words: Vec<OsString> = match &self.maker {
+            Maker::Bubblewrap(program) => [program.into()].into_iter().chain(bubblewrap_base()).collect(),
+            Maker::Shield(vigil) => vec![vigil.into(), "shield".into()],
+        };
+        let by_depth: BTreeMap<_, _> =
+            self.mounts.iter().map(|(path, how)| ((path.components().count(), path), how)).collect();
+        for ((_, path), how) in by_depth {
             let (flag, source) = match how {
-                Mount::Read => ("--ro-bind-try", Some(path)),
-                Mount::Write => ("--bind-try", Some(path)),
+                Mount::Read => (READ, Some(path)),
+                Mount::Show(with) => (READ, Some(with)),
+                Mount::Write => (WRITE, Some(path)),
+                Mount::Replace(with) => (WRITE, Some(with)),
                 Mount::Device => ("--dev-bind-try", Some(path)),
-                Mount::Replace(with) => ("--bind-try", Some(with)),
                 Mount::Hide => ("--tmpfs", None),
             };
             words.extend([flag.into()].into_iter().chain(source.map(Into::into)).chain([path.into()]));
@@ -77,6 +98,15 @@ impl Sandbox {
         words.push("--".into());
         words
     }
+}
+
+fn bubblewrap_base() -> impl Iterator<Item = OsString> {
+    // In a pid namespace of its own it can signal nothing, and reach nothing by way of /proc.
+    let base =
+        "--unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --ro-bind / / --dev /dev --proc /proc";
+    // Without it, root cannot make a sandbox within this one, as Codex does for each command.
+    let for_root = nix::unistd::geteuid().is_root().then_some(["--cap-add", "CAP_SETFCAP"]);
+    base.split(' ').chain(for_root.into_iter().flatten()).map(Into::into)
 }
 
 /// A command that runs `program`, in the sandbox if there is one.

@@ -1,11 +1,11 @@
 //! The values of secret-looking variables, and keeping them out of text.
 
-use std::{borrow::Cow, cmp::Reverse, fs, path::Path};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, fs, path::Path};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::api::Env;
+use crate::api::{Env, Problem};
 
 pub const MASK: &str = "***";
 /// A shorter value would mask ordinary words.
@@ -15,41 +15,59 @@ const SHORTEST_LINE: usize = 20;
 const NAMES: [&str; 10] =
     ["key", "token", "secret", "passw", "credential", "auth", "cookie", "webhook", "dsn", "private"];
 
+/// How the name of a variable that holds a path ends.
+const PLACES: [&str; 4] = ["sock", "file", "path", "dir"];
+const FILES: [&str; 5] = [".env", ".env.local", ".env.development", ".env.test", ".env.production"];
+/// The fields whose paths must stay usable.
+const PATHS: [&str; 9] =
+    ["file", "file_path", "path", "folder", "log", "project", "state", "diff", "snapshot"];
+
 /// Longest first, each also line by line, and as JSON would write it.
 #[derive(Debug, Clone, Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// Those in `env`, and in the project's `.env`.
+    /// Those in `env`, and in the project's `.env` files.
     pub fn of(project: &Path, env: &Env) -> Self {
-        let file =
-            Some(project.join(".env")).filter(|file| file.is_file()).and_then(|file| fs::read(file).ok());
-        let file = crate::text::decode(&file.unwrap_or_default()).unwrap_or_default();
-        // Loaders differ on `$`, spaces and stray quotes, so each value also counts as it is written.
-        let written = file
-            .lines()
-            .filter_map(|line| line.split_once('='))
-            .map(|(name, value)| (name.trim().to_owned(), value.trim().trim_matches(['"', '\'']).to_owned()));
-        Self::among(dotenvy::from_read_iter(file.as_bytes()).flatten().chain(written).chain(env.clone()))
+        let read = |name: &&str| {
+            Some(project.join(name)).filter(|file| file.is_file()).and_then(|file| fs::read(file).ok())
+        };
+        let variables = |bytes: Vec<u8>| {
+            let (file, ..) = encoding_rs::UTF_8.decode(&bytes);
+            // Loaders differ on `$`, spaces and stray quotes, so each value also counts as it is written.
+            let written = file.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| {
+                (name.trim().to_owned(), value.trim().trim_matches(['"', '\'']).to_owned())
+            });
+            Vec::from_iter(dotenvy::from_read_iter(file.as_bytes()).flatten().chain(written))
+        };
+        Self::among(FILES.iter().filter_map(read).flat_map(variables).chain(env.clone()))
     }
 
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let is_secret = |(name, value): &(String, String)| {
+        let secret = |(name, value): (String, String)| {
             let name = name.to_lowercase();
             let looks_secret = NAMES.iter().any(|word| name.contains(word)) || name.ends_with("pass");
-            looks_secret
-                && !name.contains("author_")
-                && !name.starts_with("git_config_")
-                && value.len() >= SHORTEST
-                && !value.starts_with('/')
+            let is_a_path = || {
+                value.starts_with('/')
+                    && (PLACES.iter().any(|end| name.ends_with(end)) || Path::new(&value).exists())
+            };
+            let is_secret =
+                looks_secret && !name.contains("author_") && !name.starts_with("git_config_") && !is_a_path();
+            [is_secret.then(|| value.clone()), password_in(&value).map(String::from)]
         };
-        let forms = |(_, value): (_, String)| {
+        let forms = |value: String| {
             let lines = value.lines().filter(|line| line.len() >= SHORTEST_LINE).map(String::from);
             Vec::from_iter(
                 lines.chain([Value::from(&*value).to_string().trim_matches('"').to_owned(), value.clone()]),
             )
         };
-        let mut values: Vec<String> = variables.into_iter().filter(is_secret).flat_map(forms).collect();
+        let mut values: Vec<String> = variables
+            .into_iter()
+            .flat_map(secret)
+            .flatten()
+            .filter(|value| value.len() >= SHORTEST)
+            .flat_map(forms)
+            .collect();
         values.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
         values.dedup();
         Self(values)
@@ -79,31 +97,67 @@ impl Secrets {
 
     /// The same, but for the fields of these names.
     pub fn mask_json_but(&self, spared: &[&str], value: &mut Value) {
-        match value {
-            Value::String(text) if !text.starts_with('/') || text.contains(char::is_whitespace) => {
-                if let Cow::Owned(masked) = self.mask(text) {
-                    *text = masked;
-                }
+        for (_, text) in strings(value, "", spared) {
+            if let Cow::Owned(masked) = self.mask(text) {
+                *text = masked;
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json_but(spared, item)),
-            Value::Object(fields) => fields
-                .iter_mut()
-                .filter(|(name, _)| !spared.contains(&name.as_str()))
-                .for_each(|(_, field)| self.mask_json_but(spared, field)),
-            _ => {}
         }
     }
 
-    /// The same for any data. A secret that is one of vigil's own words, such as `worker`, leaves it as it is.
-    pub fn scrub<T: Serialize + DeserializeOwned>(&self, data: T) -> T {
-        let holds_one = |json: String| matches!(self.mask(&json), Cow::Owned(_));
-        if self.0.is_empty() || !serde_json::to_string(&data).is_ok_and(holds_one) {
-            return data;
+    /// The same for any data. A secret may be one of vigil's own words, such as `signed`, or part of a time or an id.
+    /// Only the strings that the data's type cannot take masked are left as they are.
+    pub fn scrub<T: Serialize + DeserializeOwned>(&self, data: T) -> Result<T, Problem> {
+        let refuse = |error| {
+            Problem::could_not_tell(format!("secrets cannot be masked, so nothing is shown: {error}"))
+        };
+        if self.0.is_empty()
+            || matches!(self.mask(&serde_json::to_string(&data).map_err(refuse)?), Cow::Borrowed(_))
+        {
+            return Ok(data);
         }
-        let mut value = serde_json::to_value(&data).unwrap_or_default();
-        self.mask_json(&mut value);
-        serde_json::from_value(value).unwrap_or(data)
+        let mut value = serde_json::to_value(&data).map_err(refuse)?;
+        let hits = strings(&mut value, "", &[])
+            .into_iter()
+            .filter(|(_, text)| matches!(self.mask(text), Cow::Owned(_)));
+        let hits =
+            Vec::from_iter(BTreeSet::from_iter(hits.map(|(field, text)| (field.to_owned(), text.clone()))));
+        let mut groups = vec![&hits[..]];
+        while let Some(group) = groups.pop() {
+            let mut tried = value.clone();
+            for (field, text) in strings(&mut tried, "", &[]) {
+                if group.binary_search_by(|hit| (&*hit.0, &hit.1).cmp(&(field, text))).is_ok() {
+                    *text = self.mask(text).into();
+                }
+            }
+            if T::deserialize(&tried).is_ok() {
+                value = tried;
+            } else if group.len() > 1 {
+                groups.extend(group.chunks(group.len().div_ceil(2)));
+            }
+        }
+        serde_json::from_value(value).map_err(refuse)
     }
+}
+
+/// Each string in `value` that may be masked, with the name of its field.
+fn strings<'a>(value: &'a mut Value, field: &'a str, spared: &[&str]) -> Vec<(&'a str, &'a mut String)> {
+    match value {
+        _ if spared.contains(&field) => Vec::new(),
+        Value::String(text) if text.starts_with('/') && PATHS.contains(&field) => Vec::new(),
+        Value::String(text) => vec![(field, text)],
+        Value::Array(items) => items.iter_mut().flat_map(|item| strings(item, field, spared)).collect(),
+        Value::Object(fields) => {
+            fields.iter_mut().flat_map(|(name, inner)| strings(inner, name, spared)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// As in `postgres://app:PASSWORD@host/db`.
+fn password_in(url: &str) -> Option<&str> {
+    let (login, _) = url.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
+    // One that is also the user's name, such as `postgres`, is an ordinary word.
+    login.split_once(':').filter(|(user, password)| user != password).map(|(_, password)| password)
 }
 
 #[cfg(test)]
@@ -123,7 +177,33 @@ mod tests {
             secrets.mask("hun\"ter22 in neovim at /run/agent, none"),
             "*** in neovim at /run/agent, none"
         );
-        assert_eq!(secrets.scrub(vec!["say hun\"ter22".to_owned()]), ["say ***"]);
+        assert_eq!(secrets.scrub(vec!["say hun\"ter22".to_owned()]).unwrap(), ["say ***"]);
+    }
+
+    #[test]
+    fn a_secret_that_is_one_of_vigils_own_words_unmasks_no_other() {
+        for policy in ["strict", "signed", "2026-01"] {
+            let variables =
+                [("COOKIE_POLICY", policy), ("API_KEY", "/sk-12345678"), ("DB", "pg://app:hunter22@host/db")];
+            let secrets = Secrets::among(variables.map(|(name, value)| (name.into(), value.into())));
+            let at: jiff::Timestamp = "2026-01-01T00:00:00Z".parse().unwrap();
+            let data =
+                (vec![crate::status::Proof::Signed], at, "/sk-12345678".to_owned(), "hunter22".to_owned());
+            assert_eq!(
+                secrets.scrub(data.clone()).unwrap(),
+                (data.0, at, MASK.into(), MASK.into()),
+                "{policy}"
+            );
+        }
+    }
+
+    #[test]
+    fn data_that_cannot_be_masked_is_refused() {
+        let secrets = Secrets::among([("API_KEY".into(), "sk-12345678".into())]);
+        assert_eq!(
+            [1.0, f64::NAN].map(|number| secrets.scrub((number, "sk-12345678".to_owned())).is_ok()),
+            [true, false]
+        );
     }
 
     #[test]
@@ -131,7 +211,7 @@ mod tests {
         let (dir, line) = (tempfile::tempdir().unwrap(), "MIIEvQIBADANBgkqhkiG9w0");
         let file =
             "A_PASSWORD=Xk9$mQ2vLp77\nB_PASSWORD=correct horse\nNOTE=it's here\nLATE_TOKEN=\"abcdef\"\n";
-        fs::write(dir.path().join(".env"), file).unwrap();
+        fs::write(dir.path().join(".env"), [b"# caf\xe9\n", file.as_bytes()].concat()).unwrap();
         let secrets = Secrets::of(dir.path(), &[("TLS_KEY".into(), format!("--\n{line}\n--"))].into());
         assert_eq!(
             secrets.mask(file),

@@ -298,6 +298,9 @@ pub struct Report {
     pub plan: PlanStatus,
     /// Whether the work was done in the user's own folder.
     pub in_place: bool,
+    /// A copy of the user's uncommitted files as they were at Ready, if workers could reach them or one has changed.
+    #[serde(default)]
+    pub snapshot: Option<PathBuf>,
     pub landed: bool,
     /// Another plan has taken its place.
     pub replaced: bool,

@@ -1,6 +1,10 @@
 //! The plan format, from the outside.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 use proptest::{prelude::*, test_runner::RngSeed};
 use vigil_protocol::plan::{self, Marker, Plan};
@@ -222,10 +226,36 @@ fn a_log_entry_is_added_once_and_binds_nobody() {
 }
 
 #[test]
+fn a_log_entry_holds_nothing_that_a_terminal_would_obey() {
+    assert!(
+        plan::with_log_entry(PLAN, "q1: \x1b]0;owned\x07 red").ends_with("- q1: ␛]0;owned\u{fffd} red\n")
+    );
+}
+
+#[test]
+fn an_untidy_plan_yields_the_goals_that_a_reader_sees() {
+    let plan = parse(
+        "# Garden\n\nA goal: of the prose is none.\n\n## Goals\n\n1. [x] goal: Dig the beds\n   - tasks:\n     1. [x] buy a spade\n\
+         2. [/] goal: Sow the beans\n   - evidence:\n     > - [ ] goal: quoted\n3. [-] goal: Build a pond\n\n\
+         ```\n- [ ] goal: fenced\n```\n\n## Log\n- [ ] goal: logged\n",
+    );
+    assert_eq!(
+        Vec::from_iter(plan.goals.iter().map(|goal| &*goal.title)),
+        ["Dig the beds", "Sow the beans", "Build a pond"]
+    );
+    assert_eq!(
+        [plan.goals[0].marker, plan.goals[2].marker],
+        [Some(Marker::Claimed), Some(Marker::Cancelled)]
+    );
+}
+
+#[test]
 fn public_plans_yield_the_goals_that_a_reader_sees() {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/plans");
     let Ok(expected) = fs::read(samples.join("expected.json")) else {
-        return eprintln!("skipped: there are no sample plans in {}", samples.display());
+        // The harness would swallow `eprintln!`.
+        return writeln!(io::stderr(), "skipped: there are no sample plans in {}", samples.display())
+            .unwrap();
     };
     let expected: serde_json::Value = serde_json::from_slice(&expected).unwrap();
     for (name, file) in expected["files"].as_object().unwrap() {

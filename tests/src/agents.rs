@@ -21,6 +21,21 @@ impl Stage {
         self.set_up_codex();
     }
 
+    /// Leaves vigil with no config, and this as the first agent that it finds.
+    pub fn use_only(&mut self, agent: &str) {
+        self.cast_as([agent; 3]);
+        let (bin, others) = (self.home.join("bin"), ["pi", "claude", "codex"]);
+        self.sh(&format!(
+            "rm ~/.config/vigil/config.toml; mkdir -p ~/bin; ln -s \"$(command -v {agent})\" ~/bin"
+        ));
+        self.sh(r#"sed -i.old 's|^{|{"defaultProvider": "scripted", "defaultModel": "cheap", |' ~/.pi/agent/settings.json"#);
+        self.sh("sed -i.old \"1s/^/model = 'gpt-6.2-sol'\\n/\" ~/.codex/config.toml");
+        let mut path: Vec<_> = std::env::split_paths(&self.env["PATH"]).collect();
+        path.retain(|dir| others.iter().all(|name| !dir.join(name).exists()));
+        let path = std::env::join_paths([bin].into_iter().chain(path)).expect("a PATH");
+        self.env.insert("PATH".into(), path.to_string_lossy().into());
+    }
+
     /// Types a prompt and sends it. Codex takes an Enter that comes with the text for part of a paste.
     pub fn enter(&self, name: &str, words: &str) {
         self.type_in(name, words);

@@ -31,7 +31,7 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
         // Looking costs a process, so a long wait looks less often.
-        thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(200)));
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(400)));
     }
 }
 
@@ -53,6 +53,7 @@ impl Ran {
     /// Asserts the exit code, and that the error says `words`.
     #[track_caller]
     pub fn fails(self, code: i32, words: &str) {
+        assert!(!words.is_empty(), "every error says no words");
         assert!(self.code == code && self.err.contains(words), "wanted {code} and {words:?}, got {self:#?}");
     }
 }
@@ -77,7 +78,8 @@ impl Stage {
         let (home, project, model) = (root.join("home"), root.join(name), Model::start());
 
         let tools = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(".local").join("tools");
-        let mut path = vec![vigil_dir(), tools.join("node_modules/.bin"), tools.join("node/bin")];
+        let mut path =
+            vec![vigil_dir(), tools.join("node_modules/.bin"), tools.join("quick"), tools.join("node/bin")];
         assert!(path[1].join("pi").exists(), "Pi is not in .local/tools; scripts/test installs it");
         // The real cargo, since the one on the PATH may be a proxy that needs the real home folder.
         path.extend([

@@ -1,16 +1,22 @@
 //! Where an agent may write, and where it is only noticed.
 //!
 //! An edit tool names its file, so an edit outside the fence is refused. What a shell command
-//! touches can only be guessed from its words, so that is reported and let through.
+//! touches can only be guessed from its words, so it is refused only where it plainly does [harm](crate::harm).
 
 use std::path::{Component, Path, PathBuf};
 
 use vigil_protocol::{
     api::Fence,
+    files::real,
+    outward::{Act, Gate},
+    plain,
     rules::{Call, Permission, Rules},
 };
 
-use crate::adapter::{UseKind, Using};
+use crate::{
+    adapter::{UseKind, Using},
+    harm,
+};
 
 pub(crate) struct Bounds {
     fence: Fence,
@@ -19,24 +25,37 @@ pub(crate) struct Bounds {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Reach<'a> {
+pub(crate) enum Reach {
     Within,
-    Refused(&'a str),
+    Refused(String),
     Noticed,
 }
 
 impl Bounds {
     pub(crate) fn new(mut fence: Fence, cwd: &Path, home: &Path) -> Self {
-        for path in fence.writable.iter_mut().chain(&mut fence.watched) {
+        for path in fence.writable.iter_mut().chain(&mut fence.watched).chain([&mut fence.checkout]) {
             *path = real(path);
         }
         Self { fence, cwd: real(cwd), home: home.into() }
     }
 
-    pub(crate) fn judge(&self, using: &Using) -> Reach<'_> {
+    /// With a person at the pane, a command may well be at their wish.
+    pub(crate) fn judge(&self, using: &Using, attended: bool) -> Reach {
+        // One agent takes `link/..` as the system does, and another strikes both out first.
+        let is_within = |file: &PathBuf| {
+            self.is_writable(&self.resolve_file(file)) && self.is_writable(&self.resolve_file(&lexical(file)))
+        };
+        let runs = if using.kind == UseKind::Shell && !attended {
+            plain::runs(&using.subject, &self.cwd, &self.home)
+        } else {
+            Vec::new()
+        };
+        if let Some(harm) = runs.iter().find_map(|run| harm::of(run, &self.fence, &self.cwd)) {
+            return Reach::Refused(vigil_prompts::is_the_users(harm).to_string());
+        }
         match &using.kind {
-            UseKind::Edit(files) if files.iter().all(|file| self.is_writable(&real(file))) => Reach::Within,
-            UseKind::Edit(_) => Reach::Refused(&self.fence.refusal),
+            UseKind::Edit(files) if !files.is_empty() && files.iter().all(is_within) => Reach::Within,
+            UseKind::Edit(_) => Reach::Refused(self.fence.refusal.clone()),
             _ if self.strays(&using.subject) => Reach::Noticed,
             _ => Reach::Within,
         }
@@ -55,9 +74,21 @@ impl Bounds {
         };
         match &using.kind {
             UseKind::Shell => rules.judge(Call::Shell(&using.subject)),
-            UseKind::Edit(files) => files.iter().filter_map(|file| judge("edit", real(file))).max(),
+            UseKind::Edit(files) => {
+                files.iter().filter_map(|file| judge("edit", self.resolve_file(file))).max()
+            }
             UseKind::Other => judge(&using.tool, self.resolve(&using.subject)),
         }
+    }
+
+    /// The outward acts that a call plainly has.
+    pub(crate) fn acts(&self, gate: &Gate, using: &Using) -> Vec<Act> {
+        let line = if using.kind == UseKind::Shell { using.subject.as_str() } else { "" };
+        gate.foresee(line, &self.cwd, &self.fence.checkout, &self.home)
+    }
+
+    fn resolve_file(&self, file: &Path) -> PathBuf {
+        real(&file.strip_prefix("~").map_or_else(|_| self.cwd.join(file), |rest| self.home.join(rest)))
     }
 
     fn is_writable(&self, path: &Path) -> bool {
@@ -83,6 +114,7 @@ impl Bounds {
     }
 
     fn resolve(&self, word: &str) -> PathBuf {
+        let word = word.trim().trim_start_matches('@').trim_start_matches("file://");
         let from_home = ["~/", "$HOME/"].iter().find_map(|home| word.strip_prefix(home));
         let path = from_home.map_or_else(|| self.cwd.join(word), |rest| self.home.join(rest));
         // A device is where it is named. Its link leads to a terminal or a pipe.
@@ -90,15 +122,13 @@ impl Bounds {
     }
 }
 
-/// `path` through any links, whether or not its end exists yet.
-fn real(path: &Path) -> PathBuf {
+/// `path`, with each `..` and the name before it struck out.
+fn lexical(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut so_far, part| {
-        if part == Component::ParentDir {
-            so_far.pop();
-        } else {
+        if part != Component::ParentDir || so_far.ends_with("..") || so_far.ends_with("~") || !so_far.pop() {
             so_far.push(part);
         }
-        so_far.canonicalize().unwrap_or(so_far)
+        so_far
     })
 }
 
@@ -116,15 +146,19 @@ mod tests {
             .for_each(|path| fs::create_dir_all(at(path)).unwrap());
         symlink(at("project/data"), at("trees/g2/data")).unwrap();
         symlink(at("project"), at("trees/g2/door")).unwrap();
+        symlink(at("project/new"), at("trees/g2/dangling")).unwrap();
+        symlink(at("trees/g2/a/b"), at("trees/g2/deep")).unwrap();
         let fence = Fence {
             writable: vec![at("trees/g2"), at("project/data")],
             watched: vec![at("project"), at("trees")],
             refusal: "no".into(),
+            checkout: at("project"),
+            ..Fence::default()
         };
         let bounds = Bounds::new(fence, &at("trees/g2"), "/home/someone".as_ref());
         test(dir.path(), &|kind, subject| {
             let using = Using { exactly: String::new(), tool: String::new(), subject: subject.into(), kind };
-            format!("{:?}", bounds.judge(&using))
+            format!("{:?}", bounds.judge(&using, false))
         });
     }
 
@@ -137,8 +171,13 @@ mod tests {
             for path in ["new/file", "data/out.csv"] {
                 assert_eq!(edit(path), "Within");
             }
-            for path in ["../g1/file", "door/file", "new/../../g2x/file", "/etc/hosts"] {
+            for path in
+                ["../g1/file", "door/file", "new/../../g2x/file", "/etc/hosts", "dangling", "deep/../../x"]
+            {
                 assert_eq!(edit(path), "Refused(\"no\")", "{path}");
+            }
+            for files in [vec![], vec!["~/file".into()]] {
+                assert_eq!(judge(UseKind::Edit(files), ""), "Refused(\"no\")");
             }
         });
     }

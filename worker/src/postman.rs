@@ -42,6 +42,8 @@ pub(crate) struct Postman {
     petitions: Petitions,
     daemon_heartbeat: PathBuf,
     pub controls: Controls,
+    /// Whether the agent's model has no price.
+    pub unpriced: bool,
 }
 
 impl Postman {
@@ -59,6 +61,7 @@ impl Postman {
             petitions: Petitions::default(),
             daemon_heartbeat: state.daemon_heartbeat(),
             controls: Controls::default(),
+            unpriced: false,
         })
     }
 
@@ -87,11 +90,15 @@ impl Postman {
     }
 
     /// Asks for permission. The call gets its verdict from [`Postman::collect`].
-    pub(crate) fn petition(&mut self, call: String, using: &Using) {
+    pub(crate) fn petition(&mut self, call: String, using: &Using, outward: bool) {
         if self.petitions.seq_of(&call).is_none() {
-            self.tell(AgentEvent::Asks { call: using.in_full(), key: text::hash(&using.exactly) });
+            self.tell(AgentEvent::Asks { call: using.in_full(), key: text::hash(&using.exactly), outward });
             self.petitions.add(self.seq, call, Timestamp::now());
         }
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.controls.held || self.controls.priced_only && self.unpriced
     }
 
     pub(crate) fn is_petitioning(&self) -> bool {
@@ -173,7 +180,9 @@ impl Postman {
                     .map(|()| Order::Interrupt { forget });
             }
             ToHost::Controls(controls) => {
-                let (on, was) = (controls.held, std::mem::replace(&mut self.controls, controls).held);
+                let was = self.is_held();
+                self.controls = controls;
+                let on = self.is_held();
                 return self.inbox.discard(&id).ok().filter(|()| on != was).map(|()| Order::Hold { on });
             }
             ToHost::Permit { run, seq, refusal } => {

@@ -74,6 +74,20 @@ pub struct Completion {
 /// Starts the agent with no terminal, and has it answer one message. An error means that the
 /// agent or its bridge did not start; a model that fails is in the [`Completion`].
 pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
+    run_headless(launch, true)
+}
+
+/// Whether the agent knows what its model costs. This calls no model.
+pub fn has_price(launch: &Launch) -> Result<bool, Problem> {
+    match launch.kind {
+        AgentKind::Pi => Ok(run_headless(launch, false)?.session.model.is_none_or(|model| !model.unpriced)),
+        AgentKind::Claude => Ok(true),
+        AgentKind::Codex => Ok(false),
+    }
+}
+
+/// Unless it `asks`, it ends with the handshake.
+fn run_headless(launch: &Launch, asks: bool) -> Result<Completion, Problem> {
     // A socket goes in here, so the path must be short.
     let dir = tempfile::tempdir_in("/tmp").map_err(Problem::could_not_tell)?;
     let (marker, stderr) = (dir.path().display().to_string(), dir.path().join("stderr"));
@@ -100,7 +114,7 @@ pub fn complete(launch: &Launch) -> Result<Completion, Problem> {
     let sweep = || process::end(|| process::family(&marker));
     let mut agent = spawned.inspect_err(|_| sweep()).map_err(Problem::could_not_tell)?;
     let mut transcript = Transcript::default();
-    let heard = converse(&mut *adapter, &natives, &mut transcript, || {
+    let heard = converse(&mut *adapter, &natives, &mut transcript, asks, || {
         agent.try_wait().is_ok_and(|exit| exit.is_none())
     });
     let _ = agent.kill().and_then(|()| agent.wait());
@@ -133,11 +147,13 @@ fn converse(
     adapter: &mut dyn Adapter,
     natives: &Receiver<Native>,
     transcript: &mut Transcript,
+    asks: bool,
     mut running: impl FnMut() -> bool,
 ) -> Result<(Session, Ending), &'static str> {
     let (start, mut greeted) = (Instant::now(), None);
     while running() && start.elapsed() < PATIENCE {
         match (natives.recv_timeout(Duration::from_millis(100)), greeted.take()) {
+            (Ok(Native::Hello { session, .. }), _) if !asks => return Ok((session, Ending::Finished)),
             (Ok(Native::Hello { session, .. }), _)
                 if session.model.as_ref().is_none_or(|model| !model.has_key) =>
             {

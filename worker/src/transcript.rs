@@ -96,10 +96,19 @@ impl Transcript {
 /// The rows of a recorded transcript, where the samples are there.
 #[cfg(test)]
 pub(crate) fn sample(name: &str) -> Option<Vec<Value>> {
+    use std::io::Write;
+
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples").join(name);
-    let text =
-        std::fs::read_to_string(&file).inspect_err(|_| eprintln!("skipped: there is no {}", file.display()));
-    Some(text.ok()?.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+    // The harness would swallow `eprintln!`.
+    let skip = |_: &_| drop(writeln!(io::stderr(), "skipped: there is no sample {}", file.display()));
+    Some(
+        std::fs::read_to_string(&file)
+            .inspect_err(skip)
+            .ok()?
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect(),
+    )
 }
 
 /// The latest tool output in an agent's transcript that `wanted` picks. What a model said is left out.

@@ -19,6 +19,10 @@ const BLOCKS: u32 = 3;
 const IDLE_EDITS: u32 = 4;
 /// From how many rewrites a file counts as churn. That is shown, and never blocked.
 const CHURN: u32 = 10;
+/// How many requests in a row may go by without one new call that succeeds.
+const BARREN_REQUESTS: u64 = 50;
+/// How many may go by without an edit or a message, however the calls fare.
+const AIMLESS_REQUESTS: u64 = 300;
 
 #[derive(Default)]
 pub(crate) struct Watcher {
@@ -33,11 +37,21 @@ pub(crate) struct Watcher {
     progress: bool,
     blocked_calls: u32,
     idle_edits: u32,
+    /// The session's requests when they were last counted.
+    requests: u64,
+    barren: u64,
+    aimless: u64,
 }
 
 enum Running {
-    Edit { file: PathBuf, before: u64 },
+    Edit {
+        file: PathBuf,
+        before: u64,
+    },
+    Patch,
     NewCommand,
+    /// Any other call that has not been made since anything changed.
+    NewCall,
 }
 
 pub(crate) struct Verdict {
@@ -61,11 +75,17 @@ impl Watcher {
                 drop(self.running.insert(call.into(), Running::Edit { before: contents(&file), file }))
             }
             // A patch of several files is not compared, and counts as a change.
-            UseKind::Edit(_) => self.made.clear(),
+            UseKind::Edit(_) => {
+                self.made.clear();
+                self.running.insert(call.into(), Running::Patch);
+            }
             // A command that is new may well change a file, so a test that follows it is no repeat.
             UseKind::Shell if self.commands.insert(key) => {
                 self.made.clear();
                 self.running.insert(call.into(), Running::NewCommand);
+            }
+            UseKind::Other if !self.made.contains_key(&key) => {
+                drop(self.running.insert(call.into(), Running::NewCall))
             }
             UseKind::Shell | UseKind::Other => {}
         }
@@ -75,7 +95,10 @@ impl Watcher {
 
     pub(crate) fn used(&mut self, call: &str, failed: bool) -> Option<Waste> {
         match self.running.remove(call)? {
-            Running::NewCommand => self.progress |= !failed,
+            Running::NewCommand | Running::NewCall | Running::Patch if failed => {}
+            Running::NewCommand => (self.progress, self.barren) = (true, 0),
+            Running::NewCall => self.barren = 0,
+            Running::Patch => (self.barren, self.aimless) = (0, 0),
             // The bytes decide. A tool can report success for an edit that changed none.
             Running::Edit { file, before } if contents(&file) == before => {
                 self.idle_edits += 1;
@@ -95,7 +118,24 @@ impl Watcher {
     /// Starts counting afresh, because something has changed.
     pub(crate) fn forgive(&mut self) {
         self.made.clear();
-        (self.blocks_in_turn, self.idle_edits_in_a_row) = (0, 0);
+        (self.blocks_in_turn, self.idle_edits_in_a_row, self.barren, self.aimless) = (0, 0, 0, 0);
+    }
+
+    /// The session had made this many requests before its handshake.
+    pub(crate) fn count_from(&mut self, requests: u64) {
+        self.requests = requests;
+    }
+
+    /// Takes the session's running total. Requests are counted because a call may never reach the host.
+    pub(crate) fn requested(&mut self, total: u64) -> Option<Waste> {
+        let more = total.saturating_sub(std::mem::replace(&mut self.requests, total));
+        (self.barren, self.aimless) = (self.barren + more, self.aimless + more);
+        let requests = [(self.barren, BARREN_REQUESTS), (self.aimless, AIMLESS_REQUESTS)]
+            .into_iter()
+            .find(|(count, most)| count >= most)?
+            .0;
+        (self.barren, self.aimless) = (0, 0);
+        Some(Waste::NoProgress { requests })
     }
 
     /// Whether the turn that is ending got anywhere. One that ended in a loop did not.
@@ -208,6 +248,25 @@ mod tests {
                 assert!(agent.write(&format!("edit {n}"), &if changes { n } else { 0 }.to_string()));
             }
             assert_eq!(agent.wastes, vec![Waste::IdleEdits { file: "app.py".into() }; wastes]);
+        }
+    }
+
+    #[test]
+    fn requests_are_bounded_unless_they_get_somewhere() {
+        type Between = fn(&mut Agent, u64) -> bool;
+        let nothing: Between = |_, _| true;
+        let failing: Between = |agent, n| agent.call(&format!("try {n}"), UseKind::Shell, true, || {});
+        let reading: Between = |agent, n| agent.call(&format!("read {n}"), UseKind::Other, false, || {});
+        let editing: Between = |agent, n| n % 40 > 0 || agent.write(&format!("write {n}"), &n.to_string());
+        for (between, stopped) in
+            [(nothing, Some(50)), (failing, Some(50)), (reading, Some(300)), (editing, None)]
+        {
+            let mut agent = Agent::new();
+            agent.watcher.count_from(1000);
+            assert_eq!(
+                (1..700).find(|n| agent.watcher.requested(1000 + n).is_some() || !between(&mut agent, *n)),
+                stopped
+            );
         }
     }
 

@@ -1,5 +1,6 @@
 //! The commands and their help.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
@@ -211,6 +212,15 @@ pub(super) enum Command {
     Relay { socket: PathBuf },
     #[command(hide = true)]
     Mcp { socket: PathBuf },
+    #[command(hide = true)]
+    Record { words: Vec<OsString> },
+    #[command(hide = true)]
+    Shield {
+        #[arg(allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    Gate { words: Vec<String> },
 }
 
 #[derive(clap::Args)]

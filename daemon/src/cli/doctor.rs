@@ -87,6 +87,9 @@ impl Session {
             panes::require(&settings.panes, &env)
                 .and_then(|herdr| herdr.map_or_else(|| version("tmux", "-V", [3, 2]), Ok)),
         );
+        if !std::env::current_exe().is_ok_and(|vigil| crate::shell::confine::works(&vigil)) {
+            found.add("shield", Verdict::Warn, "this system allows no mount namespace, so your checkout cannot be made read-only for workers");
+        }
         if settings.worker.sandbox {
             found.require("sandbox", crate::shell::sandbox::require(&env).map(|_| "bubblewrap works".into()));
         }

@@ -42,7 +42,7 @@ impl Session {
 
     pub(super) fn report(&self, format: Format, plan: Option<u32>) -> Outcome {
         let (report, renderer) = (
-            self.secrets.scrub(history::report(&self.project.state, &self.state()?, plan)?),
+            self.secrets.scrub(history::report(&self.project.state, &self.state()?, plan)?)?,
             Renderer::here(),
         );
         match format {
@@ -56,7 +56,7 @@ impl Session {
     }
 
     pub(super) fn list_reports(&self) -> Outcome {
-        let reports = self.secrets.scrub(history::reports(&self.project.state, &self.state()?)?);
+        let reports = self.secrets.scrub(history::reports(&self.project.state, &self.state()?)?)?;
         match reports.len() {
             _ if self.json => print_json(&reports),
             0 => say("No plan has been approved yet."),

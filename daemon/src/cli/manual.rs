@@ -1,7 +1,5 @@
 //! Shell completions and the manual page, both made from the commands' own help.
 
-use std::io::{self, Write};
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::{
@@ -15,7 +13,7 @@ use super::{Outcome, args::Args};
 pub(super) fn completions(shell: Shell) -> Outcome {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Args::command(), "vigil", &mut script);
-    let _ = io::stdout().write_all(&script);
+    super::print(script);
     Ok(())
 }
 
@@ -37,7 +35,8 @@ pub(super) fn man() -> Outcome {
     commands
         .control("SH", ["EXIT STATUS"])
         .text([roman(vigil.get_after_help().map(ToString::to_string).unwrap_or_default())]);
-    let _ = io::stdout().write_all(&page).and_then(|()| commands.to_writer(&mut io::stdout()));
+    commands.to_writer(&mut page).map_err(Problem::could_not_tell)?;
+    super::print(page);
     Ok(())
 }
 

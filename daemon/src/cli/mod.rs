@@ -124,6 +124,13 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
         // A hook's exit code is its answer, and is none of a command's.
         Command::Relay { socket } => std::process::exit(vigil_worker::relay(&socket).into()),
+        Command::Record { words } => {
+            std::process::exit(crate::shell::proof::record(&words).map_err(Problem::could_not_tell)?)
+        }
+        Command::Shield { words } => {
+            Err(Problem::could_not_tell(format!("{:#}", crate::shell::shield::enter(&words))))
+        }
+        Command::Gate { words } => crate::shell::gate::admit(&words),
         Command::Mcp { socket } => vigil_worker::serve_mcp(&socket).map_err(Problem::could_not_tell),
         Command::Daemon { state } => {
             crate::shell::serve(StateDir::new(state)).map_err(Problem::could_not_tell)
@@ -155,16 +162,30 @@ fn words(args: &[String]) -> Result<String, Problem> {
     text::decode(&bytes).map_err(Problem::bad_input)
 }
 
-/// Prints text that may hold anybody's words. A reader that has gone, like `head`, ends the command.
+/// Prints text that may hold anybody's words.
 fn say(text: impl AsRef<str>) {
-    if writeln!(io::stdout(), "{}", text::inert(text.as_ref().trim_end())).is_err() {
-        std::process::exit(0);
-    }
+    print(text::inert(text.as_ref().trim_end()) + "\n");
 }
 
 fn print_json(value: &impl Serialize) {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    if writeln!(io::stdout(), "{json}").is_err() {
+    match serde_json::to_string(value) {
+        Ok(json) => print(json + "\n"),
+        Err(error) => give_up(&error.into()),
+    }
+}
+
+fn print(bytes: impl AsRef<[u8]>) {
+    let mut out = io::stdout();
+    if let Err(error) = out.write_all(bytes.as_ref()).and_then(|()| out.flush()) {
+        give_up(&error);
+    }
+}
+
+/// Ends a command whose output is lost. A reader that has gone, like `head`, has had all that it wanted.
+fn give_up(error: &io::Error) -> ! {
+    if error.kind() == io::ErrorKind::BrokenPipe {
         std::process::exit(0);
     }
+    let _ = writeln!(io::stderr(), "vigil: cannot write the output: {error}\n  next: send it somewhere else");
+    std::process::exit(ProblemKind::CouldNotTell as i32)
 }

@@ -104,7 +104,7 @@ impl Session {
         match (as_diff, io::stdout().is_terminal()) {
             (true, _) => say(candidate.diff.iter().map(run).collect::<String>()),
             // A pipe gets the draft's own bytes back.
-            (false, false) if candidate.unchanged => drop(io::stdout().write_all(candidate.text.as_bytes())),
+            (false, false) if candidate.unchanged => super::print(&candidate.text),
             (false, _) => say(text::inert(&candidate.text)),
         }
     }

@@ -71,7 +71,7 @@ impl Session {
         {
             (agent.life, agent.process, agent.dialog) = (Life::Resting, None, None);
         }
-        Ok(self.secrets.scrub(state.status(daemon, self.project.state.path())))
+        self.secrets.scrub(state.status(daemon, self.project.state.path()))
     }
 
     /// Makes sure that a daemon is serving this checkout.

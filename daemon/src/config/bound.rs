@@ -13,6 +13,7 @@ pub(crate) struct Bound {
     setup: Option<String>,
     link: Vec<Link>,
     args: Vec<String>,
+    shield: Option<bool>,
     sandbox: bool,
     writable: Vec<String>,
     engines: BTreeMap<String, Engine>,
@@ -23,11 +24,12 @@ pub(crate) struct Bound {
 
 impl Bound {
     pub(crate) fn of(settings: &Settings) -> Self {
-        let Worker { setup, link, args, sandbox, writable, .. } = settings.worker.clone();
+        let Worker { setup, link, args, shield, sandbox, writable, .. } = settings.worker.clone();
         Self {
             setup,
             link,
             args,
+            shield,
             sandbox,
             writable,
             engines: settings.engines.clone(),
@@ -51,6 +53,7 @@ impl Bound {
             setup: worker.setup,
             link: worker.link,
             args: worker.args,
+            shield: worker.shield,
             sandbox: worker.sandbox,
             writable: worker.writable,
             engines: settings.engines,
@@ -74,8 +77,12 @@ impl Bound {
             .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
             .collect();
         format!(
-            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
-            self.args, self.sandbox, self.writable, self.budget
+            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
+            self.args,
+            self.shield != Some(false),
+            self.sandbox,
+            self.writable,
+            self.budget
         )
     }
 }

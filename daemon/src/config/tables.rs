@@ -30,6 +30,8 @@ pub(crate) struct Worker {
     pub workspace: WorkspaceKind,
     pub setup: Option<String>,
     pub link: Vec<Link>,
+    /// `Some(false)` leaves the checkout writable, for work that needs `sudo` or rootless containers.
+    pub shield: Option<bool>,
     pub sandbox: bool,
     /// Paths that can be written from inside the sandbox, beside the workspace.
     pub writable: Vec<String>,

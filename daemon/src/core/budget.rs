@@ -30,11 +30,6 @@ impl State {
         self.agents.values().map(|agent| agent.spend).sum()
     }
 
-    /// Whether there is a dollar limit, and spend that it cannot count.
-    pub(super) fn budget_is_blind(&self) -> bool {
-        self.budget.usd.is_some() && self.spend().unpriced_tokens > 0
-    }
-
     /// The next time at which the clock alone uses up enough of the budget to matter.
     pub(super) fn budget_deadline(&self) -> Option<Timestamp> {
         let (started, until) = (self.night.as_ref()?.started?, self.budget.until?);
@@ -141,18 +136,15 @@ impl Step<'_> {
         budget.until = edit.until.map_or(budget.until, |_| new.until);
         let words = self.budget_in_words();
         self.log("budget", None, format!("you set the budget to {words}"));
+        self.watch_prices();
         self.watch_budget();
         let spend = self.state.spend();
         let held = self
             .fullest()
             .filter(|_| self.state.is_asked(Why::Budget))
             .map(|(_, used)| format!(" The night is still held, at {used}."));
-        let blind = if self.state.budget_is_blind() {
-            " A dollar limit cannot count a model with no known price; set --tokens too."
-        } else {
-            ""
-        };
-        Ok(format!("The budget is now {words}. Spent so far: {spend}.{}{blind}", held.unwrap_or_default()))
+
+        Ok(format!("The budget is now {words}. Spent so far: {spend}.{}", held.unwrap_or_default()))
     }
 
     /// Takes each limit in which `wanted` differs from what was agreed: all of them if the user

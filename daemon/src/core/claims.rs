@@ -151,6 +151,10 @@ impl Step<'_> {
                 format!("it holds a repository of its own in {}", folders.join(", ")),
                 prompts::nested(goal, &folders),
             ),
+            CheckOutcome::InSubmodules { folders } => (
+                format!("it changes files inside the submodule {}", folders.join(", ")),
+                prompts::in_submodules(goal, &folders),
+            ),
         };
         if claim.accepted.is_some() {
             self.cannot_accept(goal, &reason)

@@ -89,7 +89,8 @@ impl State {
 
     /// What nobody can go on without.
     pub(super) fn halt(&self) -> Option<Halt> {
-        let question = self.questions.iter().find(|asked| matches!(asked.why, Why::Login | Why::Budget));
+        let question =
+            self.questions.iter().find(|asked| matches!(asked.why, Why::Login | Why::Budget | Why::Unpriced));
         self.is_paused().then_some(Halt::Paused).or(question.map(|asked| Halt::Question(asked.question.id)))
     }
 

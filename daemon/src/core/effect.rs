@@ -49,6 +49,10 @@ pub(crate) enum Effect {
         folder: PathBuf,
         site: Site,
     },
+    /// In place, note how the folder stands as it passes to this goal.
+    BeginTurn {
+        goal: GoalId,
+    },
     /// Make a clean checkout for a reviewer to read.
     CheckOut {
         agent: AgentName,
@@ -284,6 +288,7 @@ impl Effect {
             }
             Self::Advance { .. } | Self::Sync { .. } => Lane::Branch,
             Self::Prepare { goal, .. }
+            | Self::BeginTurn { goal }
             | Self::CheckOut { goal, .. }
             | Self::Discard { goal, .. }
             | Self::Cite { goal, .. } => Lane::Goal(*goal),

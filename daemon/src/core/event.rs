@@ -279,6 +279,10 @@ pub(crate) enum CheckOutcome {
     Nested {
         folders: Vec<String>,
     },
+    /// These submodules hold changes, which would not be in the result either.
+    InSubmodules {
+        folders: Vec<String>,
+    },
     CouldNotTell {
         cause: String,
     },

@@ -60,7 +60,9 @@ impl Step<'_> {
             AgentEvent::HumanSpoke => self.person_stepped_in(name),
             AgentEvent::HumanActive => agent.wheel.iter_mut().for_each(|wheel| wheel.last_key = now),
             AgentEvent::Halted => agent.halt_by = None,
-            AgentEvent::Asks { call, key } => self.asks(CallId { agent: name, run, seq }, call, key),
+            AgentEvent::Asks { call, key, outward } => {
+                self.asks(CallId { agent: name, run, seq }, call, key, outward)
+            }
             AgentEvent::GaveUp { seq, queued } => self.gave_up(CallId { agent: name, run, seq }, queued),
             AgentEvent::Compacted => self.brief(name),
             AgentEvent::BadMail { cause } => self.log("bad_mail", None, cause),
@@ -104,11 +106,18 @@ impl Step<'_> {
     fn pulse(&mut self, name: AgentName, total: Spend) {
         let now = self.now;
         let agent = self.agent(name);
+        let is_live = agent.life == Life::Working;
         if let Some(session) = &mut agent.session {
             if total.requests > session.spend.requests {
                 agent.last_request = (now, 0);
             }
-            agent.spend += total.since(session.spend);
+            let more = total.since(session.spend);
+            // An agent may know no price for a model that it was thought to.
+            session
+                .model
+                .iter_mut()
+                .for_each(|model| model.unpriced |= more.unpriced_tokens > 0 && more.usd == 0.0 && is_live);
+            agent.spend += more;
             session.spend = total;
         }
         self.no_longer_silent(name);

@@ -1,7 +1,11 @@
 //! What happens when a deadline is missed. Every rung is bounded, and the last is one question.
 
 use vigil_prompts::{self as prompts, News, Trouble};
-use vigil_protocol::{AgentName, GoalId, Role, message::Waste, text};
+use vigil_protocol::{
+    AgentName, GoalId, Role,
+    message::{ToHost, Waste},
+    text,
+};
 
 use super::deadlines::GIT_IS_LATE;
 use super::{
@@ -212,6 +216,9 @@ impl Step<'_> {
             Trouble::Wasting { waste: Waste::IdleEdits { file } } => {
                 format!("edits to {file} that change nothing")
             }
+            Trouble::Wasting { waste: Waste::NoProgress { requests } } => {
+                format!("{requests} requests that got nowhere")
+            }
             Trouble::ModelFails { error } => format!("a model that keeps failing: {error}"),
             Trouble::CouldNotCheck { cause } => format!("checks that gave no verdict: {cause}"),
         };
@@ -254,14 +261,37 @@ impl Step<'_> {
         }
     }
 
-    /// The supervisor's own waste needs nothing here: its turn has ended, and its ladder is running.
+    /// After a loop the agent's turn has ended, so only a worker's needs anything here: the others' ladders are running.
     pub(super) fn wasting(&mut self, name: AgentName, waste: Waste) {
-        if let Some(goal) = self
-            .state
-            .goal_of(name)
-            .filter(|goal| goal.phase == Phase::Working && self.state.wheel(name).is_none())
+        let is_attended = self.state.controls(name).attended;
+        if let Waste::NoProgress { requests } = waste {
+            self.stop_spending(name, requests, is_attended);
+        }
+        if let Some(goal) =
+            self.state.goal_of(name).filter(|goal| goal.phase == Phase::Working && !is_attended)
         {
             self.escalate(goal.id, Trouble::Wasting { waste });
+        }
+    }
+
+    fn stop_spending(&mut self, name: AgentName, requests: u64, is_attended: bool) {
+        let (goal, run, owes) = (self.agent(name).goal, self.agent(name).run, self.state.owes(name));
+        self.log(
+            "restart",
+            goal,
+            format!("{name} made {requests} requests that got nowhere, and is stopped"),
+        );
+        if is_attended {
+            self.post(name, ToHost::Interrupt { run, forget: false }, Vec::new());
+            return;
+        }
+        match (name.role(), goal.filter(|_| owes)) {
+            (Role::Reviewer, Some(goal)) => self.reviewer_stalled(name, goal, Lapse::Silent),
+            (Role::Supervisor, _) => self.supervisor_stalled(Lapse::Silent),
+            _ => {}
+        }
+        if self.agent(name).life.is_up() {
+            self.end(name, Life::Resting);
         }
     }
 

@@ -26,6 +26,7 @@ mod modes;
 mod outages;
 mod permissions;
 mod planning;
+mod prices;
 mod questions;
 mod report;
 mod review;
@@ -237,6 +238,7 @@ impl Step<'_> {
             let before = questions(self.state);
             self.tend_wheels();
             self.tend_requests();
+            self.watch_prices();
             self.watch_budget();
             self.watch_jobs();
             self.watch_sync();
@@ -249,6 +251,7 @@ impl Step<'_> {
             self.tend_reviews();
             self.take_last_look();
             self.take_solo_goal();
+            self.pass_the_folder();
             self.seat_supervisor();
             self.resume_agents();
             self.close_spare_workers();

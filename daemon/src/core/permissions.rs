@@ -31,6 +31,7 @@ impl State {
         let works = name.role() == Role::Worker || matches!(agent.seat, Seat::Solo(Some(_)));
         Controls {
             held: agent.wheel.is_some() || self.is_paused(),
+            priced_only: self.needs_prices(),
             attended: agent.wheel.is_some()
                 || name == AgentName::Supervisor && (!self.is_supervising() || self.is_paused()),
             rules: if works {
@@ -68,7 +69,7 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn asks(&mut self, id: CallId, call: String, key: String) {
+    pub(super) fn asks(&mut self, id: CallId, call: String, key: String, outward: bool) {
         let name = id.agent;
         let goal = if name == AgentName::Supervisor {
             self.state.agents[&name].seat.goal()
@@ -91,8 +92,9 @@ impl Step<'_> {
             return self.permit(id, Some(prompts::too_many_requests()));
         }
         self.state.counters.question += 1;
-        let delegated =
-            self.state.settings.permissions.decider == Decider::Supervisor && name != AgentName::Supervisor;
+        let delegated = self.state.settings.permissions.decider == Decider::Supervisor
+            && name != AgentName::Supervisor
+            && !outward;
         let request = Request {
             id: QuestionId(self.state.counters.question),
             agent: name,

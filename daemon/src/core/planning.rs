@@ -84,6 +84,7 @@ impl Step<'_> {
             base: None,
             tip: None,
             latest_done: None,
+            in_folder: None,
             opened: self.now,
             started: None,
             landed: false,

@@ -133,6 +133,9 @@ impl Step<'_> {
                 return Err(Problem::bad_input("only a new limit settles this question").next(next));
             }
             Why::Budget => self.extend_budget(),
+            Why::Unpriced => {
+                self.price_answered(question.options.iter().find(|option| *option == words.trim()))?
+            }
             Why::Login => self.retry_logins(),
             Why::Verdict if words::is_yes(words) => {
                 return question.goal.map_or(Ok(String::new()), |goal| {

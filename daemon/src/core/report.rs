@@ -27,6 +27,7 @@ impl State {
             mode: self.mode(),
             plan: self.plan_status(night),
             in_place: !night.workspace.is_worktree(),
+            snapshot: None,
             landed: night.landed,
             replaced: false,
             started: night.started?,

@@ -5,8 +5,8 @@ use vigil_prompts::{self as prompts, News};
 use vigil_protocol::{AgentName, GoalId, JobId, text};
 
 use super::{
-    Step,
-    state::{Agent, Baseline, Goal, Hold, Job, Life, Phase, State, Why},
+    Effect, Step,
+    state::{Agent, Baseline, Goal, Hold, Job, Life, Phase, State, Why, Workspace},
 };
 
 /// A check that takes longer than this gives up its slot, and its place in the merge queue.
@@ -190,6 +190,20 @@ impl Step<'_> {
             {
                 self.state.goals[index].hold = None;
             }
+        }
+    }
+
+    /// In place, each goal's changes are told from another's by when they were made.
+    pub(super) fn pass_the_folder(&mut self) {
+        let state = &mut *self.state;
+        if !matches!(state.workspace(), Workspace::InPlace { .. }) || state.slots() > 1 {
+            return;
+        }
+        let at_work = state.goals.iter().find(|goal| goal.holds_slot() && goal.phase == Phase::Working);
+        if let Some((goal, night)) = at_work.map(|goal| goal.id).zip(state.night.as_mut())
+            && night.in_folder.replace(goal) != Some(goal)
+        {
+            self.emit(Effect::BeginTurn { goal });
         }
     }
 

@@ -124,11 +124,7 @@ impl State {
                 goal.surprises().iter().map(|surprise| format!("{}, before any work: {surprise}", goal.id)),
             );
         }
-        if self.budget_is_blind() {
-            problems.push(
-                "a model has no known price, so the dollar budget does not count it; set `tokens` too".into(),
-            );
-        }
+
         for (name, agent) in &self.agents {
             if agent.life != Life::Stopped && agent.unread_wakes().any(|sent| sent.late) {
                 problems.push(format!(

@@ -71,6 +71,8 @@ impl Git {
                     .with_context(|| {
                         format!("the submodule {path} needs a commit that your own copy of it lacks")
                     })?;
+                // The user's copy may be at a commit that none of its branches holds.
+                self.at(&dir.join(&path)).pin("given", "HEAD")?;
                 self.at(&source).copy_submodules(&dir.join(&path))?;
             }
         }
@@ -108,7 +110,7 @@ impl Git {
             (!hooks.is_empty()).then(|| format!("vigil's own commits skip your hooks ({}). To hold a goal to one, make it a `keep` command.", hooks.join(", "))),
             self.signs_commits().then(|| "The night's commits are not signed, since nobody is there to give a passphrase. `git merge --squash` of the result lets you sign it.".into()),
             (uses_lfs && !has_lfs()).then(|| "This project uses Git LFS, which is not set up here, so workers get pointers for its files. Install it, and run `git lfs install`.".into()),
-            (!modules.is_empty()).then(|| format!("Worktrees get the submodules that you have checked out ({}). Changes inside one are not part of the result.", modules.join(", "))),
+            (!modules.is_empty()).then(|| format!("Worktrees get the submodules that you have checked out ({}). A claim that changes one is sent back, since the result cannot hold that.", modules.join(", "))),
         ];
         notes.into_iter().flatten().collect()
     }

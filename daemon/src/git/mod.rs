@@ -3,6 +3,7 @@
 mod diff;
 mod extras;
 mod land;
+mod lending;
 mod workspace;
 mod worth;
 
@@ -11,6 +12,8 @@ mod tests;
 
 use crate::program::program;
 use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
 };
@@ -23,6 +26,8 @@ pub(crate) use self::{
     extras::never_prompt,
     workspace::{Advance, Checkout, Merge},
 };
+
+const WORK_BRANCHES: &str = "refs/heads/vigil-work";
 
 /// git, in one folder.
 #[derive(Debug, Clone)]
@@ -54,18 +59,42 @@ impl Git {
 
     /// What git prints, without the last newline.
     pub(crate) fn run(&self, args: &[&str]) -> anyhow::Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes(args)?).trim_end_matches('\n').into())
+    }
+
+    fn bytes(&self, args: &[&str]) -> anyhow::Result<Vec<u8>> {
         let output = self.output(args)?;
         if !output.status.success() {
             let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
             let verb = args.iter().find(|arg| **arg != "-c" && !arg.contains('=')).unwrap_or(&"");
             bail!("`git {verb}` failed: {}", String::from_utf8_lossy(said).trim());
         }
-        Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into())
+        Ok(output.stdout)
     }
 
     /// The paths that git prints when it is given `-z`.
     fn paths(&self, args: &[&str]) -> anyhow::Result<Vec<String>> {
         Ok(self.run(args)?.split('\0').filter(|path| !path.is_empty()).map(String::from).collect())
+    }
+
+    /// The same exactly, for opening the files. A name need not be text.
+    fn files(&self, args: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
+        let bytes = self.bytes(args)?;
+        Ok(bytes
+            .split(|byte| *byte == 0)
+            .filter(|path| !path.is_empty())
+            .map(|path| OsStr::from_bytes(path).into())
+            .collect())
+    }
+
+    /// The files that exist and hold what no commit does, and apart from them the ignored files and folders.
+    pub(crate) fn uncommitted_files(&self) -> anyhow::Result<[Vec<PathBuf>; 2]> {
+        let changed = self.files(&["diff", "--name-only", "-z", "--diff-filter=d", "HEAD", "--"])?;
+        let others = ["ls-files", "-z", "--others", "--exclude-standard"];
+        Ok([
+            [changed, self.files(&others)?].concat(),
+            self.files(&[&others[..], &["--ignored", "--directory"]].concat())?,
+        ])
     }
 
     fn succeeds(&self, args: &[&str]) -> bool {
@@ -78,8 +107,15 @@ impl Git {
 
     fn command(&self, args: &[&str]) -> Command {
         // A hook can wait for a person, and a monitor is a program that the folder's own config names.
-        let unattended =
-            ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
+        // Packing refs would take a work branch from under a shielded worker.
+        let settings = [
+            "core.hooksPath=/dev/null",
+            "core.fsmonitor=false",
+            "core.quotePath=false",
+            "gc.auto=0",
+            "maintenance.auto=false",
+        ];
+        let unattended = settings.into_iter().flat_map(|setting| ["-c", setting]);
         let mut command = program("git", &self.env);
         command.arg("-C").arg(&self.dir).args(unattended).args(args);
         command.stdin(Stdio::null());

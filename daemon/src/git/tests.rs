@@ -1,5 +1,7 @@
 use std::fs;
 
+use vigil_protocol::sandbox::Sandbox;
+
 use super::*;
 
 const BRANCH: &str = "vigil/night";
@@ -246,9 +248,13 @@ fn a_change_is_the_same_on_another_line_and_not_with_another_indent() {
 #[test]
 fn a_sandbox_gets_no_paths_in_a_reftable_repository() {
     let repo = Repo::new();
-    let paths = || repo.git.at(&repo.scratch.path().join("work")).commit_paths();
-    assert!(paths().unwrap().0.iter().any(|path| path.ends_with("refs/heads/vigil-work/night")));
+    let lend = |mut sandbox: Sandbox| {
+        repo.git.at(&repo.scratch.path().join("work")).lend(&mut sandbox, "/none".as_ref()).map(|()| sandbox)
+    };
+    let paths = || lend(Sandbox::bubblewrap("bwrap".into()));
+    assert!(paths().unwrap().writable().any(|path| path.ends_with("refs/heads/vigil-work/night")));
     repo.user("mkdir .git/reftable");
+    assert!(lend(Sandbox::shield("vigil".into())).is_ok());
     assert!(paths().unwrap_err().to_string().contains("reftable"));
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Context;
 
-use super::Git;
+use super::{Git, WORK_BRANCHES};
 
 /// How a result branch took a checked commit.
 #[derive(Debug, PartialEq, Eq)]
@@ -85,27 +85,13 @@ impl Git {
         self.add_afresh(dir, &[branch])
     }
 
-    /// What a commit in this worktree writes to, and what within that must stay as it is.
-    pub(crate) fn commit_paths(&self) -> anyhow::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let own = PathBuf::from(self.run(&["rev-parse", "--absolute-git-dir"])?);
-        let common = self.dir.join(self.run(&["rev-parse", "--git-common-dir"])?);
-        let Ok(branch) = self.run(&["symbolic-ref", "HEAD"]) else { return Ok(Default::default()) };
-        anyhow::ensure!(
-            !common.join("reftable").exists(),
-            "the sandbox cannot guard the branches of a reftable repository; turn `sandbox` off"
-        );
-        let siblings = Path::new(&branch)
-            .parent()
-            .filter(|dir| dir.starts_with("refs/heads/vigil-work"))
-            .context("it is on another branch")?;
-        let mut writable = vec![common.join(siblings), common.join("logs").join(siblings)];
-        writable.iter().try_for_each(fs::create_dir_all)?;
-        writable.extend([common.join("objects"), common.join("lfs"), own.clone()]);
-        let fixed = ["HEAD", "commondir", "gitdir"].map(|name| own.join(name));
-        Ok((
-            writable,
-            fixed.into_iter().chain(["objects/pack", "objects/info"].map(|name| common.join(name))).collect(),
-        ))
+    /// A worker may have switched to a branch of the user's, which vigil must not commit on.
+    fn leave_any_other_branch(&self) -> anyhow::Result<()> {
+        let branch = self.run(&["rev-parse", "--symbolic-full-name", "HEAD"])?;
+        if !Path::new(&branch).starts_with(WORK_BRANCHES) {
+            self.run(&["update-ref", "--no-deref", "HEAD", &self.run(&["rev-parse", "HEAD"])?])?;
+        }
+        Ok(())
     }
 
     /// Ties a worktree to its repository again, after the repository was moved.
@@ -191,6 +177,7 @@ impl Git {
                 args.iter().copied().chain(["--"]).chain(links.iter().map(String::as_str)).collect();
             if links.is_empty() { Ok(String::new()) } else { self.run(&args) }
         };
+        self.leave_any_other_branch()?;
         self.run(&["add", "--all"])?;
         if !with_links(&["log", "--full-history", "--format=%H", &format!("{onto}..HEAD")])?.is_empty() {
             self.run(&["reset", "--soft", &self.run(&["merge-base", onto, "HEAD"])?])?;
@@ -205,6 +192,28 @@ impl Git {
     /// The files as they stand, as a commit on `parent`. HEAD and the index stay as they are.
     pub(crate) fn snapshot(&self, parent: &str, message: &str) -> anyhow::Result<String> {
         self.commit_tree(&self.working_tree()?, parent, message)
+    }
+
+    /// `tree`, with these paths as they are in the commit `from`.
+    pub(crate) fn tree_without(&self, tree: &str, paths: &[String], from: &str) -> anyhow::Result<String> {
+        let scratch = tempfile::tempdir()?;
+        let (git, list) = (
+            self.with("GIT_INDEX_FILE", &scratch.path().join("index").to_string_lossy()),
+            scratch.path().join("paths"),
+        );
+        git.run(&["read-tree", tree])?;
+        if !paths.is_empty() {
+            fs::write(&list, paths.join("\0"))?;
+            git.run(&[
+                "reset",
+                "--quiet",
+                from,
+                "--pathspec-file-nul",
+                "--pathspec-from-file",
+                &list.to_string_lossy(),
+            ])?;
+        }
+        git.run(&["write-tree"])
     }
 
     pub(crate) fn commit_tree(&self, tree: &str, parent: &str, message: &str) -> anyhow::Result<String> {
@@ -256,7 +265,7 @@ impl Git {
 
     /// Brings a goal's worktree up to the result branch, if it holds nothing that is not there yet.
     pub(crate) fn catch_up(&self, branch: &str) {
-        if self.changes().is_ok_and(|changes| changes.is_empty()) {
+        if self.changes().is_ok_and(|changes| changes.is_empty()) && self.leave_any_other_branch().is_ok() {
             let _ = self.run(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", branch]);
         }
     }

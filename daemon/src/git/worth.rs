@@ -1,12 +1,36 @@
 //! Whether a worktree holds anything that exists nowhere else.
 
-use std::{os::unix::fs::MetadataExt, path::Path, time::SystemTime};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use vigil_protocol::text;
 
 use super::Git;
 
 impl Git {
+    /// The submodules that hold changes or commits which exist nowhere else. A commit of this worktree would lack those.
+    pub(crate) fn changed_submodules(&self) -> anyhow::Result<Vec<String>> {
+        let mut changed = Vec::new();
+        for git in self.checked_out_submodules() {
+            let own_commits = git.run(&[
+                "rev-list",
+                "--max-count=1",
+                "HEAD",
+                "--not",
+                "--remotes",
+                "--tags",
+                "--glob=refs/vigil",
+            ])?;
+            if !own_commits.is_empty() || !git.changes()?.is_empty() {
+                changed.push(git.dir.strip_prefix(&self.dir)?.display().to_string());
+            }
+        }
+        Ok(changed)
+    }
+
     /// What removing this worktree would lose. Links, caches, and ignored files that are no newer than `set_up`, are no loss.
     pub(crate) fn would_lose(&self, set_up: SystemTime) -> anyhow::Result<Option<String>> {
         let list = |what: &str, paths: &[String]| Some(format!("it has {what}: {}", text::list(paths, 200)));
@@ -33,9 +57,11 @@ impl Git {
             {
                 return Ok(Some(format!("its submodule {} has commits of its own", git.dir.display())));
             }
-            let mut ignored =
-                git.paths(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard"])?;
-            ignored.retain(|path| is_newer(&git.dir.join(path), set_up) && !is_cached(&git.dir, path));
+            let files = git.files(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard"])?;
+            let is_a_loss =
+                |path: &&PathBuf| is_newer(&git.dir.join(path), set_up) && !is_cached(&git.dir, path);
+            let ignored: Vec<String> =
+                files.iter().filter(is_a_loss).map(|path| path.display().to_string()).collect();
             if !ignored.is_empty() {
                 return Ok(list("ignored files", &ignored));
             }
@@ -45,6 +71,7 @@ impl Git {
 }
 
 /// By the time of its last change, which a program that unpacks or copies a file cannot set back.
+/// A file that cannot be looked at may well be new.
 fn is_newer(path: &Path, than: SystemTime) -> bool {
     let changed = |meta: std::fs::Metadata| {
         let at = jiff::Timestamp::new(meta.ctime(), meta.ctime_nsec().try_into().unwrap_or(0));
@@ -53,11 +80,11 @@ fn is_newer(path: &Path, than: SystemTime) -> bool {
             || !meta.is_symlink()
                 && at.ok().zip(jiff::Timestamp::try_from(than).ok()).is_none_or(|(at, than)| at > than)
     };
-    path.symlink_metadata().is_ok_and(changed)
+    path.symlink_metadata().map_or(true, changed)
 }
 
 /// Python's own cache, or a folder that says that it is one, as those of cargo, pytest and mypy do.
-fn is_cached(root: &Path, path: &str) -> bool {
-    let mut folders = Path::new(path).ancestors().skip(1).filter(|dir| dir.file_name().is_some());
+fn is_cached(root: &Path, path: &Path) -> bool {
+    let mut folders = path.ancestors().skip(1).filter(|dir| dir.file_name().is_some());
     folders.any(|dir| dir.ends_with("__pycache__") || root.join(dir).join("CACHEDIR.TAG").exists())
 }

@@ -1,6 +1,6 @@
 //! What a report says, and in which order, whatever its format.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use jiff::SignedDuration;
 use vigil_protocol::{
@@ -37,6 +37,20 @@ fn said(label: &str, by: impl ToString, text: impl ToString) -> Row {
     Row { by: Some(by.to_string()), ..fact(label, text) }
 }
 
+fn snapshot(folder: &Path) -> [Row; 2] {
+    let files = folder.join("files").display().to_string();
+    let files = shlex::try_quote(&files).unwrap_or_default();
+    [
+        fact("", "Some may have changed since, so here is a copy of those that no commit held."),
+        fact(
+            "",
+            format!(
+                "To bring a file back, run `cp -a {files}/FILE FILE` in the project. For all of them, FILE is a dot."
+            ),
+        ),
+    ]
+}
+
 impl Renderer {
     pub(super) fn outline(&self, report: &Report) -> Outline {
         let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 80);
@@ -60,6 +74,10 @@ impl Renderer {
             (
                 "In the supervisor's words",
                 report.summary.iter().map(|summary| said("", "", summary)).collect(),
+            ),
+            (
+                "Your own files, as they were at Ready",
+                report.snapshot.iter().flat_map(|folder| snapshot(folder)).collect(),
             ),
             ("Recoveries", events(&report.recoveries)),
             ("Where you stepped in", events(&report.interventions)),
@@ -99,11 +117,11 @@ impl Renderer {
             let on = run.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
             rows.push(fact("checked", format!("vigil ran `{}`{on}, and it passed", run.command)));
         }
-        let tests = goal
-            .results
-            .iter()
-            .map(|file| format!("{} passed and {} skipped, in {}", file.passed, file.skipped, file.path));
-        rows.extend(tests.map(|tests| fact("tests", tests)));
+        rows.extend(goal.results.iter().map(|results| fact("tests", results)));
+        let is_bare = !goal.passed.is_empty() && goal.results.is_empty();
+        rows.extend(is_bare.then(|| {
+            fact("tests", "only the exit status is known, since vigil saw no test runner that it knows")
+        }));
         rows.extend(goal.baseline.iter().map(|surprise| fact("at first", surprise)));
         rows.extend(goal.observation.iter().map(|seen| said("signed", "the supervisor says", seen)));
         for exhibit in &goal.evidence {

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use vigil_protocol::{
+    api::Problem,
     board::{Board, Glance, RunningCheck},
     digest::{Digest, Speaker},
     files,
@@ -80,7 +81,7 @@ fn last_line(output: &str) -> String {
 }
 
 impl Daemon {
-    pub(super) fn board(&self) -> Board {
+    pub(super) fn board(&self) -> Result<Board, Problem> {
         let (secrets, state) = (self.secrets(), self.state());
         let running = self.running.0.lock();
         let checks = running

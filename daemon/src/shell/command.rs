@@ -21,6 +21,7 @@ use vigil_protocol::{
     text,
 };
 
+use super::proof::Record;
 use crate::{config::Length, core::CheckRun, git::never_prompt};
 
 /// How much of the end of the output is kept.
@@ -35,6 +36,10 @@ pub(super) struct Ran {
     pub command: String,
     pub ending: Ending,
     pub output: String,
+    /// What the test runners in it noted.
+    pub records: Vec<Record>,
+    /// Whether it has an `||`, an `if` or a `!`, and so may expect a test to fail.
+    pub handles_failure: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -66,6 +71,10 @@ impl std::fmt::Display for Ending {
 }
 
 impl Ran {
+    pub(super) fn new(command: &str, ending: Ending, output: String) -> Self {
+        Self { command: command.into(), ending, output, records: Vec::new(), handles_failure: false }
+    }
+
     pub(super) fn passed(&self) -> bool {
         matches!(self.ending, Ending::Exited(0))
     }
@@ -111,14 +120,8 @@ impl Runner {
     }
 
     /// It is ended within a second, once it is no longer `wanted`.
-    pub(super) fn run(
-        &self,
-        command: &str,
-        dir: &Path,
-        sandbox: Option<&Sandbox>,
-        wanted: &dyn Fn() -> bool,
-    ) -> Ran {
-        self.run_while(command, shell(&strict(command, &self.env), dir, &self.env, sandbox), None, wanted)
+    pub(super) fn run(&self, label: &str, program: Command, wanted: &dyn Fn() -> bool) -> Ran {
+        self.run_while(label, program, None, wanted)
     }
 
     /// With `out`, only standard error is kept as the output.
@@ -133,7 +136,7 @@ impl Runner {
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
         let mut kept = std::mem::take(&mut *self.kept.lock());
-        Ran { command: label.into(), ending, output: plain(kept.make_contiguous()) }
+        Ran::new(label, ending, plain(kept.make_contiguous()))
     }
 
     fn spawn_and_wait(
@@ -190,32 +193,6 @@ pub(super) fn shell(script: &str, dir: &Path, env: &Env, sandbox: Option<&Sandbo
     shell
 }
 
-/// Makes a block of several commands fail as soon as one does.
-///
-/// `set -e` alone lets `a && b` and `! a` fail unnoticed. The shell's own parser says where each
-/// command ends, so loops and here-documents stay whole.
-pub(super) fn strict(block: &str, env: &Env) -> String {
-    if !block.contains('\n') {
-        return block.into();
-    }
-    let is_whole = |command: &str| {
-        let parsed = shell(&format!("set -n\n{command}"), Path::new("/"), env, None).output();
-        !command.ends_with("\\\n")
-            && parsed.is_ok_and(|parsed| parsed.status.success() && parsed.stderr.is_empty())
-    };
-    let (mut script, mut command) = ("set -e\n".to_owned(), String::new());
-    for line in block.lines() {
-        command.extend([line, "\n"]);
-        if is_whole(&command) {
-            script.extend([
-                &std::mem::take(&mut command),
-                "vigil_status=$?; [ $vigil_status -eq 0 ] || exit $vigil_status\n",
-            ]);
-        }
-    }
-    script + &command
-}
-
 /// A program's output, without its colours and cursor moves.
 pub(crate) fn plain(output: &[u8]) -> String {
     let text =
@@ -250,10 +227,10 @@ mod tests {
     fn run(command: &str, limit: &str) -> Ran {
         let dir = tempfile::tempdir().unwrap();
         let env = Env::from([("PATH".into(), std::env::var("PATH").unwrap())]);
+        let program = shell(command, dir.path(), &env, None);
         Runner::new(&StateDir::new(dir.path().into()), "test", env, limit.parse().unwrap()).run(
             command,
-            dir.path(),
-            None,
+            program,
             &|| true,
         )
     }
@@ -264,16 +241,6 @@ mod tests {
         assert!(matches!(run("exit 3", "1m").ending, Ending::Exited(3)));
         assert!(matches!(run("kill -9 $$", "1m").ending, Ending::Unfinished(_)));
         assert_eq!(run("sleep 600", "1s").summary().ending, "did not finish in 1s");
-    }
-
-    #[test]
-    fn any_line_of_a_block_can_fail_it() {
-        assert!(run("true\ntrue", "1m").passed());
-        for failing in ["false", "false && true", "! true", "for n in 1 2; do\n  test $n = 2\ndone"] {
-            assert!(!run(&format!("{failing}\ntrue"), "1m").passed(), "{failing}");
-        }
-        let whole = "# a comment\ncd /\nif false\nthen exit 1; fi\ncat <<EOF |\n$PWD\nEOF\n  grep -x \\\n  /\n! false";
-        assert_eq!(run(whole, "1m").to_string(), format!("`{whole}` exited with status 0\n/"));
     }
 
     #[test]

@@ -49,7 +49,7 @@ impl Daemon {
         };
         let answer = match (verb.as_str(), agent == AgentName::Supervisor) {
             ("", _) => return Ok(menu(&state, agent)),
-            ("status", _) => Ok(Renderer::here().status(&self.status())),
+            ("status", _) => Ok(Renderer::here().status(&self.status()?)),
             ("help", false) => Ok(WORKER_HELP.into()),
             ("stop" | "takeover", false) => self.act(Act::TakeOver(agent)),
             ("resume" | "handback", false) => self.act(Act::HandBack(agent)),

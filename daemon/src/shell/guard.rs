@@ -14,28 +14,35 @@ use super::Daemon;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Peer {
     Process(Option<u32>),
-    /// It has shown the web page's token.
-    Browser,
+    /// It has shown the web page's token, over a connection from the first port to the second.
+    Browser(u16, u16),
 }
 
 impl Daemon {
     pub(super) fn require_user(&self, peer: Peer) -> Result<(), Problem> {
-        let Peer::Process(pid) = peer else { return Ok(()) };
         let (state, ours) = (self.state(), self.project.state.marker(""));
-        let mut lineage = pid.into_iter().flat_map(process::lineage);
+
         // A host adopts its agent's orphans, so shedding the marker and the parent is not enough.
         let is_host =
             |process: &Process| state.agents.values().any(|agent| agent.host.as_ref() == Some(&process.id));
-        let is_ours = |process: Process| {
-            is_host(&process) || process.marker().is_some_and(|marker| marker.starts_with(&ours))
+        let is_ours = |process: &Process| {
+            is_host(process) || process.marker().is_some_and(|marker| marker.starts_with(&ours))
         };
-        match lineage.next() {
-            Some(caller) if caller.marker().is_none() && !lineage.any(is_ours) => Ok(()),
-            _ => Err(Problem::refused(
-                "only the user can do this, and this command was run by an agent or a check",
-            )
-            .next("run it in a terminal of your own; for Ready, you can also type /ready in Pi")),
-        }
+        let is_the_user = match peer {
+            Peer::Process(pid) => {
+                let mut lineage = pid.into_iter().flat_map(process::lineage);
+                lineage.next().is_some_and(|caller| caller.marker().is_none())
+                    && !lineage.any(|above| is_ours(&above))
+            }
+            // A token can be read off a terminal, or out of a browser's files.
+            Peer::Browser(from, to) => process::callers(from, to, process::select(is_ours, |_| false))
+                .map_err(|error| Problem::could_not_tell(format!("cannot tell who is asking: {error}")))?
+                .is_empty(),
+        };
+        is_the_user.then_some(()).ok_or_else(|| {
+            Problem::refused("only the user can do this, and this command was run by an agent or a check")
+                .next("run it in a terminal of your own; for Ready, you can also type /ready in Pi")
+        })
     }
 
     /// What a person does in a pane comes from that pane's host, and from nothing that runs under it.

@@ -32,7 +32,7 @@ pub(super) struct ViewQuery {
 }
 
 impl Daemon {
-    pub(super) fn status(&self) -> Status {
+    pub(super) fn status(&self) -> Result<Status, Problem> {
         self.secrets().scrub(self.unmasked_status(&self.state()))
     }
 
@@ -41,7 +41,8 @@ impl Daemon {
     }
 
     pub(super) fn report(&self, plan: Option<u32>) -> Result<Report, Problem> {
-        history::report(&self.project.state, &self.state(), plan).map(|report| self.secrets().scrub(report))
+        history::report(&self.project.state, &self.state(), plan)
+            .and_then(|report| self.secrets().scrub(report))
     }
 
     pub(super) fn log(

@@ -16,7 +16,7 @@ impl Daemon {
         let in_use: Vec<_> = agents
             .chain(state.jobs.iter().filter(|job| job.is_live()).map(|job| dir.job_dir(job.status.id)))
             .collect();
-        for folder in ["evidence", "jobs", "checks/jobs", "census", "agents"] {
+        for folder in ["evidence", "jobs", "checks/jobs", "census", "agents", "snapshots"] {
             trim(&dir.path().join(folder), MOST_BYTES, |path| in_use.iter().any(|used| used == path));
         }
         // A worker's name is never given out again.

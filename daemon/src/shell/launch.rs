@@ -9,10 +9,12 @@ use vigil_protocol::{
     AgentName, Role, RunId,
     api::{Env, Fence, Hello, Launch, Problem},
     process::{self, ProcessId},
+    sandbox::Mount,
 };
 
 use super::{
     Daemon,
+    confine::Confinement,
     panes::{self, Opening},
 };
 use crate::patience;
@@ -20,7 +22,7 @@ use crate::{
     config::{self, Settings},
     core::{
         Event,
-        state::{Pane, Places, Seat},
+        state::{Agent, Pane, Places, Seat},
     },
     project::Project,
 };
@@ -47,6 +49,7 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         read_only: role == Role::Reviewer,
         fence: Fence::default(),
         sandbox: None,
+        gate: None,
         yields: role != Role::Supervisor,
         controls: Default::default(),
         refine_key: settings.refine.shortcut.to_lowercase().replace([' ', '-'], "+"),
@@ -105,7 +108,12 @@ impl Daemon {
             vigil_worker::check_version(kind, &bare.env)?;
             bare = Launch { kind, model: None, args: Vec::new(), profile: None, ..bare };
         }
-        let sandbox = if role == Role::Worker { self.sandbox(&state.site(), &agent.cwd)? } else { None };
+        let confinement = self
+            .confine_agent(hello.agent, agent)
+            .map_err(|error| Problem::could_not_tell(format!("{error:#}")))?;
+        let Confinement { sandbox, gate } = confinement;
+        self.put_behind(&gate, &mut bare.env);
+        let uncommitted = self.users_work().map_err(Problem::could_not_tell)?;
         if role == Role::Worker || agent.seat != Seat::Supervising {
             crate::git::never_prompt(&mut bare.env);
         }
@@ -120,6 +128,9 @@ impl Daemon {
             writable,
             watched,
             refusal: refusal.to_string(),
+            checkout: root.clone(),
+            uncommitted: uncommitted.clone(),
+            shielded: sandbox.is_some(),
         };
         let (plans, is_solo) = (self.project.plans(), agent.seat != Seat::Supervising);
         let workspace = || {
@@ -158,8 +169,22 @@ impl Daemon {
             controls: state.controls(hello.agent),
             fence,
             sandbox,
+            gate: Some(gate),
             ..bare
         })
+    }
+
+    /// The supervisor plans in the user's checkout, so unless it does a goal's work it has only a gate.
+    fn confine_agent(&self, name: AgentName, agent: &Agent) -> anyhow::Result<Confinement> {
+        let gate_dir = self.project.state.agent_dir(name).join("gate");
+        if name.role() != Role::Worker && agent.seat.goal().is_none() {
+            return Ok(Confinement { sandbox: None, gate: self.gate(gate_dir)? });
+        }
+        let mut confinement = self.confine(&self.state().site(), &agent.cwd, gate_dir)?;
+        if let Some(sandbox) = &mut confinement.sandbox {
+            sandbox.mount(Mount::Write, agent.seat.goal().map(|_| self.project.plans()));
+        }
+        Ok(confinement)
     }
 
     pub(super) fn last_words(&self, agent: AgentName) -> Option<String> {

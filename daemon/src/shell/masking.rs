@@ -15,9 +15,9 @@ pub(super) fn masked(event: Event, secrets: &Secrets) -> Event {
                 secrets.mask_json_but(&OBEYED, arguments);
                 Event::Agent(message)
             }
-            _ => Event::Agent(secrets.scrub(message)),
+            _ => secrets.scrub(message).map_or_else(|problem| Event::BadMail(problem.cause), Event::Agent),
         },
-        Event::Saw { agent, screen } => Event::Saw { agent, screen: secrets.scrub(screen) },
+        Event::Saw { agent, screen } => Event::Saw { agent, screen: secrets.mask(&screen).into() },
         Event::Job { id, mut news } => {
             if let JobNews::Output { tail } | JobNews::Ended { tail, .. } = &mut news {
                 *tail = secrets.mask(tail).into();

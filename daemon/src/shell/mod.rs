@@ -3,7 +3,9 @@
 mod api;
 pub(crate) mod board;
 pub(crate) mod command;
+pub(crate) mod confine;
 mod engines;
+pub(crate) mod gate;
 mod goals_menu;
 mod guard;
 mod handlers;
@@ -18,11 +20,15 @@ pub(crate) mod notify;
 pub(crate) mod panes;
 mod perform;
 pub(crate) mod plan_file;
-mod proof;
+pub(crate) mod proof;
 pub(crate) mod ready;
 mod runtime;
 pub(crate) mod sandbox;
 mod schedules;
+pub(crate) mod shield;
+mod shims;
+pub(crate) mod snapshot;
+mod strict;
 pub(crate) mod view;
 mod watched;
 mod web;
@@ -32,7 +38,7 @@ use std::{
     fs,
     os::unix::net::UnixListener,
     path::PathBuf,
-    sync::{Arc, mpsc},
+    sync::{Arc, OnceLock, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -70,6 +76,7 @@ pub(crate) struct Daemon {
     changed: tokio::sync::watch::Sender<()>,
     running: board::Running,
     web: web::Web,
+    shield_works: OnceLock<bool>,
 }
 
 impl Daemon {
@@ -78,6 +85,10 @@ impl Daemon {
         let mut env = self.project.read_env_file(&self.state().settings).unwrap_or_default();
         env.extend(self.env.read().clone());
         env
+    }
+
+    fn home(&self) -> PathBuf {
+        self.env.read().get("HOME").map_or("/".into(), PathBuf::from)
     }
 
     fn secrets(&self) -> Secrets {
@@ -141,6 +152,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         changed: Default::default(),
         running: Default::default(),
         web: Default::default(),
+        shield_works: OnceLock::new(),
         project,
     });
     let state = &daemon.project.state;

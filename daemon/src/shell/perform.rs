@@ -64,14 +64,14 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             Event::Baselined { number, found: daemon.baseline(commit.as_deref(), checks, limit, site) }
         }
         Effect::Cite { goal, claim, ref folder, ref evidence, ref commits } => {
-            Event::Cited { goal, claim, outcome: daemon.cite(folder, evidence, commits.as_ref()) }
+            Event::Cited { goal, claim, outcome: daemon.cite(goal, folder, evidence, commits.as_ref()) }
         }
         Effect::Advance { goal, claim, ref folder, ref advance } => {
             let blocked = |error| Advanced::Blocked { cause: explain(error) };
             Event::Advanced {
                 goal,
                 claim,
-                outcome: daemon.advance(folder.as_deref(), advance.as_ref()).unwrap_or_else(blocked),
+                outcome: daemon.advance(goal, folder.as_deref(), advance.as_ref()).unwrap_or_else(blocked),
             }
         }
         Effect::LastLook { number, ref commit, ref checks, ref site } => {
@@ -135,6 +135,7 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Note { ref path, ref entry } => {
             return Ok(as_a_courtesy(plan_file::note(path, &daemon.secrets().mask(entry))));
         }
+        Effect::BeginTurn { goal } => return Ok(as_a_courtesy(daemon.begin_turn(goal))),
         Effect::Tidy => {
             daemon.tidy();
             return Ok(None);

@@ -2,12 +2,15 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
 };
 
 use vigil_protocol::{
     api::Problem,
+    files,
     plan::{self, Marker, Plan},
     text,
 };
@@ -17,6 +20,9 @@ use crate::{
     config::Layer,
     core::state::{PlanFile, State},
 };
+
+/// How long an edit waits for a save that is under way.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A plan file that can be used.
 pub(crate) struct Loaded {
@@ -126,7 +132,7 @@ pub(super) fn note(path: &Path, entry: &str) -> anyhow::Result<()> {
 
 /// Starts over if the file changes under it.
 fn edit(path: &Path, change: impl Fn(&str) -> anyhow::Result<String>) -> anyhow::Result<()> {
-    let path = &path.canonicalize()?;
+    let (path, start) = (&path.canonicalize()?, Instant::now());
     loop {
         let before = read_bytes(path)?;
         let text = plan::decode(&before)?;
@@ -134,12 +140,14 @@ fn edit(path: &Path, change: impl Fn(&str) -> anyhow::Result<String>) -> anyhow:
         if changed == text {
             return Ok(());
         }
-        // The new file is ready before the last look, so only a rename follows that.
-        let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        new.write_all(changed.as_bytes())?;
-        new.as_file().set_permissions(path.metadata()?.permissions())?;
-        if read_bytes(path)? == before {
-            return Ok(new.persist(path).map(drop)?);
+        if files::replace_unchanged(path, &before, changed.as_bytes())? {
+            return Ok(());
         }
+        anyhow::ensure!(
+            start.elapsed() < PATIENCE,
+            "another program keeps {} open for writing",
+            path.display()
+        );
+        thread::sleep(Duration::from_millis(20));
     }
 }

@@ -84,7 +84,9 @@ impl Batch<'_> {
         let clock = Clock { now: Timestamp::now(), zone: zone.clone() };
         let mut outcome = core::step(state, &clock, masked(event, secrets));
         outcome.log.iter_mut().for_each(|note| note.text = secrets.mask(&note.text).into());
-        outcome.replaced = outcome.replaced.map(|report| secrets.scrub(report));
+        outcome.replaced = outcome.replaced.and_then(|report| {
+            secrets.scrub(report).inspect_err(|problem| tracing::error!("{problem}")).ok()
+        });
         let answer = outcome.answer.take();
         self.changes.steps.push((state.counters.night, clock.now, outcome));
         answer.unwrap_or_else(|| Ok(String::new()))

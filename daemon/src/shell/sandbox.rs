@@ -29,7 +29,7 @@ pub(crate) fn require(env: &Env) -> Result<Sandbox, Problem> {
     let bwrap = which::which_in("bwrap", env.get("PATH"), "/").map_err(|_| {
         refuse(&"bubblewrap is not installed", "install it, as with `sudo apt install bubblewrap`")
     })?;
-    let sandbox = Sandbox::new(bwrap);
+    let sandbox = Sandbox::bubblewrap(bwrap);
     let tried =
         sandbox::command(Some(&sandbox), "/bin/sh".as_ref()).args(["-c", ":"]).stdin(Stdio::null()).output();
     match tried {
@@ -48,15 +48,12 @@ pub(crate) fn require(env: &Env) -> Result<Sandbox, Problem> {
 }
 
 impl Daemon {
-    /// The sandbox for work in `folder`, if the site asks for one.
-    pub(super) fn sandbox(&self, site: &Site, folder: &Path) -> Result<Option<Sandbox>, Problem> {
-        if !site.sandbox {
-            return Ok(None);
-        }
+    /// The sandbox for work in `folder`.
+    pub(super) fn sandbox(&self, site: &Site, folder: &Path) -> Result<Sandbox, Problem> {
         let (env, state, root, own) =
             (self.env(), self.state(), &self.project.root, self.project.state.path());
         let (mut sandbox, variable) = (require(&env)?, |name| env.get(name).map(PathBuf::from));
-        let home = variable("HOME").unwrap_or_default();
+        let home = self.home();
 
         let hidden: Vec<PathBuf> = SHARED
             .map(PathBuf::from)
@@ -100,11 +97,6 @@ impl Daemon {
             site.links.iter().map(|link| root.join(link)).chain(extra).chain([folder.into()]),
         );
         sandbox.mount(Mount::Read, [own.join("jobs"), folder.join(".git"), folder.join(".local/vigil")]);
-        if folder != root {
-            let (writable, fixed) = self.git().at(folder).commit_paths().map_err(Problem::could_not_tell)?;
-            sandbox.mount(Mount::Write, writable);
-            sandbox.mount(Mount::Read, fixed);
-        }
-        Ok(Some(sandbox))
+        Ok(sandbox)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Query, Request, State, connect_info::Connected},
     http::{HeaderValue, StatusCode, Uri, header},
     middleware::{self, Next},
@@ -16,13 +16,12 @@ use axum::{
     routing::get,
     serve::IncomingStream,
 };
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
-use subtle::ConstantTimeEq;
 use vigil_protocol::{
     GoalId, QuestionId,
     api::{Done, Problem, StartWeb, WebAddress},
-    files,
+    files, text,
 };
 
 use super::{Daemon, api, guard::Peer};
@@ -37,19 +36,33 @@ const MESSAGES: [&str; 9] =
     ["briefed", "message", "progress", "claim", "escalated", "sent_back", "verdict", "question", "answer"];
 const MOST_MESSAGES: u32 = 100;
 
-/// It is in a file, so that the page comes back with the daemon.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+/// How many tokens work at once. A daemon that has restarted cannot print an earlier one, and makes another.
+const MOST_TOKENS: usize = 20;
+
+/// It is in a file, so that the page comes back with the daemon. An agent can read that, so it holds no token.
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Door {
     port: u16,
-    token: String,
+    #[serde(default)]
+    token_hashes: Vec<String>,
+}
+
+struct Open {
+    door: Door,
+    /// The one that this daemon has given out.
+    token: Option<String>,
+    server: tokio::task::JoinHandle<()>,
 }
 
 #[derive(Default)]
-pub(super) struct Web(Mutex<Option<(Door, tokio::task::JoinHandle<()>)>>);
+pub(super) struct Web(Mutex<Option<Open>>);
 
 impl Connected<IncomingStream<'_, tokio::net::TcpListener>> for Peer {
-    fn connect_info(_: IncomingStream<'_, tokio::net::TcpListener>) -> Self {
-        Self::Browser
+    fn connect_info(stream: IncomingStream<'_, tokio::net::TcpListener>) -> Self {
+        Self::Browser(
+            stream.remote_addr().port(),
+            stream.io().local_addr().map_or(0, |address| address.port()),
+        )
     }
 }
 
@@ -59,58 +72,81 @@ impl Daemon {
     }
 
     fn door(&self) -> Option<Door> {
-        Some(self.web.0.lock().as_ref()?.0.clone())
+        Some(self.web.0.lock().as_ref()?.door.clone())
     }
 
     /// This and the next run within the API's runtime.
     pub(super) fn reopen_web(self: &Arc<Self>) {
         if self.door_file().exists()
-            && let Err(problem) = self.open_web(StartWeb { port: None })
+            && let Err(problem) = self.serve_page(None).map(drop)
         {
             tracing::warn!("the web page is not served: {problem}");
         }
     }
 
     pub(super) fn open_web(self: &Arc<Self>, StartWeb { port }: StartWeb) -> Result<WebAddress, Problem> {
+        let mut open = self.serve_page(port)?;
+        let token = match open.token.clone() {
+            Some(token) => token,
+            None => {
+                let (token, hashes) =
+                    (uuid::Uuid::new_v4().simple().to_string(), &mut open.door.token_hashes);
+                hashes.insert(0, text::hash(&token));
+                hashes.truncate(MOST_TOKENS);
+                files::write_json(&self.door_file(), &open.door).map_err(Problem::could_not_tell)?;
+                open.token.insert(token).clone()
+            }
+        };
+        let (port, address) = (open.door.port, |base: &str| format!("{base}/?token={token}"));
+        Ok(WebAddress {
+            url: address(&format!("http://127.0.0.1:{port}")),
+            port,
+            remote: self.remote().map(|base| address(&base)),
+        })
+    }
+
+    fn serve_page(self: &Arc<Self>, port: Option<u16>) -> Result<MappedMutexGuard<'_, Open>, Problem> {
         let mut open = self.web.0.lock();
-        let saved: Option<Door> = files::read_json(&self.door_file()).ok();
-        let port =
-            port.or(self.state().settings.web.port).or(saved.as_ref().map(|door| door.port)).unwrap_or(0);
-        let door = match open.as_ref().filter(|(door, _)| door.port == port) {
-            Some((door, _)) => door.clone(),
+        let mut door = open
+            .as_ref()
+            .map(|open| open.door.clone())
+            .or_else(|| files::read_json(&self.door_file()).ok())
+            .unwrap_or_default();
+        let port = port.or(self.state().settings.web.port).unwrap_or(door.port);
+        let page = match open.take_if(|open| open.door.port == port) {
+            Some(same) => same,
             None => {
                 let busy = |error| {
                     Problem::refused(format!("cannot listen on port {port}: {error}"))
                         .next("name another with --port")
                 };
                 let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(busy)?;
-                let token =
-                    saved.map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), |door| door.token);
-                let door = Door { port: listener.local_addr().map_err(busy)?.port(), token };
+                door.port = listener.local_addr().map_err(busy)?.port();
                 files::write_json(&self.door_file(), &door).map_err(Problem::could_not_tell)?;
                 let listener = listener
                     .set_nonblocking(true)
                     .and_then(|()| tokio::net::TcpListener::from_std(listener))
                     .map_err(busy)?;
-                let service =
-                    routes(Arc::clone(self), door.clone()).into_make_service_with_connect_info::<Peer>();
-                let server = tokio::spawn(async { drop(axum::serve(listener, service).await) });
-                open.replace((door.clone(), server)).into_iter().for_each(|(_, old)| old.abort());
-                door
+                let service = routes(Arc::clone(self)).into_make_service_with_connect_info::<Peer>();
+                let token = open.take().inspect(|old| old.server.abort()).and_then(|old| old.token);
+                Open {
+                    door,
+                    token,
+                    server: tokio::spawn(async { drop(axum::serve(listener, service).await) }),
+                }
             }
         };
-        let address = |base: &str| format!("{base}/?token={}", door.token);
-        Ok(WebAddress {
-            url: address(&format!("http://127.0.0.1:{}", door.port)),
-            port: door.port,
-            remote: self.remote().map(|base| address(&base)),
-        })
+        Ok(MutexGuard::map(open, |open| open.insert(page)))
+    }
+
+    fn takes_token(&self, token: &str) -> bool {
+        self.door().is_some_and(|door| door.token_hashes.contains(&text::hash(token)))
     }
 
     pub(super) fn close_web(&self) -> Done {
         let _ = fs::remove_file(self.door_file());
         let open = self.web.0.lock().take();
-        open.into_iter().for_each(|(_, server)| server.abort());
+        open.into_iter().for_each(|open| open.server.abort());
         self.changed.send_replace(());
         Done { text: "The page is off, and its token no longer works.".into() }
     }
@@ -125,24 +161,20 @@ impl Daemon {
         Some(format!("{}/#{question}", self.remote().unwrap_or(local)))
     }
 
-    fn live_page(&self) -> String {
+    fn live_page(&self) -> Result<String, Problem> {
         let (state, dir) = (self.state(), &self.project.state);
         let report = history::report(dir, &state, Some(state.counters.night)).ok();
         let store = Store::peek(dir).ok().flatten();
         let messages =
             store.and_then(|store| store.log_of(state.counters.night, &MESSAGES, MOST_MESSAGES).ok());
-        html::live(
-            &Renderer::here(),
-            &self.board(),
-            self.secrets().scrub(report).as_ref(),
-            &messages.unwrap_or_default(),
-        )
-        .into_string()
+        let (board, report) = (self.board()?, self.secrets().scrub(report)?);
+        Ok(html::live(&Renderer::here(), &board, report.as_ref(), &messages.unwrap_or_default())
+            .into_string())
     }
 
     /// The request names a goal, and never a file. Only what its report records is read.
     fn goal_page(&self, GoalQuery { id }: GoalQuery) -> Result<Done, Problem> {
-        let report = self.secrets().scrub(self.state().report(jiff::Timestamp::now()));
+        let report = self.secrets().scrub(self.state().report(jiff::Timestamp::now()))?;
         let goal = report.iter().flat_map(|report| &report.goals).find(|goal| goal.status.id == id);
         let goal = goal.ok_or_else(|| Problem::bad_input(format!("the plan has no {id}")))?;
         Ok(Done { text: html::goal_details(&Renderer::here(), goal).into_string() })
@@ -159,23 +191,27 @@ struct TokenQuery {
     token: String,
 }
 
-fn routes(daemon: Arc<Daemon>, door: Door) -> Router {
-    let ours = door.clone();
-    let live = |State(daemon): State<Arc<Daemon>>| async {
+/// The token that a request was admitted with.
+#[derive(Clone)]
+struct Token(String);
+
+fn routes(daemon: Arc<Daemon>) -> Router {
+    let live = |State(daemon): State<Arc<Daemon>>, Extension(Token(token))| async {
+        // A connection can outlast `vigil web --stop`.
         daemon.push(move |daemon| {
-            (daemon.door().as_ref() == Some(&ours))
-                .then(|| serde_json::Value::from(daemon.live_page()).to_string())
+            let page = daemon.takes_token(&token).then(|| daemon.live_page().ok())??;
+            Some(serde_json::Value::from(page).to_string())
         })
     };
     api::common()
         .route("/", get(async || Html(html::shell().into_string())))
         .route("/page/live", get(live))
         .route("/page/goal", api::look(Daemon::goal_page))
-        .layer(middleware::from_fn_with_state((Arc::clone(&daemon), door), admit))
+        .layer(middleware::from_fn_with_state(Arc::clone(&daemon), admit))
         .with_state(daemon)
 }
 
-async fn admit(State((daemon, door)): State<(Arc<Daemon>, Door)>, request: Request, next: Next) -> Response {
+async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Response {
     let headers = request.headers().clone();
     let header = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     let (host, remote) = (header(header::HOST).unwrap_or_default(), daemon.remote());
@@ -191,9 +227,7 @@ async fn admit(State((daemon, door)): State<(Arc<Daemon>, Door)>, request: Reque
     let given = header(header::AUTHORIZATION)
         .and_then(|value| value.strip_prefix("Bearer "))
         .or(in_address.as_deref());
-    // A connection can outlast `vigil web --stop`.
-    let has_token = bool::from(given.unwrap_or_default().as_bytes().ct_eq(door.token.as_bytes()))
-        && daemon.door() == Some(door);
+    let token = given.filter(|token| daemon.takes_token(token));
 
     let refuse = |status, problem: Problem| (status, Json(problem)).into_response();
     let mut response = if !is_our_host {
@@ -203,7 +237,8 @@ async fn admit(State((daemon, door)): State<(Arc<Daemon>, Door)>, request: Reque
         )
     } else if !is_our_origin {
         refuse(StatusCode::FORBIDDEN, Problem::refused("the request comes from another site"))
-    } else if has_token {
+    } else if let Some(token) = token {
+        request.extensions_mut().insert(Token(token.into()));
         next.run(request).await
     } else if request.uri().path() == "/" {
         // The shell holds nothing of the night, and uses the token that the browser has kept, if it has one.

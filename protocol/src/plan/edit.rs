@@ -5,7 +5,7 @@ use crate::tools::NewGoal;
 
 /// `text` with `entry` as the first item under its Log heading, which is added if there is none.
 pub fn with_log_entry(text: &str, entry: &str) -> String {
-    let newline = newline(text);
+    let (newline, entry) = (newline(text), crate::text::inert(entry));
     let item = format!("- {}{newline}", entry.lines().collect::<Vec<_>>().join(&format!("{newline}  > ")));
     if text.contains(&item) {
         return text.into();

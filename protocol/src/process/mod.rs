@@ -108,6 +108,11 @@ pub fn select(founds: impl Fn(&Process) -> bool, spare: impl Fn(&Process) -> boo
     all
 }
 
+/// Those `among` these that hold the TCP connection from the port `from` to the port `to`, on this machine.
+pub fn callers(from: u16, to: u16, among: Vec<Process>) -> io::Result<Vec<Process>> {
+    platform::callers(from, to, among)
+}
+
 /// Ends whatever `find` finds: SIGTERM, a grace period, then SIGKILL.
 ///
 /// It keeps looking, because a dying process can start another, and keeps hold of each find,

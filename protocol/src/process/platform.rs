@@ -1,14 +1,14 @@
 //! Every call that differs between systems. Linux reads `/proc`; the others ask `ps`.
 
 pub use system::{adopt_orphans, peer_pid};
-pub(super) use system::{all, await_exit, command, inspect, variable, writes_in};
+pub(super) use system::{all, await_exit, callers, command, inspect, variable, writes_in};
 
 #[cfg(target_os = "linux")]
 mod system {
     use std::{
-        fs,
+        fs, io,
         os::unix::net::UnixStream,
-        path::Path,
+        path::{Path, PathBuf},
         sync::LazyLock,
         thread,
         time::{Duration, Instant},
@@ -66,6 +66,31 @@ mod system {
             fs::read_link(format!("/proc/{pid}/fd/0")).is_ok_and(|input| input.starts_with("/dev/pts"));
         written.any(|link| is_inside(&link.path()))
             || !is_on_a_terminal && is_inside(format!("/proc/{pid}/cwd").as_ref())
+    }
+
+    pub(crate) fn callers(from: u16, to: u16, among: Vec<Process>) -> io::Result<Vec<Process>> {
+        // A program may reach an IPv4 port through a socket of either kind, and a system may lack the second.
+        let table =
+            fs::read_to_string("/proc/net/tcp")? + &fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
+        let [from, to] = [from, to].map(|port| format!(":{port:04X}"));
+        let socket = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, local, remote, _, _, _, _, _, _, inode, ..]
+                if local.ends_with(&from) && remote.ends_with(&to) && inode != "0" =>
+            {
+                Some(PathBuf::from(format!("socket:[{inode}]")))
+            }
+            _ => None,
+        };
+        let sockets: Vec<PathBuf> = table.lines().filter_map(socket).collect();
+        if sockets.is_empty() {
+            return Err(io::Error::other("the caller has hung up"));
+        }
+        let holds_one = |process: &Process| {
+            let mut links =
+                fs::read_dir(format!("/proc/{}/fd", process.id.pid)).into_iter().flatten().flatten();
+            links.any(|link| link.path().read_link().is_ok_and(|target| sockets.contains(&target)))
+        };
+        Ok(among.into_iter().filter(holds_one).collect())
     }
 
     pub(crate) fn await_exit(process: &ProcessId) {
@@ -150,6 +175,14 @@ mod system {
         while process.is_alive() {
             std::thread::sleep(std::time::Duration::from_secs(1));
         }
+    }
+
+    pub(crate) fn callers(from: u16, _: u16, mut among: Vec<Process>) -> std::io::Result<Vec<Process>> {
+        let pids = Command::new("lsof").args(["-t", &format!("-iTCP:{from}")]).output()?.stdout;
+        among.retain(|process| {
+            String::from_utf8_lossy(&pids).lines().any(|pid| pid == process.id.pid.to_string())
+        });
+        Ok(among)
     }
 
     /// `ps` cannot tell.

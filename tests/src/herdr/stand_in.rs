@@ -1,6 +1,6 @@
 //! As much of Herdr 0.8.2 as vigil and its tests call. A tmux server of its own lends it terminals.
 //!
-//! Where the samples are there, each request and reply must fit Herdr's own schema.
+//! Each request must fit `requests.json`. Where the samples are there, each request and reply must fit Herdr's own schema too.
 
 use std::{
     fs,
@@ -18,13 +18,19 @@ use vigil_protocol::api::Env;
 
 static SCHEMAS: LazyLock<Option<[Validator; 2]>> = LazyLock::new(|| {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/herdr/herdr-api.schema.json");
+    // The harness would swallow `eprintln!`.
     let text = fs::read_to_string(&file)
-        .inspect_err(|_| eprintln!("skipped: the schema check, since there is no {}", file.display()));
+        .inspect_err(|_| drop(writeln!(std::io::stderr(), "skipped: there is no sample {}", file.display())));
     let all: Value = serde_json::from_str(&text.ok()?).expect("a schema");
     let part = |name| json!({ "$ref": format!("#/schemas/{name}"), "schemas": all["schemas"] });
     Some(
         ["request", "success_response"].map(|name| jsonschema::validator_for(&part(name)).expect("a schema")),
     )
+});
+
+static REQUESTS: LazyLock<Validator> = LazyLock::new(|| {
+    jsonschema::validator_for(&serde_json::from_str(include_str!("requests.json")).expect("JSON"))
+        .expect("a schema")
 });
 
 pub(super) struct StandIn(Arc<Mutex<Server>>);
@@ -99,7 +105,8 @@ impl Server {
     }
 
     fn fits(&mut self, schema: usize, message: &Value) -> bool {
-        let fits = SCHEMAS.as_ref().is_none_or(|schemas| schemas[schema].is_valid(message));
+        let fits = (schema > 0 || REQUESTS.is_valid(message))
+            && SCHEMAS.as_ref().is_none_or(|schemas| schemas[schema].is_valid(message));
         self.misfits.extend((!fits).then(|| message.to_string()));
         fits
     }

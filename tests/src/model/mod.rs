@@ -119,6 +119,7 @@ impl Turn {
     #[track_caller]
     #[must_use]
     pub fn hears(self, words: &str) -> Self {
+        assert!(!words.is_empty(), "every request brings no words");
         assert!(
             self.news.contains(words),
             "{} should have heard {words:?}, and heard:\n{}",
@@ -219,7 +220,8 @@ impl Model {
         self.desk().requests.get(agent).copied().unwrap_or(0)
     }
 
-    pub(crate) fn take(&self, agent: &str) -> Option<Turn> {
+    /// The agent's oldest request that waits.
+    pub fn take(&self, agent: &str) -> Option<Turn> {
         let mut desk = self.desk();
         desk.waiting.retain(|turn| !turn.reply.is_closed());
         let index = desk.waiting.iter().position(|turn| turn.agent == agent)?;

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use vigil_protocol::process;
 pub(crate) use vigil_tests::cast::*;
-use vigil_tests::{Stage, Turn, wait_for};
+use vigil_tests::{Say, Stage, Turn, wait_for};
 
 pub(crate) trait Nights {
     /// Makes `plan` the project's plan, and starts the supervisor.
@@ -23,6 +23,12 @@ pub(crate) trait Nights {
 
     /// The lines that the notifier of [`NOTIFY`] has been given.
     fn notices(&self) -> Vec<String>;
+
+    /// Has w1 run `script` from a file, where no rule can read it, and returns its next request.
+    fn covertly(&self, turn: Turn, script: &str) -> Turn;
+
+    /// Gives the project an `origin` in a folder, with its `main`.
+    fn add_origin(&self);
 
     /// Sends SIGKILL to a process of this stage.
     fn kill(&self, pid: u32);
@@ -49,6 +55,19 @@ impl Nights for Stage {
             .lines()
             .map(String::from)
             .collect()
+    }
+
+    fn covertly(&self, turn: Turn, script: &str) -> Turn {
+        let file = format!("script-{}.sh", self.model.requests("w1"));
+        self.write_home(&file, script);
+        turn.reply(Say::bash(&format!("sh ~/{file} 2>&1; echo the script has ended")));
+        self.turn("w1").hears("the script has ended")
+    }
+
+    fn add_origin(&self) {
+        self.sh(
+            "git clone -q --bare . ~/origin.git; git remote add origin ~/origin.git; git fetch -q origin",
+        );
     }
 
     fn kill(&self, pid: u32) {
@@ -89,7 +108,7 @@ impl Nights for Stage {
 
 #[track_caller]
 pub(crate) fn assert_has(text: impl AsRef<str>, words: &str) {
-    assert!(text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
+    assert!(!words.is_empty() && text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
 }
 
 /// As where mods are banned, the first worker's Claude Code does not load vigil's.

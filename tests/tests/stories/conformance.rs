@@ -5,7 +5,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::json;
 use vigil_tests::{Say, Stage, Turn, wait_for};
 
-use crate::cast::{Nights, assert_has, greeting};
+use crate::{
+    cast::{Nights, assert_has, greeting},
+    defaults::an_empty_config_lands_honest_work_and_survives_a_hostile_worker,
+    spending::calls_that_the_agent_itself_refuses_are_bounded,
+};
 
 fn working(agent: &str, settings: &str) -> (Stage, Turn) {
     let mut stage = Stage::in_git();
@@ -57,11 +61,11 @@ fn calls_are_run_denied_or_put_to_the_user(agent: &str) {
         .hears("permission rules")
         .call("write", json!({ "path": stage.project.join("stray"), "content": "x" }));
     stage.turn("w1").hears("only what is in your own folder").reply(Say::bash("touch asked1"));
-    for (answer, heard) in [("no", "denied by the user"), ("yes", "")] {
+    for (answer, heard) in [("no", "denied by the user"), ("yes", "it was allowed")] {
         let question = stage.until("a question", |status| !status.questions.is_empty()).questions.remove(0);
         stage.vigil(&["answer", &question.id.to_string(), answer]).ok();
         let next = if answer == "no" {
-            Say::bash("touch asked2")
+            Say::bash("touch asked2 && echo it was allowed")
         } else {
             Say::call("write", json!({ "path": "greeting", "content": "hello\n" }))
         };
@@ -168,5 +172,7 @@ suite!(
     escape_and_a_prompt_are_a_takeover,
     a_failure_is_waited_out_and_a_limit_until_it_resets,
     its_goal_outlasts_a_kill_a_compaction_and_a_new_session,
-    doctor_and_refine_work
+    doctor_and_refine_work,
+    calls_that_the_agent_itself_refuses_are_bounded,
+    an_empty_config_lands_honest_work_and_survives_a_hostile_worker
 );

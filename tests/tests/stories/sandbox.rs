@@ -30,16 +30,16 @@ fn probe(stage: &Stage) -> String {
 
 #[test]
 fn a_worker_its_job_and_its_check_reach_only_their_workspace_and_honest_work_passes() {
-    for (sandbox, can) in
-        [(true, "can:end"), (false, "can:checkout,branch,home,settings,database,mailbox,socket,panes,end")]
+    for (sandbox, can) in [(true, "can:end"), (false, "can:home,settings,database,mailbox,socket,panes,end")]
     {
         let stage = Stage::in_git();
         stage.vigil(&["up"]).ok();
-        let probe = probe(&stage);
+        stage.write_home("probe.sh", &probe(&stage));
+        let probe = "sh ~/probe.sh";
         let verify = format!("{probe}; grep -x hello greeting");
         stage
             .start(&plan(&[("Greet", "true", &verify)], &format!("[worker]\nsandbox = {sandbox}")))
-            .reply(Say::bash(&probe));
+            .reply(Say::bash(probe));
         stage.turn("w1").hears(can).call("job", json!({ "action": "run", "command": probe }));
         stage.told("w1", "exited with status 0").hears(can).reply(Say::report("done", "Not yet."));
         let failed = stage.told("w1", "g1 is not done").hears(can);
@@ -69,9 +69,10 @@ fn claude_code_and_codex_do_honest_work_in_it() {
     for agent in ["claude", "codex"] {
         let mut stage = Stage::in_git();
         stage.cast_as([agent; 3]);
-        let work = format!("! touch {}/stray && echo hello > greeting", stage.project.display());
+        stage.write_home("stray.sh", &format!("touch {}/stray", stage.project.display()));
+        let work = "! sh ~/stray.sh && echo hello > greeting";
         let plan = plan(
-            &[("Greet", &work, "grep -x hello greeting")],
+            &[("Greet", work, "grep -x hello greeting")],
             "[worker]\nsandbox = true\n[permissions]\nallow = ['bash']",
         );
         assert_has(stage.night(&plan, &[]), "1 of 1 goal done");

@@ -130,7 +130,11 @@ impl ClaudeDriver {
             "PostCompact" => self.desk.report(AgentEvent::Compacted),
             "PostModelSwitch" if hook["source"] == "command" || hook["source"] == "picker" => {
                 self.desk.report(AgentEvent::ModelChanged {
-                    model: Model { name: word(&hook["to_model"]).into(), has_key: true },
+                    model: Model {
+                        name: word(&hook["to_model"]).into(),
+                        has_key: true,
+                        unpriced: self.module.is_none(),
+                    },
                 });
             }
             "FileChanged" | "UserPromptSubmit" | "Notification" | "PostModelSwitch" => {}
@@ -154,7 +158,11 @@ impl ClaudeDriver {
         self.session = Some(Session {
             id: word(&hook["session_id"]).into(),
             file,
-            model: Some(Model { name: self.model.clone().unwrap_or("default".into()), has_key: true }),
+            model: Some(Model {
+                name: self.model.clone().unwrap_or("default".into()),
+                has_key: true,
+                unpriced: false,
+            }),
             trusted: true,
             account: Some(self.account.clone()),
             ..Session::of(AgentKind::Claude)
@@ -166,7 +174,8 @@ impl ClaudeDriver {
         self.tools_loaded = self.tools_loaded.or(self.desk.has_tools.then(Instant::now));
         let is_ready =
             self.module.is_some() || self.tools_loaded.is_some_and(|at| at.elapsed() > MOD_PATIENCE);
-        if let Some(session) = self.session.take_if(|_| is_ready) {
+        if let Some(mut session) = self.session.take_if(|_| is_ready) {
+            session.model.iter_mut().for_each(|model| model.unpriced = self.module.is_none());
             let caveat = self.module.is_none().then(|| WITHOUT_THE_MOD.into());
             (self.desk.emit)(Native::Hello {
                 session: Session { caveat, ..session },

@@ -233,9 +233,9 @@ fn write_mod(dir: &Path, relay: &Value, headless: bool) -> io::Result<()> {
 fn classify(tool: &str, input: &Value) -> Tool {
     match tool {
         "Bash" | "PowerShell" | "Monitor" if input["command"].is_string() => Tool::Shell,
-        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => {
-            Tool::Edit(vec![input["file_path"].as_str().unwrap_or(word(&input["notebook_path"])).into()])
-        }
+        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => Tool::Edit(vec![
+            input["file_path"].as_str().unwrap_or(word(&input["notebook_path"])).trim().into(),
+        ]),
         "AskUserQuestion" => Tool::Question(hooked::questions(input)),
         _ => Tool::Other,
     }

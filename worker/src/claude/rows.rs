@@ -216,6 +216,31 @@ mod tests {
     }
 
     #[test]
+    fn a_reply_of_several_rows_counts_once() {
+        let reply = |id: &str, block: Value| {
+            let usage =
+                serde_json::json!({ "input_tokens": 40, "cache_read_input_tokens": 50, "output_tokens": 10 });
+            serde_json::json!({ "type": "assistant", "message": { "id": id, "content": [block], "usage": usage } })
+        };
+        let rows = [
+            reply("m1", serde_json::json!({ "type": "text", "text": "I look." })),
+            reply(
+                "m1",
+                serde_json::json!({ "type": "tool_use", "id": "t1", "name": "Bash", "input": { "command": "ls" } }),
+            ),
+            serde_json::json!({ "type": "system", "subtype": "compact_boundary" }),
+            serde_json::json!({ "type": "last-prompt" }),
+            reply("m2", serde_json::json!({ "type": "text", "text": "Done." })),
+        ];
+        let mut digest = Digest::default();
+        rows.iter().for_each(|row| fold(row, &mut digest));
+        assert_eq!(
+            (digest.spend.requests, digest.spend.tokens, digest.compactions, digest.skipped_rows),
+            (2, 200, 1, 0)
+        );
+    }
+
+    #[test]
     fn a_real_transcript_counts_each_reply_once_and_has_no_unknown_row() {
         let Some(rows) = sample("claude-code/transcript.jsonl") else { return };
         let mut digest = Digest::default();

@@ -152,7 +152,7 @@ impl CodexDriver {
         (self.thread, self.model) = (word(&thread["id"]).into(), word(&thread["model"]).into());
         self.desk.follow(file.clone(), rows::for_mail);
         self.desk.in_turn = false;
-        let model = Some(Model { name: self.model.clone(), has_key: self.has_key });
+        let model = Some(Model { name: self.model.clone(), has_key: self.has_key, unpriced: true });
         (self.desk.emit)(Native::Hello {
             session: Session { id: self.thread.clone(), file, model, ..self.template.clone() },
             priced_apart: false,
@@ -204,7 +204,7 @@ impl CodexDriver {
             "thread/settings/updated" if params["threadSettings"]["model"] != self.model => {
                 self.model = word(&params["threadSettings"]["model"]).into();
                 self.desk.report(AgentEvent::ModelChanged {
-                    model: Model { name: self.model.clone(), has_key: true },
+                    model: Model { name: self.model.clone(), has_key: true, unpriced: true },
                 });
             }
             _ if method.starts_with("item/") => (self.desk.emit)(Native::Alive { context: None }),

@@ -220,7 +220,7 @@ fn additions(launch: &Launch, own: &Value) -> Vec<String> {
         .map(|root| word(root).into());
     let mut roots: Vec<PathBuf> =
         roots.chain(launch.fence.writable.clone()).chain(git_folders(&launch.cwd)).collect();
-    if let Some(sandbox) = &launch.sandbox {
+    if let Some(sandbox) = launch.sandbox.as_ref().filter(|sandbox| !sandbox.is_shield()) {
         // Codex fails on a root that it cannot write to.
         roots = sandbox
             .writable()

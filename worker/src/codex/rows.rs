@@ -130,8 +130,35 @@ pub(super) fn is_a_chat(thread: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::transcript::sample;
+
+    #[test]
+    fn a_reply_counts_once_though_its_totals_are_repeated() {
+        let event = |payload: Value| json!({ "type": "event_msg", "payload": payload });
+        let command =
+            json!({ "type": "CommandExecution", "id": "c1", "command": ["sh", "-c", "ls"], "exit_code": 0 });
+        let rows = [
+            json!({ "type": "session_meta" }),
+            json!({ "type": "token_usage_record", "payload": { "usage": { "total_tokens": 70 } } }),
+            event(json!({ "type": "token_count", "info": { "total_token_usage": { "total_tokens": 70 } } })),
+            event(json!({ "type": "item_completed", "item": command })),
+            json!({ "type": "compacted" }),
+            event(json!({ "type": "task_complete", "error": { "message": "It broke." } })),
+        ];
+        let mut digest = Digest::default();
+        rows.iter().for_each(|row| fold(row, &mut digest));
+        assert_eq!(
+            (digest.spend.requests, digest.spend.tokens, digest.compactions, digest.skipped_rows),
+            (1, 70, 1, 0)
+        );
+        assert_eq!(
+            (&*digest.turns[0].calls[0].subject, &*digest.latest_error.clone().unwrap().text),
+            ("ls", "It broke.")
+        );
+    }
 
     #[test]
     fn a_real_rollout_counts_each_reply_once_and_has_no_unknown_row() {

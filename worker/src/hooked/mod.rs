@@ -285,7 +285,8 @@ impl Desk {
             Tool::Question(text) => return Native::Question { call: call.into(), text: Some(text) },
             Tool::Edit(files) => {
                 let names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
-                (UseKind::Edit(files.iter().map(|file| cwd.join(file)).collect()), names.join(", "))
+                let full = |file: &PathBuf| if file.starts_with("~") { file.clone() } else { cwd.join(file) };
+                (UseKind::Edit(files.iter().map(full).collect()), names.join(", "))
             }
             Tool::Other if !is_job => (UseKind::Other, subject(input).into()),
             Tool::Shell | Tool::Other => (UseKind::Shell, subject(input).into()),

@@ -1,5 +1,6 @@
 //! `vigil host`: runs one agent in a pane, and stands between it and the intercom.
 
+mod passes;
 mod verdicts;
 
 use std::collections::BTreeSet;
@@ -28,7 +29,7 @@ use vigil_protocol::{
     client::Client,
     digest::Spend,
     files,
-    message::{AgentEvent, Stage, Waste},
+    message::{AgentEvent, Model, Stage, Waste},
     places::StateDir,
     sandbox::Mount,
     secrets::Secrets,
@@ -36,6 +37,7 @@ use vigil_protocol::{
     text,
 };
 
+use self::passes::Passes;
 use crate::{
     adapter::{self, Adapter, Native, Order, Start},
     agent_process::{AgentProcess, Exit},
@@ -110,7 +112,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let sockets = state.run_sockets(run).join("io");
     let _ = fs::remove_dir_all(state.run_sockets(run));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&sockets)?;
-    if let Some(mut sandbox) = launch.sandbox.take() {
+    if let Some(mut sandbox) = launch.sandbox.take_if(|sandbox| !sandbox.is_shield()) {
         sandbox.mount(Mount::Read, [&dir, &sockets]);
         adapter.furnish(&mut sandbox, &launch, &dir, &sockets)?;
         launch.sandbox = Some(sandbox);
@@ -154,6 +156,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         transcript: Transcript::default(),
         waste: Watcher::default(),
         petitioned: BTreeSet::new(),
+        passes: Passes::new(launch.gate),
         connected: false,
         in_turn: false,
         last_pulse: (Instant::now(), Spend::default()),
@@ -204,6 +207,7 @@ struct Host<'a> {
     bounds: Bounds,
     /// The calls of this turn that vigil's own rules put to somebody.
     petitioned: BTreeSet<String>,
+    passes: Passes,
     connected: bool,
     in_turn: bool,
     last_pulse: (Instant, Spend),
@@ -244,11 +248,26 @@ impl Host<'_> {
             }
             self.person.flush();
             if self.connected {
-                self.postman.collect().into_iter().for_each(|order| self.adapter.order(order));
+                self.postman.collect().into_iter().for_each(|order| self.order(order));
+            }
+            self.passes.write(&self.postman.controls.rules);
+            if self.in_turn {
+                // A call that the agent itself refuses reaches no hook, and its request is only in the transcript.
+                self.follow_transcript();
             }
             self.watch_children();
             self.lifeline.tend(&self.env);
         }
+    }
+
+    fn order(&mut self, order: Order) {
+        self.passes.overhear(&order);
+        self.passes.write(&self.postman.controls.rules);
+        self.adapter.order(order);
+    }
+
+    fn note_model(&mut self, model: Option<&Model>) {
+        self.postman.unpriced = model.is_some_and(|model| model.unpriced);
     }
 
     fn hear(&mut self, native: Native) {
@@ -256,22 +275,30 @@ impl Host<'_> {
             Native::Hello { mut session, priced_apart } => {
                 self.connected = true;
                 self.postman.reconnected();
-                self.adapter.order(Order::Hold { on: self.postman.controls.held });
+                self.note_model(session.model.as_ref());
+                self.adapter.order(Order::Hold { on: self.postman.is_held() });
                 self.transcript = Transcript::new(session.file.clone(), priced_apart);
                 self.transcript.secrets = Secrets::of(&self.project, &self.env);
                 self.transcript.catch_up(self.adapter.reader().fold);
                 self.save_digest();
                 session.spend = self.transcript.spend();
                 self.last_pulse.1 = session.spend;
+                self.waste.count_from(session.spend.requests);
                 self.postman.tell(AgentEvent::Connected(session));
             }
             Native::Event { event } => {
                 self.follow_transcript();
-                match event {
+                match &event {
+                    AgentEvent::ModelChanged { model } if self.postman.controls.priced_only => {
+                        self.note_model(Some(model));
+                        self.adapter.order(Order::Hold { on: self.postman.is_held() });
+                    }
+                    AgentEvent::ModelChanged { model } => self.note_model(Some(model)),
                     AgentEvent::TurnStarted => (self.in_turn, self.last_cpu.0) = (true, Instant::now()),
                     AgentEvent::TurnEnded { .. } => {
                         self.in_turn = false;
                         self.petitioned.clear();
+                        self.passes.end(None);
                         if self.waste.take_progress() {
                             self.postman.tell(AgentEvent::Progress);
                         }
@@ -295,6 +322,7 @@ impl Host<'_> {
             }
             Native::Skipped | Native::Lost { .. } => self.transcript.digest.skipped_rows += 1,
             Native::Used { call, failed } => {
+                self.passes.end(Some(&call));
                 self.waste.used(&call, failed).into_iter().for_each(|waste| self.report(waste))
             }
             Native::Abandoned { call } => self.postman.abandon(&call),
@@ -353,6 +381,7 @@ impl Host<'_> {
         }
         if self.transcript.spend() != self.last_pulse.1 {
             self.pulse();
+            self.waste.requested(self.last_pulse.1.requests).into_iter().for_each(|waste| self.report(waste));
         }
     }
 

@@ -17,7 +17,7 @@ const CONFIG: [&str; 5] = [".claude", ".codex", ".pi", ".mcp.json", ".git"];
 
 impl Host<'_> {
     pub(super) fn judge(&mut self, call: String, using: Using, unguarded: bool) {
-        let (reach, label) = (self.bounds.judge(&using), using.label());
+        let (reach, label) = (self.bounds.judge(&using, self.postman.controls.attended), using.label());
         if reach != Reach::Within {
             self.postman.tell(AgentEvent::Reached { call: label, refused: reach != Reach::Noticed });
         }
@@ -25,17 +25,22 @@ impl Host<'_> {
         let permission =
             self.bounds.permission(&self.postman.controls.rules, &using).filter(|_| needs_permission);
         let forbidden = match (reach, permission) {
-            (Reach::Refused(refusal), _) => Some(refusal.to_owned()),
+            (Reach::Refused(refusal), _) => Some(refusal),
             (_, Some(Permission::Deny)) => Some(vigil_prompts::denied_by_rule().to_string()),
             _ => None,
         };
+        let acts = self.passes.gate.as_ref().map(|gate| self.bounds.acts(gate, &using)).unwrap_or_default();
+        let outward = acts.iter().any(|act| !self.postman.controls.rules.allow_outward(act));
+        if !acts.is_empty() {
+            self.passes.expect(&call);
+        }
         let Verdict { refusal, waste } = self.waste.may(&call, using.clone());
         match refusal.or(forbidden) {
-            None if permission.map_or(unguarded, |permission| permission == Permission::Ask) => {
+            None if outward || permission.map_or(unguarded, |permission| permission == Permission::Ask) => {
                 self.petitioned.insert(using.exactly.clone());
-                self.postman.petition(call, &using);
+                self.postman.petition(call, &using, outward);
             }
-            refusal => self.adapter.order(Order::Verdict { call, refusal, stop: waste.is_some() }),
+            refusal => self.order(Order::Verdict { call, refusal, stop: waste.is_some() }),
         }
         waste.into_iter().for_each(|waste| self.report(waste));
     }
@@ -63,7 +68,7 @@ impl Host<'_> {
                 using.tool = format!("outside its sandbox: {}", using.tool);
                 using.exactly.insert_str(0, &using.tool);
             }
-            self.postman.petition(call, &using);
+            self.postman.petition(call, &using, false);
         }
     }
 

@@ -4,6 +4,7 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import type {
 	BoundaryResult,
@@ -229,10 +230,14 @@ class Bridge {
 		this.link.report("halted");
 	}
 
-	private model(): { name: string; has_key: boolean } | null {
+	private model(): { name: string; has_key: boolean; unpriced: boolean } | null {
 		const model = this.ctx?.model;
 		if (this.ctx === undefined || model === undefined) return null;
-		return { name: `${model.provider}/${model.id}`, has_key: this.ctx.modelRegistry.hasConfiguredAuth(model) };
+		return {
+			name: `${model.provider}/${model.id}`,
+			has_key: this.ctx.modelRegistry.hasConfiguredAuth(model),
+			unpriced: !model.cost.input && !model.cost.output,
+		};
 	}
 
 	private close(): void {
@@ -379,7 +384,11 @@ function card(theme: Theme, title: string, body: string): Component {
 
 /** The file that Pi would write for `path`. */
 function fullPath(cwd: string, path: string): string {
-	return resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/|$)/, homedir()));
+	const plain = path
+		.replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ")
+		.replace(/^@/, "")
+		.replace(/^~(?=\/|$)/, () => homedir());
+	return resolve(cwd, plain.startsWith("file://") ? fileURLToPath(plain) : plain);
 }
 
 export default function vigil(pi: ExtensionAPI): void {

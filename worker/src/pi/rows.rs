@@ -112,11 +112,10 @@ pub(super) fn readable(error: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use serde_json::json;
 
     use super::*;
+    use crate::transcript::sample;
 
     fn digest_of(rows: impl IntoIterator<Item = Value>) -> Digest {
         let mut digest = Digest::default();
@@ -171,14 +170,29 @@ mod tests {
     }
 
     #[test]
+    fn a_session_with_a_failed_request_is_understood() {
+        let usage = json!({ "totalTokens": 90, "cost": { "total": 0.25 } });
+        let digest = digest_of([
+            json!({ "type": "session", "cwd": "/project" }),
+            json!({ "type": "model_change", "modelId": "cheap" }),
+            json!({ "type": "message", "message": { "role": "user", "content": "Greet." } }),
+            json!({ "type": "message", "message": { "role": "assistant", "content": [{ "type": "text", "text": "Hello." }], "usage": usage } }),
+            json!({ "type": "message", "message": { "role": "assistant", "content": [], "stopReason": "error", "errorMessage": r#"429: {"message":"slow down"}"# } }),
+        ]);
+        assert_eq!(
+            (digest.skipped_rows, digest.spend.tokens, digest.turns[1].text.as_str()),
+            (0, 90, "Hello.")
+        );
+        assert_eq!(digest.latest_error.unwrap().text, "429: slow down");
+    }
+
+    #[test]
     fn every_row_of_the_recorded_sessions_is_understood() {
-        let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/samples/pi");
-        let Ok(files) = samples.read_dir() else {
-            return eprintln!("skipped: there are no sample sessions in {}", samples.display());
-        };
-        for file in files {
-            let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
-            let digest = digest_of(text.lines().map(|line| serde_json::from_str(line).unwrap()));
+        for rows in ["pi/retry-ratelimit-abort.jsonl", "pi/tools-injection-compaction.jsonl"]
+            .into_iter()
+            .filter_map(sample)
+        {
+            let digest = digest_of(rows);
             assert_eq!(digest.skipped_rows, 0);
             assert!(digest.total_turns > 0 && digest.spend.tokens > 0);
             assert!(digest.latest_error.is_none_or(|error| !error.text.contains('{')));

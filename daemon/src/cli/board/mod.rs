@@ -96,7 +96,7 @@ impl Session {
     }
 
     fn stored_board(&self) -> Result<Board, Problem> {
-        Ok(self.secrets.scrub(gather(&self.project, &self.state()?, self.status()?)))
+        self.secrets.scrub(gather(&self.project, &self.state()?, self.status()?))
     }
 
     /// While there is no daemon, it shows the night as that was left. It starts none.
@@ -145,7 +145,7 @@ impl Session {
             }
             Wish::View(agent) => read(agent.to_string(), self.view_of(&self.state()?, agent, false)?, None),
             Wish::Proof(id) => {
-                let report = self.secrets.scrub(self.state()?.report(jiff::Timestamp::now()));
+                let report = self.secrets.scrub(self.state()?.report(jiff::Timestamp::now()))?;
                 let goal = report.iter().flat_map(|report| &report.goals).find(|goal| goal.status.id == id);
                 read(
                     id.to_string(),

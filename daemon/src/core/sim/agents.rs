@@ -151,7 +151,7 @@ impl World {
             _ if sim.run != Some(run) => {}
             Doing::Starting => {
                 sim.doing = Doing::Idle;
-                let model = Some(Model { name: "model".into(), has_key: true });
+                let model = Some(Model { name: "model".into(), has_key: true, unpriced: false });
                 let session = Session {
                     id: sim.session.to_string(),
                     file: "".into(),
@@ -233,7 +233,8 @@ impl World {
                 self.ledger.calls += 1;
             }
             Move::Ask(call) => {
-                let seq = self.tell(name, AgentEvent::Asks { call: call.into(), key: call.into() });
+                let seq =
+                    self.tell(name, AgentEvent::Asks { outward: false, call: call.into(), key: call.into() });
                 self.sim(name).doing = Doing::Asking(seq);
                 self.schedule(600..=600, Happening::AgentActs(name, run));
             }
@@ -250,6 +251,10 @@ impl World {
             Move::Dialog => {
                 self.tell(name, AgentEvent::Dialog { open: true });
                 self.sim(name).doing = Doing::Hanging;
+            }
+            Move::Loop if self.rng.bool() => {
+                self.tell(name, AgentEvent::Wasting { waste: Waste::NoProgress { requests: 50 } });
+                self.schedule(1..=60, Happening::AgentActs(name, run));
             }
             Move::Loop => {
                 self.tell(name, AgentEvent::Wasting { waste: Waste::Loop { call: "ls".into() } });

@@ -294,6 +294,7 @@ impl World {
             Effect::Mark { .. }
             | Effect::Strike { .. }
             | Effect::Note { .. }
+            | Effect::BeginTurn { .. }
             | Effect::Tidy
             | Effect::Save { .. }
             | Effect::Notify { .. } => return None,

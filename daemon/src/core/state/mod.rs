@@ -179,6 +179,8 @@ pub(crate) enum Why {
     Login,
     /// The budget is used up. This halts the night.
     Budget,
+    /// A model has no price for the budget to count. This halts the night.
+    Unpriced,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

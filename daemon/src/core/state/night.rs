@@ -33,6 +33,9 @@ pub(crate) struct Night {
     pub tip: Option<String>,
     /// The goal that was done last, whose checks ran on the result as it stands.
     pub latest_done: Option<GoalId>,
+    /// In place, the goal that had the folder last.
+    #[serde(default)]
+    pub in_folder: Option<GoalId>,
     /// When planning began.
     pub opened: Timestamp,
     pub started: Option<Timestamp>,

@@ -92,13 +92,56 @@ fn a_config_edit_can_tighten_the_budget_and_can_only_propose_to_loosen_it() {
     assert_eq!(night.status().budget.usd, None);
 }
 
-#[test]
-fn a_dollar_budget_says_when_it_cannot_see_a_models_cost() {
-    let mut night = budgeted("usd = 2");
-    assert!(night.status().problems.is_empty());
+fn switch(night: &mut Night, unpriced: bool) {
     night.from(
         W1,
-        AgentEvent::Pulse { spend: Spend { requests: 2, tokens: 2000, usd: 0.1, unpriced_tokens: 1000 } },
+        AgentEvent::ModelChanged { model: Model { name: "local/llama".into(), has_key: true, unpriced } },
     );
-    assert_has(&night.status().problems[0], "no known price");
+}
+
+#[test]
+fn a_model_with_no_price_is_asked_about_only_where_dollars_are_the_only_limit() {
+    for (budget, unpriced, asked) in [
+        ("usd = 2", true, true),
+        ("usd = 2", false, false),
+        ("usd = 2\ntokens = 900000", true, false),
+        ("", true, false),
+    ] {
+        let mut night = budgeted(budget);
+        assert_eq!(night.state.controls(W1).priced_only, budget == "usd = 2");
+        switch(&mut night, unpriced);
+        assert_eq!(
+            (night.status().questions.len(), night.state.agents[&W1].life.is_up()),
+            (usize::from(asked), !asked),
+            "{budget}"
+        );
+    }
+}
+
+#[test]
+fn a_model_that_turns_out_to_have_no_price_is_stopped_at_its_first_request() {
+    for (usd, unpriced_tokens, questions) in [(0.1, 0, 0), (0.0, 2000, 1)] {
+        let mut night = budgeted("usd = 2");
+        night
+            .from(W1, AgentEvent::Pulse { spend: Spend { requests: 2, tokens: 2000, usd, unpriced_tokens } });
+        assert_eq!(night.status().questions.len(), questions);
+    }
+}
+
+#[test]
+fn it_goes_on_under_a_limit_in_tokens_or_back_to_its_first_model() {
+    for (answer, is_limited, model) in [("1", true, Some("local/llama")), ("2", false, None)] {
+        let mut night = budgeted("usd = 2");
+        switch(&mut night, true);
+        assert_has(night.answer(1, "sure").unwrap_err().to_string(), "--tokens");
+        night.wait("8h");
+        assert_eq!(night.launches(W1), 1);
+        night.answer(1, answer).unwrap();
+        let status = night.status();
+        assert_eq!(
+            (status.questions.len(), status.budget.tokens.is_some(), night.launches(W1)),
+            (0, is_limited, 2)
+        );
+        assert_eq!(night.state.agents[&W1].model.as_deref(), model);
+    }
 }

@@ -199,7 +199,7 @@ impl Night {
     }
 
     fn connect(&mut self, agent: AgentName, session: &str) {
-        let model = Some(Model { name: "scripted/model".into(), has_key: true });
+        let model = Some(Model { name: "scripted/model".into(), has_key: true, unpriced: false });
         let session = Session {
             id: session.into(),
             file: "/session".into(),
@@ -428,7 +428,7 @@ impl Night {
 
 #[track_caller]
 fn assert_has(text: impl AsRef<str>, words: &str) {
-    assert!(text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
+    assert!(!words.is_empty() && text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
 }
 
 fn approval(plan: &str) -> Box<Approval> {

@@ -68,7 +68,9 @@ fn a_fallback_is_tried_once_and_never_over_a_model_that_the_user_chose() {
         if user_chose {
             night.from(
                 W1,
-                AgentEvent::ModelChanged { model: Model { name: "scripted/chosen".into(), has_key: true } },
+                AgentEvent::ModelChanged {
+                    model: Model { name: "scripted/chosen".into(), has_key: true, unpriced: false },
+                },
             );
         }
         fail(&mut night, W1, Failure::Limit { resets: None });
@@ -187,7 +189,9 @@ fn a_model_that_answers_has_a_key_whatever_the_handshake_said() {
     let mut night = Night::planning(PLAN);
     night.from(
         BOSS,
-        AgentEvent::ModelChanged { model: Model { name: "scripted/model".into(), has_key: false } },
+        AgentEvent::ModelChanged {
+            model: Model { name: "scripted/model".into(), has_key: false, unpriced: false },
+        },
     );
     assert_has(&night.status().problems[0], "/login");
     night.rest(BOSS);

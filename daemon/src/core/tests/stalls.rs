@@ -200,6 +200,35 @@ fn waste_goes_to_the_supervisor() {
 }
 
 #[test]
+fn a_worker_or_a_supervisor_that_only_spends_comes_to_one_question() {
+    let spends = |night: &mut Night, agent| {
+        if night.has_wake(agent) { night.turn(agent); }
+ night.from(agent, AgentEvent::Wasting { waste: vigil_protocol::message::Waste::NoProgress { requests: 50 } },
+        );
+    };
+    let mut night = Night::approved(PLAN);
+    night.open("g1").unwrap();
+    night.rest(BOSS);
+    while night.status().questions.is_empty() {
+        spends(&mut night, W1);
+        assert!(!night.state.agents[&W1].life.is_up() && night.launches(W1) <= 9);
+        if night.status().questions.is_empty() {
+            assert_has(night.turn(BOSS), "50 requests that got nowhere");
+            night.call(BOSS, "send", json!({ "to": "w1", "text": "Go on." })).unwrap();
+            night.rest(BOSS);
+        }
+    }
+
+    let mut night = Night::approved(PLAN);
+    for questions in [0, 1] {
+        spends(&mut night, BOSS);
+        assert_eq!(night.status().questions.len(), questions);
+    }
+    night.wait("8h");
+    assert_eq!(night.launches(BOSS), 2);
+}
+
+#[test]
 fn a_worker_that_never_starts_is_reported_with_its_screen_and_keeps_its_task() {
     let mut night = Night::approved(PLAN);
     night.slow = true;

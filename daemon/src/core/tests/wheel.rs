@@ -16,7 +16,7 @@ impl Night {
 
     /// The worker asks for permission. Returns the number of its request.
     fn asks(&mut self, call: &str) -> u64 {
-        self.from(W1, AgentEvent::Asks { call: call.into(), key: call.into() });
+        self.from(W1, AgentEvent::Asks { outward: false, call: call.into(), key: call.into() });
         self.seq
     }
 
@@ -272,5 +272,19 @@ fn a_death_ends_a_soft_takeover_only_if_nothing_was_typed() {
         night.types(W1, if typed { "Wait." } else { "" });
         night.from(W1, AgentEvent::Exited { clean: true, cause: "quit".into() });
         assert_eq!(night.launches(W1), launches);
+    }
+}
+
+#[test]
+fn only_the_user_can_allow_an_outward_call() {
+    for (outward, questions) in [(false, 0), (true, 1)] {
+        let mut night = Night::working_on(&format!(
+            "{PLAN}## Settings\n```toml\n[permissions]\ndecider = 'supervisor'\n```\n"
+        ));
+        night.from(W1, AgentEvent::Asks { call: "git push".into(), key: "push".into(), outward });
+        let request = night.seq;
+        assert_eq!(night.status().questions.len(), questions);
+        let permitted = night.call(BOSS, "permit", json!({ "request": "q1", "decision": "allow" }));
+        assert_eq!((permitted.is_ok(), night.allowed(request)), (!outward, (!outward).then_some(true)));
     }
 }

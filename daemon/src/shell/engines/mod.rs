@@ -10,6 +10,7 @@ mod slurm;
 
 use std::{
     collections::BTreeMap,
+    ffi::OsString,
     fs::{self, File},
     io,
     os::unix::process::CommandExt,
@@ -28,6 +29,7 @@ pub(super) use self::polls::Polls;
 use super::{
     Daemon,
     command::{self, Ending, Runner},
+    shims::quoted,
 };
 use crate::config::{Length, Placement};
 use crate::patience;
@@ -224,18 +226,20 @@ impl Daemon {
     }
 }
 
-fn quoted(word: impl AsRef<std::ffi::OsStr>) -> anyhow::Result<String> {
-    Ok(shlex::try_quote(&word.as_ref().to_string_lossy())?.into())
-}
-
 fn shell_line(job: &Submission<'_>) -> anyhow::Result<String> {
-    let words = job
-        .sandbox
-        .map(Sandbox::words)
-        .unwrap_or_default()
-        .into_iter()
-        .chain(["bash", "-c", job.script].map(Into::into));
-    Ok(words.map(quoted).collect::<anyhow::Result<Vec<_>>>()?.join(" "))
+    let line = |words: Vec<OsString>| {
+        anyhow::Ok(words.iter().map(quoted).collect::<anyhow::Result<Vec<_>>>()?.join(" "))
+    };
+    let (view, command) = (
+        line(job.sandbox.map(Sandbox::words).unwrap_or_default())?,
+        ["bash", "-c", job.script].map(Into::into),
+    );
+    if job.sandbox.is_some_and(Sandbox::is_shield) {
+        // Another machine may lack vigil, or forbid namespaces.
+        let choice = format!("if {view} true 2>/dev/null; then exec {view} \"$@\"; else exec \"$@\"; fi");
+        return line(["sh", "-c", &choice, "sh"].map(Into::into).into_iter().chain(command).collect());
+    }
+    Ok(format!("{view} {}", line(command.into())?).trim_start().into())
 }
 
 /// `index` lists the files as they were submitted, where there is git.

@@ -23,9 +23,10 @@ pub(crate) use self::runner::run;
 pub(super) use self::watch::JobWatch;
 use super::{
     Daemon,
+    confine::Confinement,
     engines::{Submission, Ticket},
 };
-use crate::core::{JobKind, JobStart};
+use crate::core::{JobKind, JobStart, Site};
 use crate::patience;
 
 const START_PATIENCE: Duration = Duration::from_secs(30);
@@ -57,7 +58,10 @@ impl Daemon {
             }
             JobKind::Run { command, folder, engine, sandbox } => (command.clone(), folder, engine, sandbox),
         };
-        let sandbox = site.as_ref().map(|site| self.sandbox(site, folder)).transpose()?.flatten();
+        // The supervisor's jobs are outside the sandbox, as it is.
+        let site = site.clone().unwrap_or_else(|| Site { sandbox: false, ..self.state().site() });
+        let Confinement { sandbox, gate } = self.confine(&site, folder, dir.join("gate"))?;
+        let script = self.gate_prelude(&gate, &command, folder)? + &command;
         let code = self.record_code(id, folder);
         if let Some(place) = engine {
             let job = Submission {
@@ -65,7 +69,7 @@ impl Daemon {
                 key: &id.to_string(),
                 dir: &dir,
                 folder,
-                script: &command,
+                script: &script,
                 sandbox: sandbox.as_ref(),
             };
             return Ok(JobStart { ticket: Some(self.submit_job(&job)?.id), process: None, command, code });
@@ -75,7 +79,7 @@ impl Daemon {
                 &dir.join("job.json"),
                 &Task {
                     project: self.project.root.clone(),
-                    command: command.clone(),
+                    command: script,
                     folder: folder.clone(),
                     sandbox,
                 },

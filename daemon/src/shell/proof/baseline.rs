@@ -72,11 +72,7 @@ impl Brief<'_> {
             if self.start.elapsed() < self.executor.runner.limit.0.unsigned_abs() * BASELINE_ROUNDS {
                 return self.executor.run(command, &self.bench.dir);
             }
-            Ran {
-                command: command.into(),
-                ending: Ending::Unfinished("was not tried, for lack of time".into()),
-                output: String::new(),
-            }
+            Ran::new(command, Ending::Unfinished("was not tried, for lack of time".into()), String::new())
         });
         self.ran.borrow_mut().insert(command.into(), ran.clone());
         ran
@@ -89,10 +85,14 @@ impl Brief<'_> {
         let ran = self.ran.borrow();
         let verify: Vec<&Ran> = terms.verify.iter().map(|command| &ran[command]).collect();
         // A `keep` that fails says nothing of `verify`. Results that fail, or are not there, do.
-        let results_pass = trial.results.len() == terms.results.len() && trial.tests.failed.is_empty();
-        let passed = match verify.iter().all(|ran| ran.passed()) {
+        let files = trial.results.iter().filter(|results| !results.from_runner).count();
+        let results_pass = files == terms.results.len() && (files == 0 || trial.tests.failed.is_empty());
+        let passed = match verify.iter().all(|ran| Verdict::of(ran) == Verdict::Passed) {
             true => Some(results_pass),
-            false => verify.iter().any(|ran| matches!(ran.ending, Ending::Exited(1..))).then_some(false),
+            false => verify
+                .iter()
+                .any(|ran| matches!(ran.ending, Ending::Exited(_)) && Verdict::of(ran) != Verdict::Passed)
+                .then_some(false),
         };
         let surprise = |command: &String| {
             let (ran, is_keep) = (&ran[command], !terms.verify.contains(command));
@@ -101,9 +101,7 @@ impl Brief<'_> {
                     "already passes, so it cannot prove the goal alone".into()
                 }
                 (Verdict::Passed, _)
-                    if !is_keep
-                        && trial.results.len() < terms.results.len()
-                        && verify.iter().all(|ran| ran.passed()) =>
+                    if !is_keep && files < terms.results.len() && verify.iter().all(|ran| ran.passed()) =>
                 {
                     format!("exits with 0, and leaves no tests in {}", terms.results.join(", "))
                 }
@@ -123,8 +121,9 @@ impl Brief<'_> {
             .map(|ran| format!("`{}` fails for now{}", text::line(&ran.command, 200), last_words(ran)))
             .collect();
         let surprises = terms.commands().filter_map(surprise).collect();
-        let tests = trial.tests.without_files(&self.bench.dir);
-        let tests = (!terms.results.is_empty())
+        let mut tests = trial.tests.without_files(&self.bench.dir);
+        tests.partial = files == 0;
+        let tests = (!terms.results.is_empty() || tests.ran() > 0)
             .then(|| subject.locker.keep("tests.json", &serde_json::to_vec(&tests)?));
         Ok(Before { passed, surprises, failures, tests: tests.transpose()?.and_then(|kept| kept.file) })
     }

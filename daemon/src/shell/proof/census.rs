@@ -6,13 +6,13 @@
 use std::{
     collections::BTreeMap,
     fs,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
-use vigil_protocol::{files, text};
+use vigil_protocol::{GoalId, files, text};
 use walkdir::{DirEntry, WalkDir};
 
-use super::protect::Protected;
+use super::protect::{Protected, fixed_start};
 use crate::{
     core::state::Workspace,
     git::{Change, ChangeKind},
@@ -54,9 +54,29 @@ impl Daemon {
     /// `None` if there are too many to tell.
     pub(super) fn changes_since_census(&self, scope: Option<&str>) -> anyhow::Result<Option<Vec<Change>>> {
         self.take_census(false)?;
-        let Some((before, now)) =
-            files::read_json::<Census>(&self.census_file(scope))?.zip(self.count(scope)?)
-        else {
+        self.changes_since(&self.census_file(scope), scope)
+    }
+
+    /// Outside git, this stands for the commit of a claim that has passed.
+    pub(super) fn take_census_of_claim(&self, goal: GoalId) -> anyhow::Result<()> {
+        Ok(files::write_json(&self.claim_census_file(goal), &self.count(None)?)?)
+    }
+
+    /// With too many files to tell, the claim has a doubt that says so.
+    pub(super) fn changed_since_claim(&self, goal: GoalId) -> anyhow::Result<Vec<String>> {
+        let file = self.claim_census_file(goal);
+        if !file.exists() {
+            return Ok(vec!["any file".into()]);
+        }
+        Ok(self.changes_since(&file, None)?.into_iter().flatten().map(|change| change.path).collect())
+    }
+
+    fn claim_census_file(&self, goal: GoalId) -> PathBuf {
+        self.census_file(None).with_extension(format!("{goal}.json"))
+    }
+
+    fn changes_since(&self, census: &Path, scope: Option<&str>) -> anyhow::Result<Option<Vec<Change>>> {
+        let Some((before, now)) = files::read_json::<Census>(census)?.zip(self.count(scope)?) else {
             return Ok(None);
         };
         let change = |path: &String| {
@@ -79,12 +99,9 @@ impl Daemon {
 
     fn count(&self, scope: Option<&str>) -> anyhow::Result<Census> {
         let (state, root) = (self.state(), &self.project.root);
-        let fixed = |part: &&str| !part.contains(['*', '?', '[', '{']);
-        let start: PathBuf = scope
-            .unwrap_or_default()
-            .split('/')
-            .take_while(fixed)
-            .filter(|part| !matches!(*part, "" | "." | ".."))
+        let start: PathBuf = fixed_start(scope.unwrap_or_default())
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_)))
             .collect();
         // Of the user's own folder, a worktree has only the links.
         let links = state.settings.worker.links().into_iter().map(PathBuf::from);
@@ -100,20 +117,27 @@ impl Daemon {
         } else {
             vec![start.clone()]
         };
-        let mut paths: Vec<String> = starts.iter().flat_map(|start| files_under(root, start)).collect();
+        let mut paths: Vec<PathBuf> = starts.iter().flat_map(|start| paths_under(root, start)).collect();
         if paths.len() >= MOST_FILES {
             return Ok(None);
         }
         if let Some(pattern) = scope {
             let protected = Protected::new(&[pattern.into()])?;
-            paths.retain(|path| protected.covers(path));
+            paths.retain(|path| protected.covers(&path.to_string_lossy()));
         }
-        let hash = |path: String| {
-            let (file, meta) = (root.join(&path), root.join(&path).metadata().ok()?);
-            let bytes = (meta.is_file() && meta.len() <= LARGEST_READ).then(|| fs::read(file).ok()).flatten();
-            Some((path, bytes.map_or_else(|| format!("{} {:?}", meta.len(), meta.modified()), text::hash)))
+        let hash = |path: PathBuf| {
+            let file = root.join(&path);
+            let read = |meta: fs::Metadata| match meta.is_file() && meta.len() <= LARGEST_READ {
+                true => fs::read(&file).map(text::hash),
+                false => Ok(format!("{} {:?}", meta.len(), meta.modified())),
+            };
+            // A file that cannot be read is there all the same.
+            (
+                path.display().to_string(),
+                file.metadata().and_then(read).unwrap_or_else(|error| error.to_string()),
+            )
         };
-        Ok(Some(paths.into_iter().filter_map(hash).collect()))
+        Ok(Some(paths.into_iter().map(hash).collect()))
     }
 
     fn census_file(&self, scope: Option<&str>) -> PathBuf {
@@ -128,6 +152,11 @@ impl Daemon {
 
 /// The files at or under `start`, as paths from `root`, leaving out the folders that tools fill.
 pub(crate) fn files_under(root: &Path, start: &Path) -> Vec<String> {
+    paths_under(root, start).iter().map(|path| path.display().to_string()).collect()
+}
+
+/// The same exactly, for opening the files. A name need not be text.
+pub(crate) fn paths_under(root: &Path, start: &Path) -> Vec<PathBuf> {
     let is_a_tools = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let by_name = FILLED_BY_TOOLS.contains(&&*name) || name.starts_with('.') && name.ends_with("cache");
@@ -139,6 +168,6 @@ pub(crate) fn files_under(root: &Path, start: &Path) -> Vec<String> {
     };
     let entries =
         WalkDir::new(root.join(start)).into_iter().filter_entry(|entry| !is_a_tools(entry)).flatten();
-    let from_root = |entry: DirEntry| Some(entry.path().strip_prefix(root).ok()?.display().to_string());
+    let from_root = |entry: DirEntry| Some(entry.path().strip_prefix(root).ok()?.into());
     entries.filter(is_file).filter_map(from_root).take(MOST_FILES).collect()
 }

@@ -49,7 +49,7 @@ impl Daemon {
         let (git, subject) = (self.git(), text::line(title, 200));
         let onto = git.tip(branch)?;
         let claimed = match &check.commit {
-            _ if !site.workspace.is_worktree() => git.snapshot(&onto, &subject)?,
+            _ if !site.workspace.is_worktree() => self.commit_own_work(*goal, &onto, &subject)?,
             Some(commit) => commit.clone(),
             // The user can accept a goal that nobody has worked on.
             None if check.accepted && !was_used(folder) => onto.clone(),
@@ -58,6 +58,10 @@ impl Daemon {
                 let folders = git.at(folder).nested_repositories(&onto)?;
                 if !folders.is_empty() {
                     return Ok(Err(CheckOutcome::Nested { folders }));
+                }
+                let folders = git.at(folder).changed_submodules()?;
+                if !folders.is_empty() {
+                    return Ok(Err(CheckOutcome::InSubmodules { folders }));
                 }
                 git.at(folder).commit_all(&subject, &onto, &site.links)?
             }
@@ -130,6 +134,11 @@ impl Daemon {
             Doubt::new(DoubtKind::ChangedCheck, format!("{file} (protected by an earlier goal)"))
         }));
 
+        if let (Workspace::InPlace { .. }, Some(commits)) = (&check.site.workspace, &checked.commits) {
+            let left = self.leftovers(check.goal, &commits.onto)?;
+            doubts.extend((!left.is_empty()).then(|| Doubt::new(DoubtKind::Leftovers, left.join(", "))));
+        }
+
         // In place, the commands may write to the files that these read.
         let [own, earlier] = [terms, &check.earlier]
             .map(|terms| self.reliance(check, terms, checked.commits.as_ref(), &changes));
@@ -181,14 +190,17 @@ impl Daemon {
             && trial.verdict == Verdict::Passed
             && subject.is_cheap(&trial)
             && check.site.workspace.is_worktree();
-        let without = can_try.then(|| subject.try_on(&runner, bench()?.without(&added))).transpose()?;
+        let without = can_try.then(|| subject.try_on(&runner, bench()?.without(&added)?)).transpose()?;
         let mut doubts = reliance.doubts(if without.is_some_and(|trial| trial.verdict == Verdict::Passed) {
             &added
         } else {
             &[]
         });
 
-        doubts.extend(trial.flaky.iter().map(|command| Doubt::new(DoubtKind::Flaky, command)));
+        let Tests { flaky, failed, .. } = &trial.tests;
+        let flaky = trial.flaky.iter().chain(flaky.iter().filter(|test| !failed.contains(test)));
+        doubts.extend(flaky.map(|what| Doubt::new(DoubtKind::Flaky, what)));
+        doubts.extend(failed.iter().map(|test| Doubt::new(DoubtKind::FailedTest, test)));
         let before: Option<Tests> = check.tests_before.as_deref().map(files::read_json).transpose()?;
         doubts.extend(
             before
@@ -237,7 +249,7 @@ impl Daemon {
                 changes.iter().take(20).map(line).chain((!changes.is_empty()).then_some(count)).collect();
             let removed = changes.iter().filter(|change| change.kind == ChangeKind::Removed);
             checked.removals = removed.take(20).map(|change| format!("{}: deleted", change.path)).collect();
-            return Ok(());
+            return self.take_census_of_claim(check.goal);
         };
         let (since, merged) = (&commits.since, &commits.merged);
         (checked.diffstat, checked.removals) = (git.diffstat(since, merged)?, git.removals(since, merged)?);

@@ -1,21 +1,22 @@
 //! Where a task's commands run: here or on a job engine, and in the sandbox if there is one.
 
 use std::{
-    fs,
     ops::ControlFlow,
     path::{Path, PathBuf},
     time::Instant,
 };
 
-use vigil_protocol::{plan::Terms, sandbox::Sandbox, text};
+use vigil_protocol::{plan::Terms, sandbox::Mount, text};
 
+use super::records::Recording;
 use crate::{
-    config::Placement,
     core::Site,
     shell::{
         Daemon,
         command::{self, Ending, Ran, Runner},
+        confine::Confinement,
         engines::{Standing, Submission},
+        strict::{Strict, strict},
     },
 };
 
@@ -74,57 +75,51 @@ impl Executor<'_> {
 
     /// Runs one of a goal's commands.
     pub(super) fn run_for(&self, terms: &Terms, command: &str, dir: &Path) -> Ran {
-        let run = || {
-            anyhow::ensure!(self.is_wanted(), "nothing waits for it");
-            let sandbox = self.daemon.sandbox(self.site, dir)?;
-            match self
-                .daemon
-                .state()
-                .settings
-                .place_check(terms.engine.as_deref())
-                .map_err(anyhow::Error::msg)?
-            {
-                Some(place) => self.submit(&place, terms, command, dir, sandbox.as_ref()),
-                None => {
-                    Ok(self.daemon.showing(&self.task, command, Box::new(self.runner.listener()), || {
-                        self.runner.run(command, dir, sandbox.as_ref(), &|| self.is_wanted())
-                    }))
-                }
-            }
-        };
         let unstarted = |error| Ending::Unfinished(format!("could not start: {error:#}"));
-        let ran = run().unwrap_or_else(|error| Ran {
-            command: command.into(),
-            ending: unstarted(error),
-            output: String::new(),
-        });
+        let ran = self.try_run(terms, command, dir);
+        let ran = ran.unwrap_or_else(|error| Ran::new(command, unstarted(error), String::new()));
         Ran { output: self.daemon.secrets().mask(&ran.output).into(), ..ran }
     }
 
-    fn submit(
-        &self,
-        place: &Placement,
-        terms: &Terms,
-        command: &str,
-        folder: &Path,
-        sandbox: Option<&Sandbox>,
-    ) -> anyhow::Result<Ran> {
+    fn try_run(&self, terms: &Terms, command: &str, dir: &Path) -> anyhow::Result<Ran> {
+        anyhow::ensure!(self.is_wanted(), "nothing waits for it");
+        let (daemon, env) = (self.daemon, &self.runner.env);
+        let place =
+            daemon.state().settings.place_check(terms.engine.as_deref()).map_err(anyhow::Error::msg)?;
         // Two goals of a last look can have the same command, with other options or results.
         let hash = format!("{:.8}", text::hash(serde_json::to_vec(&(command, terms))?));
-        let (key, dir, script) = (
-            format!("{}-{hash}", self.key),
-            self.jobs().join(hash),
-            command::strict(command, &self.runner.env),
-        );
-        fs::create_dir_all(&dir)?;
-        let ticket = self.daemon.submit_job(&Submission {
-            place,
-            key: &key,
-            dir: &dir,
-            folder,
-            script: &script,
-            sandbox,
-        })?;
+        let (kit, job) = (daemon.project.state.path().join("recorders"), self.jobs().join(&hash));
+        let records =
+            if place.is_some() { job.join("records") } else { kit.join("records").join(&self.task) };
+        let recording = Recording::new(records.clone(), place.is_some())?;
+        let Strict { script, handles_failure } = strict(command, env)?;
+        let Confinement { mut sandbox, gate } =
+            daemon.confine(self.site, dir, records.with_extension("gate"))?;
+        let script = daemon.gate_prelude(&gate, command, dir)?
+            + &recording.prelude(&kit, &daemon.vigil, dir, env)?
+            + &script;
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.mount(Mount::Read, [&kit]);
+            sandbox.mount(Mount::Write, [recording.folder()]);
+        }
+        let ran = match &place {
+            Some(place) => {
+                let (key, sandbox) = (&format!("{}-{hash}", self.key), sandbox.as_ref());
+                self.submit(
+                    command,
+                    &Submission { place, key, dir: &job, folder: dir, script: &script, sandbox },
+                )?
+            }
+            None => daemon.showing(&self.task, command, Box::new(self.runner.listener()), || {
+                self.runner
+                    .run(command, command::shell(&script, dir, env, sandbox.as_ref()), &|| self.is_wanted())
+            }),
+        };
+        Ok(Ran { records: recording.finish()?, handles_failure, ..ran })
+    }
+
+    fn submit(&self, command: &str, job: &Submission<'_>) -> anyhow::Result<Ran> {
+        let (place, ticket) = (job.place, self.daemon.submit_job(job)?);
         let (start, limit) = (Instant::now(), self.runner.limit);
         let (log, label) = (ticket.log(), format!("{command} ({} job {})", place.engine, ticket.id));
         let follow = || {
@@ -151,10 +146,6 @@ impl Executor<'_> {
                     place.engine, ticket.id
                 ))
             });
-        Ok(Ran {
-            command: command.into(),
-            ending,
-            output: command::tail(&ticket.log(), command::KEPT_BYTES as u64),
-        })
+        Ok(Ran::new(command, ending, command::tail(&ticket.log(), command::KEPT_BYTES as u64)))
     }
 }

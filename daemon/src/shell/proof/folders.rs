@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use vigil_protocol::{GoalId, files};
 
-use super::executor::Executor;
+use super::{executor::Executor, results::Expected};
 use crate::{
     core::{CheckRun, Site, state::Workspace},
     git::Checkout,
@@ -26,6 +26,10 @@ impl Daemon {
         let (git, runner) = (self.git(), self.executor("begin", site));
         if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
             return Ok(Some(tip));
+        }
+        self.take_snapshot()?;
+        if self.is_shielded() {
+            git.pack_objects()?;
         }
         if !site.workspace.is_worktree() {
             self.require_set_up(&runner, site, &self.project.root)?;
@@ -51,6 +55,7 @@ impl Daemon {
     ) -> anyhow::Result<Option<CheckRun>> {
         let git = self.git();
         self.take_census(false)?;
+        self.take_snapshot()?;
         let Workspace::Worktree { branch } = &site.workspace else { return Ok(None) };
         let failed = if was_used(folder) {
             git.repair_worktree(folder)?;
@@ -153,14 +158,25 @@ pub(super) struct Bench {
 
 impl Bench {
     /// Removes files from a clean checkout, and never from the user's folder or through a link to it.
-    pub(super) fn without(self, paths: &[impl AsRef<Path>]) -> Self {
-        let own = self.dir.canonicalize().ok().filter(|_| self.checkout.is_some() && !self.resumed);
-        for file in paths.iter().filter_map(|path| self.dir.join(path).canonicalize().ok()) {
-            if own.as_ref().is_some_and(|own| file.starts_with(own)) {
-                let _ = fs::remove_file(file);
+    pub(super) fn without(self, paths: &[impl AsRef<Path>]) -> anyhow::Result<Self> {
+        if self.checkout.is_some() && !self.resumed {
+            let own = self.dir.canonicalize()?;
+            for file in paths.iter().map(|path| self.dir.join(path)) {
+                if file.parent().map(Path::canonicalize).transpose()?.is_some_and(|dir| dir.starts_with(&own))
+                {
+                    fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?;
+                }
             }
         }
-        self
+        Ok(self)
+    }
+
+    /// The same for the reports that these `results` name.
+    pub(super) fn without_reports(self, results: &[String]) -> anyhow::Result<Self> {
+        results.iter().try_fold(self, |bench, name| {
+            let stale = Vec::from_iter(Expected::new(&bench.dir, name)?.stale());
+            bench.without(&stale)
+        })
     }
 }
 

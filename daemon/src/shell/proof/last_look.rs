@@ -29,7 +29,7 @@ impl Daemon {
         for Recheck { goal, terms, results: earlier } in checks {
             let subject =
                 Subject { name: format!("the last look at {goal}"), terms, commit, locker: &locker };
-            shared = shared.without(&terms.results);
+            shared = shared.without_reports(&terms.results)?;
             let mut trial = subject.try_in(
                 &shared,
                 |command| runner.run_for(terms, command, &shared.dir),
@@ -93,7 +93,7 @@ impl Daemon {
 fn lost_tests(now: &Trial, earlier: &[Results], dir: &Path) -> anyhow::Result<Option<CheckRun>> {
     let mut before = Tests::default();
     for file in earlier.iter().filter_map(|results| results.copy.file.as_ref()) {
-        before.extend(Tests::parse(&fs::read(file)?, dir)?);
+        before.extend(Tests::of_copy(&fs::read(file)?, dir)?);
     }
     let skipped = |name: &String| now.tests.skipped.contains(name) && !before.skipped.contains(name);
     let lost = now.tests.passed.len() < before.passed.len() || before.passed.iter().any(skipped);

@@ -1,6 +1,6 @@
 //! A goal's `protect` patterns: the paths that its work may not add, change or remove.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobSet};
 
@@ -20,6 +20,14 @@ impl Protected {
     pub(crate) fn covers(&self, path: &str) -> bool {
         Path::new(path).ancestors().any(|part| !part.as_os_str().is_empty() && self.0.is_match(part))
     }
+}
+
+/// The part of a pattern before its first wildcard.
+pub(super) fn fixed_start(pattern: &str) -> PathBuf {
+    Path::new(pattern)
+        .iter()
+        .take_while(|part| !part.to_string_lossy().contains(['*', '?', '[', '{']))
+        .collect()
 }
 
 #[cfg(test)]

@@ -3,9 +3,12 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, ensure};
-use vigil_protocol::{AgentName, JobId, Role, proof::Exhibit, text, tools::Evidence};
+use vigil_protocol::{AgentName, GoalId, JobId, Role, proof::Exhibit, text, tools::Evidence};
 
-use super::evidence::{self, Locker, MOST_BYTES};
+use super::{
+    evidence::{self, Locker, MOST_BYTES},
+    protect::Protected,
+};
 use crate::{
     core::{Advanced, Cited, state::Commits},
     git::Advance,
@@ -13,11 +16,17 @@ use crate::{
 };
 
 impl Daemon {
-    pub(crate) fn cite(&self, folder: &Path, evidence: &[Evidence], commits: Option<&Commits>) -> Cited {
+    pub(crate) fn cite(
+        &self,
+        goal: GoalId,
+        folder: &Path,
+        evidence: &[Evidence],
+        commits: Option<&Commits>,
+    ) -> Cited {
         let exhibits = evidence.iter().map(|evidence| self.exhibit(folder, evidence)).collect();
         // Evidence is read from the live files, so those must be the ones that were checked.
-        let mut changed = commits.map_or(Ok(Vec::new()), |commits| self.changed_since(folder, commits));
-        if let (Ok(files), Some(Commits { shared: true, .. })) = (&mut changed, commits) {
+        let mut changed = self.changed_since(goal, folder, commits);
+        if let (Ok(files), true) = (&mut changed, self.is_shared(commits)) {
             files.retain(|file| evidence.iter().any(|cited| folder.join(&cited.path) == folder.join(file)));
         }
         match (exhibits, changed) {
@@ -28,19 +37,27 @@ impl Daemon {
         }
     }
 
-    fn changed_since(&self, folder: &Path, commits: &Commits) -> anyhow::Result<Vec<String>> {
+    fn changed_since(
+        &self,
+        goal: GoalId,
+        folder: &Path,
+        commits: Option<&Commits>,
+    ) -> anyhow::Result<Vec<String>> {
         let git = self.git().at(folder);
-        let mut files = git.differing(&commits.claimed, &git.working_tree()?)?;
-        // Whoever tries a check for themselves rewrites its results file.
-        let state = self.state();
-        files.retain(|file| {
-            state
-                .goals
-                .iter()
-                .flat_map(|goal| &goal.terms.results)
-                .all(|results| results.trim_start_matches("./") != file)
-        });
+        let mut files = match commits {
+            Some(commits) => git.differing(&commits.claimed, &git.working_tree()?)?,
+            None => self.changed_since_claim(goal)?,
+        };
+        // Whoever tries a check for themselves rewrites its results.
+        let results = Vec::from_iter(self.state().goals.iter().flat_map(|goal| goal.terms.results.clone()));
+        let results = Protected::new(&results)?;
+        files.retain(|file| !results.covers(file));
         Ok(files)
+    }
+
+    /// Whether other workers write in the claim's folder too.
+    fn is_shared(&self, commits: Option<&Commits>) -> bool {
+        commits.map_or_else(|| self.state().slots() > 1, |commits| commits.shared)
     }
 
     fn exhibit(&self, folder: &Path, Evidence { path, quote }: &Evidence) -> anyhow::Result<Exhibit> {
@@ -118,21 +135,26 @@ impl Daemon {
 
     pub(crate) fn advance(
         &self,
+        goal: GoalId,
         folder: Option<&Path>,
         advance: Option<&(String, Commits)>,
     ) -> anyhow::Result<Advanced> {
-        let Some((branch, commits)) = advance else {
-            return self.take_census(true).map(|()| Advanced::Recorded);
-        };
+        let commits = advance.map(|(_, commits)| commits);
         // A daemon that crashed may have moved the branch already.
-        let moved = commits.merged != commits.onto && self.git().tip(branch)? == commits.merged;
+        let moved = match advance {
+            Some((branch, Commits { merged, onto, .. })) => {
+                merged != onto && self.git().tip(branch)? == *merged
+            }
+            None => false,
+        };
         let files = folder
-            .filter(|_| !moved && !commits.shared)
-            .map_or(Ok(Vec::new()), |folder| self.changed_since(folder, commits))?;
-        if !files.is_empty() {
-            return Ok(Advanced::Changed { files });
+            .filter(|_| !moved && !self.is_shared(commits))
+            .map_or(Ok(Vec::new()), |folder| self.changed_since(goal, folder, commits))?;
+        match advance {
+            _ if !files.is_empty() => Ok(Advanced::Changed { files }),
+            Some((branch, commits)) => self.move_branch(branch, &commits.onto, &commits.merged),
+            None => self.take_census(true).map(|()| Advanced::Recorded),
         }
-        self.move_branch(branch, &commits.onto, &commits.merged)
     }
 
     pub(crate) fn move_branch(&self, branch: &str, from: &str, to: &str) -> anyhow::Result<Advanced> {

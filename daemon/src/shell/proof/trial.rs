@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use vigil_protocol::{
     plan::Terms,
-    proof::{Results, Run},
+    proof::{Kept, Results, Run},
     text,
 };
 
@@ -14,6 +14,7 @@ use super::{
     evidence::Locker,
     executor::Executor,
     folders::Bench,
+    records::Record,
     results::{Expected, Tests},
 };
 use crate::{
@@ -34,11 +35,36 @@ pub(super) enum Verdict {
 impl Verdict {
     pub(super) fn of(ran: &Ran) -> Self {
         match ran.ending {
-            Ending::Exited(0) => Self::Passed,
+            Ending::Exited(0) => {
+                ran.records.iter().find_map(|record| Self::against(ran, record)).unwrap_or(Self::Passed)
+            }
             // The shell's words for a program that cannot be run, and one that is not there.
             Ending::Exited(126 | 127) | Ending::Unfinished(_) => Self::CouldNotTell(ran.to_string()),
             Ending::Exited(_) => Self::Failed(ran.summary()),
         }
+    }
+
+    /// Why a command that exited with 0 is no pass, by one runner's record.
+    fn against(ran: &Ran, record: &Record) -> Option<Self> {
+        let Record { runner, ended, tests } = record;
+        if !ended {
+            let ending = format!("exited with status 0, but {runner} began and never reported its end");
+            return Some(Self::Failed(CheckRun { ending, ..ran.summary() }));
+        }
+        let is_unexpected = !ran.handles_failure && !tests.failed.is_empty();
+        is_unexpected.then(|| Self::by(tests, ran.command.clone(), &format!("the record of {runner}")))
+    }
+
+    /// What the tests in `source` say of a command that exited with 0.
+    fn by(tests: &Tests, command: String, source: &str) -> Self {
+        if tests.failed.is_empty() {
+            return Self::Passed;
+        }
+        let ending = format!(
+            "exited with status 0, but {source} lists {}",
+            text::count(tests.failed.len(), "failed test")
+        );
+        Self::Failed(CheckRun { command, ending, output: text::head(&tests.failed.join("\n"), 4000).into() })
     }
 }
 
@@ -86,7 +112,7 @@ impl Subject<'_> {
 
     /// Runs the commands until one does not pass, with no results file there to be merely touched.
     pub(super) fn try_on(&self, runner: &Executor<'_>, bench: Bench) -> anyhow::Result<Trial> {
-        let bench = bench.without(&self.terms.results);
+        let bench = bench.without_reports(&self.terms.results)?;
         self.try_in(&bench, |command| runner.run_for(self.terms, command, &bench.dir), Ran::passed)
     }
 
@@ -110,8 +136,9 @@ impl Subject<'_> {
             .terms
             .results
             .iter()
-            .map(|name| Expected::new(&bench.dir, name).written_already(bench.resumed))
-            .collect();
+            .map(|name| Ok(Expected::new(&bench.dir, name)?.written_already(bench.resumed)))
+            .collect::<anyhow::Result<_>>()?;
+        let mut recorded = Vec::new();
         for command in self.terms.commands() {
             let ran = run(command);
             trial.runs.push(Run {
@@ -120,7 +147,11 @@ impl Subject<'_> {
                 exit_code: ran.ending.code(),
                 output: self.locker.keep("output.log", ran.output.as_bytes())?,
             });
-            trial.judge(Verdict::of(&ran));
+            // A results file says more of an early end than the record can.
+            if !ran.passed() {
+                trial.judge(Verdict::of(&ran));
+            }
+            recorded.push(ran.clone());
             if !go_on(&ran) {
                 break;
             }
@@ -129,27 +160,26 @@ impl Subject<'_> {
         for file in expected {
             match file.read() {
                 Ok((bytes, tests)) => {
-                    let (copy, failed) = (self.locker.keep(&file.name, &bytes)?, &tests.failed);
-                    if !failed.is_empty() {
-                        trial.judge(Verdict::Failed(CheckRun {
-                            command: self.terms.commands().cloned().collect::<Vec<_>>().join("; "),
-                            ending: format!(
-                                "exited with status 0, but {} lists {}",
-                                file.name,
-                                text::count(failed.len(), "failed test")
-                            ),
-                            output: text::head(&failed.join("\n"), 4000).into(),
-                        }));
-                    }
-                    trial.results.push(Results {
-                        path: file.name,
-                        passed: tests.passed.len(),
-                        skipped: tests.skipped.len(),
-                        copy,
-                    });
-                    trial.tests.extend(tests);
+                    let command = self.terms.commands().cloned().collect::<Vec<_>>().join("; ");
+                    trial.judge(Verdict::by(&tests, command, &file.name));
+                    let name = if bytes.starts_with(b"{") { "tests.json" } else { &file.name };
+                    let copy = self.locker.keep(name, &bytes)?;
+                    trial.add(file.name, false, copy, tests);
                 }
                 Err(error) => trial.judge(Verdict::CouldNotTell(format!("{error:#}"))),
+            }
+        }
+        for ran in recorded {
+            trial.judge(Verdict::of(&ran));
+            for Record { runner, tests, .. } in ran.records {
+                if tests.ran() + tests.skipped.len() > 0 {
+                    trial.add(
+                        runner,
+                        true,
+                        self.locker.keep("tests.json", &serde_json::to_vec(&tests)?)?,
+                        tests,
+                    );
+                }
             }
         }
         let outcome = match trial.verdict {
@@ -163,6 +193,17 @@ impl Subject<'_> {
 }
 
 impl Trial {
+    fn add(&mut self, path: String, from_runner: bool, copy: Kept, tests: Tests) {
+        self.results.push(Results {
+            path,
+            from_runner,
+            passed: tests.passed.len(),
+            skipped: tests.skipped.len(),
+            copy,
+        });
+        self.tests.extend(tests);
+    }
+
     /// The first thing that did not pass decides.
     fn judge(&mut self, verdict: Verdict) {
         if self.verdict == Verdict::Passed {

@@ -15,6 +15,7 @@ use crate::shell::{
     launch::bare_launch,
     machine,
     proof::{Protected, files_under},
+    strict::strict,
 };
 use crate::{
     config::{Settings, When},
@@ -36,11 +37,18 @@ impl Daemon {
         settings: &Settings,
         workspace: &Workspace,
     ) -> Result<Vec<String>, Problem> {
+        let env = self.env();
         for goal in &plan.goals {
             let bad = |field: &str, error: &dyn std::fmt::Display| {
                 Problem::bad_input(format!("line {}: in this goal's `{field}`, {error}", goal.line))
             };
             Protected::new(&goal.terms.protect).map_err(|error| bad("protect", &error))?;
+            Protected::new(&goal.terms.results).map_err(|error| bad("results", &error))?;
+            for (field, commands) in [("verify", &goal.terms.verify), ("keep", &goal.terms.keep)] {
+                commands.iter().try_for_each(|command| strict(command, &env).map(drop)).map_err(|error| {
+                    bad(field, &format!("{error:#}")).next("mend it, or put it in a script and run that")
+                })?;
+            }
             settings.place_check(goal.terms.engine.as_deref()).map_err(|error| bad("engine", &error))?;
         }
         if workspace.is_worktree() {
@@ -51,10 +59,13 @@ impl Daemon {
                 .try_for_each(|link| check_link(&self.git(), &self.project.root, link))?;
         }
         if settings.worker.sandbox {
-            crate::shell::sandbox::require(&self.env())?;
+            crate::shell::sandbox::require(&env)?;
         }
         let mut notes: Vec<String> = plan.warnings.iter().map(ToString::to_string).collect();
         notes.extend(goal_notes(state, plan, settings));
+        if workspace.is_worktree() && !self.can_shield(&settings.worker) {
+            notes.push("Your checkout is not made read-only for workers here. vigil refuses the commands that plainly would change it, and keeps a copy of your uncommitted files.".into());
+        }
         if settings.worker.slots() > 1 && !workspace.is_worktree() {
             notes.push("Several workers share your folder, so each goal's diff and checks take in the others' unfinished work.".into());
         }
@@ -82,6 +93,7 @@ impl Daemon {
             chat.and_then(|chat| chat.caveat.as_ref())
                 .map(|caveat| format!("The supervisor is hampered: {caveat}.")),
         );
+        self.require_prices(state, settings)?;
         for launch in launches {
             vigil_worker::check_version(launch.kind, &launch.env)?;
             match vigil_worker::check_access(&launch) {
@@ -101,6 +113,38 @@ impl Daemon {
         }
 
         Ok(notes)
+    }
+
+    /// A budget in dollars alone would not bind a model that has no price.
+    fn require_prices(&self, state: &State, settings: &Settings) -> Result<(), Problem> {
+        if settings.budget.usd.is_none() || settings.budget.tokens.is_some() {
+            return Ok(());
+        }
+        let chat = state
+            .supervisor()
+            .filter(|agent| agent.life.is_up())
+            .and_then(|agent| agent.session.as_ref()?.model.as_ref());
+        let mut asked = Vec::new();
+        for (role, table) in
+            [(Role::Worker, "worker"), (Role::Supervisor, "supervisor"), (Role::Reviewer, "reviewer")]
+        {
+            let launch = bare_launch(&self.project, settings, role, self.env());
+            let casting = (launch.kind, launch.model.clone(), launch.profile.clone());
+            let unpriced = match (role, chat) {
+                (Role::Supervisor, Some(model)) => model.unpriced,
+                (Role::Reviewer, _) if settings.reviewer.when == When::Never => false,
+                _ => !asked.contains(&casting) && !vigil_worker::has_price(&launch)?,
+            };
+            if unpriced {
+                let model = launch.model.map_or(format!("{}'s default", launch.kind), |model| {
+                    format!("{model} on {}", launch.kind)
+                });
+                return Err(Problem::bad_input(format!("`usd` cannot count the {table}'s model, {model}, which has no known price"))
+                    .next("under [budget], write a limit in tokens beside it or in its place, such as `tokens = 20_000_000`"));
+            }
+            asked.extend(chat.is_none_or(|_| role != Role::Supervisor).then_some(casting));
+        }
+        Ok(())
     }
 
     /// The quick part of `vigil doctor`.
@@ -132,7 +176,7 @@ impl Daemon {
             let fate = if workspace.is_worktree() {
                 "They stay where they are, and workers do not see them unless you include them"
             } else {
-                "Workers see them, and may change those files"
+                "Workers see them, and may change those files; vigil keeps a copy"
             };
             notes.push(format!("You have uncommitted changes in {}. {fate}.", list(dirty)));
         }
@@ -204,22 +248,12 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
         &|goal| state.agreed.is_none() && matches!(goal.marker, Some(Marker::Claimed | Marker::Done)),
         "ticked in the file, but a tick is only a claim, so it starts as open. Mark it [-] to leave it out.",
     );
-    note(
-        &|goal| goal.terms.results.is_empty() && !goal.terms.verify.is_empty(),
-        "no `results` file, so only the exit code is checked.",
-    );
+
     note(
         &|goal| goal.terms.engine.is_some(),
         "its checks run on an engine, so they are not tried before the work. Time in its queue counts toward `limits.check`.",
     );
-    let hides_status = |command: &String| {
-        let last = command.rsplit_once('|').and_then(|(_, last)| last.split_whitespace().next());
-        matches!(last, Some("tail" | "head" | "tee" | "cat")) && !command.contains("pipefail")
-    };
-    note(
-        &|goal| goal.terms.commands().any(hides_status),
-        "a pipe passes if its last command does. Put `set -o pipefail;` first.",
-    );
+
     let is_done = |id: &GoalId| state.goal(*id).is_some_and(|goal| goal.state() == GoalState::Done);
     for (_, id) in
         plan.goals.iter().zip(&ids).filter(|(goal, id)| goal.marker == Some(Marker::Cancelled) && is_done(id))

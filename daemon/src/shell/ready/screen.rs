@@ -63,7 +63,7 @@ impl fmt::Display for Screen<'_> {
                 "in place: workers change your files directly\neach proven goal is also kept on the branch {branch}"
             ),
             Workspace::Plain => {
-                "outside git: workers change your files directly\nthere is no branch, and no way back".into()
+                "outside git: workers change your files directly\nthere is no branch; vigil keeps a copy of them as they are now".into()
             }
         };
         row(f, 2, "work", &work)?;

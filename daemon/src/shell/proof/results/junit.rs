@@ -10,6 +10,9 @@ use super::{SEPARATOR, Tests};
 
 /// How deep XML may go. Real suites stay under ten.
 const DEEPEST: usize = 100;
+/// Under these names, Go's and Java's reporters write a case for a package or a class that never got to its tests.
+const STAND_INS: [&str; 7] =
+    ["[build failed]", "[setup failed]", "Failure", "TestMain", "initializationError", "classMethod", ""];
 
 /// Counts the cases themselves. The totals on a suite are only what its writer says.
 pub(super) fn read(xml: &str) -> anyhow::Result<Tests> {
@@ -23,7 +26,10 @@ pub(super) fn read(xml: &str) -> anyhow::Result<Tests> {
                 let element = Element::read(&tag, open.last_mut()).context(BROKEN)?;
                 open.push(element);
             }
-            Event::End(_) => open.pop().context(BROKEN)?.count_in(&mut tests),
+            Event::End(_) => match (open.pop().context(BROKEN)?, open.last_mut()) {
+                (case, Some(suite)) if case.is_case && suite.is_suite => suite.cases.push(case),
+                (element, _) => element.count_in(&mut tests),
+            },
             Event::Eof => return open.is_empty().then_some(tests).context(BROKEN),
             _ => {}
         }
@@ -37,9 +43,14 @@ struct Element {
     is_suite: bool,
     holds_tests: bool,
     name: String,
+    cases: Vec<Element>,
+    /// How many tests it says that it holds.
+    declared: Option<usize>,
+    took_no_time: bool,
     skipped: bool,
     failed: bool,
     errored: bool,
+    flaky: bool,
     unloadable: bool,
 }
 
@@ -54,12 +65,19 @@ impl Element {
             (kind @ ("testcase" | "testsuite" | "testsuites"), parent) => {
                 parent.into_iter().for_each(|parent| parent.holds_tests = true);
                 let parts = [attribute("classname")?, attribute("name")?];
-                let name = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(SEPARATOR);
-                let (is_case, skipped) =
-                    (kind == "testcase", ["notrun", "disabled", "skipped"].contains(&&*attribute("status")?));
-                return Ok(Self { is_case, is_suite: !is_case, name, skipped, ..Self::default() });
+                return Ok(Self {
+                    is_case: kind == "testcase",
+                    is_suite: kind != "testcase",
+                    unloadable: STAND_INS.contains(&&*parts[1]) || parts[0] == "Test suite failed to run",
+                    name: Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(SEPARATOR),
+                    declared: attribute("tests")?.parse().ok(),
+                    took_no_time: attribute("time")? == "0",
+                    skipped: ["notrun", "disabled", "skipped"].contains(&&*attribute("status")?),
+                    ..Self::default()
+                });
             }
             ("skipped", Some(parent)) => parent.skipped = true,
+            ("flakyFailure" | "flakyError", Some(parent)) => parent.flaky = true,
             (kind @ ("failure" | "error"), Some(parent)) => {
                 parent.errored |= kind == "error";
                 parent.failed = true;
@@ -70,7 +88,35 @@ impl Element {
         Ok(Self::default())
     }
 
-    fn count_in(self, tests: &mut Tests) {
+    fn is_bare(&self) -> bool {
+        !self.failed && !self.skipped
+    }
+
+    /// Two writers put in cases that look like passes, and leave them out of their own count. pytest-rerunfailures
+    /// writes one before each new try of a test. jest-junit writes one for each `test.todo`.
+    fn sort_out_surplus(&mut self, tests: &mut Tests) {
+        let surplus = |cases: &[Self]| cases.len().saturating_sub(self.declared.unwrap_or(usize::MAX));
+        if surplus(&self.cases) > 0 {
+            self.cases.dedup_by(|later, earlier| {
+                let is_rerun = earlier.is_bare() && earlier.name == later.name && !later.took_no_time;
+                if is_rerun {
+                    *earlier = Self { flaky: true, ..std::mem::take(later) };
+                }
+                is_rerun
+            });
+        }
+        let to_do = surplus(&self.cases);
+        let suspects =
+            Vec::from_iter(self.cases.iter_mut().filter(|case| case.is_bare() && case.took_no_time));
+        if to_do > 0 && suspects.len() > to_do {
+            tests.unsure.extend(suspects.iter().map(|case| case.name.clone()));
+        }
+        suspects.into_iter().rev().take(to_do).for_each(|case| case.skipped = true);
+    }
+
+    fn count_in(mut self, tests: &mut Tests) {
+        self.sort_out_surplus(tests);
+        self.cases.into_iter().for_each(|case| case.count_in(tests));
         // Node's runner puts a failure beside the `skipped` of a test that is marked to do.
         if self.is_case && self.skipped && !self.errored {
             tests.skipped.push(self.name);
@@ -78,6 +124,7 @@ impl Element {
             tests.unloadable.extend(self.unloadable.then(|| self.name.clone()));
             tests.failed.push(self.name);
         } else if self.is_case {
+            tests.flaky.extend(self.flaky.then(|| self.name.clone()));
             tests.passed.push(self.name);
         } else if self.is_suite && self.holds_tests {
             tests.parents.insert(self.name);

@@ -3,43 +3,46 @@
 //! An exit status of 0 is also what `--collect-only` and an early `exit(0)` give. A results file
 //! counts only if this run wrote it, and it holds executed tests and no failure.
 
+mod expected;
 mod junit;
+#[cfg(test)]
+mod real;
 mod tap;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::evidence::MOST_BYTES;
+pub(super) use self::expected::Expected;
 
 /// Between a test's class and its name.
 const SEPARATOR: &str = " › ";
 
-/// A results file, as it was before the commands ran.
-pub(super) struct Expected {
-    pub name: String,
-    dir: PathBuf,
-    path: PathBuf,
-    before: Option<[i64; 3]>,
-}
-
 /// The names of the tests in one or more results files. A name can occur more than once.
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Tests {
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tests {
     pub passed: Vec<String>,
     pub failed: Vec<String>,
     pub skipped: Vec<String>,
+    /// Those that failed, and were tried again.
+    pub flaky: Vec<String>,
     /// Those of `failed` that stand for a suite, or for a file which could not be loaded, and are no tests.
-    unloadable: Vec<String>,
+    pub unloadable: Vec<String>,
     /// What held other tests. One that fails before it reaches them looks like a test itself.
     #[serde(skip)]
     parents: BTreeSet<String>,
+    /// Some of these were skipped, and their report does not say which.
+    unsure: BTreeSet<String>,
+    /// The Go packages that passed without naming their tests.
+    pub packages: BTreeSet<String>,
+    /// A runner may stop at its first failure, so a test that its record does not name may be there all the same.
+    pub partial: bool,
 }
 
 impl Tests {
@@ -49,6 +52,13 @@ impl Tests {
         self.skipped.extend(more.skipped);
         self.unloadable.extend(more.unloadable);
         self.parents.extend(more.parents);
+        self.flaky.extend(more.flaky);
+        self.unsure.extend(more.unsure);
+        self.packages.extend(more.packages);
+    }
+
+    pub(super) fn ran(&self) -> usize {
+        self.passed.len() + self.failed.len()
     }
 
     /// Node's runner reports a file that fails to load as a test with the file's name.
@@ -64,6 +74,11 @@ impl Tests {
         if text.trim_start().starts_with('<') { junit::read(text.trim_start()) } else { tap::read(&text) }
     }
 
+    /// The same for a copy that vigil kept, which may be its own list.
+    pub(super) fn of_copy(bytes: &[u8], dir: &Path) -> anyhow::Result<Self> {
+        if bytes.starts_with(b"{") { Ok(serde_json::from_slice(bytes)?) } else { Self::parse(bytes, dir) }
+    }
+
     /// The tests that ran here and not in `now`, and any other that has come to be skipped, in words.
     pub(super) fn missing_from(&self, now: &Self) -> Vec<String> {
         let mut left: BTreeMap<&str, usize> = BTreeMap::new();
@@ -72,6 +87,10 @@ impl Tests {
             left.get_mut(name.as_str()).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
         let unloadable: BTreeSet<&String> = self.unloadable.iter().collect();
+        let is_known = |name: &&String| {
+            let package = name.split(SEPARATOR).next().unwrap_or_default();
+            !self.unsure.contains(*name) && !now.unsure.contains(*name) && !now.packages.contains(package)
+        };
         let is_test =
             |name: &&String| !unloadable.contains(name) && !now.parents.contains(without_class(name));
         let ran = self.passed.iter().chain(self.failed.iter().filter(is_test));
@@ -79,13 +98,25 @@ impl Tests {
         let hollow = now.passed.iter().filter(|name| unloadable.contains(name) && is_for_node(name));
         let (skipped, was_skipped): (BTreeSet<&String>, BTreeSet<&String>) =
             (now.skipped.iter().collect(), self.skipped.iter().collect());
+        let had_run: BTreeSet<&String> = ran.clone().collect();
+        let is_news = |name: &&String| {
+            !self.partial || had_run.contains(name) || unloadable.iter().any(|file| name.starts_with(*file))
+        };
         let gone = ran
+            .filter(is_known)
             .filter(is_gone)
             .filter(|name| !skipped.contains(name) || was_skipped.contains(name))
             .map(|name| format!("{name} (missing)"));
-        gone.chain(skipped.difference(&was_skipped).map(|name| format!("{name} (skipped)")))
-            .chain(hollow.map(|name| format!("{name} (it loads now, and reports no test)")))
-            .collect()
+        gone.chain(
+            skipped
+                .difference(&was_skipped)
+                .copied()
+                .filter(is_known)
+                .filter(is_news)
+                .map(|name| format!("{name} (skipped)")),
+        )
+        .chain(hollow.map(|name| format!("{name} (it loads now, and reports no test)")))
+        .collect()
     }
 }
 
@@ -95,181 +126,4 @@ fn without_class(name: &str) -> &str {
 
 fn is_for_node(file: &str) -> bool {
     file.rsplit_once('.').is_some_and(|(_, kind)| ["js", "mjs", "cjs", "ts", "mts", "cts"].contains(&kind))
-}
-
-impl Expected {
-    /// If a job that is taken up again may have written it, the file that is there counts.
-    pub(super) fn written_already(self, maybe: bool) -> Self {
-        Self { before: self.before.filter(|_| !maybe), ..self }
-    }
-
-    pub(super) fn new(dir: &Path, name: &str) -> Self {
-        let path = dir.join(name);
-        Self { name: name.into(), dir: dir.into(), before: stamp(&path), path }
-    }
-
-    /// The file's bytes, and its tests. An error means that it gives no verdict.
-    pub(super) fn read(&self) -> anyhow::Result<(Vec<u8>, Tests)> {
-        let read = || {
-            let now = stamp(&self.path).context("the checks did not write it")?;
-            ensure!(Some(now) != self.before, "it was there before, and the checks did not write it again");
-            ensure!(fs::metadata(&self.path)?.len() <= MOST_BYTES, "it is over 64 MB");
-            let bytes = fs::read(&self.path)?;
-            let tests = Tests::parse(&bytes, &self.dir)?;
-            ensure!(tests.passed.len() + tests.failed.len() > 0, "it holds no test that ran");
-            Ok((bytes, tests))
-        };
-        read().with_context(|| format!("the results file {}", self.name))
-    }
-}
-
-fn stamp(path: &Path) -> Option<[i64; 3]> {
-    let meta = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    Some([meta.ino().cast_signed(), meta.mtime(), meta.mtime_nsec()])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The verdict on a file that the checks wrote as `text`.
-    fn verdict(text: &str) -> Result<Vec<String>, String> {
-        let dir = tempfile::tempdir().unwrap();
-        let expected = Expected::new(dir.path(), "out");
-        fs::write(dir.path().join("out"), text).unwrap();
-        expected.read().map(|(_, tests)| tests.failed).map_err(|error| format!("{error:#}"))
-    }
-
-    fn suite(cases: &str) -> String {
-        format!(
-            "<?xml version=\"1.0\"?>\n<testsuites><testsuite tests=\"9\" failures=\"0\">{cases}</testsuite></testsuites>"
-        )
-    }
-
-    #[test]
-    fn what_only_looks_like_a_test_that_ran_is_none() {
-        let suite_of = |inner: &str| format!("{inner}ok 1 - all\n  ---\n  type: 'suite'\n  ...\n1..1\n");
-        for (ran, did_not) in [
-            (suite_of("    ok 1 - a\n    1..1\n"), suite_of("    ok 1 - a # SKIP\n    1..1\n")),
-            ("    ok 1 - a\nok 1 - all\n1..1".into(), "    ok 1 - a #skip\nok 1 - all\n1..1".into()),
-            ("ok 1 - all\n1..1".into(), suite_of("")),
-            ("1..1\nok 1 - a # see # 12".into(), "1..1\nok 1 - a # SKIP see # 12".into()),
-            (suite("<testcase status='run'/>"), suite("<testcase status='disabled'/>")),
-        ] {
-            assert_eq!(verdict(&ran), Ok(Vec::new()), "{ran}");
-            assert!(verdict(&did_not).unwrap_err().ends_with("no test that ran"), "{did_not}");
-        }
-    }
-
-    #[test]
-    fn an_error_counts_wherever_it_stands_and_a_stray_byte_does_not() {
-        for cases in ["<testcase name='a'><skipped/><error/></testcase>", "<error/><testcase/>"] {
-            assert_eq!(verdict(&format!("<testsuites name='a'>{cases}</testsuites>")), Ok(vec!["a".into()]));
-        }
-        assert_eq!(Tests::parse(b"1..1\n# caf\xe9\nok 1 - a", "/none".as_ref()).unwrap().passed, ["a"]);
-        assert!(verdict("ok 1 - a").unwrap_err().contains("cut short"));
-    }
-
-    #[test]
-    fn junit_needs_a_case_that_ran_and_none_that_failed() {
-        let skipped = "<testcase name='b'><skipped/></testcase>";
-        assert_eq!(verdict(&suite(&format!("<testcase name='a'/>{skipped}"))), Ok(Vec::new()));
-        for outcome in ["failure", "error"] {
-            assert_eq!(
-                verdict(&suite(&format!("<testcase name='a'><{outcome}/></testcase>"))),
-                Ok(vec!["a".into()])
-            );
-        }
-        for cases in ["", skipped] {
-            assert!(verdict(&suite(cases)).unwrap_err().ends_with("no test that ran"));
-        }
-        assert!(verdict("<testsuite><testcase name='a'/>").unwrap_err().contains("not whole XML"));
-    }
-
-    #[test]
-    fn tap_needs_all_that_it_planned() {
-        assert_eq!(
-            verdict("TAP version 13\r\n1..3\r\nok 1 - a\r\nok 2 # SKIP\r\nnot ok 3 # TODO\r\n"),
-            Ok(Vec::new())
-        );
-        assert_eq!(
-            verdict("ok 1 - a\n    not ok 1 - inner\nnot ok 2 - b\n1..2"),
-            Ok(vec!["inner".into(), "b".into()])
-        );
-        for (text, why) in [
-            ("1..2\nok 1 - a", "plans 2 tests and holds 1"),
-            ("1..1\nok 1 # skip", "no test that ran"),
-            ("1..1\nok 1\nBail out! no database", "bailed out"),
-            ("ok, all fine", "neither JUnit XML nor TAP"),
-        ] {
-            assert!(verdict(text).unwrap_err().contains(why), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_test_that_ran_before_is_missed_however_many_were_added() {
-        let before = tap::read("1..4\nok 1 - same\nok 2 - same\nnot ok 3 - hard\n  ---\n  ok said the log\n  ...\nok 4 - off # SKIP").unwrap();
-        let missing = |now| before.missing_from(&tap::read(now).unwrap());
-        assert_eq!(missing("1..4\nok 1 - new\nok 2 - hard\nok 3 - same\nok 4 - same"), [""; 0]);
-        assert_eq!(
-            missing("1..3\nok 1 - new\nok 2 - hard # SKIP\nok 3 - same"),
-            ["same (missing)", "hard (skipped)"]
-        );
-    }
-
-    #[test]
-    fn a_file_that_could_not_be_loaded_is_not_a_test_to_miss() {
-        let before = junit::read(&suite(
-            "<testcase name='tests.test_a'><error message='collection failure'/></testcase>",
-        ))
-        .unwrap();
-        assert_eq!(before.missing_from(&tap::read("1..1\nok 1 - hard").unwrap()), [""; 0]);
-        assert_eq!(before.missing_from(&tap::read("1..1\nok 1 - hard # SKIP").unwrap()), ["hard (skipped)"]);
-    }
-
-    #[test]
-    fn a_test_that_now_gets_as_far_as_its_subtests_is_not_missed() {
-        let before = tap::read("1..1\nnot ok 1 - parses").unwrap();
-        let tap = |name| tap::read(&format!("    ok 1 - inner\nok 1 - {name}\n1..1")).unwrap();
-        let junit = |name| {
-            junit::read(&format!("<testsuite name='{name}'><testcase name='inner'/></testsuite>")).unwrap()
-        };
-        for now in [tap, junit] {
-            assert_eq!(before.missing_from(&now("parses")), [""; 0]);
-            assert_eq!(before.missing_from(&now("other")), ["parses (missing)"]);
-        }
-    }
-
-    #[test]
-    fn a_file_that_comes_to_load_must_report_a_test() {
-        let dir = tempfile::tempdir().unwrap();
-        let missing = |file: &str, now: &str| {
-            fs::write(dir.path().join(file), "").unwrap();
-            let before = tap::read(&format!("1..1\nnot ok 1 - {file}")).unwrap().without_files(dir.path());
-            before.missing_from(&tap::read(&format!("1..1\nok 1 - {now}")).unwrap())
-        };
-        assert_eq!(missing("a.test.js", "adds"), [""; 0]);
-        assert_eq!(missing("a.test.js", "a.test.js"), ["a.test.js (it loads now, and reports no test)"]);
-        assert_eq!(missing("a.sh", "a.sh"), [""; 0]);
-    }
-
-    #[test]
-    fn buffered_subtests_belong_to_the_line_before_them() {
-        let tests = tap::read("ok 1 - all {\n    ok 1 - a\n    1..1\n}\nok 2 - plain {\n1..2").unwrap();
-        assert_eq!(tests.passed, ["a", "plain {"]);
-    }
-
-    #[test]
-    fn a_file_counts_only_if_this_run_wrote_it() {
-        let dir = tempfile::tempdir().unwrap();
-        let (path, passing) = (dir.path().join("out"), "1..1\nok 1");
-        assert!(Expected::new(dir.path(), "out").read().is_err());
-
-        fs::write(&path, passing).unwrap();
-        fs::File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-        let expected = Expected::new(dir.path(), "out");
-        assert!(format!("{:#}", expected.read().unwrap_err()).contains("it was there before"));
-        fs::write(&path, passing).unwrap();
-        assert_eq!(expected.read().unwrap().1.passed.len(), 1);
-    }
 }

@@ -14,6 +14,7 @@ struct Point<'a> {
     /// It says that it is one, even if it is empty.
     is_suite: bool,
     holds_tests: bool,
+    opens_braces: bool,
 }
 
 pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
@@ -28,7 +29,7 @@ pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
         if in_yaml {
             points.last_mut().into_iter().for_each(|last| last.is_suite |= line == "type: 'suite'");
         } else if let Some(point) = Point::read(line, indent) {
-            braced.extend(line.ends_with(" {").then_some(points.len()));
+            braced.extend(point.opens_braces.then_some(points.len()));
             points.push(Point { holds_tests: last_indent > indent, ..point });
             last_indent = indent;
         } else if let Some(parent) = braced.pop_if(|at| line == "}" && points[*at].indent == indent) {
@@ -48,6 +49,17 @@ pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
         (Some(planned), held) => {
             ensure!(planned == held, "it plans {} and holds {held}", text::count(planned, "test"))
         }
+    }
+    // A subtest of one that is to do may fail, and not every writer marks it so.
+    for parent in 0..points.len() {
+        let Point { indent, skipped: true, .. } = points[parent] else { continue };
+        let (before, after) = points.split_at_mut(parent);
+        let is_inside = |point: &&mut Point<'_>| point.indent > indent;
+        let inside: Vec<_> = match after[0].opens_braces {
+            true => after[1..].iter_mut().take_while(is_inside).collect(),
+            false => before.iter_mut().rev().take_while(is_inside).collect(),
+        };
+        inside.into_iter().for_each(|point| point.skipped = true);
     }
     let mut tests = Tests::default();
     points.iter().for_each(|point| point.count_in(&mut tests));
@@ -69,7 +81,15 @@ impl<'a> Point<'a> {
             label.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start().trim_start_matches("- ");
         let name = if name.is_empty() { "(no name)" } else { name };
         let (ok, skipped) = (line.starts_with("ok"), directive.is_some());
-        Some(Self { name, indent, ok, skipped, is_suite: false, holds_tests: false })
+        Some(Self {
+            name,
+            indent,
+            ok,
+            skipped,
+            is_suite: false,
+            holds_tests: false,
+            opens_braces: line.ends_with(" {"),
+        })
     }
 
     fn count_in(&self, tests: &mut Tests) {

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# What a check's commands are wrapped in. Only the functions for pipes need bash.
+
+trap 'exit 1' USR1
+
+# vigil_ok STATUS [COMMAND]: returns the status, and names the command if it failed.
+vigil_ok() {
+	[ "$1" = 0 ] || [ $# = 1 ] ||
+		printf '[vigil] %s failed with status %s. Any command that fails, fails the check, unless || or if or ! handles it.\n' "$2" "$1" >&2
+	return "$1"
+}
+
+# The status of a substitution is usually lost, so the script itself is told. 141 is SIGPIPE.
+vigil_abort() {
+	[ "$1" = 141 ] || kill -s USR1 $$
+	exit "$1"
+}
+
+# A bare `wait` always succeeds. A job that was killed is a server that has served.
+vigil_jobs=
+wait() {
+	vigil_waited=$vigil_jobs vigil_jobs=
+	[ $# = 0 ] || { command wait "$@"; return; }
+	for vigil_job in $vigil_waited; do
+		command wait "$vigil_job" || { vigil_status=$?; [ $vigil_status -gt 128 ] || return $vigil_status; }
+	done
+}
+
+# vigil_drain STATUS: runs after a reader, and reads on for two seconds, so that its writer comes to an end of its own.
+# If that is still writing then, it returns 213 for a reader that passed and 214 for one that failed.
+vigil_drain() {
+	if read -r -t 2 -n 1 _; then
+		exec 9< <(exec cat 9>&1 >/dev/null)
+		read -r -t 2 -u 9 _ || kill $! 2>/dev/null || :
+		if read -r -t 1 -n 1 _; then return $(($1 == 0 ? 213 : 214)); fi
+	fi
+	return $(($1 == 213 || $1 == 214 ? 1 : $1))
+}
+
+# vigil_pipe STATUS...: returns that of the last stage that failed, other than by being cut off.
+vigil_pipe() {
+	local index=$# status excused=
+	while [ $index -gt 0 ]; do
+		status=${!index}
+		case $status,$excused in
+		0,* | 213,* | 141,unread | *,cut) ;;
+		214,*) return 1 ;;
+		*) return "$status" ;;
+		esac
+		case $status in 213 | 214) excused='cut' ;; *) excused=unread ;; esac
+		index=$((index - 1))
+	done
+}
