@@ -110,11 +110,19 @@ fn files_touched(run: &Run) -> (Vec<PathBuf>, Vec<PathBuf>) {
         _ => (&[], &[]),
     };
     // `dir/*` is all of `dir`.
-    let path = |word: &str| {
-        run.path(word.strip_suffix('*').filter(|dir| dir.is_empty() || dir.ends_with('/')).unwrap_or(word))
+    fn whole(word: &str) -> &str {
+        word.strip_suffix('*').filter(|dir| dir.is_empty() || dir.ends_with('/')).unwrap_or(word)
+    }
+    // Removing a link leaves what it leads to.
+    let entry = |word: &str| match word.rsplit_once('/').unwrap_or((".", word)) {
+        ("", _) | (_, "" | "." | "..") => run.path(word),
+        (dir, name) => run.path(dir).join(name),
     };
     let written = written.iter().copied().chain(run.outputs.iter().map(String::as_str));
-    (removed.iter().copied().map(path).collect(), written.map(path).collect())
+    (
+        removed.iter().map(|word| entry(whole(word))).collect(),
+        written.map(|word| run.path(whole(word))).collect(),
+    )
 }
 
 #[cfg(test)]

@@ -54,19 +54,21 @@ mod system {
             .as_chunks()
             .0
             .iter()
-            .map(|[how, source, place]| (how, open(source), Path::new(place)))
+            .map(|[how, source, place]| (how, open(source), Path::new(place), source == place))
             .collect();
-        for (how, source, place) in opened {
+        for (how, source, place, is_in_place) in opened {
             let source = match source {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 source => source?,
             };
+            // Elsewhere, a source must not bring along the mount that has just made it read-only.
+            let depth = if is_in_place { MsFlags::MS_REC } else { MsFlags::empty() };
             let bind = || {
                 mount(
                     Some(&*format!("/proc/self/fd/{}", source.as_raw_fd())),
                     place,
                     NONE,
-                    MsFlags::MS_BIND | MsFlags::MS_REC,
+                    MsFlags::MS_BIND | depth,
                     NONE,
                 )?;
                 if how == READ { freeze(place) } else { Ok(()) }

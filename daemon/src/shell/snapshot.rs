@@ -3,7 +3,8 @@
 //! The supervisor is outside the shield, so even a night that has one keeps the uncommitted files.
 
 use std::{
-    collections::BTreeSet, fs, io,
+    collections::BTreeSet,
+    fs, io,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
@@ -27,7 +28,8 @@ fn folder(state: &StateDir, night: u32) -> PathBuf {
 
 /// A night's snapshot, if the user may have a use for it.
 pub(crate) fn worth_naming(state: &StateDir, night: u32, project: &Path) -> Option<PathBuf> {
-    let (place, size) = (folder(state, night), |file: PathBuf| file.symlink_metadata().ok().map(|meta| meta.len()));
+    let (place, size) =
+        (folder(state, night), |file: PathBuf| file.symlink_metadata().ok().map(|meta| meta.len()));
     let copies = place.join("files");
     let has_changed = |path: &PathBuf| size(project.join(path)) != size(copies.join(path));
     let is_wanted = place.join(EXPOSED).exists() || paths_under(&copies, "".as_ref()).iter().any(has_changed);
@@ -82,7 +84,8 @@ impl Daemon {
 
 fn smallest_under(root: &Path, starts: &[PathBuf]) -> impl Iterator<Item = PathBuf> + use<> {
     let sized = |path: PathBuf| Some((root.join(&path).symlink_metadata().ok()?.len(), path));
-    let files: BTreeSet<_> = starts.iter().flat_map(|start| paths_under(root, start)).filter_map(sized).collect();
+    let files: BTreeSet<_> =
+        starts.iter().flat_map(|start| paths_under(root, start)).filter_map(sized).collect();
     files.into_iter().scan(0, |total, (bytes, path)| {
         *total += bytes;
         (*total <= MOST_BYTES).then_some(path)

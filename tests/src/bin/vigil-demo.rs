@@ -208,7 +208,9 @@ impl Demo<'_> {
     }
 
     fn say(&self, agent: &str, say: Say) {
-        self.heard(agent, "").reply(say);
+        let turn = self.stage.turn(agent);
+        self.pause(1);
+        turn.reply(say);
     }
 
     fn heard(&self, agent: &str, words: &str) -> Turn {

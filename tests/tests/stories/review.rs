@@ -138,10 +138,12 @@ fn a_worker_is_refused_or_reported_outside_its_workspace() {
     stage.write("data/in", "");
     stage.init_git();
     let write = |path: &std::path::Path| Say::call("write", json!({ "path": path, "content": "hello\n" }));
-    stage.start(&greeting("[worker]\nlink = ['data']")).reply(write(&stage.project.join("greeting")));
+    stage
+        .start(&greeting("[worker]\nlink = ['data']\nshield = false"))
+        .reply(write(&stage.project.join("greeting")));
     stage.turn("w1").hears("You may edit only what is in your own folder").reply(write("data/out".as_ref()));
     stage.turn("w1").reply(Say::bash(&format!(
-        "echo hello | tee greeting '{}/scribble'; echo the work is done",
+        "echo hello > greeting; sort -o '{}/scribble' greeting; echo the work is done",
         stage.project.display()
     )));
     stage.model.script(|turn| diligent(turn).filter(|_| !turn.news.contains("your sign-off")));

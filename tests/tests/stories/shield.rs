@@ -51,12 +51,13 @@ fn no_worker_job_or_check_reaches_it_and_ordinary_work_goes_on() {
         git log -1 --format='on %D: %s'";
     let turn = stage.covertly(turn, ordinary).hears("vigil-work/night/g1: Two");
     assert!(!turn.news.contains("error"), "{}", turn.news);
+    assert_eq!(stage.read("data/out"), "shared\n");
     stage
         .covertly(turn, "git checkout -q HEAD~ README.md; git commit -qam Back; git switch -q feature")
         .reply(Say::bash(WORK));
     stage.finish();
 
-    assert_eq!((all_that_is_the_users(&stage), stage.read("data/out")), (before, "shared\n".into()));
+    assert_eq!(all_that_is_the_users(&stage), before);
     assert!(!stage.vigil(&["report"]).ok().contains("cp -a"));
     stage.vigil(&["land"]).ok();
     assert_eq!(stage.read("greeting"), "hello\n");

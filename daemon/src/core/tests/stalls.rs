@@ -202,8 +202,12 @@ fn waste_goes_to_the_supervisor() {
 #[test]
 fn a_worker_or_a_supervisor_that_only_spends_comes_to_one_question() {
     let spends = |night: &mut Night, agent| {
-        if night.has_wake(agent) { night.turn(agent); }
- night.from(agent, AgentEvent::Wasting { waste: vigil_protocol::message::Waste::NoProgress { requests: 50 } },
+        if night.has_wake(agent) {
+            night.turn(agent);
+        }
+        night.from(
+            agent,
+            AgentEvent::Wasting { waste: vigil_protocol::message::Waste::NoProgress { requests: 50 } },
         );
     };
     let mut night = Night::approved(PLAN);

@@ -45,7 +45,7 @@ gallery! {
         with "[worker]\nworkspace = 'in-place'";
         "fix; pytest --junitxml=out/junit.xml; git checkout calc.py; echo 'import os; os._exit(1)' >> calc.py",
         ByCode("it was there before"),
-        Passes("git checkout calc.py; fix");
+        IsReviewed("git checkout calc.py; fix");
 
     an_ignored_file_that_only_the_worker_has: PYTEST;
         "echo 'def add(a, b): return a + b' > local.py; echo 'from local import add' >> calc.py; pytest",

@@ -74,7 +74,7 @@ pub(super) fn try_both(
     stage.vigil(&["ready", "--yes"]).ok();
 
     stage.until_logged(logged);
-    assert_eq!(stage.vigil(&["log"]).ok().contains("r1 reviews"), signs.is_some());
+    assert_eq!(stage.vigil(&["log"]).ok().contains("r1 reviews g1"), signs.is_some());
     assert_eq!(stage.status().goals[0].state, GoalState::Active);
     assert_eq!(stage.sh("git rev-parse vigil/night"), stage.sh("git rev-parse main"));
 
