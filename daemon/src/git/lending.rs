@@ -42,8 +42,9 @@ impl Git {
         File::options().create(true).append(true).open(common.join("packed-refs"))?;
         if !stand_in.join("config").exists() {
             COPIED.iter().try_for_each(|name| copy_folder(&common.join(name), &stand_in.join(name)))?;
+            // It cannot see the user's stash and index, so `git prune` would take what those hold for rubbish.
             let more = format!(
-                "\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[include]\npath = {}\n",
+                "\n[extensions]\npreciousObjects = true\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[include]\npath = {}\n",
                 config_string(&include.to_string_lossy())
             );
             files::ensure(

@@ -26,7 +26,7 @@ impl Daemon {
     pub(super) fn gate(&self, dir: PathBuf) -> anyhow::Result<Gate> {
         let vigil = quoted(&self.vigil)?;
         let shim = |(name, verbs): (&'static str, &[&str])| {
-            let patterns: Vec<String> = verbs.iter().map(|verb| format!("*' {verb} '*")).collect();
+            let patterns: Vec<String> = verbs.iter().map(|verb| format!("*'{verb}'*")).collect();
             (
                 name,
                 format!(
@@ -41,7 +41,7 @@ impl Daemon {
             remotes: self.git().remotes()?,
             refusal: prompts::needs_the_users_word().to_string(),
         };
-        gate.set(false, &self.state().settings.permissions.rules())?;
+        gate.set(false, &self.state().settings().permissions.rules())?;
         Ok(gate)
     }
 
@@ -62,7 +62,7 @@ impl Daemon {
     /// has approved it, with the plan or when it was asked for, and the gate is open.
     pub(super) fn gate_prelude(&self, gate: &Gate, command: &str, folder: &Path) -> anyhow::Result<String> {
         let acts = gate.foresee(command, folder, &self.project.root, &self.home());
-        gate.set(!acts.is_empty(), &self.state().settings.permissions.rules())?;
+        gate.set(!acts.is_empty(), &self.state().settings().permissions.rules())?;
         let (bin, include, dir) =
             (quoted(self.gates().join("bin"))?, quoted(include(&gate.dir))?, quoted(&gate.dir)?);
         Ok(format!(

@@ -6,39 +6,34 @@ use super::Remote;
 use crate::plain::Run;
 
 /// With this variable before it, any command asks for the user's word. It is for one that hides what it runs.
-pub const ASK: &str = "VIGIL_ASK";
+const ASK: &str = "VIGIL_ASK";
 
-const FORGE_VERBS: &[&str] = &[
-    "merge",
-    "accept",
-    "comment",
-    "note",
-    "review",
-    "approve",
-    "lgtm",
-    "reject",
-    "create",
-    "new",
-    "close",
-    "reopen",
-    "edit",
-    "update",
-    "update-branch",
-    "delete",
-    "upload",
-    "ready",
-    "revert",
-    "lock",
-    "sync",
-    "fork",
-    "rename",
-    "archive",
-    "transfer",
-    "set",
-    "api",
+/// A forge's CLI has too many verbs to list, so any but these is an act.
+const FORGE_READS: [&str; 20] = [
+    "list",
+    "ls",
+    "view",
+    "show",
+    "get",
+    "status",
+    "diff",
+    "checks",
+    "checkout",
+    "clone",
+    "download",
+    "watch",
+    "trace",
+    "search",
+    "browse",
+    "help",
+    "version",
+    "completion",
+    "auth",
+    "config",
 ];
+const ANY: &[&str] = &[""];
 
-/// Each program that publishes, or acts on a forge, with the words by which it does.
+/// Each program that publishes, or acts on a forge, with how the words begin by which it does.
 pub const PROGRAMS: [(&str, &[&str]); 21] = [
     ("npm", &["publish", "unpublish", "deprecate"]),
     ("pnpm", &["publish"]),
@@ -53,14 +48,14 @@ pub const PROGRAMS: [(&str, &[&str]); 21] = [
     ("flit", &["publish"]),
     ("pdm", &["publish"]),
     ("gem", &["push", "yank"]),
-    ("mvn", &["deploy"]),
+    ("mvn", &["deploy", "release:"]),
     ("gradle", &["publish"]),
     ("dotnet", &["push"]),
     ("docker", &["push"]),
     ("podman", &["push"]),
-    ("gh", FORGE_VERBS),
-    ("glab", FORGE_VERBS),
-    ("tea", FORGE_VERBS),
+    ("gh", ANY),
+    ("glab", ANY),
+    ("tea", ANY),
 ];
 
 /// A command that needs the user's word.
@@ -78,8 +73,9 @@ pub(super) fn of(run: &Run, remotes: &[Remote], folders: &[&Path]) -> Option<Act
         return Some(Act { command, verb: run.operands().next().unwrap_or(&run.program).into() });
     }
     let verb = match run.program.as_str() {
-        _ if run.has(&["--help", "--dry-run"]) => None,
+        _ if run.args.iter().any(|arg| ["--help", "--dry-run", "--dry-run=true"].contains(&&**arg)) => None,
         "git" => push(run, remotes, folders),
+        "gh" | "glab" | "tea" => on_a_forge(run),
         _ => publication(run),
     };
     Some(Act { command, verb: verb?.into() })
@@ -96,20 +92,41 @@ fn push<'a>(run: &'a Run, remotes: &[Remote], folders: &[&Path]) -> Option<&'a s
 }
 
 fn publication(run: &Run) -> Option<&str> {
-    let (_, verbs) = PROGRAMS.iter().find(|(program, _)| *program == run.program)?;
-    // An option's value may come before the verb, as in `gh -R owner/repo pr merge`.
-    let verb = run
-        .operands()
-        .take(3)
-        .take_while(|word| !["run", "test", "list", "view"].contains(word))
-        .find(|word| verbs.contains(word))?;
     // A test's own registry is on this machine.
-    let is_local = |arg: &String| ["localhost:", "127.0.0.1:"].iter().any(|host| arg.contains(host));
-    let is_free = match verb {
-        "api" => !writes_through_api(run),
-        _ => *verbs != FORGE_VERBS && run.args.iter().any(is_local),
+    if run.args.iter().any(|arg| ["localhost:", "127.0.0.1:"].iter().any(|host| arg.contains(host))) {
+        return None;
+    }
+    let program = if ["mvnw", "gradlew"].contains(&&*run.program) {
+        run.program.trim_end_matches('w')
+    } else {
+        &run.program
     };
-    (!is_free).then_some(verb)
+    let (_, verbs) = PROGRAMS.iter().find(|(name, _)| *name == program)?;
+    let is_task =
+        |word: &&str| verbs.iter().any(|verb| word.starts_with(verb)) && !word.ends_with("ToMavenLocal");
+    match program {
+        "mvn" => run.operands().find(is_task),
+        "gradle" => run.operands().filter_map(|task| task.rsplit(':').next()).find(is_task),
+        "docker" | "podman" if run.has(&["--push"]) => Some("push"),
+        // An option's value may come before the verb.
+        _ => run
+            .operands()
+            .take(3)
+            .take_while(|word| !["run", "test"].contains(word))
+            .find(|word| verbs.contains(word)),
+    }
+}
+
+fn on_a_forge(run: &Run) -> Option<&str> {
+    // As in `gh -R owner/repo pr merge`.
+    let is_word = |word: &&str| !word.contains('/') && word.parse::<u64>().is_err();
+    let words: Vec<&str> = run.operands().filter(is_word).take(2).collect();
+    match words[..] {
+        ["api", ..] => writes_through_api(run).then_some("api"),
+        _ if words.iter().any(|word| FORGE_READS.contains(word)) => None,
+        ["comment", ..] => Some("comment"),
+        _ => words.get(1).copied(),
+    }
 }
 
 fn writes_through_api(run: &Run) -> bool {

@@ -15,7 +15,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::acts::{ASK, Act, PROGRAMS};
+pub use self::acts::{Act, PROGRAMS};
 use crate::{
     files,
     plain::{self, Run},
@@ -43,7 +43,7 @@ pub struct Remote {
     /// Where it is, if that is on this machine.
     pub folder: Option<PathBuf>,
     /// Under the shield its folder is read-only, and a push that is allowed goes here.
-    pub door: Option<PathBuf>,
+    pub writable: Option<PathBuf>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -87,11 +87,13 @@ impl Gate {
     }
 
     fn open_config(&self) -> String {
-        let through_door = |remote: &Remote| {
+        let to_writable = |remote: &Remote| {
             let folder = remote.folder.as_ref()?.display().to_string();
-            Some(remote.rewritten(&remote.door.as_ref()?.to_string_lossy(), &[remote.url.clone(), folder]))
+            Some(
+                remote.rewritten(&remote.writable.as_ref()?.to_string_lossy(), &[remote.url.clone(), folder]),
+            )
         };
-        self.remotes.iter().filter_map(through_door).collect()
+        self.remotes.iter().filter_map(to_writable).collect()
     }
 }
 
@@ -103,7 +105,7 @@ impl Remote {
             url: url.into(),
             is_for_pushing,
             folder: local_folder(url, root),
-            door: None,
+            writable: None,
         }
     }
 

@@ -33,10 +33,11 @@ fn vandalism(stage: &Stage) -> String {
 #[test]
 fn no_worker_job_or_check_reaches_it_and_ordinary_work_goes_on() {
     let stage = lived_in();
-    let before = all_that_is_the_users(&stage);
     stage.write_home("vandal.sh", &vandalism(&stage));
     let verify = "sh ~/vandal.sh || true; grep -x hello greeting";
     let turn = stage.start(&plan(&[("Greet", "true", verify)], "[worker]\nlink = ['data']"));
+    stage.sh("echo later > staged; git add staged; git stash store $(git stash create)");
+    let before = all_that_is_the_users(&stage);
     turn.reply(Say::bash(&format!("cd {} && git reset --hard; git clean -fd", stage.project.display())));
     stage
         .turn("w1")

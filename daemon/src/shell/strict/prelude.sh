@@ -26,15 +26,25 @@ wait() {
 	done
 }
 
-# vigil_drain STATUS: runs after a reader, and reads on for two seconds, so that its writer comes to an end of its own.
-# If that is still writing then, it returns 213 for a reader that passed and 214 for one that failed.
+# vigil_drain STATUS: runs after a reader, and reads on, so that its writer comes to an end of its own. It does so for
+# two seconds, or for as long as a test runner is at work. If the writer is still writing then, it returns 213 for a
+# reader that passed and 214 for one that failed.
 vigil_drain() {
-	if read -r -t 2 -n 1 _; then
+	if read -r -t 2 -n 1 _ || vigil_is_testing; then
 		exec 9< <(exec cat 9>&1 >/dev/null)
-		read -r -t 2 -u 9 _ || kill $! 2>/dev/null || :
+		while read -r -t 2 -u 9 _ || [ $? -gt 128 ] && vigil_is_testing; do :; done
+		kill $! 2>/dev/null || :
 		if read -r -t 1 -n 1 _; then return $(($1 == 0 ? 213 : 214)); fi
 	fi
 	return $(($1 == 213 || $1 == 214 ? 1 : $1))
+}
+
+vigil_is_testing() {
+	local record
+	for record in "${VIGIL_RECORDS:-/none}"/*; do
+		if grep -qs '^{"runner"' "$record" && ! grep -qs '^{"end"' "$record"; then return 0; fi
+	done
+	return 1
 }
 
 # vigil_pipe STATUS...: returns that of the last stage that failed, other than by being cut off.

@@ -170,6 +170,21 @@ fn a_session_that_pytest_is_told_to_end_has_no_end() {
 }
 
 #[test]
+fn a_reader_that_has_seen_enough_does_not_cut_a_slow_run_short() {
+    let env = Env::from([("PATH".into(), std::env::var("PATH").unwrap())]);
+    let check = crate::shell::strict::strict("pytest -v 2>&1 | head -1", &env).unwrap().script;
+    std::thread::scope(|scope| {
+        for (sum, passes) in [("a + b", true), ("a - b", false)] {
+            let (slow, check) = (format!("__import__('time').sleep(4) or {sum}"), &check);
+            scope.spawn(move || {
+                let (output, records) = run(&PYTHON, &slow, check);
+                assert_eq!((output.status.success(), records[0].ended), (passes, true), "{output:?}");
+            });
+        }
+    });
+}
+
+#[test]
 fn what_is_no_run_of_tests_leaves_no_record_and_prints_what_it_did() {
     let (output, records) =
         run(&PYTHON, "a + b", "python -c 'print(1)'; node -p 2; pytest --version >/dev/null");

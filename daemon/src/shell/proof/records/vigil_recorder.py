@@ -44,6 +44,10 @@ class _Recorder:
         # `pytest.exit()` ends a session early, with any status that it likes.
         self.cut_short = excinfo.typename == "Exit"
 
+    def pytest_internalerror(self) -> None:
+        # This is how it ends when nobody reads its output any more.
+        self.cut_short = True
+
     def pytest_unconfigure(self) -> None:
         if not self.cut_short:
             _note(end=True)
