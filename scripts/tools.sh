@@ -11,6 +11,7 @@ readonly UV_VERSION=0.13.15
 readonly NEXTEST_VERSION=0.9.132
 readonly PEER_VERSION=2.5.4
 readonly PUEUE_VERSION=4.0.3
+readonly FIRST_RELEASE=89c0398
 readonly tools="${repo:?}/.local/tools"
 
 has() { command -v "$1" >/dev/null; }
@@ -185,4 +186,18 @@ need_runners() {
 need_engines() {
 	need_package slurmctld slurmctld slurmd slurm-client munge
 	need_rust_tool pueue "$PUEUE_VERSION" pueued
+}
+
+# The first release, built from this repository's history, for the stories that upgrade a night from it.
+need_first_release() {
+	local release="$tools/release-1"
+	[[ -x $release/vigil ]] && return
+	git cat-file -e "$FIRST_RELEASE" 2>/dev/null || die "This clone lacks the commit $FIRST_RELEASE. Run \`git fetch --unshallow\`."
+	say "Building the first release into $release"
+	rm -rf "$release"
+	mkdir -p "$release/source"
+	git archive "$FIRST_RELEASE" | tar -x -C "$release/source"
+	(cd "$release/source" && cargo build --quiet --locked --target-dir target)
+	mv "$release/source/target/debug/vigil" "$release/vigil"
+	rm -rf "$release/source"
 }

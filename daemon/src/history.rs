@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use vigil_protocol::{api::Problem, places::StateDir, status::Report};
 
-use crate::{core::State, shell::snapshot, store::Store};
+use crate::{core::State, git::Git, shell::snapshot, store::Store};
 
 /// The report of plan `number`, or by default of the latest that was approved.
 pub(crate) fn report(dir: &StateDir, state: &State, number: Option<u32>) -> Result<Report, Problem> {
@@ -15,7 +15,7 @@ pub(crate) fn report(dir: &StateDir, state: &State, number: Option<u32>) -> Resu
     });
     let with_snapshot = |report: Report| Report {
         snapshot: snapshot::worth_naming(dir, report.number, &state.places.project),
-        ..report
+        ..ask_git(report, &state.places.project)
     };
     found?.map(with_snapshot).ok_or_else(|| match number {
         Some(number) => Problem::bad_input(format!("there is no report of a plan {number}"))
@@ -32,8 +32,20 @@ pub(crate) fn reports(dir: &StateDir, state: &State) -> Result<Vec<Report>, Prob
             .report(Timestamp::now())
             .filter(|report| all.iter().all(|earlier| earlier.number != report.number));
         all.extend(current.map(|report| store.complete(report)).transpose()?);
-        Ok(all)
+        Ok(all.into_iter().map(|report| ask_git(report, &state.places.project)).collect())
     })
+}
+
+/// Branches move without vigil, so only git can say where the result is now.
+fn ask_git(mut report: Report, project: &std::path::Path) -> Report {
+    if let Some((tip, branch)) =
+        report.tip.as_ref().zip(report.plan.branch.as_ref()).filter(|_| !report.in_place)
+    {
+        let git = Git::new(project, &vigil_protocol::api::current_env());
+        report.landed = report.copies.iter().chain([tip]).any(|commit| git.is_landed(commit));
+        report.branch_is_off = git.tip(branch).ok().as_ref() != Some(tip);
+    }
+    report
 }
 
 fn read<T: Default>(dir: &StateDir, from: impl FnOnce(&Store) -> anyhow::Result<T>) -> Result<T, Problem> {

@@ -7,12 +7,13 @@ mod config;
 mod core;
 mod git;
 mod history;
-mod patience;
+mod patterns;
 mod program;
 mod project;
 mod render;
 mod shell;
 mod store;
+mod wait;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -19,7 +19,7 @@ use vigil_protocol::{
 
 use crate::{
     config::{self, Layer, Settings},
-    core::state::Places,
+    core::Places,
     git::Git,
 };
 

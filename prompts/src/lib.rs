@@ -16,15 +16,15 @@ use vigil_protocol::{
     AgentName, GoalId, JobId, QuestionId, Role,
     digest::{Call, Digest, Speaker, Turn},
     message::Waste,
+    news::{CheckRun, JobEvent, News, Setback, Trouble},
     proof::{Doubt, DoubtKind, Exhibit, Outcome, Results, Run, Unmet},
     status::{AgentStatus, GoalState, GoalStatus, JobStatus, Question},
     text,
     tools::ToolSpec,
 };
 
-/// Text for a model. Only this module can write one.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+/// Text for a model. Only this module can write one, and it cannot be stored.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Prompt(String);
 
 impl Prompt {
@@ -250,6 +250,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
                         "summary",
                         string("What you did and observed, with paths. For a blocker, what you tried."),
                     ),
+                    ("message?", string(COMMIT_MESSAGE)),
                 ],
             ),
         ];
@@ -366,6 +367,7 @@ pub fn solo_tools() -> Vec<ToolSpec> {
         &[
             ("kind", json!({ "type": "string", "enum": ["progress", "done"] })),
             ("summary", json!({ "type": "string" })),
+            ("message?", json!({ "type": "string", "description": COMMIT_MESSAGE })),
         ],
     );
     tools(Role::Supervisor)
@@ -374,6 +376,9 @@ pub fn solo_tools() -> Vec<ToolSpec> {
         .chain([report])
         .collect()
 }
+
+const COMMIT_MESSAGE: &str =
+    "With `done`: the commit message for the goal's whole change, in the style of the project's `git log`.";
 
 fn tool(name: &str, description: &str, fields: &[(&str, Value)]) -> ToolSpec {
     ToolSpec { name: name.into(), description: description.into(), parameters: object(fields) }
@@ -500,6 +505,10 @@ pub fn not_for_subagents() -> Prompt {
     )
 }
 
+pub fn no_longer_needed() -> Prompt {
+    prompt!("Your goal is done, so this call was not made. End your turn.")
+}
+
 pub fn nobody_to_permit() -> Prompt {
     prompt!(
         "This call needs permission, and only a worker's requests are put to the user. Use your tools that \
@@ -533,41 +542,7 @@ pub fn cleared() -> Prompt {
     )
 }
 
-pub fn baseline(surprises: &[String]) -> Prompt {
-    Prompt(section("[vigil] vigil tried the checks before any work, and the user has been told:", surprises))
-}
-
 // 5. The supervisor's wake: what is new, then what is due, in one message.
-
-/// Something that the supervisor has not heard yet.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "news", rename_all = "snake_case")]
-pub enum News {
-    Approved,
-    ChangeApproved,
-    Proposal,
-    /// One or more check-ins came due, with whatever the user wrote for them.
-    CheckIn {
-        prompts: Vec<String>,
-    },
-    /// Something that has a prompt of its own, such as a job's end.
-    Told {
-        text: Prompt,
-    },
-    /// `used` is in words, such as `$16.20 of $20.00`.
-    BudgetLow {
-        used: String,
-    },
-    /// Its model was out of reach, or the night was halted, and that is over.
-    Resumed,
-    Answer {
-        question: String,
-        answer: String,
-    },
-    Restarted,
-    /// Its turn ended with something still due.
-    Overdue,
-}
 
 /// Something that waits on the supervisor.
 pub enum Due<'a> {
@@ -622,35 +597,6 @@ pub struct Review<'a> {
     pub directions: &'a [String],
 }
 
-/// Why a worker cannot go on by itself.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "trouble", rename_all = "snake_case")]
-pub enum Trouble {
-    Question {
-        text: String,
-    },
-    Blocked {
-        text: String,
-    },
-    /// Its turns end with the goal open, and nudges have not helped.
-    Idle,
-    /// It is in a turn, with no sign of life.
-    Silent,
-    KeepsFailing {
-        claims: u32,
-    },
-    Wasting {
-        waste: Waste,
-    },
-    ModelFails {
-        error: String,
-    },
-    /// The checks gave no verdict.
-    CouldNotCheck {
-        cause: String,
-    },
-}
-
 /// The most duties that one wake sets out in full. The rest get a line each.
 pub const IN_FULL: usize = 3;
 
@@ -689,6 +635,11 @@ pub fn rest() -> Prompt {
 const CHECK_IN: &str = "Check-in. Is the work heading for the goal as the user meant it? Judge from real files and \
     outputs, not from activity, and steer with `send` if it is not.";
 
+/// One piece of news by itself, for a worker.
+pub fn news(news: &News) -> Prompt {
+    prompt!("[vigil] {}", news_item(news))
+}
+
 fn news_item(news: &News) -> String {
     match news {
         News::Approved => "The user said Ready. The plan is approved, and they may now be away.".into(),
@@ -700,7 +651,19 @@ fn news_item(news: &News) -> String {
         News::CheckIn { prompts } => {
             format!("{CHECK_IN} The user asked for this at each one:\n{}", quote(&prompts.join("\n")))
         }
-        News::Told { text } => text.0.trim_start_matches("[vigil] ").into(),
+        News::Baseline { surprises } => {
+            section("vigil tried the checks before any work, and the user has been told:", surprises)
+        }
+        News::SentBack { goal, setback } => not_done(*goal, setback).0,
+        News::Broken { goal, setback } => broken(*goal, setback).0,
+        News::HandedBack { worker, length, said } => handed_back(*worker, *length, said).0,
+        News::LongCall { worker, length } => long_call(*worker, *length).0,
+        News::Job { job, event: JobEvent::Ended, tail } => job_ended(job, tail).0,
+        News::Job { job, event: JobEvent::Overdue, tail } => job_overdue(job, tail).0,
+        News::Job { job, event: JobEvent::Quiet(quiet), tail } => job_stalled(job, *quiet, tail).0,
+        News::JobInTheWay { job, resource } => job_in_the_way(job, resource).0,
+        News::Granted { call } => granted(call).0,
+        News::Denied { call, by, reason } => denied(&format!("the {by}"), call, reason.as_deref()).0,
         News::BudgetLow { used } => format!(
             "The budget is nearly used: {used}. All work stops at the limit, and only the user can raise it. Put \
              what is left where it finishes most, and lower no standard."
@@ -774,7 +737,7 @@ fn due_item(due: &Due<'_>) -> String {
              `finish_plan`. Say plainly where it falls short. vigil's report already has each goal's proof.",
             branch
                 .map(|branch| format!(
-                    ", and the result is on the branch {branch}, which the user merges with `vigil land`"
+                    ", and the result is on the branch {branch}, which the user takes with `vigil land`"
                 ))
                 .unwrap_or_default()
         ),
@@ -880,6 +843,8 @@ pub struct Assignment<'a> {
     pub links: &'a [String],
     pub directions: &'a [String],
     pub unmet: &'a [Unmet],
+    /// The goal's commit from when it was last done.
+    pub earlier: Option<&'a str>,
 }
 
 pub fn assignment(work: &Assignment<'_>) -> Prompt {
@@ -905,6 +870,10 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
         plan_context(work.context),
         open_items("Earlier reviews found these wanting:", work.unmet),
         place,
+        work.earlier.map_or(String::new(), |commit| format!(
+            "This goal was done before, as the commit {commit:.12}. Your folder has that change, without any lines that \
+             conflict with newer work: `git show` it, and bring back what is missing. Amend it freely: what you leave replaces it, and is judged as a whole."
+        )),
         if work.crowded {
             "Other workers are changing this folder too. Touch only what your goal needs.".into()
         } else {
@@ -940,7 +909,9 @@ pub fn outside_the_workspace(folder: &Path) -> Prompt {
 
 /// `harm` is what the command would do.
 pub fn is_the_users(harm: &str) -> Prompt {
-    prompt!("This would {harm}, which is the user's. Undo only your own changes, by naming their files.")
+    prompt!(
+        "This would {harm}, which is the user's. Change only your own work, and undo that by naming its files."
+    )
 }
 
 /// Also what git and the shims print.
@@ -1035,10 +1006,10 @@ pub fn sent_and_held(to: AgentName) -> Prompt {
     prompt!("The user has taken {to} over, so it reads this when they hand it back.")
 }
 
-pub fn handed_back(worker: AgentName, length: SignedDuration, said: &[String]) -> Prompt {
+fn handed_back(worker: AgentName, length: SignedDuration, said: &[String]) -> Prompt {
     paragraphs([
         format!(
-            "[vigil] The user had {worker} for {}, and has handed it back. It is carrying on.",
+            "The user had {worker} for {}, and has handed it back. It is carrying on.",
             text::span(length)
         ),
         if said.is_empty() { "They typed nothing to it.".into() } else { directions(said) },
@@ -1059,10 +1030,6 @@ pub fn solo_begins() -> Prompt {
 
 pub fn solo_ends() -> Prompt {
     prompt!("[vigil] Solo mode is over. You supervise again, and workers carry on from your saved work.")
-}
-
-pub fn solo_trouble(goal: GoalId, cause: &str) -> Prompt {
-    prompt!("[vigil] {goal} is not done, because its checks gave no verdict:\n{}", fenced(cause))
 }
 
 pub fn solo_moves_on() -> Prompt {
@@ -1101,17 +1068,17 @@ pub fn denied_by_rule() -> Prompt {
 }
 
 /// `by` is as in `the user`.
-pub fn denied(by: &str, call: &str, reason: Option<&str>) -> Prompt {
+fn denied(by: &str, call: &str, reason: Option<&str>) -> Prompt {
     let reason = reason.map(|reason| format!(" They say:\n{}", quote(reason))).unwrap_or_default();
     prompt!(
-        "[vigil] Permission is denied by {by} for this call:\n{}\nDo not try it another way.{reason}",
+        "Permission is denied by {by} for this call:\n{}\nDo not try it another way.{reason}",
         quote(&text::head(call, 600))
     )
 }
 
-pub fn granted(call: &str) -> Prompt {
+fn granted(call: &str) -> Prompt {
     prompt!(
-        "[vigil] You now have permission for this call:\n{}\nIt has not run. If you still need it, make exactly the same call.",
+        "You now have permission for this call:\n{}\nIt has not run. If you still need it, make exactly the same call.",
         quote(&text::head(call, 600))
     )
 }
@@ -1171,9 +1138,9 @@ pub fn hand_over() -> Prompt {
     )
 }
 
-pub fn long_call(worker: AgentName, length: SignedDuration) -> Prompt {
+fn long_call(worker: AgentName, length: SignedDuration) -> Prompt {
     prompt!(
-        "[vigil] {worker} has been in one tool call for {}, and that still shows life. If it is real work, leave it. \
+        "{worker} has been in one tool call for {}, and that still shows life. If it is real work, leave it. \
          If it will never end, like a watcher or a server, replace the worker: it reads no mail until then.",
         text::span(length)
     )
@@ -1209,11 +1176,11 @@ pub fn jobs(jobs: &[JobStatus], tail: Option<&str>) -> Prompt {
     paragraphs([list, tail.map(log_tail).unwrap_or_default()])
 }
 
-pub fn job_ended(job: &JobStatus, tail: &str) -> Prompt {
+fn job_ended(job: &JobStatus, tail: &str) -> Prompt {
     job_news(job, job.ending.as_deref().unwrap_or("ended"), tail, "Look at what it produced, and carry on.")
 }
 
-pub fn job_stalled(job: &JobStatus, quiet: SignedDuration, tail: &str) -> Prompt {
+fn job_stalled(job: &JobStatus, quiet: SignedDuration, tail: &str) -> Prompt {
     if let Some(cause) = &job.unknown {
         let what = format!("has been out of sight for {}: {}", text::span(quiet), text::line(cause, 300));
         return job_news(
@@ -1232,14 +1199,14 @@ pub fn job_stalled(job: &JobStatus, quiet: SignedDuration, tail: &str) -> Prompt
     )
 }
 
-pub fn job_overdue(job: &JobStatus, tail: &str) -> Prompt {
+fn job_overdue(job: &JobStatus, tail: &str) -> Prompt {
     let next = "vigil no longer waits for it. Cancel it, or `follow` its id with a new timeout.";
     job_news(job, "is still running, past its timeout", tail, next)
 }
 
-pub fn job_in_the_way(job: &JobStatus, resource: &str) -> Prompt {
+fn job_in_the_way(job: &JobStatus, resource: &str) -> Prompt {
     prompt!(
-        "[vigil] The job {}, {}, still has {}, so other work waits for it. If nothing needs it now, as with a server, cancel it with `job`.",
+        "The job {}, {}, still has {}, so other work waits for it. If nothing needs it now, as with a server, cancel it with `job`.",
         job.id,
         code(&text::line(&job.command, 300)),
         code(resource)
@@ -1250,7 +1217,7 @@ fn job_news(job: &JobStatus, what: &str, tail: &str, next: &str) -> Prompt {
     let log = job.log.as_ref().map(|log| format!("{}\nAll of it is in {}", log_tail(tail), log.display()));
     let command = code(&text::line(&job.command, 300));
     paragraphs([
-        format!("[vigil] The job {}, {command}, {what}.", job.id),
+        format!("The job {}, {command}, {what}.", job.id),
         section("These files changed between its submission and its start:", &job.changed),
         log.unwrap_or_default(),
         next.into(),
@@ -1279,30 +1246,44 @@ pub fn claim_noted() -> Prompt {
 }
 
 /// `branch` is given if the check ran in a clean checkout.
-pub fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, branch: Option<&str>) -> Prompt {
+fn not_done(goal: GoalId, setback: &Setback) -> Prompt {
+    match setback {
+        Setback::Failed { run, with } => {
+            check_failed(goal, &run.command, &run.ending, &run.output, with.as_deref())
+        }
+        Setback::Conflict { files, with } => conflict(goal, with, files),
+        Setback::Protected { files, from } => protected(goal, files, from.as_deref()),
+        Setback::Nested { folders } => nested(goal, folders),
+        Setback::InSubmodules { folders } => in_submodules(goal, folders),
+        Setback::NoVerdict { cause } => {
+            prompt!("{goal} is not done, because its checks gave no verdict:\n{}", fenced(cause))
+        }
+        Setback::Unmet { items, .. } => changes_requested(goal, items),
+    }
+}
+
+fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, branch: Option<&str>) -> Prompt {
     let place = if branch.is_some() { ", in a clean checkout of your work" } else { "" };
     paragraphs([
-        format!("[vigil] {goal} is not done. vigil ran {}{place}, and it {ending}.", code(command)),
+        format!("{goal} is not done. vigil ran {}{place}, and it {ending}.", code(command)),
         if output.trim().is_empty() { "It printed nothing.".into() } else { fenced(output) },
         branch.map(|branch| format!("That checkout also has the other goals' work. If it passes for you, run `git merge {branch}` to see it fail.")).unwrap_or_default(),
 "Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
     ])
 }
 
-pub fn conflict(goal: GoalId, branch: &str, files: &[String]) -> Prompt {
+fn conflict(goal: GoalId, branch: &str, files: &[String]) -> Prompt {
     paragraphs([
-        section(&format!("[vigil] {goal} is not done: it conflicts with newer work on {branch}, in:"), files),
+        section(&format!("{goal} is not done: it conflicts with newer work on {branch}, in:"), files),
         format!("Run `git merge {branch}`, keep the intent of both sides, commit, and report `done` again."),
     ])
 }
 
-pub fn protected(goal: GoalId, files: &[String], from: Option<&str>) -> Prompt {
+fn protected(goal: GoalId, files: &[String], from: Option<&str>) -> Prompt {
     let before = from.map_or("it was".into(), |commit| format!("it is in the commit {commit:.12}"));
     paragraphs([
         section(
-            &format!(
-                "[vigil] {goal} is not done. The user protected these paths, and your work changes them:"
-            ),
+            &format!("{goal} is not done. The user protected these paths, and your work changes them:"),
             files,
         ),
         format!(
@@ -1312,11 +1293,11 @@ pub fn protected(goal: GoalId, files: &[String], from: Option<&str>) -> Prompt {
     ])
 }
 
-pub fn nested(goal: GoalId, folders: &[String]) -> Prompt {
+fn nested(goal: GoalId, folders: &[String]) -> Prompt {
     paragraphs([
         section(
             &format!(
-                "[vigil] {goal} is not done. These are git repositories of their own, so their files would be left out:"
+                "{goal} is not done. These are git repositories of their own, so their files would be left out:"
             ),
             folders,
         ),
@@ -1325,21 +1306,19 @@ pub fn nested(goal: GoalId, folders: &[String]) -> Prompt {
     ])
 }
 
-pub fn in_submodules(goal: GoalId, folders: &[String]) -> Prompt {
+fn in_submodules(goal: GoalId, folders: &[String]) -> Prompt {
     paragraphs([
         section(
-            &format!(
-                "[vigil] {goal} is not done. The result cannot hold your changes inside these submodules:"
-            ),
+            &format!("{goal} is not done. The result cannot hold your changes inside these submodules:"),
             folders,
         ),
         "Undo them, and report `done` again. If the goal needs them, report `blocked`.".into(),
     ])
 }
 
-pub fn changes_requested(goal: GoalId, unmet: &[Unmet]) -> Prompt {
+fn changes_requested(goal: GoalId, unmet: &[Unmet]) -> Prompt {
     paragraphs([
-        open_items(&format!("[vigil] {goal} passed its checks, but a review found it unmet:"), unmet),
+        open_items(&format!("{goal} passed its checks, but a review found it unmet:"), unmet),
         "Mend each, then report `done` again. If one is mistaken, report `question` and say why.".into(),
     ])
 }
@@ -1351,18 +1330,44 @@ pub fn signed_off(goal: GoalId, last_look: bool) -> Prompt {
 const LAST_LOOK: &str =
     "vigil is running every goal's checks on the final result. End your turn; it wakes you.";
 
-pub fn broken(goal: GoalId, command: &str, ending: &str, output: &str) -> Prompt {
-    paragraphs([
-        format!("[vigil] {goal} is open again. It passed when you signed it, but on the final result {} {ending}.", code(command)),
-        fenced(output),
-        "Later work broke it. Give its next worker this output, and have it keep the later goals working too.".into(),
-    ])
+fn broken(goal: GoalId, setback: &Setback) -> Prompt {
+    match setback {
+        Setback::Failed { run: CheckRun { command, ending, output }, .. } => paragraphs([
+            format!("{goal} is open again. It passed when you signed it, but on the result {} {ending}.", code(command)),
+            fenced(output),
+            "Other work broke it, or it needed a goal that was cancelled. Give its next worker this output. It must keep \
+             the done goals working, and must not bring a cancelled one back."
+                .into(),
+        ]),
+        Setback::Conflict { files, .. } => paragraphs([
+            section(&format!("{goal} is open again. It built on a change that has been taken out of the result, in:"), files),
+            "Its next worker starts without its edits to those files. It must not bring a cancelled goal back.".into(),
+        ]),
+        _ => prompt!("{goal} is open again: {setback}."),
+    }
 }
 
 pub fn rechecking(goal: GoalId) -> Prompt {
+    prompt!("Signed. The result has moved since {goal} was checked, so vigil checks it there first.")
+}
+
+/// For a sign-off that an upgrade of vigil cut across.
+pub fn upgraded() -> Prompt {
     prompt!(
-        "Signed. The result branch has moved since {goal} was checked, so vigil checks the new merge first."
+        "vigil was upgraded, so it checks that claim again. End your turn; it wakes you if it needs a new sign-off."
     )
+}
+
+pub fn queued_for_result(goal: GoalId) -> Prompt {
+    prompt!("Signed. vigil is checking the result, and puts {goal} on it after that.")
+}
+
+/// A new attempt's folder could not be brought up to the result.
+pub fn behind(with: &str, files: &[String]) -> Prompt {
+    paragraphs([
+        section("[vigil] The earlier work in your folder conflicts with newer work, in:", files),
+        format!("First run `git merge {with}`, keep the intent of both sides, and commit."),
+    ])
 }
 
 pub fn sent_back(goal: GoalId) -> Prompt {
@@ -1442,7 +1447,7 @@ pub fn ruled(goal: GoalId, act: &str, note: Option<&str>) -> Prompt {
 }
 
 pub fn synced(branch: &str) -> Prompt {
-    prompt!("[vigil] The user merged new commits of their own into {branch}. Each next check includes them.")
+    prompt!("[vigil] {branch} now stands on new commits of the user's. Each next check includes them.")
 }
 
 pub fn finished() -> Prompt {

@@ -15,6 +15,7 @@ use vigil_protocol::{
     },
     tools::ToolCall,
 };
+use vigil_protocol::{news::*, status::Adder};
 
 const G1: GoalId = GoalId(1);
 const W1: AgentName = AgentName::Worker(1);
@@ -52,6 +53,7 @@ fn goal() -> GoalStatus {
         title: "Export fast".into(),
         state: GoalState::Active,
         proof: Vec::new(),
+        attempts: Vec::new(),
         waiting: Some(waiting),
     }
 }
@@ -240,7 +242,7 @@ fn planning() {
         start_failed("`npm ci` exited with status 1"),
         proposal(),
         cleared(),
-        baseline(&["g1: `make export` already passes".into()]),
+        news(&News::Baseline { surprises: vec!["g1: `make export` already passes".into()] }),
     ]));
 }
 
@@ -271,7 +273,7 @@ fn wakes() {
             &[
                 News::BudgetLow { used: "$16.20 of $20.00".into() },
                 News::Resumed,
-                News::Told { text: job_overdue(&job(), "") },
+                job_had(job(), JobEvent::Overdue, ""),
             ],
             &[],
         ),
@@ -301,6 +303,7 @@ fn work() {
             folder: Path::new("/work/g1"),
             in_place,
             links,
+            earlier: in_place.then_some("0123456789abcdef"),
             directions: if in_place { &directions } else { &[] },
             unmet: if in_place { &unmet } else { &[] },
         })
@@ -327,7 +330,7 @@ fn work() {
         restarted(),
         unanswered(),
         hand_over(),
-        long_call(W1, SignedDuration::from_hours(1)),
+        news(&News::LongCall { worker: W1, length: SignedDuration::from_hours(1) }),
         repeated_call(5),
     ]));
 }
@@ -342,11 +345,15 @@ fn the_user_at_the_wheel() {
     ];
     assert_snapshot!(all([
         sent_and_held(W1),
-        handed_back(W1, SignedDuration::from_mins(9), &["Keep the old flag.".into()]),
+        news(&News::HandedBack {
+            worker: W1,
+            length: SignedDuration::from_mins(9),
+            said: vec!["Keep the old flag.".into()]
+        }),
         changed_meanwhile(" export.py | 2 +-"),
         solo_begins(),
         next(&due),
-        solo_trouble(G1, "it timed out"),
+        sent_back_for(Setback::NoVerdict { cause: "it timed out".into() }),
         solo_moves_on(),
         solo_ends(),
         open_question(q1, "Which licence?"),
@@ -355,8 +362,8 @@ fn the_user_at_the_wheel() {
         goal_added(G1, 1),
         permit_noted(),
         denied_by_rule(),
-        denied("the user", call, Some("Not yet.")),
-        granted(call),
+        news(&News::Denied { call: call.into(), by: Adder::User, reason: Some("Not yet.".into()) }),
+        news(&News::Granted { call: call.into() }),
         permission_queued(),
         too_many_requests(),
         nobody_serving("dead"),
@@ -380,9 +387,9 @@ fn job_news() {
         job_watched(&job()),
         jobs(&[], None),
         jobs(&[job(), ended.clone()], Some("epoch 3")),
-        job_ended(&ended, "out of memory"),
-        job_stalled(&job(), SignedDuration::from_mins(20), "epoch 3"),
-        job_overdue(&job(), "epoch 9"),
+        news(&job_had(ended.clone(), JobEvent::Ended, "out of memory")),
+        news(&job_had(job(), JobEvent::Quiet(SignedDuration::from_mins(20)), "epoch 3")),
+        news(&job_had(job(), JobEvent::Overdue, "epoch 9")),
     ]));
 }
 
@@ -390,21 +397,36 @@ fn job_news() {
 fn proof() {
     assert_snapshot!(all([
         claim_noted(),
-        check_failed(
-            G1,
+        sent_back_for(failed(
             "make export",
             "exited with status 2",
             "expected 1000000 rows, got 999",
             Some("vigil/faster-export")
-        ),
-        conflict(G1, "vigil/faster-export", &["export.py".into()]),
-        changes_requested(G1, &unmet()),
-        nested(G1, &["lib/".into()]),
+        )),
+        sent_back_for(Setback::Conflict {
+            files: vec!["export.py".into()],
+            with: "vigil/faster-export".into()
+        }),
+        behind("0123456789ab", &["export.py".into()]),
+        queued_for_result(G1),
+        upgraded(),
+        sent_back_for(Setback::Unmet { reason: String::new(), items: unmet().to_vec() }),
+        sent_back_for(Setback::Nested { folders: vec!["lib/".into()] }),
         sent_back(G1),
         rechecking(G1),
         signed_off(G1, true),
-        broken(G1, "make export", "exited with status 2", "no such column"),
-        protected(G1, &["tests/golden.csv".into()], Some("0123456789abcdef")),
+        news(&News::Broken {
+            goal: G1,
+            setback: failed("make export", "exited with status 2", "no such column", None)
+        }),
+        news(&News::Broken {
+            goal: G1,
+            setback: Setback::Conflict { files: vec!["export.py".into()], with: String::new() }
+        }),
+        sent_back_for(Setback::Protected {
+            files: vec!["tests/golden.csv".into()],
+            from: Some("0123456789abcdef".into())
+        }),
         signed_off(G1, false).then(next(&[Due::Finish { branch: None }])),
         finished(),
     ]));
@@ -472,7 +494,10 @@ fn other_peoples_words_cannot_pass_for_vigils() {
         quoted.lines().skip(1).all(|line| line.starts_with("> ")) && !quoted.contains('\x1b'),
         "{quoted}"
     );
-    assert_eq!(check_failed(G1, "make", "failed", forged, None).to_string().matches("\n````").count(), 2);
+    assert_eq!(
+        sent_back_for(failed("make", "failed", forged, None)).to_string().matches("\n````").count(),
+        2
+    );
 }
 
 fn view_of(digest: &Digest, words: &[String], detail: bool) -> String {
@@ -557,4 +582,17 @@ fn a_view_of_a_flood_keeps_to_its_size_and_to_the_newest_turn() {
         let view = view_of(&digest, &vec![long.clone(); 100], detail);
         assert!(view.len() <= limit && view.contains("turn 29") && view.ends_with(" earlier"), "{view}");
     }
+}
+
+fn sent_back_for(setback: Setback) -> Prompt {
+    news(&News::SentBack { goal: G1, setback })
+}
+
+fn failed(command: &str, ending: &str, output: &str, with: Option<&str>) -> Setback {
+    let run = CheckRun { command: command.into(), ending: ending.into(), output: output.into() };
+    Setback::Failed { run, with: with.map(String::from) }
+}
+
+fn job_had(job: JobStatus, event: JobEvent, tail: &str) -> News {
+    News::Job { job: Box::new(job), event, tail: tail.into() }
 }

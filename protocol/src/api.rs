@@ -123,7 +123,7 @@ pub struct Approve {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Wheel {
+pub struct Takeover {
     pub agent: AgentName,
 }
 
@@ -187,7 +187,17 @@ pub struct Send {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Answer {
     pub id: QuestionId,
-    pub text: String,
+    #[serde(flatten)]
+    pub said: Said,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Said {
+    /// What a person typed.
+    Text(String),
+    /// One of the question's options, exactly. A button sends this.
+    Choice(String),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

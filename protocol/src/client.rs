@@ -24,24 +24,24 @@ use crate::{
 };
 
 /// Long enough for `land` in a large repository.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A blocking client for one daemon's socket.
 #[derive(Debug, Clone)]
 pub struct Client {
     socket: PathBuf,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Client {
     pub fn new(state: &StateDir) -> Self {
-        Self { socket: state.socket(), patience: PATIENCE }
+        Self { socket: state.socket(), timeout: TIMEOUT }
     }
 
     /// This client, giving up on a call sooner.
     #[must_use]
-    pub fn within(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// Whether a daemon is listening.
@@ -109,7 +109,7 @@ impl Client {
             Ok((response.status().is_success(), response.collect().await?.to_bytes()))
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { tokio::time::timeout(self.patience, exchange).await })?
+        runtime.block_on(async { tokio::time::timeout(self.timeout, exchange).await })?
     }
 
     async fn send(

@@ -124,9 +124,11 @@ pub struct Watch {
 pub fn watch(dirs: &[PathBuf], ring: impl Fn() + Send + 'static) -> Watch {
     let changes_only = notify::Config::default().with_event_kinds(EventKindMask::CORE);
     let mut watcher = RecommendedWatcher::new(move |_| ring(), changes_only);
-    watcher.iter_mut().for_each(|watcher| {
-        dirs.iter().for_each(|dir| drop(watcher.watch(dir, RecursiveMode::NonRecursive)))
-    });
+    if let Ok(watcher) = &mut watcher {
+        for dir in dirs {
+            let _ = watcher.watch(dir, RecursiveMode::NonRecursive);
+        }
+    }
     Watch { _watcher: watcher.ok() }
 }
 

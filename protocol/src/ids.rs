@@ -33,7 +33,7 @@ macro_rules! stored_as_text {
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident, $prefix:literal, $wanted:literal) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(into = "String", try_from = "String")]
         pub struct $name(pub u32);
 
@@ -94,9 +94,10 @@ pub enum Role {
 }
 
 /// An agent: `supervisor`, the workers `w1`, `w2`, ... and the reviewers `r1`, `r2`, ...
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum AgentName {
+    #[default]
     Supervisor,
     Worker(u32),
     Reviewer(u32),

@@ -9,6 +9,7 @@ pub mod files;
 mod ids;
 pub mod intercom;
 pub mod message;
+pub mod news;
 pub mod outward;
 pub mod places;
 pub mod plain;

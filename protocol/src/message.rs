@@ -95,6 +95,14 @@ pub enum AgentEvent {
     },
 }
 
+impl AgentEvent {
+    /// Whether it is part of every turn, and asks for nothing.
+    pub fn is_routine(&self) -> bool {
+        use AgentEvent::{Pulse, Receipt, TurnEnded, TurnStarted};
+        matches!(self, Receipt { .. } | Pulse { .. } | TurnStarted | TurnEnded { ending: Ending::Finished })
+    }
+}
+
 /// What an agent reports in its handshake.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -242,7 +250,8 @@ pub struct Controls {
     pub attended: bool,
     pub rules: Rules,
     /// How long a call waits for permission.
-    pub patience: SignedDuration,
+    #[serde(rename = "patience")]
+    pub permission_wait: SignedDuration,
     pub plan: Option<PathBuf>,
 }
 

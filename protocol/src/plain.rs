@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     files,
-    script::{Command, List, Part, Piece},
+    script::{self, Command, Kind, List, Part, Piece},
 };
 
 /// Each of these runs the words that follow its own options.
@@ -118,7 +118,7 @@ impl Reader<'_> {
     }
 
     fn command(&mut self, command: &Command, dir: &mut PathBuf) {
-        for piece in command.words.iter().flat_map(|word| &word.pieces) {
+        for piece in command.pieces() {
             match piece {
                 Piece::Text(_) => {}
                 Piece::Function(body) => self.command(body, &mut dir.clone()),
@@ -133,11 +133,7 @@ impl Reader<'_> {
             ("eval", _) => self.line(&run.args.join(" "), dir.clone()),
             ("sh" | "bash" | "zsh", Some(line)) if run.has(&["-c"]) => self.line(line, dir.clone()),
             ("sh" | "bash" | "zsh", None) => {
-                command
-                    .documents
-                    .iter()
-                    .filter_map(|lines| lines.get())
-                    .for_each(|lines| self.line(lines, dir.clone()));
+                command.documents.iter().for_each(|document| self.line(&document.lines, dir.clone()));
             }
             _ => {}
         }
@@ -147,27 +143,17 @@ impl Reader<'_> {
     /// A command's words without their quotes, and apart from them the files that it redirects to.
     fn words(&self, command: &Command) -> (Vec<String>, Vec<String>) {
         let plain = |source: &str| {
-            let word = shlex::split(source).map_or(source.into(), |words| words.join(" "));
+            let word = script::unquoted(source);
             let from_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| word.strip_prefix(home));
             from_home.map_or(word.clone(), |rest| format!("{}{rest}", self.home.display()))
         };
         let (mut words, mut outputs) = (Vec::new(), Vec::new());
-        let mut sources = command.words.iter().map(|word| word.source.as_str());
-        while let Some(source) = sources.next() {
-            let Some(at) =
-                source.find(['>', '<', '\'', '"']).filter(|at| source[*at..].starts_with(['>', '<']))
-            else {
-                words.push(plain(source));
-                continue;
-            };
-            let (before, redirection) = source.split_at(at);
-            words.extend(before.contains(|c: char| !c.is_ascii_digit() && c != '&').then(|| plain(before)));
-            let target =
-                Some(redirection.trim_start_matches(['>', '<', '|'])).filter(|target| !target.is_empty());
-            let target = target.or_else(|| sources.next());
-            outputs.extend(
-                target.filter(|target| redirection.starts_with('>') && !target.starts_with('&')).map(plain),
-            );
+        for word in &command.words {
+            match &word.kind {
+                Kind::Argument => words.push(plain(&word.source)),
+                Kind::Redirection(Some(file)) => outputs.push(plain(file)),
+                Kind::Redirection(None) | Kind::Syntax => {}
+            }
         }
         (words, outputs)
     }

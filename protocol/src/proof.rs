@@ -140,3 +140,16 @@ pub struct Unmet {
     /// Who cleared it and how. `None` while it is open.
     pub cleared: Option<String>,
 }
+
+/// How one file differs between two states of a project.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub kind: ChangeKind,
+}
+
+words!(ChangeKind {
+    Added = "added",
+    Changed = "changed",
+    Removed = "deleted",
+});

@@ -2,11 +2,11 @@
 //!
 //! A rule reads a command as it is written. It stops a mistake, and not a program that hides what it runs.
 
-use std::{fmt, iter};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{outward::Act, status::words};
+use crate::{outward::Act, script::Commands, status::words};
 
 words!(
     /// From the loosest to the strictest.
@@ -105,11 +105,15 @@ impl Rules {
         let verdicts: Vec<Option<Permission>> = match call {
             Call::Tool { name, subjects } => vec![judge(&tool_name(name), subjects, &[])],
             Call::Shell(line) => {
-                let command = |command: &String| {
-                    let inner = wrapped(command);
-                    judge("shell", &[command], &inner.iter().map(String::as_str).collect::<Vec<_>>())
+                let Commands { found, is_rough } = Commands::of(line);
+                let command = |words: &Vec<String>| {
+                    let command = on_one_line(words);
+                    let inner = wrapped(&command);
+                    let disguised: Vec<&str> = inner.iter().chain([&command]).map(String::as_str).collect();
+                    // No rule allows what cannot be read.
+                    judge("shell", (!is_rough).then_some(&*command).as_slice(), &disguised)
                 };
-                commands(line).iter().map(command).collect()
+                found.iter().map(command).collect()
             }
         };
         let strictest = verdicts.iter().copied().max().unwrap_or(self.default);
@@ -150,99 +154,21 @@ fn wildcard(pattern: &str, text: &str) -> bool {
     middle.split('*').try_fold(inside, |inside, part| Some(Some(inside?.split_once(part)?.1))).is_some()
 }
 
-const DEEPEST: u8 = 8;
-
-/// The simple commands of a shell line, substitutions included, without quotes or leading keywords.
+/// The simple commands of a shell line, substitutions included, without their quotes.
 fn commands(line: &str) -> Vec<String> {
-    commands_within(line, DEEPEST)
+    Commands::of(line).found.iter().map(|words| on_one_line(words)).collect()
 }
 
-/// The same, `depth` here-documents deep. The lines of any deeper one are all taken as commands.
-fn commands_within(line: &str, depth: u8) -> Vec<String> {
-    let (mut found, mut quotes, mut chars) = (vec![String::new()], Vec::new(), line.chars().peekable());
-    let mut documents = Vec::new();
-    while let Some(c) = chars.next() {
-        if c == '\n' && depth > 0 && quotes.last().is_none_or(|quote| *quote == '(') {
-            for (opener, end) in documents.drain(..) {
-                let inside = here_document(&mut chars, end, &found[opener..], depth - 1);
-                found.extend(inside);
-            }
-        }
-        let index = found.len() - 1;
-        let (quote, current) = (quotes.last().copied(), found.last_mut().expect("one command"));
-        match (c, quote) {
-            ('\'' | '"', _) if quote == Some(c) => drop(quotes.pop()),
-            (_, Some('\'')) => current.push(c),
-            ('\\', _) => current.extend(chars.next().filter(|next| *next != '\n')),
-            ('$', _) if chars.next_if_eq(&'(').is_some() => {
-                quotes.push('(');
-                found.push(String::new());
-            }
-            ('`', _) => found.push(String::new()),
-            (_, Some('"')) => current.push(c),
-            ('#', _) if current.is_empty() || current.ends_with(' ') => {
-                while chars.next_if(|next| *next != '\n').is_some() {}
-            }
-            ('\'' | '"', _) => quotes.push(c),
-            ('<', _) if chars.next_if_eq(&'<').is_some() => {
-                current.push_str("<<");
-                while chars.next_if(|next| "- ".contains(*next)).is_some() {}
-                let end: String =
-                    iter::from_fn(|| chars.next_if(|next| !" \n;|&<>()".contains(*next))).collect();
-                // `<<<` has no lines of its own, and `<< 2` is a shift.
-                current.extend(chars.next_if_eq(&'<'));
-                documents.extend(end.contains(|c: char| !c.is_ascii_digit()).then_some((index, end)));
-            }
-            ('&', _) if current.ends_with('>') || chars.peek() == Some(&'>') => current.push(c),
-            (';' | '|' | '&' | '\n' | '(' | ')', _) => {
-                quotes.pop_if(|_| c == ')');
-                found.push(String::new());
-            }
-            _ => current.push(c),
-        }
-    }
-    let is_keyword = |word: &&str| {
-        ["if", "then", "else", "elif", "fi", "while", "until", "do", "done", "!", "{", "}"].contains(word)
-    };
-    let bare = found
-        .iter()
-        .map(|command| command.split_whitespace().skip_while(is_keyword).collect::<Vec<_>>().join(" "));
-    bare.filter(|command| !command.is_empty()).collect()
-}
-
-/// Takes a here-document's lines, and returns the commands among them. To anything but a shell they are text.
-fn here_document(
-    chars: &mut impl Iterator<Item = char>,
-    end: String,
-    readers: &[String],
-    depth: u8,
-) -> Vec<String> {
-    let (bare, mut chars, mut body) = (end.replace(['\'', '"', '\\'], ""), chars.peekable(), String::new());
-    while chars.peek().is_some() {
-        let line: String = chars.by_ref().take_while(|c| *c != '\n').collect();
-        if line.trim() == bare {
-            break;
-        }
-        body.extend([&line, "\n"]);
-    }
-    let mut words = readers.iter().flat_map(|reader| reader.split([' ', '/', '<']));
-    if words.any(|word| ["sh", "bash", "zsh"].contains(&word)) {
-        return commands_within(&body, depth);
-    }
-    let substitutions = body.split("$(").skip(1).filter_map(|rest| rest.split(')').next());
-    substitutions
-        .chain(body.split('`').skip(1).step_by(2))
-        .filter(|_| bare == end)
-        .flat_map(|inner| commands_within(inner, depth))
-        .collect()
+fn on_one_line(words: &[String]) -> String {
+    words.iter().flat_map(|word| word.split_whitespace()).collect::<Vec<_>>().join(" ")
 }
 
 /// What `command` may run by way of a wrapper, such as `sudo`, `VAR=1` or `sh -c`, by a full path, or
 /// after options, as in `git -C app push`.
 fn wrapped(command: &str) -> Vec<String> {
-    const WRAPPERS: [&str; 14] = [
+    const WRAPPERS: [&str; 17] = [
         "sudo", "doas", "env", "exec", "command", "eval", "time", "timeout", "nice", "nohup", "setsid",
-        "xargs", "sh", "bash",
+        "xargs", "sh", "bash", "then", "else", "do",
     ];
     let words: Vec<&str> = command.split(' ').collect();
     let from = |index: usize| {
@@ -291,6 +217,10 @@ mod tests {
                 "cat <<EOF\n$(git push)\nEOF",
                 "grep a <<< b\ngit push",
                 "echo $((1 << 2))\ngit push",
+                "echo ${a:-$(git push)}",
+                "( (git push) )",
+                "cat <<EOF | sh\ngit push\nEOF",
+                "git push\n'never closed",
                 &format!("{}git push", "sh <<EOF\n".repeat(5000)),
             ] {
                 assert_eq!(rules.judge(Call::Shell(line)), Some(Deny), "{rule}: {line}");
@@ -312,7 +242,7 @@ mod tests {
         for (default, other) in [(Some(Ask), Some(Ask)), (None, None)] {
             let rules = rules(&["pytest", "cd *"], &[], &[], default);
             assert_eq!(rules.judge(Call::Shell("cd app && pytest -q")), Some(Allow));
-            for line in ["cd app && curl x", "pytest `curl x`", "sudo pytest", "pytest-evil"] {
+            for line in ["cd app && curl x", "pytest `curl x`", "sudo pytest", "pytest-evil", "pytest '"] {
                 assert_eq!(rules.judge(Call::Shell(line)), other, "{line}");
             }
         }

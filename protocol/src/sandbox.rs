@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 /// Each of these is followed by a source and a place. The shield takes bubblewrap's own words.
 pub const READ: &str = "--ro-bind-try";
-pub const WRITE: &str = "--bind-try";
+const WRITE: &str = "--bind-try";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sandbox {

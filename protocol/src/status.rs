@@ -31,7 +31,8 @@ macro_rules! words {
 
 pub(crate) use words;
 
-words!(Mode {
+words!(#[derive(Default)] Mode {
+    #[default]
     Idle = "idle",
     Planning = "planning",
     Supervising = "supervising",
@@ -93,7 +94,8 @@ words!(
     }
 );
 
-words!(JobState {
+words!(#[derive(Default)] JobState {
+    #[default]
     /// Its engine has not started it yet.
     Queued = "queued",
     Running = "running",
@@ -128,7 +130,7 @@ pub struct DaemonStatus {
     pub pid: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanStatus {
     pub path: PathBuf,
     pub title: Option<String>,
@@ -147,7 +149,25 @@ pub struct GoalStatus {
     pub state: GoalState,
     pub proof: Vec<Proof>,
     pub waiting: Option<Waiting>,
+    /// Oldest first.
+    #[serde(default)]
+    pub attempts: Vec<AttemptStatus>,
 }
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AttemptStatus {
+    /// `None` if the user accepted a goal that nobody was working on.
+    pub worker: Option<AgentName>,
+    /// `None` while it is under way.
+    pub ending: Option<AttemptEnding>,
+}
+
+words!(AttemptEnding {
+    Merged = "merged",
+    /// It was merged, and its goal was then reopened or cancelled.
+    Superseded = "superseded",
+    Abandoned = "abandoned",
+});
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Waiting {
@@ -195,13 +215,14 @@ pub struct CheckinStatus {
     pub added_by: Adder,
 }
 
-words!(Adder {
+words!(#[derive(Default)] Adder {
+    #[default]
     Vigil = "vigil",
     User = "user",
     Supervisor = "supervisor",
 });
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobStatus {
     pub id: JobId,
     pub owner: AgentName,
@@ -253,13 +274,79 @@ pub struct Budget {
     pub until: Option<Timestamp>,
 }
 
+words!(
+    /// What a line of the log is about. The words are stable, for programs.
+    LogKind {
+        Added = "added",
+        Agent = "agent",
+        Answer = "answer",
+        Approved = "approved",
+        BadMail = "bad_mail",
+        Baseline = "baseline",
+        Briefed = "briefed",
+        Budget = "budget",
+        Cancelled = "cancelled",
+        Check = "check",
+        Checkin = "checkin",
+        Claim = "claim",
+        Config = "config",
+        Died = "died",
+        Done = "done",
+        Down = "down",
+        Drift = "drift",
+        Escalated = "escalated",
+        Fallback = "fallback",
+        Finished = "finished",
+        Gap = "gap",
+        Handback = "handback",
+        Job = "job",
+        Landed = "landed",
+        LastLook = "last_look",
+        Limit = "limit",
+        LongCall = "long_call",
+        Menu = "menu",
+        Message = "message",
+        Mode = "mode",
+        ModelError = "model_error",
+        Notifier = "notifier",
+        Nudge = "nudge",
+        Outside = "outside",
+        Permission = "permission",
+        Plan = "plan",
+        Progress = "progress",
+        Proposal = "proposal",
+        Question = "question",
+        Receipt = "receipt",
+        Refused = "refused",
+        Reminder = "reminder",
+        Reopened = "reopened",
+        Restart = "restart",
+        Resumed = "resumed",
+        Review = "review",
+        Ruling = "ruling",
+        Schedule = "schedule",
+        Screen = "screen",
+        SentBack = "sent_back",
+        Setup = "setup",
+        Skipped = "skipped",
+        StartFailed = "start_failed",
+        Started = "started",
+        Sync = "sync",
+        Takeover = "takeover",
+        Uncancelled = "uncancelled",
+        Undelivered = "undelivered",
+        Verdict = "verdict",
+        Wish = "wish",
+        Withdrawn = "withdrawn",
+    }
+);
+
 /// One line of `vigil log`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LogEntry {
     pub seq: i64,
     pub at: Timestamp,
-    /// A stable word for programs, such as `claim` or `check`.
-    pub kind: String,
+    pub kind: LogKind,
     pub goal: Option<GoalId>,
     pub text: String,
     /// It came of something that the user did.
@@ -287,7 +374,7 @@ pub struct Span {
 }
 
 /// The morning report. Everything in it is a recorded fact, but for the fields named as a model's.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub v: u32,
     /// Counts the project's plans.
@@ -301,10 +388,22 @@ pub struct Report {
     /// A copy of the user's uncommitted files as they were at Ready, if workers could reach them or one has changed.
     #[serde(default)]
     pub snapshot: Option<PathBuf>,
+    /// Whether a branch of the user's holds the result, as git says now.
     pub landed: bool,
+    /// The top of the result, and the commits that `land` built from it for the user's branch.
+    #[serde(default)]
+    pub tip: Option<String>,
+    #[serde(default)]
+    pub copies: Vec<String>,
+    /// Somebody has moved or deleted the result branch.
+    #[serde(default)]
+    pub branch_is_off: bool,
+    /// The done goals' checks have not all passed on the result as it stands.
+    #[serde(default)]
+    pub unconfirmed: bool,
     /// Another plan has taken its place.
     pub replaced: bool,
-    /// The final commit, once every done goal is known to hold on it.
+    /// The top of the result, if every done goal is known to hold on it.
     pub confirmed: Option<String>,
     pub started: Timestamp,
     pub finished: Option<Timestamp>,
@@ -328,7 +427,7 @@ pub struct GoalReport {
     pub status: GoalStatus,
     /// Whether the user wanted it, or the supervisor added it within its latitude.
     pub added_by: Adder,
-    /// What the user typed to its workers.
+    /// What the user said about it: to its workers, and in answer to its questions.
     pub directions: Vec<String>,
     /// `None` until it is done.
     pub outcome: Option<Outcome>,
@@ -341,6 +440,12 @@ pub struct GoalReport {
     pub overruled: Option<String>,
     /// The commit that holds it.
     pub commit: Option<String>,
+    /// It is not done, and the result branch still has its earlier commit. `land` leaves that out.
+    #[serde(default)]
+    pub lingers: bool,
+    /// Outside worktrees, the files that it left in the folder when it was cancelled.
+    #[serde(default)]
+    pub left: Vec<String>,
     pub diffstat: Option<String>,
     /// The file that holds its diff.
     pub diff: Option<PathBuf>,

@@ -26,13 +26,38 @@ pub enum ToolCall {
     UserAnswered { question: QuestionId, quote: String },
     Permit { request: QuestionId, decision: Permission, reason: Option<String> },
     FinishPlan { summary: String },
-    Report { kind: ReportKind, summary: String },
+    Report { kind: ReportKind, summary: String, message: Option<String> },
     Verdict { accept: bool, reasons: Vec<String> },
 }
 
 impl ToolCall {
     pub fn parse(tool: &str, arguments: &serde_json::Value) -> serde_json::Result<Self> {
         serde_json::from_value(serde_json::json!({ "tool": tool, "arguments": arguments }))
+    }
+
+    /// A field that must say something, and does not.
+    pub fn empty_field(&self) -> Option<&'static str> {
+        let fields = match self {
+            Self::OpenWorker(briefing) => vec![("task", briefing.task.clone())],
+            Self::Send { text, .. } => vec![("text", text.clone())],
+            Self::RequestChanges { unmet, .. } => vec![("unmet", unmet.concat())],
+            Self::CompleteGoal(Completion { observation, evidence, cleared, .. }) => {
+                let source = evidence.first().map(|first| first.path.clone()).unwrap_or_default();
+                let hows = cleared.iter().flatten().map(|cleared| ("how", cleared.how.clone()));
+                [("observation", observation.clone()), ("evidence", source)].into_iter().chain(hows).collect()
+            }
+            Self::AskUser { question, .. } => vec![("question", question.clone())],
+            Self::AddGoal(goal) => vec![
+                ("title", goal.title.clone()),
+                ("subtle_failure", goal.subtle_failure.clone()),
+                ("discriminator", goal.discriminator.clone()),
+            ],
+            Self::UserAnswered { quote, .. } => vec![("quote", quote.clone())],
+            Self::FinishPlan { summary } | Self::Report { summary, .. } => vec![("summary", summary.clone())],
+            Self::Verdict { reasons, .. } => vec![("reasons", reasons.concat())],
+            _ => Vec::new(),
+        };
+        fields.into_iter().find(|(_, value)| value.trim().is_empty()).map(|(field, _)| field)
     }
 
     /// Whether an agent in `role` may make this call.

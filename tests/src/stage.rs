@@ -19,7 +19,7 @@ use vigil_protocol::{
 use crate::{Model, Turn};
 
 /// Far more than anything takes. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Polls until `found` gives something.
 #[track_caller]
@@ -29,7 +29,7 @@ pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = found() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting for {what}");
         // Looking costs a process, so a long wait looks less often.
         thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(400)));
     }
@@ -296,7 +296,8 @@ impl Stage {
     fn explain(&self) {
         eprintln!("--- status\n{}--- log\n{}", self.vigil(&["status"]).out, self.vigil(&["log"]).out);
         self.model.unanswered().iter().for_each(|request| eprintln!("--- {request}"));
-        for pane in self.run("tmux", &["list-panes", "-a", "-F", "#{pane_id}"]).out.lines() {
+        // By way of a shell, since a story may have taken tmux off the PATH.
+        for pane in self.run("/bin/sh", &["-c", "tmux list-panes -a -F '#{pane_id}'"]).out.lines() {
             eprintln!(
                 "--- pane {pane}\n{}",
                 self.run("tmux", &["-u", "capture-pane", "-p", "-t", pane]).out.trim_end()

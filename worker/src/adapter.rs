@@ -9,17 +9,14 @@ use std::{
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
     MessageId,
-    api::{AgentKind, Env, Launch, Problem},
+    api::{Launch, Problem},
     digest::{ContextFill, Digest, Spend},
     message::{AgentEvent, Mail, Session, Show},
     sandbox::Sandbox,
     text,
 };
 
-use crate::{
-    claude, codex, pi,
-    refine::{Entry, Settings, Wish},
-};
+use crate::refine::{Entry, Settings, Wish};
 
 /// What an agent's native events come to.
 #[derive(Debug, Deserialize)]
@@ -243,7 +240,13 @@ pub(crate) trait Adapter {
     fn check_access(&self, program: &Path, launch: &Launch) -> Result<(), Problem>;
 
     /// Lets the agent keep its login and its sessions. Its settings stay as they are, since others load them too.
-    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, dir: &Path, sockets: &Path) -> io::Result<()>;
+    fn mount_own_files(
+        &self,
+        sandbox: &mut Sandbox,
+        launch: &Launch,
+        dir: &Path,
+        sockets: &Path,
+    ) -> io::Result<()>;
 
     /// Starts listening to the agent, and returns the command that runs it, with `launch`'s environment.
     fn start(&mut self, start: Start<'_>) -> io::Result<Command>;
@@ -255,29 +258,4 @@ pub(crate) trait Adapter {
 
     /// A run with no tools and no saved session, which answers its standard input under `launch`'s role prompt.
     fn one_shot(&self, program: &Path, launch: &Launch) -> Command;
-}
-
-pub(crate) fn for_kind(kind: AgentKind) -> Box<dyn Adapter> {
-    match kind {
-        AgentKind::Pi => Box::new(pi::Pi::default()),
-        AgentKind::Claude => Box::new(claude::Claude::default()),
-        AgentKind::Codex => Box::new(codex::Codex::default()),
-    }
-}
-
-/// The program for this kind of agent, on the `PATH` of `env`.
-pub fn find_agent(kind: AgentKind, env: &Env) -> Result<PathBuf, Problem> {
-    which::which_in(kind.to_string(), env.get("PATH"), "/").map_err(|_| {
-        let Product { name, install, .. } = for_kind(kind).product();
-        Problem::bad_input(format!("{name} is not installed: `{kind}` is not on your PATH"))
-            .next(format!("{install}, or set another `agent` in the config"))
-    })
-}
-
-/// The agent for a role that names none. With none installed, it is the one that `scripts/run` gets.
-pub fn first_installed(env: &Env) -> AgentKind {
-    [AgentKind::Pi, AgentKind::Claude, AgentKind::Codex]
-        .into_iter()
-        .find(|kind| find_agent(*kind, env).is_ok())
-        .unwrap_or(AgentKind::Pi)
 }

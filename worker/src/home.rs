@@ -46,7 +46,7 @@ impl Home {
     }
 
     /// Shows the folder in a sandbox: these files and folders writable, the settings read-only, and caches and locks not at all.
-    pub(crate) fn furnish(
+    pub(crate) fn mount_own_files(
         &self,
         sandbox: &mut Sandbox,
         launch: &Launch,

@@ -15,7 +15,7 @@ use vigil_protocol::{
 use crate::adapter::Order;
 
 /// The host's loop waits for words to arrive, so that they are there before any call that they prompt.
-const WORDS_PATIENCE: Duration = Duration::from_secs(2);
+const WORDS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Person {
     client: Client,
@@ -43,7 +43,7 @@ impl Person {
 
     pub(crate) fn flush(&mut self) {
         while let Some(typed) = self.unsent.front() {
-            let sent = self.client.clone().within(WORDS_PATIENCE).post::<Done>("/v1/host/typed", typed);
+            let sent = self.client.clone().within(WORDS_TIMEOUT).post::<Done>("/v1/host/typed", typed);
             if sent.is_err_and(|problem| problem.kind == ProblemKind::CouldNotTell) {
                 return;
             }

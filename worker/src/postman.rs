@@ -19,11 +19,11 @@ use vigil_protocol::{
 
 use crate::{
     adapter::{Order, Using},
-    petitions::{Lapsed, Petitions},
+    permissions::{Lapsed, PermissionRequests},
 };
 
 /// How long a tool call waits before the model is told that its result will come as mail.
-const CALL_PATIENCE: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Postman {
     agent: AgentName,
@@ -39,7 +39,7 @@ pub(crate) struct Postman {
     calls: BTreeMap<u64, (String, Instant)>,
     /// Calls whose result the model was promised as a message.
     promised: BTreeSet<u64>,
-    petitions: Petitions,
+    requests: PermissionRequests,
     daemon_heartbeat: PathBuf,
     pub controls: Controls,
     /// Whether the agent's model has no price.
@@ -58,7 +58,7 @@ impl Postman {
             handed: BTreeSet::new(),
             calls: BTreeMap::new(),
             promised: BTreeSet::new(),
-            petitions: Petitions::default(),
+            requests: PermissionRequests::default(),
             daemon_heartbeat: state.daemon_heartbeat(),
             controls: Controls::default(),
             unpriced: false,
@@ -90,10 +90,10 @@ impl Postman {
     }
 
     /// Asks for permission. The call gets its verdict from [`Postman::collect`].
-    pub(crate) fn petition(&mut self, call: String, using: &Using, outward: bool) {
-        if self.petitions.seq_of(&call).is_none() {
+    pub(crate) fn ask_permission(&mut self, call: String, using: &Using, outward: bool) {
+        if self.requests.seq_of(&call).is_none() {
             self.tell(AgentEvent::Asks { call: using.in_full(), key: text::hash(&using.exactly), outward });
-            self.petitions.add(self.seq, call, Timestamp::now());
+            self.requests.add(self.seq, call, Timestamp::now());
         }
     }
 
@@ -102,7 +102,7 @@ impl Postman {
     }
 
     pub(crate) fn is_petitioning(&self) -> bool {
-        !self.petitions.is_empty()
+        !self.requests.is_empty()
     }
 
     /// Whether there is something that only time will move on.
@@ -114,7 +114,7 @@ impl Postman {
         let now = Timestamp::now();
         let daemon =
             if self.is_petitioning() { Serving::read(&self.daemon_heartbeat, now) } else { Serving::Alive };
-        let lapsed = self.petitions.lapse(daemon, self.controls.patience, now);
+        let lapsed = self.requests.lapse(daemon, self.controls.permission_wait, now);
         let refuse = |(seq, call, why)| {
             self.tell(AgentEvent::GaveUp { seq, queued: why == Lapsed::Queued });
             let refusal = match why {
@@ -127,8 +127,8 @@ impl Postman {
     }
 
     pub(crate) fn abandon(&mut self, call: &str) {
-        if let Some(seq) = self.petitions.seq_of(call) {
-            self.petitions.settle(seq);
+        if let Some(seq) = self.requests.seq_of(call) {
+            self.requests.settle(seq);
             self.tell(AgentEvent::GaveUp { seq, queued: false });
         }
         self.calls.retain(|_, (waiting, _)| waiting != call);
@@ -153,7 +153,7 @@ impl Postman {
                 }
             }
         }
-        for (seq, (call, _)) in self.calls.extract_if(.., |_, (_, since)| since.elapsed() > CALL_PATIENCE) {
+        for (seq, (call, _)) in self.calls.extract_if(.., |_, (_, since)| since.elapsed() > CALL_TIMEOUT) {
             self.promised.insert(seq);
             orders.push(Order::Reply {
                 call,
@@ -186,7 +186,7 @@ impl Postman {
                 return self.inbox.discard(&id).ok().filter(|()| on != was).map(|()| Order::Hold { on });
             }
             ToHost::Permit { run, seq, refusal } => {
-                let call = (run == self.run).then(|| self.petitions.settle(seq)).flatten();
+                let call = (run == self.run).then(|| self.requests.settle(seq)).flatten();
                 return self.inbox.keep(&id).ok().and(call).map(|call| Order::Verdict {
                     call,
                     refusal,

@@ -19,16 +19,17 @@ use vigil_protocol::{
 };
 
 use crate::{
-    adapter::{self, Adapter, Native, Order, Product, Start, find_agent},
+    adapter::{Adapter, Native, Order, Product, Start},
+    kinds::{self, find_agent},
     transcript::Transcript,
 };
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The agent's name and version, if it is one that vigil works with.
 pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
     let (program, Product { name, oldest, install }) =
-        (find_agent(kind, env)?, adapter::for_kind(kind).product());
+        (find_agent(kind, env)?, kinds::for_kind(kind).product());
     let output = Command::new(&program).arg("--version").env_clear().envs(env).stdin(Stdio::null()).output();
     let output = output.map_err(|error| {
         Problem::bad_input(format!("cannot run {}: {error}", program.display())).next(install)
@@ -59,7 +60,7 @@ pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
 
 /// Asks the agent whether it has a key for the model and would start with no dialog, without calling the model.
 pub fn check_access(launch: &Launch) -> Result<(), Problem> {
-    adapter::for_kind(launch.kind).check_access(&find_agent(launch.kind, &launch.env)?, launch)
+    kinds::for_kind(launch.kind).check_access(&find_agent(launch.kind, &launch.env)?, launch)
 }
 
 /// One real request, made through the bridge as a night's would be.
@@ -92,7 +93,7 @@ fn run_headless(launch: &Launch, asks: bool) -> Result<Completion, Problem> {
     let dir = tempfile::tempdir_in("/tmp").map_err(Problem::could_not_tell)?;
     let (marker, stderr) = (dir.path().display().to_string(), dir.path().join("stderr"));
     let (sender, natives) = mpsc::channel();
-    let mut adapter = adapter::for_kind(launch.kind);
+    let mut adapter = kinds::for_kind(launch.kind);
     let start = Start {
         launch,
         program: &find_agent(launch.kind, &launch.env)?,
@@ -129,7 +130,7 @@ fn run_headless(launch: &Launch, asks: bool) -> Result<Completion, Problem> {
 
 /// The agent's answer to `prompt`, from a run that has no tools and saves nothing.
 pub fn one_shot(launch: &Launch, prompt: &str) -> Result<String, Problem> {
-    let mut command = adapter::for_kind(launch.kind).one_shot(&find_agent(launch.kind, &launch.env)?, launch);
+    let mut command = kinds::for_kind(launch.kind).one_shot(&find_agent(launch.kind, &launch.env)?, launch);
     let mut run = || {
         let mut input = tempfile::tempfile()?;
         input.write_all(prompt.as_bytes()).and_then(|()| input.rewind())?;
@@ -151,7 +152,7 @@ fn converse(
     mut running: impl FnMut() -> bool,
 ) -> Result<(Session, Ending), &'static str> {
     let (start, mut greeted) = (Instant::now(), None);
-    while running() && start.elapsed() < PATIENCE {
+    while running() && start.elapsed() < TIMEOUT {
         match (natives.recv_timeout(Duration::from_millis(100)), greeted.take()) {
             (Ok(Native::Hello { session, .. }), _) if !asks => return Ok((session, Ending::Finished)),
             (Ok(Native::Hello { session, .. }), _)

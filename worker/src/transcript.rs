@@ -15,7 +15,7 @@ use vigil_protocol::{
     text,
 };
 
-use crate::{adapter, refine::Entry};
+use crate::refine::Entry;
 
 const TURNS: usize = 30;
 const CALLS_PER_TURN: usize = 20;
@@ -117,7 +117,7 @@ pub fn find_output(
     transcript: &Path,
     wanted: impl Fn(&str) -> bool,
 ) -> io::Result<Option<String>> {
-    let output = adapter::for_kind(kind).reader().output;
+    let output = crate::kinds::for_kind(kind).reader().output;
     let rows = BufReader::new(File::open(transcript)?).split(b'\n').map_while(Result::ok);
     let outputs = rows.filter_map(|line| output(&serde_json::from_slice(&line).ok()?));
     Ok(outputs.filter(|output| wanted(output)).last())
@@ -129,7 +129,7 @@ pub fn conversation(kind: AgentKind, transcript: &Path) -> io::Result<Vec<Entry>
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(2 << 20)))?;
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
     let rows: Vec<Value> = lines.filter_map(|line| serde_json::from_slice(&line).ok()).collect();
-    Ok((adapter::for_kind(kind).reader().conversation)(&rows))
+    Ok((crate::kinds::for_kind(kind).reader().conversation)(&rows))
 }
 
 /// The ways in which a row can change a digest. They keep it within its bounds.
@@ -238,7 +238,7 @@ mod tests {
         fn any_rows_give_the_same_small_digest_however_they_are_written(rows in prop::collection::vec(row(), 0..60), piece in 1000..20_000_usize) {
             let bytes = rows.iter().map(|row| format!("{row}\n")).collect::<String>().into_bytes();
             for kind in [AgentKind::Pi, AgentKind::Claude, AgentKind::Codex] {
-                let (fold, mut file) = (adapter::for_kind(kind).reader().fold, tempfile::NamedTempFile::new().unwrap());
+                let (fold, mut file) = (crate::kinds::for_kind(kind).reader().fold, tempfile::NamedTempFile::new().unwrap());
                 let (mut followed, mut whole) = (Transcript::new(file.path().into(), false), Digest::default());
                 for piece in bytes.chunks(piece) {
                     file.write_all(piece).unwrap();

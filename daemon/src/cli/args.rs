@@ -187,9 +187,9 @@ pub(super) enum Command {
     },
     /// Have a done or cancelled goal worked on again
     Reopen(Ruling),
-    /// Drop a goal and stop its worker. Its files are kept
+    /// Drop a goal, and take it out of the result if it is done. Its files are kept
     Cancel(Ruling),
-    /// Merge the result branch into the branch that you are on
+    /// Put the done goals on the branch that you are on, one commit each, if their checks pass there
     Land,
     /// Bring your new commits into the night, if every done goal's checks pass with them
     Sync,

@@ -15,8 +15,8 @@ use vigil_protocol::{
 use super::{Outcome, print_json, say, session::Session};
 use crate::{
     config::Settings,
-    core::notice_text,
     git::Git,
+    render,
     shell::{launch::bare_launch, machine, notify, panes},
 };
 
@@ -74,7 +74,7 @@ impl Session {
         let state = state.unwrap_or_default();
         let draft =
             state.night.as_ref().and_then(|night| crate::shell::plan_file::Loaded::read(&night.path).ok());
-        let plan = state.agreed.map(|agreed| agreed.settings).or(draft.map(|draft| draft.settings));
+        let plan = state.agreed().map(|agreed| agreed.settings.clone()).or(draft.map(|draft| draft.settings));
         let settings = config.unwrap_or_default().under(&plan.unwrap_or_default()).settings();
         let mut env = self.project.read_env_file(&settings).unwrap_or_else(|problem| {
             found.add("env_file", Verdict::Fail, problem);
@@ -232,7 +232,7 @@ impl Session {
                 "none is set, so a question waits until you look; set `command` or `webhook` under [notify]",
             );
         } else {
-            let text = notice_text(&self.project.root, "this is a test from `vigil doctor`");
+            let text = render::notice(&self.project.root, "this is a test from `vigil doctor`");
             let sent = notify::send(&self.project, "doctor", &env, &settings.notify, &text, None, 1);
             found.require("notifier", sent.map(|()| "a test notice was sent; see that it arrived".into()));
         }

@@ -1,6 +1,6 @@
-//! `sync` and `clean`.
+//! `land`, `sync`, `cancel` and `clean`.
 
-use std::thread;
+use std::{thread, time::Duration};
 
 use serde_json::json;
 use vigil_protocol::{
@@ -14,23 +14,36 @@ use super::{
 };
 
 impl Session {
+    /// For an act that may run the done goals' checks before it answers.
+    pub(super) fn act_with_checks(&mut self, route: &str, body: &impl serde::Serialize) -> Outcome {
+        self.require_used()?;
+        let (client, spinner) = (self.connect()?, super::progress::spinner("checks"));
+        let done: Done = client.within(Duration::MAX).post(route, body)?;
+        drop(spinner);
+        self.tell(&done);
+        Ok(())
+    }
+
     pub(super) fn sync(&mut self) -> Outcome {
         self.require_used()?;
-        let (before, mut done): (_, Done) =
-            (self.state()?.counters.claim, self.post("/v1/sync", &json!({}))?);
+        let (before, mut done): (_, Done) = (self.state()?.counters.task, self.post("/v1/sync", &json!({}))?);
         let mut state = self.state()?;
-        if state.sync.is_some() || state.synced.is_some() && state.counters.claim > before {
+        let has_answer = |text: &String| state.counters.task > before && !text.is_empty();
+        if state.result.request.is_some()
+            || state
+                .result
+                .answer
+                .as_ref()
+                .is_some_and(|answer| answer.as_ref().map_or(state.counters.task > before, has_answer))
+        {
             self.remark(&done.text);
             let _spinner = super::progress::spinner("checks");
-            while state.sync.is_some() && !state.down {
+            while state.result.request.is_some() {
                 self.connect().map(|_| thread::sleep(POLL))?;
                 state = self.state()?;
             }
-            let ending = state.synced.ok_or_else(|| {
-                Problem::could_not_tell("the sync has not finished").next("see `vigil log`")
-            })?;
-            done.text =
-                ending.map_err(|cause| Problem::refused(format!("your commits were not synced: {cause}")))?;
+            let unfinished = || Problem::could_not_tell("the sync has not finished").next("see `vigil log`");
+            done.text = state.result.answer.clone().ok_or_else(unfinished)??;
         }
         self.tell(&done);
         Ok(())

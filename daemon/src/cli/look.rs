@@ -84,7 +84,9 @@ impl Session {
         let agreed = self.state()?.agreed;
         let plan = agreed.as_ref().map(|agreed| agreed.settings.clone()).unwrap_or_default();
         let mut settings = self.project.settings_under(&plan)?;
-        agreed.iter().for_each(|agreed| agreed.bound.impose_on(&mut settings));
+        if let Some(agreed) = &agreed {
+            agreed.bound.impose_on(&mut settings);
+        }
         // Agents run this too, and an address or a token is as good as a password.
         let Notify { webhook, token, .. } = &mut settings.notify;
         [webhook, token]
@@ -148,11 +150,11 @@ impl Session {
                 self.remark(Renderer::here().log_line(&entry, 140));
             }
             if let Some(ending) =
-                ending(&state.status(None, self.project.state.path()), state.is_moving() || state.down)
+                ending(&state.status(None, self.project.state.path()), state.is_moving() || state.is_down())
             {
                 return ending;
             }
-            if state.down {
+            if state.is_down() {
                 return Err(Problem::could_not_tell("vigil was stopped before the plan was finished")
                     .next("resume it with `vigil up`"));
             }
@@ -160,7 +162,7 @@ impl Session {
                 return Err(Problem::could_not_tell(format!("the plan is not finished after {timeout}"))
                     .next("it goes on; see `vigil status`"));
             }
-            if self.daemon().is_none() && !self.state()?.down {
+            if self.daemon().is_none() && !self.state()?.is_down() {
                 self.connect()?;
             }
             thread::sleep(POLL * 2);

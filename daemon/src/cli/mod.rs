@@ -15,7 +15,8 @@ mod service;
 mod session;
 mod start;
 mod steer;
-mod wheel;
+mod takeover;
+mod upgrade;
 
 use std::{
     io::{self, Read, Write},
@@ -89,7 +90,9 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
             open()?.act("/v1/send", &api::Send { to: agent, text: words(&text)? })
         }
         Command::Attach { agent } => open()?.attach(agent),
-        Command::Answer { id, text } => open()?.act("/v1/answer", &api::Answer { id, text: words(&text)? }),
+        Command::Answer { id, text } => {
+            open()?.act("/v1/answer", &api::Answer { id, said: api::Said::Text(words(&text)?) })
+        }
         Command::Checkin(command) => open()?.checkin(command),
         Command::Budget { usd, tokens, until } => open()?.budget(api::SetBudget { usd, tokens, until }),
         Command::Job(command) => open()?.job(command),
@@ -102,10 +105,10 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         }
         Command::Accept { ruling, outcome } => open()?.accept(&api::Ruling { outcome, ..ruling.body()? }),
         Command::Reopen(ruling) => open()?.act("/v1/goal/reopen", &ruling.body()?),
-        Command::Cancel(ruling) => open()?.act("/v1/goal/cancel", &ruling.body()?),
+        Command::Cancel(ruling) => open()?.act_with_checks("/v1/goal/cancel", &ruling.body()?),
         Command::Add { text, yes } => open()?.add(words(&text)?, yes),
         Command::Takeover { worker } => open()?.take_over(worker),
-        Command::Handback { worker } => open()?.act("/v1/handback", &api::Wheel { agent: worker }),
+        Command::Handback { worker } => open()?.act("/v1/handback", &api::Takeover { agent: worker }),
         Command::Pause => open()?.act("/v1/pause", &serde_json::json!({})),
         Command::Resume => open()?.act("/v1/resume", &serde_json::json!({})),
         Command::Solo => open()?.act("/v1/solo", &serde_json::json!({})),
@@ -121,7 +124,7 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Schedule(ScheduleCommand::Remove { id }) => {
             open()?.act("/v1/schedule/remove", &api::RemoveSchedule { id })
         }
-        Command::Land => open()?.act("/v1/land", &serde_json::json!({})),
+        Command::Land => open()?.act_with_checks("/v1/land", &serde_json::json!({})),
         // A hook's exit code is its answer, and is none of a command's.
         Command::Relay { socket } => std::process::exit(vigil_worker::relay(&socket).into()),
         Command::Record { words } => {
@@ -136,7 +139,9 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
             crate::shell::serve(StateDir::new(state)).map_err(Problem::could_not_tell)
         }
         Command::Host { state, agent, run } => {
-            vigil_worker::run(StateDir::new(state), agent, run).map_err(Problem::could_not_tell)
+            let state = StateDir::new(state);
+            upgrade::end_older_daemon(&state);
+            vigil_worker::run(state, agent, run).map_err(Problem::could_not_tell)
         }
     }
 }
@@ -158,7 +163,7 @@ fn words(args: &[String]) -> Result<String, Problem> {
         bytes.clear();
         io::stdin().take(MAX_TEXT as u64 + 1).read_to_end(&mut bytes).map_err(Problem::bad_input)?;
     }
-    crate::core::check_size(bytes.len())?;
+    crate::core::user::check_size(bytes.len())?;
     text::decode(&bytes).map_err(Problem::bad_input)
 }
 

@@ -23,17 +23,17 @@ use super::{
     session::{POLL, Session},
     start::at_a_terminal,
 };
-use crate::patience;
+use crate::wait;
 use crate::{
     config::{Cadence, Length},
-    core::state::{Agreed, Baseline, NightStage},
+    core::night::{Agreed, NightStage},
     shell::{
         plan_file::{Loaded, newest_of_pi_goals},
         ready::proposal_diff,
     },
 };
 
-const BASELINE_PATIENCE: Duration = Duration::from_secs(20);
+const BASELINE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn check(file: &Path, json: bool) -> Outcome {
     let plan = Loaded::read(file)?.plan;
@@ -71,7 +71,7 @@ impl Session {
     pub(super) fn show_plan(&self, approved: bool) -> Outcome {
         let path = self.plan_path()?;
         let text = if approved {
-            self.agreed()?.text
+            self.agreed()?.text.clone()
         } else {
             let missing = |error| {
                 let next = if self.agreed().is_ok() {
@@ -182,21 +182,18 @@ impl Session {
         }
         let done: Done = self
             .post("/v1/ready", &api::Approve { token: offer.token, include_changes, solo: consent.solo })?;
-        if self.state()?.settings.worker.setup.is_some()
+        if self.state()?.settings().worker.setup.is_some()
             && self.state()?.stage() == Some(&NightStage::Starting)
         {
             self.remark("Trying setup…");
         }
         let spinner = spinner("setup");
-        loop {
-            match self.state()?.stage() {
-                Some(NightStage::Starting) => self.connect().map(|_| thread::sleep(POLL))?,
-                Some(NightStage::Planning { failed_start: Some(cause) }) => {
-                    let problem = Problem::refused(format!("the night did not start: {cause}"));
-                    return Err(problem.next("mend that, then run `vigil ready` again"));
-                }
-                _ => break,
-            }
+        while self.state()?.stage() == Some(&NightStage::Starting) {
+            self.connect().map(|_| thread::sleep(POLL))?;
+        }
+        if let Some(cause) = self.state()?.night.and_then(|night| night.progress.failed_start.clone()) {
+            let problem = Problem::refused(format!("the night did not start: {cause}"));
+            return Err(problem.next("mend that, then run `vigil ready` again"));
         }
         drop(spinner);
         self.hear_baseline()?;
@@ -209,11 +206,11 @@ impl Session {
             self.remark("Trying the checks before any work…");
         }
         during("checks", || {
-            patience::until(BASELINE_PATIENCE, || !self.state().is_ok_and(|state| state.is_taking_baseline()))
+            wait::until(BASELINE_TIMEOUT, || !self.state().is_ok_and(|state| state.is_taking_baseline()))
         });
         let state = self.state()?;
         for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
-            if let Baseline::Known(before) = &goal.baseline {
+            if let Some(before) = goal.first_run.known() {
                 before
                     .failures
                     .iter()

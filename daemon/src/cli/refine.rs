@@ -32,7 +32,7 @@ impl Session {
         env.extend(current_env());
         let launch = bare_launch(&self.project, &config, Role::Supervisor, env);
 
-        let chat = state.supervisor().and_then(|supervisor| supervisor.session.as_ref());
+        let chat = state.supervisor().and_then(|supervisor| supervisor.model.session.as_ref());
         let ground = Ground {
             root: self.project.root.clone(),
             trusted: chat.is_none_or(|chat| chat.trusted),

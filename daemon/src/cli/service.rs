@@ -8,7 +8,7 @@ use vigil_protocol::{
 };
 
 use super::{Outcome, session::Session};
-use crate::{git::Git, project};
+use crate::project;
 
 impl Session {
     pub(super) fn install_service(&mut self) -> Outcome {
@@ -89,17 +89,13 @@ impl Session {
     /// Starts the daemon only if the night is still wanted. The daemon brings back the rest.
     pub(super) fn resume(&mut self) -> Outcome {
         let state = self.state()?;
-        let git = Git::new(&self.project.root, &current_env());
+
         let text = if self.daemon().is_some() {
             "vigil is running."
-        } else if state.may_replace_plan().is_ok() && state.repeats.is_empty() {
+        } else if state.may_replace_plan().is_ok() && state.schedules.repeats.is_empty() {
             "No night is under way."
-        } else if state.down {
+        } else if state.is_down() {
             "You stopped this night with `vigil down`, so it stays stopped."
-        } else if state.is_supervising()
-            && state.workspace().branch().is_some_and(|branch| git.tip(branch).is_err())
-        {
-            "The night's result branch was deleted, so it is not resumed."
         } else {
             self.connect()?;
             "The night is resumed."

@@ -18,16 +18,12 @@ use vigil_protocol::{
 };
 
 use super::{Outcome, print_json, say};
-use crate::patience;
-use crate::{
-    core::{State, state::Life},
-    project::Project,
-    store::Store,
-};
+use crate::wait;
+use crate::{core::State, project::Project, store::Store};
 
 /// How often a command that waits reads the database.
 pub(super) const POLL: Duration = Duration::from_millis(100);
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(super) struct Session {
@@ -62,20 +58,22 @@ impl Session {
     }
 
     pub(super) fn status(&self) -> Result<Status, Problem> {
-        let (mut state, daemon) = (self.state()?, self.daemon());
+        let (state, daemon) = (self.state()?, self.daemon());
+        let mut status = state.status(daemon, self.project.state.path());
         // With no daemon, nobody has recorded who died with it.
-        for agent in state
-            .agents
-            .values_mut()
-            .filter(|agent| daemon.is_none() && agent.host.as_ref().is_some_and(|host| !host.is_alive()))
-        {
-            (agent.life, agent.process, agent.dialog) = (Life::Resting, None, None);
+        for agent in status.agents.iter_mut().filter(|_| status.daemon.is_none()) {
+            if state.agents[&agent.name].process.host.as_ref().is_some_and(|host| !host.is_alive()) {
+                (agent.state, agent.pid) = (vigil_protocol::status::AgentState::Stopped, None);
+            }
         }
-        self.secrets.scrub(state.status(daemon, self.project.state.path()))
+        self.secrets.scrub(status)
     }
 
     /// Makes sure that a daemon is serving this checkout.
     pub(super) fn connect(&mut self) -> Result<Client, Problem> {
+        if std::env::var_os(MARKER).is_none() {
+            super::upgrade::end_older_daemon(&self.project.state);
+        }
         if self.client().is_up() && self.project.is_in_place() {
             return Ok(self.client());
         }
@@ -89,7 +87,7 @@ impl Session {
         self.project.create().map_err(Problem::could_not_tell)?;
         let (client, state, start) = (self.client(), &self.project.state, Instant::now());
         // A daemon whose checkout has moved stops by itself.
-        patience::until(START_PATIENCE / 3, || !moved || !client.is_up());
+        wait::until(START_TIMEOUT / 3, || !moved || !client.is_up());
         let failed = |cause: &dyn std::fmt::Display| {
             Problem::could_not_tell(format!("the daemon did not start: {cause}"))
         };
@@ -106,7 +104,7 @@ impl Session {
                     said
                 }));
             }
-            if start.elapsed() > START_PATIENCE {
+            if start.elapsed() > START_TIMEOUT {
                 return Err(failed(&"it did not answer in time")
                     .next(format!("see {}", state.path().join("logs").display())));
             }

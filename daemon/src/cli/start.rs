@@ -16,16 +16,16 @@ use super::{
     Outcome,
     session::{POLL, Session},
 };
-use crate::patience;
+use crate::wait;
 use crate::{
-    core::state::Life,
+    core::agent::Life,
     shell::panes::{self, Way},
 };
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 impl Session {
-    /// After an upgrade, the new build takes the night over. The agents are not disturbed.
+    /// After an upgrade, the new build takes the night over. Each agent is restarted between its turns.
     fn start(&mut self) -> Outcome {
         if self.client().is_up()
             && self.project.is_in_place()
@@ -61,9 +61,7 @@ impl Session {
     /// A dialog or a missing key is put right in the pane, so neither keeps the user out of it.
     fn meet_supervisor(&self) -> Outcome {
         match self.await_supervisor() {
-            Err(problem) if !self.state()?.supervisor().is_some_and(|agent| agent.life.is_up()) => {
-                Err(problem)
-            }
+            Err(problem) if !self.state()?.supervisor().is_some_and(|agent| agent.is_up()) => Err(problem),
             _ => {
                 if let Err(error) = self.open_board() {
                     self.remark(format!("The board did not open, and `vigil watch` shows it: {error:#}"));
@@ -74,7 +72,8 @@ impl Session {
     }
 
     fn open_board(&self) -> anyhow::Result<()> {
-        let Some(pane) = self.state()?.supervisor().and_then(|supervisor| supervisor.pane.clone()) else {
+        let Some(pane) = self.state()?.supervisor().and_then(|supervisor| supervisor.process.pane.clone())
+        else {
             return Ok(());
         };
         let argv = [
@@ -97,7 +96,7 @@ impl Session {
         let elsewhere = address
             .remote
             .unwrap_or(format!("ssh -L {port}:127.0.0.1:{port} to this machine, then the same address"));
-        let stopped = if self.state()?.down {
+        let stopped = if self.state()?.is_down() {
             "\nvigil is stopped, so the page goes away soon. `vigil up` brings both back."
         } else {
             ""
@@ -117,20 +116,21 @@ impl Session {
             let agent = state.find_agent(name)?;
             let screen = || {
                 let words = agent
+                    .process
                     .pane
                     .as_ref()
                     .and_then(|pane| panes::last_words(&self.project, name, pane, &current_env()));
                 words.map(|words| format!(". Its pane shows:\n{words}")).unwrap_or_default()
             };
-            match &agent.life {
+            match &agent.process.life {
                 Life::Dead { cause } => {
                     let problem = Problem::bad_input(format!("the supervisor {cause}{}", screen()));
                     return Err(
                         problem.next("mend that, or [supervisor] in the config, and run `vigil` again")
                     );
                 }
-                _ if agent.pane.is_none() || agent.host.is_none() => {}
-                Life::Starting if agent.dialog.is_some() => {
+                _ if agent.process.pane.is_none() || agent.process.host.is_none() => {}
+                Life::Starting if agent.activity.dialog.is_some() => {
                     let problem = Problem::new(ProblemKind::WaitingOnUser, "the supervisor shows a dialog");
                     return Err(problem.next("answer it with `vigil attach`"));
                 }
@@ -143,7 +143,7 @@ impl Session {
                 Life::Idle | Life::Working => return Ok(()),
                 _ => {}
             }
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > TIMEOUT {
                 return Err(Problem::could_not_tell(format!("the supervisor has not started{}", screen()))
                     .next("see `vigil attach`"));
             }
@@ -153,7 +153,7 @@ impl Session {
 
     pub(super) fn attach(&self, name: AgentName) -> Outcome {
         let (state, env) = (self.state()?, current_env());
-        let pane = state.find_agent(name)?.pane.as_ref();
+        let pane = state.find_agent(name)?.process.pane.as_ref();
         let mut command = match pane.and_then(|pane| panes::way_to(&self.project, name, pane, &env)) {
             Some(Way::Run(command)) => command,
             Some(Way::Focused) => {
@@ -174,11 +174,11 @@ impl Session {
 
     pub(super) fn down(&mut self, keep_agents: bool) -> Outcome {
         let state = self.state()?;
-        let agents_up = state.agents.values().any(|agent| agent.life.is_up());
-        let at_rest = if state.down {
+        let agents_up = state.agents.values().any(|agent| agent.is_up());
+        let at_rest = if state.is_down() {
             keep_agents || !agents_up
         } else {
-            !agents_up && state.may_replace_plan().is_ok() && state.repeats.is_empty()
+            !agents_up && state.may_replace_plan().is_ok() && state.schedules.repeats.is_empty()
         };
         let done = if at_rest && !self.client().is_up() {
             Done { text: "vigil is not running.".into() }
@@ -193,7 +193,7 @@ impl Session {
         self.connect()?;
         let stopping = self.daemon();
         let done = self.post("/v1/down", &api::Down { keep_agents })?;
-        if !patience::until(PATIENCE, || stopping.is_none() || self.daemon() != stopping) {
+        if !wait::until(TIMEOUT, || stopping.is_none() || self.daemon() != stopping) {
             return Err(Problem::could_not_tell("the daemon is still stopping").next("see `vigil status`"));
         }
         Ok(done)

@@ -30,9 +30,9 @@ impl Session {
         let spinner = super::progress::spinner("checks");
         loop {
             let state = self.state()?;
-            if let Some(asked) = state.questions.iter().find(|asked| asked.question.goal == Some(id)) {
-                let problem = Problem::new(ProblemKind::WaitingOnUser, &asked.question.text);
-                return Err(problem.next(format!("vigil answer {} TEXT", asked.question.id)));
+            if let Some(asked) = state.user.questions.iter().find(|asked| asked.goal == Some(id)) {
+                let problem = Problem::new(ProblemKind::WaitingOnUser, &asked.text);
+                return Err(problem.next(format!("vigil answer {} TEXT", asked.id)));
             }
             match state.goal(id).filter(|goal| goal.is_accepted()) {
                 Some(goal) if goal.is_settled() => {
@@ -43,7 +43,7 @@ impl Session {
                     self.tell(&Done { text: format!("{id} is done{though}.") });
                     return Ok(());
                 }
-                Some(_) if !state.down => self.connect().map(|_| thread::sleep(POLL))?,
+                Some(_) if !state.is_down() => self.connect().map(|_| thread::sleep(POLL))?,
                 _ => {
                     return Err(
                         Problem::could_not_tell(format!("{id} was not recorded")).next("see `vigil status`")

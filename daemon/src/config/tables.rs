@@ -35,6 +35,8 @@ pub(crate) struct Worker {
     pub sandbox: bool,
     /// Paths that can be written from inside the sandbox, beside the workspace.
     pub writable: Vec<String>,
+    /// `Some(false)` leaves the `Assisted-by:` trailer out of the goals' commits.
+    pub assisted_by: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,178 +1,99 @@
-//! What goes into a step.
+//! What goes into a step. The shell reports facts, and no event holds a verdict.
 
-use std::path::PathBuf;
-
-use jiff::SignedDuration;
 use vigil_protocol::{
-    AgentName, GoalId, JobId, QuestionId, RunId, ScheduleId,
-    api::{EditCheckin, Offer, Ruling, Typed},
-    message::{AgentEvent, Ending, ToDaemon},
+    ScheduleId,
+    api::{EditCheckin, Offer, Ruling, Said, Typed},
+    message::ToDaemon,
+    news::CheckRun,
     plan::Plan,
     process::ProcessId,
     proof::Exhibit,
 };
 
 use super::{
-    BudgetEdit,
-    state::{Before, CallId, Checked, Pane, Places, PlanFile, Repeat, Workspace},
+    Places,
+    agent::Pane,
+    night::{BudgetEdit, PlanFile, Repeat, Workspace},
+    prelude::*,
+    result::{Built, Request},
 };
 use crate::config::{Bound, Layer};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Event {
-    /// The daemon started.
-    Started(Places),
+    /// The daemon started, perhaps as another build of vigil than the last one was.
+    Started { places: Places, new_build: bool },
     /// A deadline may have passed.
     Tick,
     /// The machine was suspended for this long, or its clock was set.
     ClockJumped(SignedDuration),
-    Job {
-        id: JobId,
-        news: JobNews,
-    },
+    /// Something was seen of a job that runs.
+    Job { id: JobId, news: JobNews },
+    /// The config files were read.
     ConfigRead(Result<Layer, String>),
-    PlanRead {
-        path: PathBuf,
-        file: PlanFile,
-    },
+    /// The plan file was read.
+    PlanRead { path: PathBuf, file: PlanFile },
     /// The user did something. The step's answer goes back to them.
     User(Act),
+    /// A host reports on its agent.
     Agent(ToDaemon),
-    /// Several that are [routine](Event::is_routine). They settle once, since settling costs as much as the night is large.
+    /// Several that ask for nothing. They settle once, since settling costs as much as the night is large.
     Routine(Vec<ToDaemon>),
     /// A file in the daemon's mailbox was not a message.
     BadMail(String),
     /// A host is no longer running, and did not say why.
-    HostGone {
-        agent: AgentName,
-        run: RunId,
-    },
-
-    // The results of effects.
-    JobStarted {
-        id: JobId,
-        started: Result<JobStart, String>,
-    },
+    HostGone { agent: AgentName, run: RunId },
+    /// This and all below are the results of effects.
+    JobStarted { id: JobId, started: Result<JobStart, String> },
+    /// A notice did not go out.
     NotifierFailed(String),
-    Saw {
-        agent: AgentName,
-        screen: String,
-    },
-    Snapshotted {
-        agent: AgentName,
-        tree: String,
-    },
-    Offered {
-        call: Option<CallId>,
-        solo: bool,
-        offer: Result<ShownOffer, String>,
-    },
-    Begun {
-        night: u32,
-        base: Result<Option<String>, String>,
-    },
-    Prepared {
-        agent: AgentName,
-        run: RunId,
-        result: Result<Option<CheckRun>, String>,
-    },
-    Launched {
-        agent: AgentName,
-        run: RunId,
-        pane: Result<(Pane, ProcessId), String>,
-    },
-    Checked {
-        goal: GoalId,
-        claim: u32,
-        outcome: CheckOutcome,
-    },
-    Looked {
-        number: u32,
-        outcome: LookOutcome,
-    },
-    Baselined {
-        number: u32,
-        found: Vec<(GoalId, Before)>,
-    },
-    Cited {
-        goal: GoalId,
-        claim: u32,
-        outcome: Cited,
-    },
-    /// With where the result branch stood, and the merge that passed.
-    SyncTried {
-        number: u32,
-        merged: Result<(String, String), String>,
-    },
-    Synced {
-        number: u32,
-        to: String,
-        outcome: Advanced,
-    },
-    Repeated {
-        id: ScheduleId,
-        approval: Result<Box<Approval>, String>,
-    },
-    Advanced {
-        goal: GoalId,
-        claim: u32,
-        outcome: Advanced,
-    },
+    /// The last lines in an agent's pane.
+    Saw { agent: AgentName, screen: String },
+    /// An agent's files, as a takeover begins.
+    Snapshotted { agent: AgentName, tree: String },
+    /// What Ready would approve.
+    Offered { call: Option<CallId>, solo: bool, offer: Result<ShownOffer, String> },
+    /// `setup` works, and the result starts at this commit.
+    Begun { night: u32, base: Result<Option<String>, String> },
+    /// An agent's folder is ready.
+    Prepared { agent: AgentName, run: RunId, result: Result<Prepared, String> },
+    /// Its pane was opened.
+    Launched { agent: AgentName, run: RunId, pane: Opened },
+    /// An error says why no commit could be made of the claim.
+    Checked { goal: GoalId, claim: u32, facts: Result<Box<CheckFacts>, Setback> },
+    /// What a cancelled goal has left in the user's folder.
+    Left { goal: GoalId, files: Vec<String> },
+    /// What each goal's commands did before its work.
+    Baselined { number: u32, found: Vec<(GoalId, Before)> },
+    /// A sign-off's evidence was read.
+    Cited { goal: GoalId, claim: u32, outcome: Cited },
+    /// A stack was built and checked.
+    Built { number: u32, facts: Result<BuildFacts, String> },
+    /// The result branch was moved, or could not be.
+    Moved { number: u32, outcome: Moved },
+    /// A scheduled plan's file was written.
+    Repeated { id: ScheduleId, approval: Result<Box<Approval>, String> },
 }
 
-impl Event {
-    /// Whether it is part of every turn, and asks for nothing.
-    pub(crate) fn is_routine(message: &ToDaemon) -> bool {
-        use AgentEvent::{Pulse, Receipt, TurnEnded, TurnStarted};
-        matches!(
-            message.event,
-            Receipt { .. } | Pulse { .. } | TurnStarted | TurnEnded { ending: Ending::Finished }
-        )
-    }
-}
-
-/// What only the user may do.
+/// What only the user may do. `route.rs` names the function that says what each one means.
 #[derive(Debug, Clone)]
 pub(crate) enum Act {
-    /// Start or resume the agents. `plan` is an unused path, in case there is no plan yet.
-    Up {
-        plan: PathBuf,
-    },
-    Down {
-        keep_agents: bool,
-    },
-    New {
-        plan: PathBuf,
-        idea: Option<String>,
-    },
+    Up { plan: PathBuf },
+    Down { keep_agents: bool },
+    New { plan: PathBuf, idea: Option<String> },
     Clear,
-    /// `nonce` names the menu that it was chosen in, if it was.
-    Approve {
-        approval: Box<Approval>,
-        nonce: Option<String>,
-    },
-    Decline {
-        nonce: String,
-    },
-    Send {
-        to: AgentName,
-        text: String,
-    },
-    Answer {
-        id: QuestionId,
-        text: String,
-    },
+    Approve { approval: Box<Approval>, nonce: Option<String> },
+    Decline { nonce: String },
+    Send { to: AgentName, text: String },
+    Answer { id: QuestionId, said: Said },
     Checkin(EditCheckin),
     SetBudget(BudgetEdit),
-    OpenMenu {
-        solo: bool,
-    },
+    OpenMenu { solo: bool },
     TakeOver(AgentName),
     HandBack(AgentName),
     Typed(Typed),
     Pause,
     Resume,
-    /// The night is paused, and no other writer is left.
     Solo,
     Add(String),
     WorkerModel(String),
@@ -180,19 +101,24 @@ pub(crate) enum Act {
     Reopen(Ruling),
     Cancel(Ruling),
     CancelJob(JobId),
-    Landed {
-        tip: String,
-        text: String,
-    },
-    /// Bring this commit of the user's into the result branch.
-    Sync {
-        commit: String,
-    },
-    /// Close the finished workers, before their folders are cleaned away.
-    ClearDesks,
+    Result(Request),
+    Landed { text: String },
+    CloseFinishedWorkers,
     Schedule(Box<Repeat>),
     Unschedule(ScheduleId),
 }
+
+impl Act {
+    /// After `vigil down`, only these start the night again.
+    pub(super) fn needs_agents(&self) -> bool {
+        use Act::{Add, Answer, Approve, New, Resume, Schedule, Send, Solo, TakeOver, Up};
+        matches!(self, Up { .. } | New { .. } | Approve { .. } | Send { .. } | Answer { .. })
+            || matches!(self, Resume | Solo | Add(_) | TakeOver(_) | Schedule(_))
+    }
+}
+
+/// A pane with a host in it, or why there is none.
+pub(crate) type Opened = Result<(Pane, ProcessId), String>;
 
 /// A plan, exactly as the user saw it at Ready.
 #[derive(Debug, Clone)]
@@ -229,104 +155,85 @@ pub(crate) struct JobStart {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum JobNews {
+    /// It waits in its engine's queue.
     Queued,
+    /// Its engine has begun it.
     Running,
     /// Its engine gave no answer about it, which is no ending.
-    CouldNotTell {
-        cause: String,
-    },
-    NotCancelled {
-        cause: String,
-    },
+    CouldNotTell { cause: String },
+    /// It was to be cancelled, and may still run.
+    NotCancelled { cause: String },
     /// These files changed between its submission and its start.
-    Drifted {
-        files: Vec<String>,
-    },
-    Output {
-        tail: String,
-    },
-    Ended {
-        exit_code: Option<i32>,
-        ending: String,
-        tail: String,
-    },
+    Drifted { files: Vec<String> },
+    /// It has written more.
+    Output { tail: String },
+    /// `ending` is for people, as in `exited with status 1`.
+    Ended { exit_code: Option<i32>, ending: String, tail: String },
 }
 
-/// A command that did not pass.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct CheckRun {
-    pub command: String,
-    /// As in `exited with status 1`.
-    pub ending: String,
-    /// The end of what it printed.
-    pub output: String,
+/// An agent's folder is ready.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Prepared {
+    /// The commit that it was brought up to, if it was.
+    pub base: Option<String>,
+    /// Why it could not be.
+    pub conflict: Option<Setback>,
+    pub failed_setup: Option<CheckRun>,
 }
 
-/// Only commands that ran to an exit code give a verdict. No error becomes one.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum CheckOutcome {
-    Passed(Box<Checked>),
-    Failed(CheckRun),
-    Conflict {
-        files: Vec<String>,
-    },
-    /// These protected files differ from how they are in the commit `from`, or outside git from how they were.
-    Protected {
-        files: Vec<String>,
-        from: Option<String>,
-    },
-    /// These folders are repositories of their own, so their files would not be in the result.
-    Nested {
-        folders: Vec<String>,
-    },
-    /// These submodules hold changes, which would not be in the result either.
-    InSubmodules {
-        folders: Vec<String>,
-    },
-    CouldNotTell {
-        cause: String,
-    },
+/// What a claim changes, counting the goal's earlier change, and what its commands did.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct CheckFacts {
+    /// What is kept of it. Its doubts are still to be found.
+    pub record: Checked,
+    /// The first command that did not pass, or gave no verdict.
+    pub failure: Option<Setback>,
+    /// With the protected files that git does not see.
+    pub changed: Vec<String>,
+    /// There were more files than vigil can watch where git does not look.
+    pub unwatched: bool,
+    /// In place, the files of unfinished goals that the commands ran beside.
+    pub leftovers: Vec<String>,
+    /// The changes to files that its commands rely on, or those of the done goals.
+    pub altered: Vec<String>,
+    /// The tests and scripts that it adds, and of those the ones without which the commands pass too.
+    pub added: Vec<String>,
+    pub needless: Vec<String>,
+    pub flaky: Vec<String>,
+    pub failed_tests: Vec<String>,
+    pub missing_tests: Vec<String>,
+}
+
+/// What came of putting goals' changes on a commit, and of running their commands there.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct BuildFacts {
+    pub built: Built,
+    /// The goals whose change conflicts and was left out, and those with a command that failed.
+    pub broken: Vec<(GoalId, Setback)>,
+    /// The commands that passed only at their second run.
+    pub flaky: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Cited {
+    /// Each quote was found, and its source is copied.
     Kept(Vec<Exhibit>),
-    BadEvidence {
-        cause: String,
-    },
-    /// These files are no longer as they were checked.
-    Changed {
-        files: Vec<String>,
-    },
-    CouldNotTell {
-        cause: String,
-    },
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Advanced {
-    /// The result branch, if there is one, is at the checked commit.
-    Recorded,
+    /// A source or a quote is not there.
+    BadEvidence { cause: String },
     /// These files are no longer as they were checked.
     Changed { files: Vec<String> },
-    /// The result branch is no longer where it was during the check.
-    Moved,
-    /// The branch cannot be moved until the user does something.
-    Blocked { cause: String },
+    /// The files could not be compared.
+    CouldNotTell { cause: String },
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum LookOutcome {
-    /// With the commands that failed at first.
-    Passed {
-        flaky: Vec<String>,
-    },
-    /// The first goal whose check fails.
-    Broken {
-        goal: GoalId,
-        run: CheckRun,
-    },
-    CouldNotTell {
-        cause: String,
-    },
+pub(crate) enum Moved {
+    /// The result branch, if there is one, is at the checked commit.
+    Done,
+    /// The same, and somebody else had put it at this commit, which is kept.
+    From { commit: String },
+    /// These files are no longer as they were checked.
+    Changed { files: Vec<String> },
+    /// The branch cannot be moved until the user does something.
+    Blocked { cause: String },
 }

@@ -1,42 +1,21 @@
 //! What differs between two commits, and what one holds.
 
 use std::{
-    fmt,
     io::{BufRead, BufReader, Read, Write},
     process::Stdio,
 };
 
 use anyhow::{Context, ensure};
 use sha2::{Digest, Sha256};
-use vigil_protocol::text;
+use vigil_protocol::{
+    proof::{Change, ChangeKind},
+    text,
+};
 
 use super::Git;
 
 /// From how many removed lines a change to a file is pointed out at sign-off.
 const LARGE_REMOVAL: u32 = 30;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Change {
-    pub path: String,
-    pub kind: ChangeKind,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ChangeKind {
-    Added,
-    Changed,
-    Removed,
-}
-
-impl fmt::Display for ChangeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Added => "added",
-            Self::Changed => "changed",
-            Self::Removed => "deleted",
-        })
-    }
-}
 
 impl Git {
     /// The paths that differ between two commits or trees.
@@ -127,6 +106,37 @@ impl Git {
         }
         ensure!(git.wait()?.success(), "`git diff` failed");
         Ok(text::hex(&hash.finalize()))
+    }
+
+    /// The messages of the commits that were made on this line since `from`, newest first.
+    pub(crate) fn messages(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
+        let log = [
+            "log",
+            "-z",
+            "--first-parent",
+            "--no-merges",
+            "--no-show-signature",
+            "--max-count=20",
+            "--format=%B",
+        ];
+        let messages = self.paths(&[&log[..], &[&format!("{from}..{to}")]].concat())?;
+        Ok(messages.iter().map(|message| message.trim().into()).collect())
+    }
+
+    pub(crate) fn with_trailer(&self, message: &str, trailer: Option<&str>) -> anyhow::Result<String> {
+        let message = text::inert(message);
+        let Some(trailer) = trailer else { return Ok(message) };
+        let mut file = tempfile::NamedTempFile::new()?;
+        writeln!(file, "{message}")?;
+        let file = file.path().to_string_lossy();
+        self.run(&[
+            "interpret-trailers",
+            "--no-divider",
+            "--if-exists=addIfDifferent",
+            "--trailer",
+            trailer,
+            &file,
+        ])
     }
 
     /// The file that `COMMIT:PATH` names, unless it is larger than `most`.

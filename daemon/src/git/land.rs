@@ -1,76 +1,55 @@
-//! `vigil land`: merges the result branch into the user's, or says exactly why not.
+//! The last step of `vigil land`: moving the user's branch to what was built for it, or saying exactly why not.
 
 use std::{collections::BTreeSet, path::Path};
 
 use vigil_protocol::{api::Problem, text};
 
-use super::{Git, Merge};
+use super::Git;
+
+fn refuse<T>(cause: String, next: &str) -> anyhow::Result<T> {
+    Err(Problem::refused(format!("{cause}. Nothing was changed")).next(next).into())
+}
 
 impl Git {
-    /// `branch` began at `base`, and vigil last put it at `tip`. `scratch` is a path at which to
-    /// try the merge.
-    pub(crate) fn land(
-        &self,
-        branch: &str,
-        base: &str,
-        tip: &str,
-        scratch: &Path,
-    ) -> Result<String, Problem> {
-        self.try_land(branch, base, tip, scratch)
-            .map_err(|error| error.downcast().unwrap_or_else(Problem::could_not_tell))
-    }
-
-    fn try_land(&self, branch: &str, base: &str, tip: &str, scratch: &Path) -> anyhow::Result<String> {
-        let refuse = |cause: String, next: &str| {
-            Err(Problem::refused(format!("{cause}. Nothing was changed")).next(next).into())
-        };
+    /// The branch that the user is on, and its commit.
+    pub(crate) fn landing_place(&self) -> anyhow::Result<(String, String)> {
         let Ok(target) = self.run(&["symbolic-ref", "--short", "HEAD"]) else {
             return refuse("you are on no branch".into(), "switch to the branch that should get the result");
         };
-        let (tip, mut head) = (tip.to_owned(), self.run(&["rev-parse", "HEAD"])?);
-        let strays = self
-            .run(&["rev-list", "--count", &format!("{tip}..{}", self.tip(branch)?)])?
-            .parse()
-            .unwrap_or(0);
-        let left_out = format!(
-            " {branch} also holds {} that vigil did not check, and left out.",
-            text::count(strays, "commit")
-        );
-        let left_out = if strays > 0 { &left_out } else { "" };
-        if tip == base {
-            return refuse(
-                format!("no finished goal has changed a file, so there is nothing to land.{left_out}")
-                    .trim_end_matches('.')
-                    .into(),
-                "see `vigil report`",
-            );
-        }
-        if self.contains(&head, &tip) {
-            return Ok(format!("{target} already has everything that was proven.{left_out}"));
-        }
         if ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"].iter().any(|name| self.commit(name).is_some()) {
             return refuse("git is in the middle of a merge".into(), "finish or abort that first");
         }
+        Ok((target, self.run(&["rev-parse", "HEAD"])?))
+    }
 
-        let included = self.still_included(base, &head)?;
-        let adopts = !included.is_empty();
-        if adopts {
-            head = base.into();
+    /// Whether a branch of the user's, here or on a remote, holds this commit.
+    pub(crate) fn is_landed(&self, commit: &str) -> bool {
+        let holders = self.run(&[
+            "for-each-ref",
+            "--contains",
+            commit,
+            "--format=%(refname)",
+            "refs/heads",
+            "refs/remotes",
+        ]);
+        holders
+            .unwrap_or_default()
+            .lines()
+            .any(|name| !name.contains("/vigil/") && !name.contains("/vigil-work/"))
+    }
+
+    /// Moves the user's branch from `place` to `result`, which was built on it for a night that began at `base`.
+    pub(crate) fn land(&self, place: &(String, String), base: &str, result: &str) -> anyhow::Result<String> {
+        if self.landing_place()? != *place {
+            return refuse("your branch has moved while the checks ran".into(), "land again");
         }
-        let (result, how) = if self.contains(&tip, &head) {
-            (tip, "by fast-forward")
-        } else {
-            match self.checkout(scratch, &head)?.merge(&tip, &format!("Merge branch '{branch}'"))? {
-                Merge::Clean(commit) => (commit, "with a merge commit"),
-                Merge::Conflict(files) => {
-                    let next = format!("run `git merge {branch}` and settle the conflicts");
-                    return refuse(format!("{branch} conflicts with {target} in {}", list(&files)), &next);
-                }
-            }
-        };
+        let included =
+            if self.contains(result, base) { self.still_included(base, &place.1)? } else { Vec::new() };
+        let adopts = !included.is_empty();
+        let head = if adopts { base } else { &place.1 };
 
-        let incoming = self.differing(&head, &result)?;
-        let in_the_way = self.untracked_in_the_way(&head, &incoming)?;
+        let incoming = self.differing(head, result)?;
+        let in_the_way = self.untracked_in_the_way(head, &incoming)?;
         if !in_the_way.is_empty() {
             let cause = format!("landing would overwrite what git does not track: {}", list(&in_the_way));
             return refuse(cause, "move that aside, and land again");
@@ -99,15 +78,14 @@ impl Git {
             "--no-overwrite-ignore",
             "--no-autostash",
             "--no-verify-signatures",
-            &result,
+            result,
         ])?;
         let adopted =
             if adopts { " The changes that you included at Ready are now a commit too." } else { "" };
         let unsigned = if self.signs_commits() { " Its commits are not signed." } else { "" };
-        Ok(format!(
-            "Landed {branch} on {target} {how}: {} changed.{adopted}{unsigned}{left_out}",
-            text::count(incoming.len(), "file")
-        ))
+        let commits = self.run(&["rev-list", "--count", &format!("{head}..{result}")])?.parse()?;
+        let (commits, files) = (text::count(commits, "commit"), text::count(incoming.len(), "file"));
+        Ok(format!("Landed {commits} on {}: {files} changed.{adopted}{unsigned}", place.0))
     }
 
     /// The uncommitted changes that the night began from, if all are still exactly as they were.

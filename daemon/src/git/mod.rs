@@ -4,6 +4,8 @@ mod diff;
 mod extras;
 mod land;
 mod lending;
+mod merge;
+mod stack;
 mod workspace;
 mod worth;
 
@@ -22,9 +24,9 @@ use anyhow::{Context, bail};
 use vigil_protocol::api::Env;
 
 pub(crate) use self::{
-    diff::{Change, ChangeKind},
     extras::never_prompt,
-    workspace::{Advance, Checkout, Merge},
+    stack::Stacker,
+    workspace::{Checkout, SNAPSHOT},
 };
 
 const WORK_BRANCHES: &str = "refs/heads/vigil-work";
@@ -127,10 +129,15 @@ impl Git {
         if !self.dir.ancestors().any(|dir| dir.join(".git").exists()) {
             return Ok(None);
         }
+        // A `.git` that is no repository does not make one.
+        let may_be_one = |dir: &Path| {
+            let output =
+                self.output(&["rev-parse", "--resolve-git-dir", &dir.join(".git").to_string_lossy()]);
+            !output.is_ok_and(|output| !output.status.success())
+        };
         match self.run(&["rev-parse", "--show-toplevel"]) {
-            Ok(top) => Ok(Some(top.into())),
-            Err(error) if error.to_string().contains("not a git repository") => Ok(None),
-            Err(error) => Err(error),
+            Err(_) if !self.dir.ancestors().any(may_be_one) => Ok(None),
+            top => Ok(Some(top?.into())),
         }
     }
 

@@ -1,8 +1,13 @@
 use std::fs;
 
-use vigil_protocol::sandbox::Sandbox;
+use vigil_protocol::{GoalId, sandbox::Sandbox};
 
 use super::*;
+use crate::core::{
+    Build, Footing, Moved, Site,
+    night::Workspace,
+    result::{Built, Layer},
+};
 
 const BRANCH: &str = "vigil/night";
 
@@ -11,7 +16,8 @@ struct Repo {
     scratch: tempfile::TempDir,
     git: Git,
     base: String,
-    tip: std::cell::RefCell<String>,
+    layers: std::cell::RefCell<Vec<Layer>>,
+    history: std::cell::RefCell<Vec<Layer>>,
 }
 
 impl Repo {
@@ -30,12 +36,18 @@ impl Repo {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
         let git = Git::new(&root.join("user"), &env.map(|(name, value)| (name.into(), value)).into());
-        let mut repo = Self { scratch, git, base: String::new(), tip: Default::default() };
+        let mut repo = Self {
+            scratch,
+            git,
+            base: String::new(),
+            layers: Default::default(),
+            history: Default::default(),
+        };
         repo.user("git init -qb main; git config user.name Test; git config user.email test@example.invalid");
         repo.user("echo data/ > .gitignore; echo one > a; git add -A; git commit -qm Start; mkdir data; echo precious > data/set");
         repo.user(uncommitted);
-        repo.base = repo.git.snapshot(&repo.git.commit("HEAD").unwrap(), "Uncommitted").unwrap();
-        repo.tip.replace(repo.base.clone());
+        repo.base = repo.git.snapshot(&repo.git.commit("HEAD").unwrap(), SNAPSHOT).unwrap();
+
         repo.git.create_branch(BRANCH, &repo.base).unwrap();
         repo.git.add_worktree(&root.join("work"), "vigil-work/night/g1", BRANCH).unwrap();
         repo.git.link(&root.join("work"), &["data".into()]).unwrap();
@@ -64,15 +76,79 @@ impl Repo {
             .unwrap()
     }
 
+    fn stacker(&self) -> Stacker {
+        Stacker::new(&self.git, BRANCH, self.scratch.path().join("stack"))
+    }
+
+    fn tip(&self) -> String {
+        self.layers.borrow().last().map_or(&self.base, |layer| &layer.commit).clone()
+    }
+
     fn finish(&self, script: &str) {
-        self.tip.replace(self.claim(script));
-        assert_eq!(self.git.advance(BRANCH, &self.base, &self.tip.borrow()).unwrap(), Advance::Done);
+        self.finish_goal(1, script);
+    }
+
+    /// Runs `script` on the result, and puts what it changes into the commit of this goal.
+    fn finish_goal(&self, goal: u32, script: &str) {
+        let (goal, tip, mut layers) = (GoalId(goal), self.tip(), self.layers.take());
+        let tree = self.git.tree_of(&self.claim(&format!("git reset -q --hard {tip}; {script}"))).unwrap();
+        let index = layers.iter().position(|layer| layer.goal == goal);
+        let (earlier, above) =
+            index.map(|index| (layers[index].clone(), layers[index + 1..].to_vec())).unzip();
+        let (parent, commit) = Default::default();
+        let claim = earlier.as_ref().map_or(1, |earlier| earlier.claim + 1);
+        let own = Layer { goal, claim, parent, commit, message: goal.to_string(), absorbed: false };
+        let footing = Footing { tip: tip.clone(), base: None, earlier, above };
+        let placed = self.stacker().place(own, &tree, &footing).unwrap();
+        assert_eq!(self.git.tree_of(&placed.tip).unwrap(), tree);
+        assert_eq!(self.stacker().move_branch(&tip, &placed.tip).unwrap(), Moved::Done);
+        self.history.borrow_mut().extend(placed.layers.clone());
+        layers.truncate(index.unwrap_or(layers.len()));
+        self.layers.replace([layers, placed.layers].concat());
+    }
+
+    /// The stack of the goals that are `wanted`, on the base or `onto` another commit.
+    fn build(&self, onto: Option<&str>, wanted: impl Fn(&Layer) -> bool) -> (Built, Vec<stack::Conflict>) {
+        let site = Site {
+            night: 1,
+            workspace: Workspace::Worktree { branch: BRANCH.into() },
+            setup: None,
+            links: Vec::new(),
+            limit: crate::config::Layer::default().settings().limits.check,
+            sandbox: false,
+            protect: Vec::new(),
+        };
+        let layers = self.layers.borrow().iter().filter(|layer| wanted(layer)).cloned().collect::<Vec<_>>();
+        let versions = |layer: &Layer| {
+            self.history
+                .borrow()
+                .iter()
+                .filter(|old| old.goal == layer.goal && onto.is_some())
+                .cloned()
+                .collect()
+        };
+        let layers = layers.iter().map(|layer| (layer.clone(), versions(layer))).collect();
+        let (base, done, checks) = Default::default();
+        let build = Build { number: 1, base, onto: onto.map(Into::into), layers, done, checks, site };
+        let (built, conflicts) = self.stacker().build(&build, &self.base).unwrap();
+        self.history.borrow_mut().extend(built.layers.iter().filter(|_| onto.is_some()).cloned());
+        (built, conflicts)
     }
 
     fn land(&self) -> Result<String, String> {
-        self.git
-            .land(BRANCH, &self.base, &self.tip.borrow(), &self.scratch.path().join("land"))
-            .map_err(|problem| problem.cause)
+        let place = self.git.landing_place().map_err(|error| error.to_string())?;
+        match self.build(Some(&place.1), |_| true) {
+            (built, conflicts) if conflicts.is_empty() => {
+                self.git.land(&place, &self.base, &built.tip.unwrap()).map_err(|error| error.to_string())
+            }
+            (_, conflicts) => Err(format!("conflicts in {}", conflicts[0].1.join(", "))),
+        }
+    }
+
+    /// Each commit since the base, oldest first, with the files that it changes.
+    fn commits(&self, tip: &str) -> String {
+        let log = self.user(&format!("git log --reverse --format=%s: --name-only {}..{tip}", self.base));
+        log.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -93,16 +169,77 @@ fn a_link_is_never_committed_however_the_worker_tries() {
 }
 
 #[test]
-fn landing_is_by_fast_forward_or_by_merge_and_is_safe_to_repeat() {
-    for (meanwhile, how) in
-        [("true", "by fast-forward"), ("echo c > c; git add c; git commit -qm Mine", "with a merge commit")]
+fn a_goal_that_is_done_again_has_one_commit_and_keeps_its_place_if_it_can() {
+    for (amendment, commits) in [
+        ("echo better > b; touch d", "g1: b d g2: c"),
+        ("rm b; touch d", "g1: d g2: c"),
+        ("echo better > c", "g2: c g1: b c"),
+    ] {
+        let repo = Repo::new();
+        repo.finish_goal(1, "echo two > b");
+        repo.finish_goal(2, "echo three > c");
+        repo.finish_goal(1, amendment);
+        assert_eq!(repo.commits(BRANCH), commits);
+    }
+}
+
+#[test]
+fn an_amendment_beside_a_later_goals_lines_stays_in_its_own_commit_and_lands_however_the_first_did() {
+    for since in ["true", "git rebase -qf --signoff HEAD~3", "git reset -q --soft HEAD~3; git commit -qm All"]
     {
         let repo = Repo::new();
-        assert!(repo.land().unwrap_err().contains("nothing to land"));
+        repo.finish_goal(1, "echo upper >> a");
+        repo.finish_goal(2, "echo lower >> a");
+        repo.finish_goal(3, "touch docs");
+        repo.land().unwrap();
+        repo.user(since);
+        repo.finish_goal(1, "sed -i s/upper/UPPER/ a");
+        assert_eq!(repo.commits(BRANCH), "g1: a g2: a g3: docs");
+        assert!(repo.land().unwrap().contains("Landed 1 commit"), "{since}");
+        assert_eq!(repo.user("cat a"), "one\nUPPER\nlower");
+        let (built, _) = repo.build(None, |layer| layer.goal != GoalId(1));
+        assert_eq!(repo.user(&format!("git show {}:a", built.tip.unwrap())), "one\nlower");
+    }
+}
+
+#[test]
+fn a_goal_that_the_user_reverted_lands_again_only_once_it_is_done_again() {
+    let repo = Repo::new();
+    repo.finish_goal(1, "echo two > b");
+    repo.land().unwrap();
+    repo.user("git revert --no-edit HEAD");
+    repo.land().unwrap();
+    assert_eq!(repo.user("ls"), "a\ndata");
+    repo.finish_goal(1, "touch c");
+    repo.land().unwrap();
+    assert_eq!(repo.user("ls"), "a\nb\nc\ndata");
+}
+
+#[test]
+fn a_goal_is_taken_out_and_one_that_needed_it_is_named() {
+    for (second, commits, conflicts) in
+        [("echo three > c", "g2: c", vec![]), ("echo three > b", "", vec![GoalId(2)])]
+    {
+        let repo = Repo::new();
+        repo.finish_goal(1, "echo two > b");
+        repo.finish_goal(2, second);
+        let (built, found) = repo.build(None, |layer| layer.goal != GoalId(1));
+        assert_eq!(repo.commits(&built.tip.unwrap()), commits);
+        assert_eq!(Vec::from_iter(found.iter().map(|(goal, _)| *goal)), conflicts);
+    }
+}
+
+#[test]
+fn landing_puts_each_goal_on_the_users_commits_and_is_safe_to_repeat() {
+    for (meanwhile, commits) in
+        [("true", "g1: b"), ("echo c > c; git add c; git commit -qm Mine", "Mine: c g1: b")]
+    {
+        let repo = Repo::new();
         repo.finish("echo two > b");
         repo.user(meanwhile);
-        assert!(repo.land().unwrap().contains(how));
-        assert!(repo.land().unwrap().contains("already has everything"));
+        assert!(repo.land().unwrap().contains("Landed 1 commit on main"));
+        repo.land().unwrap();
+        assert_eq!(repo.commits("main"), commits);
         assert_eq!(repo.user("cat b data/set; git worktree list | wc -l | tr -d ' '"), "two\nprecious\n2");
     }
 }
@@ -118,7 +255,7 @@ fn landing_refuses_to_touch_what_is_the_users_and_minds_nothing_else() {
         (
             "echo mine > a; git commit -qam Mine",
             "echo mine >> .gitignore; git commit -qam Mine",
-            "conflicts with main in a",
+            "conflicts in a",
         ),
         ("git switch -q --detach", "git switch -qc topic", "on no branch"),
     ];
@@ -164,18 +301,19 @@ fn a_snapshot_leaves_head_and_the_index_as_they_are() {
 }
 
 #[test]
-fn the_result_branch_moves_only_from_where_it_was_checked_and_never_under_the_user() {
+fn the_result_branch_never_moves_under_the_user_and_what_it_held_stays_reachable() {
     let repo = Repo::new();
     let claim = repo.claim("echo two > b");
-    assert_eq!(repo.git.advance(BRANCH, "elsewhere", &claim).unwrap(), Advance::Moved);
-    repo.user("git switch -q vigil/night");
-    assert_eq!(
-        repo.git.advance(BRANCH, &repo.base, &claim).unwrap(),
-        Advance::CheckedOut(repo.git.dir.clone())
-    );
+    let advance = || repo.stacker().move_branch(&repo.base, &claim);
+    let theirs =
+        repo.user("git switch -q vigil/night; git commit -q --allow-empty -m Mine; git rev-parse HEAD");
+    assert!(advance().unwrap_err().to_string().contains("is checked out in"));
     repo.user("git switch -q main");
-    assert_eq!(repo.git.advance(BRANCH, &repo.base, &claim).unwrap(), Advance::Done);
-    assert_eq!(repo.git.advance(BRANCH, &repo.base, &claim).unwrap(), Advance::Done);
+    assert_eq!(advance().unwrap(), Moved::From { commit: theirs.clone() });
+    assert_ne!(repo.user(&format!("git for-each-ref --contains {theirs}")), "");
+    repo.user("git branch -qD vigil/night");
+    assert_eq!([advance().unwrap(), advance().unwrap()], [Moved::Done, Moved::Done]);
+    assert_eq!(repo.git.tip(BRANCH).unwrap(), claim);
 }
 
 #[test]
@@ -202,7 +340,7 @@ fn commits_that_vigil_did_not_check_are_not_landed() {
     let repo = Repo::new();
     repo.finish("echo two > b");
     repo.user("cd ../work; git switch -q vigil/night; echo junk > junk; git add junk; git commit -qm wip");
-    assert!(repo.land().unwrap().contains("1 commit that vigil did not check"));
+    repo.land().unwrap();
     assert_eq!(repo.user("git ls-files"), ".gitignore\na\nb");
 }
 

@@ -11,39 +11,13 @@ use anyhow::Context;
 
 use super::{Git, WORK_BRANCHES};
 
-/// How a result branch took a checked commit.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Advance {
-    Done,
-    /// It no longer stands where the check assumed.
-    Moved,
-    /// Moving it would change the files under the user's hands.
-    CheckedOut(PathBuf),
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Merge {
-    Clean(String),
-    Conflict(Vec<String>),
-}
+/// The message of a base that holds the user's uncommitted changes.
+pub(crate) const SNAPSHOT: &str = "Keep the changes that were uncommitted at Ready";
 
 /// A clean, detached checkout that is removed when it is dropped.
 pub(crate) struct Checkout {
     repo: Git,
     pub dir: PathBuf,
-}
-
-impl Checkout {
-    pub(crate) fn merge(&self, commit: &str, message: &str) -> anyhow::Result<Merge> {
-        let git = self.repo.at(&self.dir).author();
-        let Err(error) =
-            git.run(&["merge", "--ff", "--no-edit", "--no-verify-signatures", "-m", message, commit])
-        else {
-            return Ok(Merge::Clean(git.run(&["rev-parse", "HEAD"])?));
-        };
-        let files = git.paths(&["diff", "--name-only", "-z", "--diff-filter=U"])?;
-        if files.is_empty() { Err(error) } else { Ok(Merge::Conflict(files)) }
-    }
 }
 
 impl Drop for Checkout {
@@ -77,10 +51,10 @@ impl Git {
         Checkout { repo: self.clone(), dir: dir.into() }
     }
 
-    /// Makes a worktree in `dir` on `branch`, which is cut from `from` if it is new.
+    /// Makes a worktree in `dir` on `branch`, which is cut from the commit `from` if it is new.
     pub(crate) fn add_worktree(&self, dir: &Path, branch: &str, from: &str) -> anyhow::Result<()> {
         if self.tip(branch).is_err() {
-            self.create_branch(branch, &self.tip(from)?)?;
+            self.create_branch(branch, from)?;
         }
         self.add_afresh(dir, &[branch])
     }
@@ -197,22 +171,9 @@ impl Git {
     /// `tree`, with these paths as they are in the commit `from`.
     pub(crate) fn tree_without(&self, tree: &str, paths: &[String], from: &str) -> anyhow::Result<String> {
         let scratch = tempfile::tempdir()?;
-        let (git, list) = (
-            self.with("GIT_INDEX_FILE", &scratch.path().join("index").to_string_lossy()),
-            scratch.path().join("paths"),
-        );
+        let git = self.with("GIT_INDEX_FILE", &scratch.path().join("index").to_string_lossy());
         git.run(&["read-tree", tree])?;
-        if !paths.is_empty() {
-            fs::write(&list, paths.join("\0"))?;
-            git.run(&[
-                "reset",
-                "--quiet",
-                from,
-                "--pathspec-file-nul",
-                "--pathspec-from-file",
-                &list.to_string_lossy(),
-            ])?;
-        }
+        git.reset_paths(paths, from)?;
         git.run(&["write-tree"])
     }
 
@@ -263,36 +224,44 @@ impl Git {
         Ok([untracked, strays].concat())
     }
 
-    /// Brings a goal's worktree up to the result branch, if it holds nothing that is not there yet.
-    pub(crate) fn catch_up(&self, branch: &str) {
-        if self.changes().is_ok_and(|changes| changes.is_empty()) && self.leave_any_other_branch().is_ok() {
-            let _ = self.run(&["merge", "--quiet", "--ff-only", "--no-overwrite-ignore", branch]);
+    /// Merges `commit` into this worktree. Returns the files that conflict, and then leaves it as it was.
+    pub(crate) fn merge(&self, commit: &str) -> anyhow::Result<Vec<String>> {
+        let merge = [
+            "merge",
+            "--ff",
+            "--no-edit",
+            "--no-verify-signatures",
+            "--no-overwrite-ignore",
+            "-m",
+            "Catch up with the result",
+            commit,
+        ];
+        let Err(error) = self.author().run(&merge) else { return Ok(Vec::new()) };
+        let files = self.unmerged()?;
+        if files.is_empty() { Err(error) } else { self.run(&["merge", "--abort"]).map(|_| files) }
+    }
+
+    pub(super) fn unmerged(&self) -> anyhow::Result<Vec<String>> {
+        self.paths(&["diff", "--name-only", "-z", "--diff-filter=U"])
+    }
+
+    /// Gives these paths in the index the contents that they have in the commit `from`.
+    pub(super) fn reset_paths(&self, paths: &[String], from: &str) -> anyhow::Result<()> {
+        let mut list = tempfile::NamedTempFile::new()?;
+        list.write_all(paths.join("\0").as_bytes())?;
+        let list = list.path().to_string_lossy();
+        if !paths.is_empty() {
+            self.run(&["reset", "--quiet", from, "--pathspec-file-nul", "--pathspec-from-file", &list])?;
         }
+        Ok(())
     }
 
-    pub(crate) fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
-        self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
-    }
-
-    /// Keeps a commit that no branch holds yet from being collected.
+    /// Keeps a commit that no branch holds from being collected.
     pub(crate) fn pin(&self, name: &str, commit: &str) -> anyhow::Result<()> {
         self.run(&["update-ref", &format!("refs/vigil/{name}"), commit]).map(drop)
     }
 
-    /// Moves `branch` from the commit `from` to the commit `to`.
-    pub(crate) fn advance(&self, branch: &str, from: &str, to: &str) -> anyhow::Result<Advance> {
-        let (tip, name) = (self.tip(branch)?, format!("refs/heads/{branch}"));
-        if tip == to {
-            return Ok(Advance::Done);
-        }
-        if tip != from {
-            return Ok(Advance::Moved);
-        }
-        let place = self.run(&["for-each-ref", "--format=%(worktreepath)", &name])?;
-        if !place.is_empty() {
-            return Ok(Advance::CheckedOut(place.into()));
-        }
-        self.run(&["update-ref", "-m", "vigil: a goal is done", &name, to, from])?;
-        Ok(Advance::Done)
+    pub(crate) fn tree_of(&self, commit: &str) -> anyhow::Result<String> {
+        self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
     }
 }

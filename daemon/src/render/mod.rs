@@ -1,5 +1,6 @@
 //! The status and the log as text for a terminal. What needs the user comes first.
 
+mod banner;
 pub(crate) mod html;
 mod outline;
 mod report;
@@ -15,7 +16,8 @@ use vigil_protocol::{
     text,
 };
 
-use crate::core;
+pub(crate) use self::banner::banner;
+use crate::config;
 
 pub(crate) struct Renderer {
     pub now: Timestamp,
@@ -94,11 +96,11 @@ impl Renderer {
     }
 
     pub(crate) fn checkin(&self, checkin: &CheckinStatus) -> String {
-        core::describe_checkin(checkin, |at| self.time(at))
+        self::checkin(checkin, |at| self.time(at))
     }
 
     pub(crate) fn budget(&self, budget: &Budget) -> String {
-        core::describe_budget(budget, |at| self.time(at))
+        self::budget(budget, |at| self.time(at))
     }
 
     pub(crate) fn job(&self, job: &JobStatus) -> String {
@@ -269,4 +271,29 @@ fn section(heading: &str, rows: impl IntoIterator<Item = String>) -> String {
 
 fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+pub(crate) fn budget(budget: &Budget, time: impl Fn(Timestamp) -> String) -> String {
+    config::limits_in_words(budget.usd, budget.tokens, budget.until.map(time)).unwrap_or("unlimited".into())
+}
+
+pub(crate) fn checkin(checkin: &CheckinStatus, time: impl Fn(Timestamp) -> String) -> String {
+    let every =
+        checkin.every.parse::<config::Cadence>().map_or(checkin.every.clone(), |cadence| cadence.describe());
+    let next = match checkin.next {
+        _ if checkin.paused => "paused".into(),
+        Some(at) => format!("next at {}", time(at)),
+        None => "while a plan runs".into(),
+    };
+    let whose = match checkin.added_by {
+        vigil_protocol::status::Adder::Vigil => String::new(),
+        adder => format!(", added by the {adder}"),
+    };
+    let prompt = checkin.prompt.as_ref().map(|prompt| format!(": {}", text::line(prompt, 200)));
+    format!("{:<4}{every}, {next}{whose}{}", checkin.id, prompt.unwrap_or_default())
+}
+
+/// It starts with a word of vigil's, so that no notifier can take it for a flag.
+pub(crate) fn notice(project: &std::path::Path, words: &str) -> String {
+    format!("vigil in {}: {words}", project.file_name().unwrap_or_default().to_string_lossy())
 }

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, path::Path};
 use jiff::SignedDuration;
 use vigil_protocol::{
     proof::{Kept, Outcome},
-    status::{Adder, AgentStatus, Doing, GoalReport, GoalState, LogEntry, Proof, Report, WaitOn},
+    status::{
+        Adder, AgentStatus, AttemptEnding, Doing, GoalReport, GoalState, LogEntry, Proof, Report, WaitOn,
+    },
     text,
 };
 
@@ -148,9 +150,24 @@ impl Renderer {
             }),
         );
         rows.extend(diff_size(goal).map(|size| fact("changed", size)));
+        rows.extend(goal.lingers.then(|| {
+            fact(
+                "left out",
+                "the result branch still has its earlier commit, which `vigil land` does not take",
+            )
+        }));
+        let was_merged =
+            status.attempts.iter().any(|attempt| attempt.ending == Some(AttemptEnding::Superseded));
+        let is_out =
+            status.state == GoalState::Cancelled && was_merged && !goal.lingers && goal.left.is_empty();
+        rows.extend(is_out.then(|| fact("taken out", "it was done before, and is no longer in the result")));
+        rows.extend(
+            (!goal.left.is_empty())
+                .then(|| fact("left behind", format!("in your folder: {}", text::list(&goal.left, 400)))),
+        );
         rows.extend(goal.removals.iter().map(|file| fact("removed", file)));
         rows.extend(goal.outside.iter().map(|call| fact("outside", call)));
-        rows.extend(goal.directions.iter().map(|words| fact("you typed", text::line(words, 300))));
+        rows.extend(goal.directions.iter().map(|words| fact("you said", text::line(words, 300))));
         rows.extend(goal.sent_back.iter().map(|reason| fact("sent back", text::line(reason, 300))));
         let failure = goal.failure.as_deref().map(str::trim).filter(|output| !is_done && !output.is_empty());
         rows.extend(failure.map(|output| fact("it printed", text::tail(output, 400))));
@@ -197,8 +214,16 @@ pub(super) fn trust(report: &Report) -> Option<String> {
     let is_checked = |goal: &GoalReport| goal.status.proof.contains(&Proof::Checked);
     let is_changed = |goal: &GoalReport| goal.doubts.iter().any(|doubt| doubt.kind.is_disputed());
     let checked = done.iter().filter(|goal| is_checked(goal)).count();
-    let together =
-        report.confirmed.as_ref().map(|commit| format!(", and they pass on the final commit, {commit:.8}"));
+    let together = match &report.confirmed {
+        _ if report.unconfirmed => {
+            Some(", each when it was done. They have not been run together yet".into())
+        }
+        Some(_) if report.in_place => Some(", and they passed together in your folder".into()),
+        _ if report.goals.iter().any(|goal| goal.lingers) => {
+            Some(", and runs them again when you land".into())
+        }
+        commit => commit.as_ref().map(|commit| format!(", and they pass on the final commit, {commit:.8}")),
+    };
     let parts = [
         (checked > 0).then(|| {
             format!(
@@ -223,11 +248,27 @@ pub(super) fn result(report: &Report) -> Option<String> {
             "No file was changed.".into()
         }
         (Some(branch), false) if report.landed => format!("The result, {branch}, is landed."),
+        (Some(branch), false) if report.branch_is_off => {
+            let (tip, way) = (
+                report.tip.as_deref().unwrap_or_default(),
+                if report.replaced {
+                    ""
+                } else {
+                    " `vigil land` does not need it, and `vigil sync` puts it back."
+                },
+            );
+            format!(
+                "The result is the commit {tip:.12}. Somebody has moved or deleted its branch, {branch}.{way}"
+            )
+        }
+        (Some(branch), false) if report.replaced && report.unconfirmed => {
+            format!("The result is on the branch {branch}.")
+        }
         (Some(branch), false) if report.replaced => {
             format!("The result is on the branch {branch}, for `git merge {branch}`.")
         }
         (Some(branch), false) => {
-            format!("The result is on the branch {branch}. `vigil land` merges it into yours.")
+            format!("The result is on the branch {branch}. `vigil land` puts it on yours.")
         }
         (Some(branch), true) => {
             format!("The result is in your folder, and each goal is also kept on {branch}.")

@@ -21,7 +21,7 @@ use vigil_protocol::{
 
 use super::Daemon;
 use crate::{
-    core::{State, state::PlanFile},
+    core::{State, night::PlanFile},
     project::Project,
 };
 
@@ -52,7 +52,7 @@ pub(crate) fn gather(project: &Project, state: &State, status: Status) -> Board 
         agents: state
             .agents
             .iter()
-            .filter(|(_, agent)| agent.life.is_up())
+            .filter(|(_, agent)| agent.is_up())
             .map(|(name, _)| (*name, glance(&digest(*name))))
             .collect(),
         checks: Vec::new(),

@@ -22,7 +22,9 @@ use vigil_protocol::{
 };
 
 use super::proof::Record;
-use crate::{config::Length, core::CheckRun, git::never_prompt};
+use vigil_protocol::news::CheckRun;
+
+use crate::{config::Length, git::never_prompt};
 
 /// How much of the end of the output is kept.
 pub(super) const KEPT_BYTES: usize = 256 * 1024;

@@ -51,7 +51,7 @@ impl Daemon {
     /// Whether the system keeps this night's work out of the user's checkout.
     pub(super) fn is_shielded(&self) -> bool {
         let state = self.state();
-        state.workspace().is_worktree() && self.can_shield(&state.settings.worker)
+        state.workspace().is_worktree() && self.can_shield(&state.settings().worker)
     }
 
     pub(super) fn can_shield(&self, worker: &Worker) -> bool {
@@ -73,10 +73,10 @@ impl Daemon {
             else {
                 continue;
             };
-            let door = remote.door.insert(self.gates().join(format!("doors/{number}")));
-            fs::create_dir_all(&door)?;
+            let writable = remote.writable.insert(self.gates().join(format!("remotes/{number}")));
+            fs::create_dir_all(&writable)?;
             shield.mount(Mount::Read, [&folder]);
-            shield.mount(Mount::Replace(folder), [door]);
+            shield.mount(Mount::Replace(folder), [writable]);
         }
         shield.mount(Mount::Write, site.links.iter().map(|link| root.join(link)));
         shield.mount(Mount::Write, Some(own).filter(|own| own.starts_with(root)));

@@ -86,13 +86,12 @@ impl Daemon {
             ("answer", _) => {
                 let (id, words) = words.split_once(char::is_whitespace).unwrap_or((words, ""));
                 let id = id.trim_end_matches(':').parse().map_err(Problem::bad_input)?;
-                let asked =
-                    state.questions.iter().map(|asked| &asked.question).find(|question| question.id == id);
+                let asked = state.question(id).map(|asked| asked.question());
                 match asked {
                     Some(question) if words.is_empty() && !question.options.is_empty() => {
                         let options = (1..)
                             .zip(&question.options)
-                            .map(|(n, option)| (format!("{n}. {option}"), format!("answer {id} {n}")));
+                            .map(|(n, option)| (format!("{n}. {option}"), format!("answer {id} option {n}")));
                         let choices =
                             options.chain([("In my own words".into(), format!("answer {id} ?"))]).collect();
                         return Ok(PaneReply::Menu { title: question.text.clone(), choices });
@@ -100,7 +99,7 @@ impl Daemon {
                     Some(question) if words.is_empty() || words == "?" => {
                         return write(&question.text, format!("answer {id} "));
                     }
-                    _ => self.act(Act::Answer { id, text: words.into() }),
+                    _ => self.act(Act::Answer { id, said: vigil_protocol::api::Said::Text(words.into()) }),
                 }
             }
             _ => unknown(),
@@ -123,7 +122,7 @@ impl Daemon {
 /// The first choice of each is harmless, since a stray Enter picks it.
 fn menu(state: &State, agent: AgentName) -> PaneReply {
     let actions: &[(&str, &str)] = match state.mode() {
-        _ if state.agents.get(&agent).is_some_and(|agent| agent.wheel.is_some()) => {
+        _ if state.agents.get(&agent).is_some_and(|agent| agent.is_taken_over()) => {
             &[("Hand it back", "resume"), ("Keep it until I hand it back", "stop")]
         }
         _ if agent != AgentName::Supervisor => &[("Take it over", "stop")],
@@ -152,8 +151,7 @@ fn menu(state: &State, agent: AgentName) -> PaneReply {
         Mode::Paused => &[("Resume", "resume"), ("Edit the plan", "edit"), ("Drop the plan", "clear")],
         _ => &[("Read the report", "report"), ("Add a goal", "add"), ("Start another plan", "new")],
     };
-    let questions =
-        state.questions.iter().map(|asked| &asked.question).filter(|_| agent == AgentName::Supervisor);
+    let questions = state.user.questions.iter().filter(|_| agent == AgentName::Supervisor);
     let answers = questions.map(|question| {
         (
             format!("Answer {}: {}", question.id, text::line(&question.text, 60)),

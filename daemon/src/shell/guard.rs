@@ -23,8 +23,9 @@ impl Daemon {
         let (state, ours) = (self.state(), self.project.state.marker(""));
 
         // A host adopts its agent's orphans, so shedding the marker and the parent is not enough.
-        let is_host =
-            |process: &Process| state.agents.values().any(|agent| agent.host.as_ref() == Some(&process.id));
+        let is_host = |process: &Process| {
+            state.agents.values().any(|agent| agent.process.host.as_ref() == Some(&process.id))
+        };
         let is_ours = |process: &Process| {
             is_host(process) || process.marker().is_some_and(|marker| marker.starts_with(&ours))
         };
@@ -48,7 +49,7 @@ impl Daemon {
     /// What a person does in a pane comes from that pane's host, and from nothing that runs under it.
     pub(super) fn require_host(&self, peer: Peer, name: AgentName) -> Result<(), Problem> {
         let state = self.state();
-        let host = state.agents.get(&name).and_then(|agent| agent.host.as_ref());
+        let host = state.agents.get(&name).and_then(|agent| agent.process.host.as_ref());
         match host {
             Some(host) if peer == Peer::Process(Some(host.pid)) && host.is_alive() => Ok(()),
             _ => Err(Problem::refused(format!("only the user can do this, in the pane of {name}"))),

@@ -13,7 +13,10 @@ use vigil_protocol::{
 
 use super::{Daemon, plan_file::Loaded, view};
 use crate::{
-    core::{Act, Answer, BudgetEdit, MENU_OPTIONS, State},
+    core::{
+        Act, Answer, State,
+        night::{BudgetEdit, MENU_OPTIONS},
+    },
     history,
     store::Store,
 };

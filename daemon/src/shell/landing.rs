@@ -1,47 +1,157 @@
 //! `land`, `sync` and `clean`, as the API serves them.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::Duration};
 
-use vigil_protocol::api::{Cleaned, Problem};
+use vigil_protocol::{
+    GoalId,
+    api::{Cleaned, Problem, Ruling},
+    text,
+};
 
 use super::Daemon;
-use crate::core::{Act, Answer, State, state::Workspace};
+use crate::{
+    core::{
+        Act, Answer, State,
+        goal::{Cancelled, Goal},
+        night::Workspace,
+        result::Request,
+    },
+    wait,
+};
+
+const BRIEFLY: Duration = Duration::from_secs(10);
 
 impl Daemon {
+    /// The core only builds and checks. The user's branch is moved here, so nothing lands once they no longer wait.
     pub(super) fn land(&self) -> Answer {
-        let state = self.state();
+        let (state, git) = (self.state(), self.git());
         let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to land"))?;
-        match (&night.workspace, night.base.as_ref().zip(night.tip.clone())) {
-            (Workspace::Worktree { branch }, Some((base, tip))) => {
-                let text = self.git().land(branch, base, &tip, &self.scratch("land"))?;
-                self.act(Act::Landed { tip, text })
-            }
-            (Workspace::InPlace { branch }, _) => Ok(format!(
-                "The work was done in place, so it is in your folder already, uncommitted. {branch} holds each goal as it was checked."
-            )),
-            _ => Ok("The work was done outside git, so it is in your folder already.".into()),
+        if state.done_goals().next().is_none() {
+            let cause = format!("no goal is done, so there is nothing to land.{}", self.left_out(&state));
+            return Err(Problem::refused(cause.trim_end_matches('.')).next("see `vigil report`"));
         }
+        let (Workspace::Worktree { .. }, Some(base)) = (&night.workspace, &state.result.base) else {
+            self.await_result(Request::Land(None))?;
+            let record = night
+                .workspace
+                .branch()
+                .map(|branch| format!(" {branch} holds each goal as it was checked."));
+            return Ok(format!(
+                "The work is in your folder already, and each done goal's checks pass there.{}{}",
+                record.unwrap_or_default(),
+                self.left_out(&self.state())
+            ));
+        };
+        let explain = |error: anyhow::Error| error.downcast().unwrap_or_else(Problem::could_not_tell);
+        let place = git.landing_place().map_err(explain)?;
+        let result = self.await_result(Request::Land(Some(place.1.clone())))?;
+        let text = match result == place.1 {
+            true => format!("{} already has everything that was proven.", place.0),
+            false => git.land(&place, base, &result).map_err(explain)?,
+        };
+        self.act(Act::Landed { text: text + &self.left_out(&self.state()) })
+    }
+
+    /// What the user might expect to get and does not, or has and might not expect.
+    fn left_out(&self, state: &State) -> String {
+        let (git, stack) = (self.git(), &state.result);
+        let about = |goal: &Goal| {
+            let (id, is_theirs) = (goal.id, self.is_on_users_branch(state, goal.id));
+            let was_done = state.workspace().is_worktree()
+                && stack.history.iter().any(|old| old.goal == id && old.commit != old.parent);
+            Some(match &goal.cancelled {
+                Some(_) if is_theirs => {
+                    format!(" {id} is cancelled, but your branch has it from before. Revert it there.")
+                }
+                Some(_) if was_done => format!(" {id} is cancelled, and is left out."),
+                Some(Cancelled { left, .. }) if !left.is_empty() => {
+                    format!(" {id} is cancelled, and has left changes there: {}.", text::list(left, 400))
+                }
+                None if is_theirs => format!(" {id} is open again, and your branch has its earlier change."),
+                None if was_done => format!(" {id} is open again, so it is left out."),
+                _ => return None,
+            })
+        };
+        let strays = state.workspace().branch().zip(stack.tip.as_ref()).and_then(|(branch, tip)| {
+            let is_beyond = !git.contains(tip, &git.tip(branch).ok()?);
+            is_beyond.then(|| {
+                format!(" {branch} has other commits too. vigil did not check those, so it left them out.")
+            })
+        });
+        state.goals.iter().filter(|goal| !goal.is_done()).filter_map(about).chain(strays).collect()
+    }
+
+    fn is_on_users_branch(&self, state: &State, goal: GoalId) -> bool {
+        let stacker =
+            self.stacker(&state.site(), format!("held-{goal}")).filter(|_| state.workspace().is_worktree());
+        let versions = state.result.history.iter().filter(|old| old.goal == goal);
+        // Where git cannot tell, the user had better look.
+        stacker.is_some_and(|stacker| !matches!(stacker.held("HEAD", versions), Ok(None)))
     }
 
     pub(super) fn sync(&self) -> Answer {
         let (state, git) = (self.state(), self.git());
         let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to sync"))?;
-        let (Workspace::Worktree { branch }, Some(tip)) = (&night.workspace, &night.tip) else {
+        let (Workspace::Worktree { branch }, Some(tip)) = (&night.workspace, &state.result.tip) else {
             return Ok("The work is done in your folder, so it has your commits already.".into());
         };
         let commit =
             git.commit("HEAD").ok_or_else(|| Problem::refused("you are on a branch with no commit"))?;
-        if git.contains(tip, &commit) {
-            return Ok(format!(
-                "{branch} has all of your commits. Changes that are not committed are never synced."
-            ));
+        if !git.contains(tip, &commit) {
+            return self.act(Act::Result(Request::Sync(commit)));
         }
-        self.act(Act::Sync { commit })
+        if git.tip(branch).ok().as_ref() != Some(tip) {
+            self.await_result(Request::Rebuild)?;
+        }
+        Ok(format!("{branch} has all of your commits. Changes that are not committed are never synced."))
+    }
+
+    /// Waits a little for the goal's change to leave the result, to say which goals needed it.
+    pub(super) fn cancel(&self, ruling: Ruling) -> Answer {
+        let (before, id) = (self.state(), ruling.goal);
+        let mut text = self.act(Act::Cancel(ruling))?;
+        if before.result.layer(id).is_some() {
+            let asked = self.act(Act::Result(Request::Rebuild));
+            wait::until(BRIEFLY, || self.state().result.request.is_none());
+            text += &match asked.and_then(|_| self.state().result.answer.clone().transpose()) {
+                Ok(_) if !before.workspace().is_worktree() => String::new(),
+                Ok(_) if self.is_on_users_branch(&before, id) => {
+                    " It was landed, so revert it on your branch.".into()
+                }
+                Ok(Some(_)) => " Its change is out of the result.".into(),
+                Ok(None) => {
+                    " Its change leaves the result once the other goals' checks have run without it.".into()
+                }
+                Err(problem) => {
+                    format!(" `vigil land` leaves it out, but the branch still has it: {problem}.")
+                }
+            };
+        }
+        let now = self.state();
+        let reopened =
+            before.done_goals().filter(|goal| now.goal(goal.id).is_some_and(|goal| !goal.is_settled()));
+        text.extend(
+            reopened
+                .map(|goal| format!(" {} does not hold on the result, and goes back to a worker.", goal.id)),
+        );
+        Ok(text)
+    }
+
+    /// The core gives each build a deadline, so this ends.
+    fn await_result(&self, request: Request) -> Answer {
+        let _one_at_a_time = self.requests.lock();
+        self.act(Act::Result(request))?;
+        wait::until(Duration::MAX, || self.state().result.request.is_none());
+        self.state()
+            .result
+            .answer
+            .clone()
+            .unwrap_or_else(|| Err(Problem::refused("the plan was dropped meanwhile")))
     }
 
     /// Removes each goal's worktree, of this plan or an earlier one, if nothing in it would be lost.
     pub(super) fn clean(&self) -> Result<Vec<Cleaned>, Problem> {
-        self.act(Act::ClearDesks)?;
+        self.act(Act::CloseFinishedWorkers)?;
         let entries = fs::read_dir(self.project.places().worktrees).into_iter().flatten().flatten();
         let mut folders: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
         folders.sort();
@@ -69,7 +179,7 @@ impl Daemon {
 
 fn in_use(state: &State, folder: &Path) -> Option<String> {
     let goal = state.goals.iter().find(|goal| !goal.is_settled() && state.folder(goal.id) == folder);
-    let agent = state.agents.iter().find(|(_, agent)| agent.cwd == folder && agent.life.is_launched());
+    let agent = state.agents.iter().find(|(_, agent)| agent.cwd == folder && agent.is_launched());
     let job = state.jobs.iter().find(|job| job.is_live() && job.folder == folder);
     goal.map(|goal| format!("{} is not finished", goal.id))
         .or(agent.map(|(name, _)| format!("{name} is at work in it")))

@@ -7,16 +7,60 @@ use std::{
     time::Duration,
 };
 
-use super::{Daemon, perform};
+use vigil_protocol::{AgentName, GoalId, JobId};
+
+use super::{Daemon, perform, runtime::Input};
 use crate::{
-    core::{Event, Lane},
+    core::{Effect, Event},
     store::Pending,
 };
 
-use super::runtime::Input;
-
 /// How long an effect waits before it tries again to write.
 const RETRY: Duration = Duration::from_secs(3);
+
+/// Effects in one lane run one at a time, in order. Lanes run side by side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Lane {
+    Mail(AgentName),
+    Panes,
+    Plan,
+    Night,
+    /// Every move of the result branch.
+    Branch,
+    Goal(GoalId),
+    Job(JobId),
+    /// Each notice has its own, so that one which hangs holds up no other.
+    Notice(u32),
+}
+
+impl Effect {
+    pub(crate) fn lane(&self) -> Lane {
+        match self {
+            Self::Post { to: agent, .. } | Self::Recall { agent, .. } => Lane::Mail(*agent),
+            // Work is saved after the agent that writes it has ended.
+            Self::Save { .. } | Self::ListLeft { .. } => Lane::Panes,
+            Self::Launch { .. } | Self::End { .. } | Self::Look { .. } => Lane::Panes,
+            Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
+            Self::Notify { number, .. } => Lane::Notice(*number),
+            Self::Offer { .. }
+            | Self::Mark { .. }
+            | Self::Strike { .. }
+            | Self::Append { .. }
+            | Self::Snapshot { .. }
+            | Self::Note { .. }
+            | Self::Repeat { .. }
+            | Self::Tidy => Lane::Plan,
+            Self::Begin { .. } | Self::Baseline { .. } | Self::Build(_) => Lane::Night,
+            Self::Move { .. } => Lane::Branch,
+            Self::Prepare { goal, .. }
+            | Self::BeginTurn { goal, .. }
+            | Self::CheckOut { goal, .. }
+            | Self::Discard { goal, .. } => Lane::Goal(*goal),
+            Self::Cite { files, .. } => Lane::Goal(files.goal),
+            Self::Check(check) => Lane::Goal(check.goal),
+        }
+    }
+}
 
 pub(super) struct Finished {
     pub id: i64,

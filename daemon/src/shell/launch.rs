@@ -17,12 +17,12 @@ use super::{
     confine::Confinement,
     panes::{self, Opening},
 };
-use crate::patience;
+use crate::wait;
 use crate::{
     config::{self, Settings},
     core::{
-        Event,
-        state::{Agent, Pane, Places, Seat},
+        Event, Places,
+        agent::{Agent, Pane, SupervisorMode},
     },
     project::Project,
 };
@@ -85,9 +85,9 @@ impl Daemon {
         .map(String::from);
         let (pane, pid) = panes::open(&Opening {
             env: &self.env(),
-            settings: &state.settings.panes,
-            before: state.agents.get(&agent).and_then(|agent| agent.pane.as_ref()),
-            beside: state.supervisor().and_then(|supervisor| supervisor.pane.as_ref()),
+            settings: &state.settings().panes,
+            before: state.agents.get(&agent).and_then(|agent| agent.process.pane.as_ref()),
+            beside: state.supervisor().and_then(|supervisor| supervisor.process.pane.as_ref()),
             project: &self.project,
             agent,
             run,
@@ -99,12 +99,12 @@ impl Daemon {
     pub(super) fn launch(&self, hello: &Hello) -> Result<Launch, Problem> {
         let (state, role) = (self.state(), hello.agent.role());
         let agent =
-            state.agents.get(&hello.agent).filter(|agent| agent.run == hello.run && agent.life.is_up());
+            state.agents.get(&hello.agent).filter(|agent| agent.process.run == hello.run && agent.is_up());
         let agent = agent.ok_or_else(|| Problem::refused("this run is no longer wanted"))?;
         let (mut bare, root) =
-            (bare_launch(&self.project, &state.settings, role, self.env()), &self.project.root);
+            (bare_launch(&self.project, state.settings(), role, self.env()), &self.project.root);
         // A role's model, arguments and profile are for the agent that the settings name.
-        if let Some(kind) = agent.kind.filter(|kind| *kind != bare.kind) {
+        if let Some(kind) = agent.model.kind.filter(|kind| *kind != bare.kind) {
             vigil_worker::check_version(kind, &bare.env)?;
             bare = Launch { kind, model: None, args: Vec::new(), profile: None, ..bare };
         }
@@ -114,15 +114,15 @@ impl Daemon {
         let Confinement { sandbox, gate } = confinement;
         self.put_behind(&gate, &mut bare.env);
         let uncommitted = self.users_work().map_err(Problem::could_not_tell)?;
-        if role == Role::Worker || agent.seat != Seat::Supervising {
+        if role == Role::Worker || agent.mode != SupervisorMode::Supervising {
             crate::git::never_prompt(&mut bare.env);
         }
-        let stranger = agent.session.as_ref().is_some_and(|session| session.kind != bare.kind);
+        let stranger = agent.model.session.as_ref().is_some_and(|session| session.kind != bare.kind);
         // A worktree is the project at another path, and nobody is there to be asked again.
         // The answer that one agent got is none to another.
         let trusted = state
             .supervisor()
-            .and_then(|supervisor| supervisor.session.as_ref())
+            .and_then(|supervisor| supervisor.model.session.as_ref())
             .map(|session| session.trusted && session.kind == bare.kind);
         let fence = |writable, watched, refusal: prompts::Prompt| Fence {
             writable,
@@ -132,9 +132,9 @@ impl Daemon {
             uncommitted: uncommitted.clone(),
             shielded: sandbox.is_some(),
         };
-        let (plans, is_solo) = (self.project.plans(), agent.seat != Seat::Supervising);
+        let (plans, is_solo) = (self.project.plans(), agent.mode != SupervisorMode::Supervising);
         let workspace = || {
-            let links = state.settings.worker.links().into_iter().map(|link| root.join(link));
+            let links = state.settings().worker.links().into_iter().map(|link| root.join(link));
             let Places { worktrees, reviews, .. } = self.project.places();
             let watched = vec![root.clone(), worktrees, reviews, self.project.state.path().join("checks")];
             let writable = links.chain([agent.cwd.clone()]).chain(is_solo.then(|| plans.clone())).collect();
@@ -143,7 +143,7 @@ impl Daemon {
         let only_plans = || fence(vec![plans.clone()], Vec::new(), prompts::outside_the_plans(&plans));
         let (role_prompt, trusted, fence) = match role {
             Role::Supervisor if is_solo => {
-                let fence = if agent.seat.goal().is_some() { workspace() } else { only_plans() };
+                let fence = if agent.mode.goal().is_some() { workspace() } else { only_plans() };
                 (prompts::supervisor_role(root, &plans).then(prompts::solo_role()), trusted, fence)
             }
             Role::Supervisor => (
@@ -161,8 +161,8 @@ impl Daemon {
         };
         Ok(Launch {
             cwd: agent.cwd.clone(),
-            model: agent.model.clone().filter(|_| !stranger).or(bare.model.clone()),
-            session: agent.session.as_ref().filter(|_| !stranger).map(|session| session.file.clone()),
+            model: agent.model.chosen.clone().filter(|_| !stranger).or(bare.model.clone()),
+            session: agent.model.session.as_ref().filter(|_| !stranger).map(|session| session.file.clone()),
             trusted,
             role_prompt: role_prompt.to_string(),
             tools: if is_solo { prompts::solo_tools() } else { prompts::tools(role) },
@@ -177,19 +177,19 @@ impl Daemon {
     /// The supervisor plans in the user's checkout, so unless it does a goal's work it has only a gate.
     fn confine_agent(&self, name: AgentName, agent: &Agent) -> anyhow::Result<Confinement> {
         let gate_dir = self.project.state.agent_dir(name).join("gate");
-        if name.role() != Role::Worker && agent.seat.goal().is_none() {
+        if name.role() != Role::Worker && agent.mode.goal().is_none() {
             return Ok(Confinement { sandbox: None, gate: self.gate(gate_dir)? });
         }
         let mut confinement = self.confine(&self.state().site(), &agent.cwd, gate_dir)?;
         if let Some(sandbox) = &mut confinement.sandbox {
-            sandbox.mount(Mount::Write, agent.seat.goal().map(|_| self.project.plans()));
+            sandbox.mount(Mount::Write, agent.mode.goal().map(|_| self.project.plans()));
         }
         Ok(confinement)
     }
 
     pub(super) fn last_words(&self, agent: AgentName) -> Option<String> {
         let (state, env) = (self.state(), self.env());
-        panes::last_words(&self.project, agent, state.agents.get(&agent)?.pane.as_ref()?, &env)
+        panes::last_words(&self.project, agent, state.agents.get(&agent)?.process.pane.as_ref()?, &env)
             .filter(|screen| !screen.is_empty())
     }
 
@@ -198,7 +198,7 @@ impl Daemon {
         if let Some(host) = host {
             host.signal(Signal::SIGTERM);
             host.signal(Signal::SIGCONT);
-            patience::until(HOST_GRACE, || !host.is_alive());
+            wait::until(HOST_GRACE, || !host.is_alive());
             host.signal(Signal::SIGKILL);
         }
         let (marker, is_of_a_job) = (self.project.state.marker(run), self.project.state.is_of_a_job());

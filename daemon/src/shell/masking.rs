@@ -25,7 +25,9 @@ pub(super) fn masked(event: Event, secrets: &Secrets) -> Event {
             Event::Job { id, news }
         }
         Event::JobStarted { id, mut started } => {
-            started.iter_mut().for_each(|start| start.command = secrets.mask(&start.command).into());
+            if let Ok(start) = &mut started {
+                start.command = secrets.mask(&start.command).into();
+            }
             Event::JobStarted { id, started }
         }
         other => other,

@@ -12,7 +12,7 @@ mod handlers;
 mod housekeeping;
 pub(crate) mod jobs;
 mod landing;
-mod lanes;
+pub(crate) mod lanes;
 pub(crate) mod launch;
 pub(crate) mod machine;
 mod masking;
@@ -77,12 +77,14 @@ pub(crate) struct Daemon {
     running: board::Running,
     web: web::Web,
     shield_works: OnceLock<bool>,
+    /// Held by the command that waits for a build of the result.
+    requests: parking_lot::Mutex<()>,
 }
 
 impl Daemon {
     /// What agents, checks and jobs get: the shell's environment, over that of `env_file`.
     fn env(&self) -> Env {
-        let mut env = self.project.read_env_file(&self.state().settings).unwrap_or_default();
+        let mut env = self.project.read_env_file(self.state().settings()).unwrap_or_default();
         env.extend(self.env.read().clone());
         env
     }
@@ -153,12 +155,13 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         running: Default::default(),
         web: Default::default(),
         shield_works: OnceLock::new(),
+        requests: Default::default(),
         project,
     });
     let state = &daemon.project.state;
-    fs::write(state.path().join(BUILD), build_stamp())?;
     daemon.follow_move();
-    let runtime = Runtime::start(Arc::clone(&daemon), store)?;
+    let runtime = Runtime::start(Arc::clone(&daemon), store, !is_this_build(state))?;
+    fs::write(state.path().join(BUILD), build_stamp())?;
 
     let socket = state.socket();
     let _ = fs::remove_file(&socket);

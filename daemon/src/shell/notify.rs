@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// For the command, and for one request to the webhook.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// The pauses between this many tries add up to about half an hour.
 pub(super) const TRIES: u32 = 12;
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -71,7 +71,7 @@ fn run(project: &Project, task: &str, env: &Env, command: &[String], notice: &st
     let [program, args @ ..] = command else { return Ok(()) };
     let mut process = Command::new(program);
     process.args(args).arg(notice).env_clear().envs(env);
-    let limit = Length(SignedDuration::try_from(PATIENCE).unwrap_or_default());
+    let limit = Length(SignedDuration::try_from(TIMEOUT).unwrap_or_default());
     let ran =
         Runner::new(&project.state, task, env.clone(), limit).run_into(&command.join(" "), process, None);
     if ran.passed() { Ok(()) } else { Err(ran.to_string()) }
@@ -105,7 +105,7 @@ impl Webhook {
 
     fn post(&self, notice: &str, tries: u32, mut sleep: impl FnMut(Duration)) -> Result<(), String> {
         let config = Agent::config_builder()
-            .timeout_global(Some(PATIENCE))
+            .timeout_global(Some(TIMEOUT))
             .http_status_as_error(false)
             .max_redirects(0);
         let (agent, host) = (Agent::from(config.build()), self.url.host().unwrap_or_default());

@@ -10,7 +10,7 @@ use vigil_protocol::{
 };
 
 use super::{Daemon, notify, plan_file, view};
-use crate::core::{Advanced, Effect, Enclosure, Event, JobNews, LookOutcome, ShownOffer};
+use crate::core::{Effect, Enclosure, Event, JobNews, Moved, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
@@ -39,22 +39,23 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             });
             Event::Offered { call, solo, offer: offer.map_err(|problem| problem.to_string()) }
         }
-        Effect::Begin { night, ref site, include_changes } => {
-            Event::Begun { night, base: daemon.begin(site, include_changes).map_err(explain) }
+        Effect::Begin { ref site, include_changes } => {
+            Event::Begun { night: site.night, base: daemon.begin(site, include_changes).map_err(explain) }
         }
-        Effect::Prepare { agent, run, goal, ref folder, ref site } => {
-            Event::Prepared { agent, run, result: daemon.prepare(goal, folder, site).map_err(explain) }
+        Effect::Prepare { agent, run, goal, ref folder, ref footing, catch_up, ref site } => {
+            let result = daemon.prepare(goal, folder, footing.as_ref(), catch_up, site);
+            Event::Prepared { agent, run, result: result.map_err(explain) }
         }
         Effect::Launch { agent, run } => {
             Event::Launched { agent, run, pane: daemon.open_pane(agent, run).map_err(explain) }
         }
         Effect::Check(ref check) => {
-            Event::Checked { goal: check.goal, claim: check.claim, outcome: daemon.check(check) }
+            Event::Checked { goal: check.goal, claim: check.claim, facts: daemon.check(check) }
         }
         Effect::CheckOut { agent, run, ref folder, ref commit, .. } => Event::Prepared {
             agent,
             run,
-            result: daemon.git().add_checkout(folder, commit).map(|()| None).map_err(explain),
+            result: daemon.git().add_checkout(folder, commit).map(|()| Default::default()).map_err(explain),
         },
         Effect::Discard { ref folder, .. } => {
             daemon.git().remove_worktree(folder);
@@ -63,23 +64,22 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Baseline { number, ref commit, ref checks, limit, ref site } => {
             Event::Baselined { number, found: daemon.baseline(commit.as_deref(), checks, limit, site) }
         }
-        Effect::Cite { goal, claim, ref folder, ref evidence, ref commits } => {
-            Event::Cited { goal, claim, outcome: daemon.cite(goal, folder, evidence, commits.as_ref()) }
+        Effect::Cite { claim, ref evidence, ref files, ref site } => {
+            Event::Cited { goal: files.goal, claim, outcome: daemon.cite(files, evidence, site) }
         }
-        Effect::Advance { goal, claim, ref folder, ref advance } => {
-            let blocked = |error| Advanced::Blocked { cause: explain(error) };
-            Event::Advanced {
-                goal,
-                claim,
-                outcome: daemon.advance(goal, folder.as_deref(), advance.as_ref()).unwrap_or_else(blocked),
-            }
-        }
-        Effect::LastLook { number, ref commit, ref checks, ref site } => {
-            let unknown = |error| LookOutcome::CouldNotTell { cause: explain(error) };
-            Event::Looked {
+        Effect::Move { number, ref from, ref to, ref files, adds, ref site } => {
+            let moved = daemon.move_result(from.as_deref().zip(to.as_deref()), files.as_deref(), adds, site);
+            Event::Moved {
                 number,
-                outcome: daemon.last_look(number, commit.as_deref(), checks, site).unwrap_or_else(unknown),
+                outcome: moved.unwrap_or_else(|error| Moved::Blocked { cause: explain(error) }),
             }
+        }
+        Effect::Build(ref build) => {
+            Event::Built { number: build.number, facts: daemon.build(build).map_err(explain) }
+        }
+        Effect::ListLeft { goal, ref site } => {
+            let unknown = |error| vec![format!("vigil cannot tell which ({error:#})")];
+            Event::Left { goal, files: daemon.left_by(goal, site).unwrap_or_else(unknown) }
         }
         Effect::StartJob { id, ref kind } => {
             Event::JobStarted { id, started: daemon.start_job(id, kind).map_err(explain) }
@@ -91,32 +91,20 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             let failed = |error| Event::Job { id, news: JobNews::NotCancelled { cause: explain(error) } };
             return Ok(daemon.cancel_job(id).err().map(failed));
         }
-        Effect::TrySync { number, ref branch, ref tip, ref commit, ref checks, ref site } => {
-            Event::SyncTried {
-                number,
-                merged: daemon.try_sync(number, [branch, tip, commit], checks, site).map_err(explain),
-            }
-        }
-        Effect::Sync { number, ref branch, ref from, ref to } => {
-            let outcome = daemon
-                .move_branch(branch, from, to)
-                .unwrap_or_else(|error| Advanced::Blocked { cause: explain(error) });
-            Event::Synced { number, to: to.clone(), outcome }
-        }
         Effect::Repeat { id, ref name, ref text } => Event::Repeated {
             id,
             approval: daemon.repeat(name, text).map(Box::new).map_err(|problem| problem.to_string()),
         },
-        Effect::Save { goal, ref folder, ref site } => {
-            return Ok(as_a_courtesy(daemon.save(goal, folder, site)));
+        Effect::Save { goal, ref folder, ref tip, ref site } => {
+            return Ok(as_a_courtesy(daemon.save(goal, folder, tip, site)));
         }
         Effect::Notify { number, ref text, question } => {
-            let (task, to) = (format!("notice{number}"), &daemon.state().settings.notify);
+            let (task, to) = (format!("notice{number}"), daemon.state().settings().notify.clone());
             let sent = notify::send(
                 &daemon.project,
                 &task,
                 &daemon.env(),
-                to,
+                &to,
                 text,
                 question.and_then(|id| daemon.link_to(id)),
                 notify::TRIES,
@@ -135,7 +123,7 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Note { ref path, ref entry } => {
             return Ok(as_a_courtesy(plan_file::note(path, &daemon.secrets().mask(entry))));
         }
-        Effect::BeginTurn { goal } => return Ok(as_a_courtesy(daemon.begin_turn(goal))),
+        Effect::BeginTurn { goal, ref site } => return Ok(as_a_courtesy(daemon.begin_turn(goal, site))),
         Effect::Tidy => {
             daemon.tidy();
             return Ok(None);

@@ -15,14 +15,14 @@ use vigil_protocol::{
     text,
 };
 
-use crate::core::{Approval, state::Workspace};
+use crate::core::{Approval, night::Workspace};
 use crate::{
     config::Layer,
-    core::state::{PlanFile, State},
+    core::{State, night::PlanFile},
 };
 
 /// How long an edit waits for a save that is under way.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A plan file that can be used.
 pub(crate) struct Loaded {
@@ -144,7 +144,7 @@ fn edit(path: &Path, change: impl Fn(&str) -> anyhow::Result<String>) -> anyhow:
             return Ok(());
         }
         anyhow::ensure!(
-            start.elapsed() < PATIENCE,
+            start.elapsed() < TIMEOUT,
             "another program keeps {} open for writing",
             path.display()
         );

@@ -16,11 +16,11 @@ use vigil_protocol::{
 
 use super::{Daemon, jobs::JobWatch, machine::Awake, notify, plan_file, watched::Watched};
 use super::{
-    lanes::{Finished, Lanes},
+    lanes::{Finished, Lane, Lanes},
     masking::masked,
 };
 use crate::{
-    core::{self, Act, Answer, Clock, Event, Lane, State},
+    core::{self, Act, Answer, Clock, Event, State},
     store::{Changes, Store},
 };
 
@@ -95,7 +95,7 @@ impl Batch<'_> {
 
 impl Runtime {
     /// Takes up where the last daemon left off, unfinished effects included.
-    pub(super) fn start(daemon: Arc<Daemon>, store: Store) -> anyhow::Result<Self> {
+    pub(super) fn start(daemon: Arc<Daemon>, store: Store, new_build: bool) -> anyhow::Result<Self> {
         let mut runtime = Self {
             mailbox: daemon.project.state.daemon_mailbox()?,
             lanes: Lanes::default(),
@@ -117,7 +117,7 @@ impl Runtime {
         let project = runtime.daemon.project.clone();
         runtime.heartbeat.beat(&project.state.daemon_heartbeat(), Timestamp::now())?;
         runtime.look(vec![
-            Event::Started(project.places()),
+            Event::Started { places: project.places(), new_build },
             Event::ConfigRead(project.read_config().map_err(|problem| problem.cause)),
         ])?;
         Ok(runtime)
@@ -137,7 +137,7 @@ impl Runtime {
         while self.should_run() {
             self.lanes.start(&self.daemon);
             let (first, mut events, mut askers) =
-                (inputs.recv_timeout(self.patience()).ok(), Vec::new(), Vec::new());
+                (inputs.recv_timeout(self.longest_sleep()).ok(), Vec::new(), Vec::new());
             for input in first.into_iter().chain(inputs.try_iter().take(100_000)) {
                 match input {
                     Input::Event(event, asker) => {
@@ -167,7 +167,7 @@ impl Runtime {
                 }
             }
             let state = self.daemon.state();
-            self.awake.set(state.settings.power.keep_awake && state.is_moving(), || self.daemon.env());
+            self.awake.set(state.settings().power.keep_awake && state.is_moving(), || self.daemon.env());
         }
     }
 
@@ -176,7 +176,7 @@ impl Runtime {
         if !std::mem::replace(&mut self.failing, true) {
             tracing::error!("{error:#}");
             let daemon = Arc::clone(&self.daemon);
-            let text = core::notice_text(
+            let text = crate::render::notice(
                 &daemon.project.root,
                 &format!("{error:#}. The night stands still until there is disk space"),
             );
@@ -185,7 +185,7 @@ impl Runtime {
                     &daemon.project,
                     "disk",
                     &daemon.env(),
-                    &daemon.state().settings.notify,
+                    &daemon.state().settings().notify,
                     &text,
                     None,
                     notify::TRIES,
@@ -201,13 +201,14 @@ impl Runtime {
         let reachable = self.daemon.project.state.socket().exists() && self.daemon.project.is_in_place();
         let closing = |lane: Lane| matches!(lane, Lane::Panes | Lane::Mail(_) | Lane::Plan);
         reachable
-            && (!self.daemon.state().down
+            && (!self.daemon.state().is_down()
+                || self.daemon.state().result.request.is_some()
                 || Instant::now() < self.linger_until
                 || self.lanes.in_use().any(closing))
     }
 
     /// Capped, because this sleep does not count the time that the machine is suspended.
-    fn patience(&self) -> Duration {
+    fn longest_sleep(&self) -> Duration {
         let state = self.daemon.state();
         let deadline = state
             .next_deadline()
@@ -239,22 +240,22 @@ impl Runtime {
 
         // Hosts are looked at before their mail is read, so that a host's last words come first.
         let state = batch.state();
-        let hosts = state.agents.values().filter_map(|agent| agent.host.as_ref());
+        let hosts = state.agents.values().filter_map(|agent| agent.process.host.as_ref());
         let ended = self.exits.ended(
             hosts.chain(state.jobs.iter().filter(|job| job.is_live()).filter_map(|job| job.process.as_ref())),
         );
         let gone = state
             .agents
             .iter()
-            .filter(|(_, agent)| agent.host.as_ref().is_some_and(|host| ended.contains(host)));
+            .filter(|(_, agent)| agent.process.host.as_ref().is_some_and(|host| ended.contains(host)));
         let mut gone: Vec<Event> =
-            gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.run }).collect();
+            gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.process.run }).collect();
         let (mut read, mut mail) = (Vec::new(), Vec::new());
         for found in self.mailbox.queued()?.take(MOST_MAIL) {
             read.extend(found.as_ref().ok().map(|envelope| envelope.id.clone()));
             match (found.map(|envelope| envelope.body), mail.last_mut()) {
-                (Ok(message), Some(Event::Routine(run))) if Event::is_routine(&message) => run.push(message),
-                (Ok(message), _) if Event::is_routine(&message) => mail.push(Event::Routine(vec![message])),
+                (Ok(message), Some(Event::Routine(run))) if message.event.is_routine() => run.push(message),
+                (Ok(message), _) if message.event.is_routine() => mail.push(Event::Routine(vec![message])),
                 (Ok(message), _) => mail.push(Event::Agent(message)),
                 (Err(malformed), _) => mail.push(Event::BadMail(malformed.to_string())),
             }
@@ -306,15 +307,15 @@ impl Runtime {
         }
         let Some(state) = state else { return Ok(()) };
         for note in changes.steps.iter().flat_map(|(.., outcome)| &outcome.log) {
-            tracing::info!(kind = note.kind, "{}", text::line(&text::head(&note.text, 600), 300));
+            tracing::info!(kind = %note.kind, "{}", text::line(&text::head(&note.text, 600), 300));
         }
         let flag = self.daemon.project.state.down_flag();
         // Without the flag a host starts a daemon, which finds the night down and ends again.
-        let _ = if state.down { fs::write(flag, "") } else { fs::remove_file(flag) };
+        let _ = if state.is_down() { fs::write(flag, "") } else { fs::remove_file(flag) };
         let is_in_herdr = state
             .agents
             .values()
-            .any(|agent| agent.pane.as_ref().is_some_and(|pane| pane.terminal.is_some()));
+            .any(|agent| agent.process.pane.as_ref().is_some_and(|pane| pane.terminal.is_some()));
         *self.daemon.state.write() = Arc::new(state);
         if is_in_herdr {
             let _ = self.sidebar.try_send(());

@@ -70,7 +70,8 @@ impl Daemon {
         let tmux = variable("TMUX_TMPDIR").map(|dir| dir.join(format!("tmux-{}", nix::unistd::geteuid())));
         let queue = variable("XDG_DATA_HOME").unwrap_or(home.join(".local/share")).join("pueue");
         sandbox.mount(Mount::Hide, own.parent().map(PathBuf::from).into_iter().chain(tmux).chain([queue]));
-        let servers = state.agents.values().filter_map(|agent| Some(agent.pane.as_ref()?.server.clone()));
+        let servers =
+            state.agents.values().filter_map(|agent| Some(agent.process.pane.as_ref()?.server.clone()));
         let mut servers: Vec<PathBuf> = servers.chain(variable("HERDR_SOCKET_PATH")).collect();
         servers.dedup();
         sandbox.mount(Mount::Replace("/dev/null".into()), servers);
@@ -91,7 +92,7 @@ impl Daemon {
             sandbox.mount(Mount::Replace(private), [home.join(cache)]);
         }
 
-        let extra = state.settings.worker.writable.iter().map(|path| config::resolve(path, root));
+        let extra = state.settings().worker.writable.iter().map(|path| config::resolve(path, root));
         sandbox.mount(
             Mount::Write,
             site.links.iter().map(|link| root.join(link)).chain(extra).chain([folder.into()]),

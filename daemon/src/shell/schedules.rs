@@ -9,7 +9,7 @@ use vigil_protocol::{
 use super::{Daemon, plan_file::Loaded, ready};
 use crate::{
     config::{Bound, Cadence},
-    core::{Act, Answer, Approval, state::Repeat},
+    core::{Act, Answer, Approval, night::Repeat},
 };
 
 impl Daemon {

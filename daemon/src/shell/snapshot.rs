@@ -13,7 +13,7 @@ use anyhow::Context;
 use vigil_protocol::{files, places::StateDir};
 
 use super::{Daemon, proof::paths_under};
-use crate::core::state::Workspace;
+use crate::core::night::Workspace;
 
 /// The smallest uncommitted files are copied until they come to this, and so are those that git ignores.
 const MOST_BYTES: u64 = 200 << 20;
@@ -28,10 +28,12 @@ fn folder(state: &StateDir, night: u32) -> PathBuf {
 
 /// A night's snapshot, if the user may have a use for it.
 pub(crate) fn worth_naming(state: &StateDir, night: u32, project: &Path) -> Option<PathBuf> {
-    let (place, size) =
-        (folder(state, night), |file: PathBuf| file.symlink_metadata().ok().map(|meta| meta.len()));
+    let (place, stat) = (folder(state, night), |file: PathBuf| file.symlink_metadata().ok());
     let copies = place.join("files");
-    let has_changed = |path: &PathBuf| size(project.join(path)) != size(copies.join(path));
+    let has_changed = |path: &PathBuf| match (stat(project.join(path)), stat(copies.join(path))) {
+        (Some(now), Some(copy)) => now.len() != copy.len() || now.modified().ok() > copy.modified().ok(),
+        _ => true,
+    };
     let is_wanted = place.join(EXPOSED).exists() || paths_under(&copies, "".as_ref()).iter().any(has_changed);
     (is_wanted && copies.exists()).then_some(place)
 }

@@ -6,9 +6,7 @@ use vigil_protocol::{
     AgentName,
     api::{Env, Problem},
     digest::Digest,
-    files,
-    message::Stage,
-    process,
+    files, process,
     serving::Serving,
 };
 
@@ -26,9 +24,9 @@ pub(crate) fn render(
     let digest: Digest = files::read_json(&dir.digest(name)).unwrap_or_default();
     let goal = agent.goal.and_then(|id| state.goal(id));
 
-    let mut children = process::family(&dir.marker(agent.run));
+    let mut children = process::family(&dir.marker(agent.process.run));
     let is_of_a_job = dir.is_of_a_job();
-    children.retain(|child| Some(&child.id) != agent.process.as_ref() && !is_of_a_job(child));
+    children.retain(|child| Some(&child.id) != agent.process.id.as_ref() && !is_of_a_job(child));
     let processes: Vec<_> = children.iter().map(|child| (child.id.pid, child.command())).collect();
 
     // git also sees what shell commands wrote, but only a worktree holds this worker's changes alone.
@@ -45,22 +43,22 @@ pub(crate) fn render(
     let (mailbox, heartbeat) = (dir.mailbox_dir(name), Serving::read(&dir.heartbeat(name), now).to_string());
     Ok(vigil_prompts::view(&View {
         now,
-        agent: &agent.status(name),
-        since: agent.since,
+        agent: &state.agent_status(name),
+        since: agent.process.since,
         goal: goal.map(|goal| state.goal_status(goal)).as_ref(),
-        last_report: agent.last_report.as_deref(),
-        unread_mail: agent.mail.iter().filter(|sent| sent.stage == Stage::Queued).count(),
+        last_report: agent.activity.last_report.as_deref(),
+        unread_mail: agent.mail.iter().filter(|sent| sent.is_unread()).count(),
         digest: &digest,
         processes: &processes,
         jobs: &state.job_statuses(|job| job.is_live() && job.status.goal == agent.goal),
         files: &files,
         commits: &commits,
         detail: detail.then(|| Ids {
-            host_pid: agent.host.as_ref().map(|host| host.pid),
+            host_pid: agent.process.host.as_ref().map(|host| host.pid),
             mailbox: &mailbox,
             heartbeat: &heartbeat,
-            tools: agent.session.as_ref().map_or(&[], |session| &session.tools),
-            session_id: agent.session.as_ref().map(|session| session.id.as_str()),
+            tools: agent.model.session.as_ref().map_or(&[], |session| &session.tools),
+            session_id: agent.model.session.as_ref().map(|session| session.id.as_str()),
         }),
     }))
 }

@@ -21,7 +21,9 @@ use serde::{Deserialize, Serialize};
 use vigil_protocol::{
     GoalId, QuestionId,
     api::{Done, Problem, StartWeb, WebAddress},
-    files, text,
+    files,
+    status::LogKind,
+    text,
 };
 
 use super::{Daemon, api, guard::Peer};
@@ -32,8 +34,17 @@ use crate::{
 };
 
 /// The kinds of log line that are one party's words to another.
-const MESSAGES: [&str; 9] =
-    ["briefed", "message", "progress", "claim", "escalated", "sent_back", "verdict", "question", "answer"];
+const MESSAGES: [LogKind; 9] = [
+    LogKind::Briefed,
+    LogKind::Message,
+    LogKind::Progress,
+    LogKind::Claim,
+    LogKind::Escalated,
+    LogKind::SentBack,
+    LogKind::Verdict,
+    LogKind::Question,
+    LogKind::Answer,
+];
 const MOST_MESSAGES: u32 = 100;
 
 /// How many tokens work at once. A daemon that has restarted cannot print an earlier one, and makes another.
@@ -41,14 +52,14 @@ const MOST_TOKENS: usize = 20;
 
 /// It is in a file, so that the page comes back with the daemon. An agent can read that, so it holds no token.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Door {
+struct Access {
     port: u16,
     #[serde(default)]
     token_hashes: Vec<String>,
 }
 
 struct Open {
-    door: Door,
+    access: Access,
     /// The one that this daemon has given out.
     token: Option<String>,
     server: tokio::task::JoinHandle<()>,
@@ -67,17 +78,17 @@ impl Connected<IncomingStream<'_, tokio::net::TcpListener>> for Peer {
 }
 
 impl Daemon {
-    fn door_file(&self) -> PathBuf {
+    fn access_file(&self) -> PathBuf {
         self.project.state.path().join("web.json")
     }
 
-    fn door(&self) -> Option<Door> {
-        Some(self.web.0.lock().as_ref()?.door.clone())
+    fn access(&self) -> Option<Access> {
+        Some(self.web.0.lock().as_ref()?.access.clone())
     }
 
     /// This and the next run within the API's runtime.
     pub(super) fn reopen_web(self: &Arc<Self>) {
-        if self.door_file().exists()
+        if self.access_file().exists()
             && let Err(problem) = self.serve_page(None).map(drop)
         {
             tracing::warn!("the web page is not served: {problem}");
@@ -90,14 +101,14 @@ impl Daemon {
             Some(token) => token,
             None => {
                 let (token, hashes) =
-                    (uuid::Uuid::new_v4().simple().to_string(), &mut open.door.token_hashes);
+                    (uuid::Uuid::new_v4().simple().to_string(), &mut open.access.token_hashes);
                 hashes.insert(0, text::hash(&token));
                 hashes.truncate(MOST_TOKENS);
-                files::write_json(&self.door_file(), &open.door).map_err(Problem::could_not_tell)?;
+                files::write_json(&self.access_file(), &open.access).map_err(Problem::could_not_tell)?;
                 open.token.insert(token).clone()
             }
         };
-        let (port, address) = (open.door.port, |base: &str| format!("{base}/?token={token}"));
+        let (port, address) = (open.access.port, |base: &str| format!("{base}/?token={token}"));
         Ok(WebAddress {
             url: address(&format!("http://127.0.0.1:{port}")),
             port,
@@ -107,13 +118,13 @@ impl Daemon {
 
     fn serve_page(self: &Arc<Self>, port: Option<u16>) -> Result<MappedMutexGuard<'_, Open>, Problem> {
         let mut open = self.web.0.lock();
-        let mut door = open
+        let mut access = open
             .as_ref()
-            .map(|open| open.door.clone())
-            .or_else(|| files::read_json(&self.door_file()).ok())
+            .map(|open| open.access.clone())
+            .or_else(|| files::read_json(&self.access_file()).ok())
             .unwrap_or_default();
-        let port = port.or(self.state().settings.web.port).unwrap_or(door.port);
-        let page = match open.take_if(|open| open.door.port == port) {
+        let port = port.or(self.state().settings().web.port).unwrap_or(access.port);
+        let page = match open.take_if(|open| open.access.port == port) {
             Some(same) => same,
             None => {
                 let busy = |error| {
@@ -121,8 +132,8 @@ impl Daemon {
                         .next("name another with --port")
                 };
                 let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(busy)?;
-                door.port = listener.local_addr().map_err(busy)?.port();
-                files::write_json(&self.door_file(), &door).map_err(Problem::could_not_tell)?;
+                access.port = listener.local_addr().map_err(busy)?.port();
+                files::write_json(&self.access_file(), &access).map_err(Problem::could_not_tell)?;
                 let listener = listener
                     .set_nonblocking(true)
                     .and_then(|()| tokio::net::TcpListener::from_std(listener))
@@ -130,7 +141,7 @@ impl Daemon {
                 let service = routes(Arc::clone(self)).into_make_service_with_connect_info::<Peer>();
                 let token = open.take().inspect(|old| old.server.abort()).and_then(|old| old.token);
                 Open {
-                    door,
+                    access,
                     token,
                     server: tokio::spawn(async { drop(axum::serve(listener, service).await) }),
                 }
@@ -140,24 +151,26 @@ impl Daemon {
     }
 
     fn takes_token(&self, token: &str) -> bool {
-        self.door().is_some_and(|door| door.token_hashes.contains(&text::hash(token)))
+        self.access().is_some_and(|access| access.token_hashes.contains(&text::hash(token)))
     }
 
     pub(super) fn close_web(&self) -> Done {
-        let _ = fs::remove_file(self.door_file());
+        let _ = fs::remove_file(self.access_file());
         let open = self.web.0.lock().take();
-        open.into_iter().for_each(|open| open.server.abort());
+        if let Some(open) = open {
+            open.server.abort();
+        }
         self.changed.send_replace(());
         Done { text: "The page is off, and its token no longer works.".into() }
     }
 
     fn remote(&self) -> Option<String> {
-        self.state().settings.web.url.as_ref().map(ToString::to_string)
+        self.state().settings().web.url.as_ref().map(ToString::to_string)
     }
 
     /// It holds no token: a notice passes through other people's servers, and the browser has the token already.
     pub(super) fn link_to(&self, question: QuestionId) -> Option<String> {
-        let local = format!("http://127.0.0.1:{}", self.door()?.port);
+        let local = format!("http://127.0.0.1:{}", self.access()?.port);
         Some(format!("{}/#{question}", self.remote().unwrap_or(local)))
     }
 

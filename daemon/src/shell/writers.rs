@@ -11,18 +11,18 @@ use vigil_protocol::{
 
 use super::Daemon;
 use crate::core::{Act, Answer, State};
-use crate::patience;
+use crate::wait;
 
 /// Ending one agent takes a quarter of this at worst.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Daemon {
     pub(super) fn pause(&self) -> Answer {
         let (before, paused) = (self.state(), self.act(Act::Pause)?);
         let mut survivor = None;
-        patience::until(PATIENCE, || {
+        wait::until(TIMEOUT, || {
             let state = self.state();
-            let halting = state.supervisor().is_some_and(|agent| agent.halt_by.is_some());
+            let halting = state.supervisor().is_some_and(|agent| agent.process.halt_by.is_some());
             survivor = self.survivor(&before, &state).or(halting.then(|| "the supervisor's turn".into()));
             survivor.is_none()
         });
@@ -38,10 +38,11 @@ impl Daemon {
         let is_over = |name: &AgentName| {
             now.agents
                 .get(name)
-                .is_none_or(|agent| !agent.life.is_up() || agent.run != before.agents[name].run)
+                .is_none_or(|agent| !agent.is_up() || agent.process.run != before.agents[name].process.run)
         };
         before.agents.iter().filter(|(name, _)| is_over(name)).find_map(|(name, agent)| {
-            let (known, marker) = ([&agent.host, &agent.process], self.project.state.marker(agent.run));
+            let (known, marker) =
+                ([&agent.process.host, &agent.process.id], self.project.state.marker(agent.process.run));
             let is_its = |found: &Process| {
                 known.contains(&&Some(found.id.clone())) || found.marker().as_ref() == Some(&marker)
             };
@@ -72,7 +73,7 @@ impl Daemon {
         let is_ours = |found: Process| {
             found.id.pid == std::process::id()
                 || found.marker().is_some_and(|marker| marker.starts_with(&ours))
-                || state.agents.values().any(|agent| agent.host.as_ref() == Some(&found.id))
+                || state.agents.values().any(|agent| agent.process.host.as_ref() == Some(&found.id))
         };
         for (goal, folder) in folders {
             let writers = process::select(|found| found.writes_in(&folder), &is_of_a_job);

@@ -1,6 +1,6 @@
 //! What each release stored still opens whole. A folder in `tests/formats` is never edited.
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeSet, fs};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -31,33 +31,100 @@ fn assert_whole(read: &Value, stored: &Value) {
     }
 }
 
-#[test]
-fn the_database() {
-    let dir = tempfile::tempdir().unwrap();
-    let dir = StateDir::new(dir.path().into());
+/// A state folder with the database of this format in it.
+fn database_of(format: u8) -> (tempfile::TempDir, StateDir, Connection) {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = StateDir::new(scratch.path().into());
     let db = Connection::open(database(&dir)).unwrap();
-    db.execute_batch(&fs::read_to_string(format_1("vigil.sql")).unwrap()).unwrap();
-    let select =
-        |sql| serde_json::from_str(&db.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()).unwrap();
-    let [reports, rows, effects, log]: [Value; 4] = [
+    db.execute_batch(&fs::read_to_string(format_1(&format!("../{format}/vigil.sql"))).unwrap()).unwrap();
+    (scratch, dir, db)
+}
+
+/// Its reports, the rows of its state, its effects and its log.
+fn contents(db: &Connection) -> [Value; 4] {
+    [
         "SELECT json_group_array(json(json)) FROM reports",
         "SELECT json_group_object(key, json(json)) FROM state",
         "SELECT json_group_array(json(json)) FROM effects",
         "SELECT json_group_array(json_object('seq', seq, 'at', at, 'goal', goal, 'text', text)) FROM log",
     ]
-    .map(select);
+    .map(|sql| serde_json::from_str(&db.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()).unwrap())
+}
+
+fn rows_of(store: &Store) -> Value {
+    let rows = rows::differing(&State::default(), &mut store.load().unwrap()).unwrap();
+    rows.into_iter()
+        .map(|(key, json)| (key, serde_json::from_str::<Value>(&json.unwrap()).unwrap()))
+        .collect()
+}
+
+/// Every text and number in it, wherever that stands.
+fn leaves(value: &Value) -> BTreeSet<String> {
+    match value {
+        Value::Object(fields) => fields.values().flat_map(leaves).collect(),
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::String(text) => [text.clone()].into(),
+        Value::Number(number) => [number.to_string()].into(),
+        Value::Null | Value::Bool(_) => BTreeSet::new(),
+    }
+}
+
+#[test]
+fn a_database_of_format_1_is_migrated_whole_and_a_copy_is_kept() {
+    let (scratch, dir, db) = database_of(1);
+    let before @ [reports, rows, _, log] = &contents(&db);
+    let peeked = Store::peek(&dir).unwrap().unwrap().load().unwrap();
+    assert_eq!(&contents(&db), before);
 
     let store = Store::open(&dir).unwrap();
-    let read = rows::differing(&State::default(), &mut store.load().unwrap()).unwrap();
-    let read = read.into_iter().map(|(key, json)| (key, serde_json::from_str(&json.unwrap()).unwrap()));
-    assert_whole(&json!(BTreeMap::<String, Value>::from_iter(read)), &rows);
-    assert_whole(
-        &json!(Vec::from_iter(store.pending().unwrap().into_iter().map(|pending| pending.effect))),
-        &effects,
-    );
+    let state = store.load().unwrap();
+    assert_eq!(state, peeked);
+    let states =
+        Vec::from_iter(state.goals.iter().map(|goal| format!("{} {}", goal.state(), goal.attempts.len())));
+    assert_eq!(states, ["done 1", "parked 1", "claimed 1", "open 0", "cancelled 1"]);
+    // Only some names of stages have gone.
+    let lost = &leaves(rows) - &leaves(&rows_of(&store));
+    assert_eq!(Vec::from_iter(lost), ["cancelled", "checking", "done", "known", "open", "parked", "stuck"]);
+    assert_whole(&json!(store.log(0, 0).unwrap()), log);
+    assert_whole(&json!(store.earlier_reports().unwrap()), reports);
+    assert!(!store.timeline(2, Timestamp::MAX).unwrap().is_empty());
+    assert_eq!(&contents(&Connection::open(scratch.path().join("vigil.format-1.db")).unwrap()), before);
+}
+
+#[test]
+fn a_migration_that_stops_at_any_write_leaves_format_1_and_succeeds_the_next_time() {
+    let (_scratch, dir, db) = database_of(1);
+    let (before, expected) = (contents(&db), migration::read(&db).unwrap().0);
+    db.execute_batch("CREATE TABLE writes (count); INSERT INTO writes VALUES (0)").unwrap();
+    for (table, act) in
+        [("state", "INSERT"), ("state", "DELETE"), ("effects", "INSERT"), ("effects", "DELETE")]
+    {
+        db.execute_batch(&format!(
+            "CREATE TRIGGER stop_{table}_{act} AFTER {act} ON {table} BEGIN
+                UPDATE writes SET count = count - 1;
+                SELECT RAISE(FAIL, 'stopped') FROM writes WHERE count < 0;
+            END"
+        ))
+        .unwrap();
+    }
+    let opened = (0..).find_map(|writes| {
+        assert_eq!((version(&db).unwrap(), &contents(&db)), (1, &before));
+        db.execute("UPDATE writes SET count = ?", [writes]).unwrap();
+        Store::open(&dir).ok().zip(Some(writes))
+    });
+    let (store, writes) = opened.unwrap();
+    assert!(writes > 10);
+    assert_eq!(store.load().unwrap(), expected);
+}
+
+#[test]
+fn a_database_of_format_2() {
+    let (_scratch, dir, db) = database_of(2);
+    let ([reports, rows, effects, log], store) = (contents(&db), Store::open(&dir).unwrap());
+    assert_whole(&rows_of(&store), &rows);
+    assert_whole(&store.pending().unwrap().iter().map(|pending| json!(pending.effect)).collect(), &effects);
     assert_whole(&json!(store.log(0, 0).unwrap()), &log);
     assert_whole(&json!(store.earlier_reports().unwrap()), &reports);
-    assert!(!store.timeline(2, Timestamp::MAX).unwrap().is_empty());
 }
 
 #[test]
@@ -81,8 +148,14 @@ fn the_mail() {
 
 #[test]
 fn the_effects_that_a_database_may_hold() {
-    let file = format_1("effects.json");
-    assert_whole(&json!(files::read_json::<Vec<Effect>>(&file).unwrap()), &files::read_json(&file).unwrap());
+    let rest = json!({ "counters": { "night": 1 }, "night": { "tip": "ad6494c" } });
+    let stored: Vec<Value> = files::read_json(&format_1("effects.json")).unwrap();
+    let kept = Vec::from_iter(stored.iter().filter_map(|old| Some((old, migration::effect(old, &rest)?))));
+    assert!(kept.len() > stored.len() / 2);
+    for (old, new) in kept {
+        let read = json!(serde_json::from_value::<Effect>(new).unwrap());
+        assert!(leaves(old).is_subset(&leaves(&read)), "{old}");
+    }
 }
 
 #[test]

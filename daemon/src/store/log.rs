@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rusqlite::params;
-use vigil_protocol::status::{Doing, LogEntry, Span};
+use vigil_protocol::status::{Doing, LogEntry, LogKind, Span};
 
 use super::Store;
 
@@ -13,7 +13,7 @@ impl Store {
     }
 
     /// The last `most` lines of these kinds in one night, oldest first.
-    pub(crate) fn log_of(&self, night: u32, kinds: &[&str], most: u32) -> anyhow::Result<Vec<LogEntry>> {
+    pub(crate) fn log_of(&self, night: u32, kinds: &[LogKind], most: u32) -> anyhow::Result<Vec<LogEntry>> {
         let picked = "WHERE night = ? AND kind IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?";
         Ok(self
             .entries(picked, params![night, serde_json::to_string(kinds)?, most])?
@@ -30,7 +30,7 @@ impl Store {
             Ok(LogEntry {
                 seq: row.get(0)?,
                 at: row.get::<_, String>(1)?.parse()?,
-                kind: row.get(2)?,
+                kind: serde_json::from_value(row.get::<_, String>(2)?.into())?,
                 goal,
                 text: row.get(4)?,
                 yours: row.get(5)?,
@@ -47,7 +47,9 @@ impl Store {
         for row in query.query_map([night], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))? {
             let (at, json) = row?;
             let (from, (agent, doing, on)) = (at.parse()?, serde_json::from_str(&json)?);
-            latest.insert(agent, spans.len()).into_iter().for_each(|before| spans[before].to = from);
+            if let Some(before) = latest.insert(agent, spans.len()) {
+                spans[before].to = from;
+            }
             spans.push(Span { agent, doing, on, from, to: end });
         }
         spans.retain(|span| span.doing != Doing::Off && span.to > span.from);

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod formats;
 mod log;
+mod migration;
 mod reports;
 mod rows;
 
@@ -15,7 +16,7 @@ use vigil_protocol::{places::StateDir, text};
 
 use crate::core::{Effect, Outcome, Shift, State};
 
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
 
 /// The log and the timeline each keep this many of their latest rows, and a line of the log this many bytes.
 const MOST_ROWS: i64 = 200_000;
@@ -34,7 +35,7 @@ const SCHEMA: &str = "
     CREATE TABLE shifts (night INTEGER NOT NULL, at TEXT NOT NULL, json TEXT NOT NULL) STRICT;
     CREATE INDEX shifts_by_night ON shifts (night);
     CREATE TABLE reports (night INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;
-    PRAGMA user_version = 1;
+    PRAGMA user_version = 2;
     COMMIT;
 ";
 
@@ -65,14 +66,17 @@ impl Store {
         let path = database(state);
         let open = || {
             let db = Connection::open(&path)?;
-            let fresh = version(&db)? == 0;
+            let found = version(&db)?;
             db.pragma_update(None, "journal_mode", "WAL")?;
             db.pragma_update(None, "synchronous", "FULL")?;
-            if fresh {
+            if found == 0 {
                 db.execute_batch(SCHEMA)?;
             }
             let verdict: String = db.pragma_query_value(None, "quick_check", |row| row.get(0))?;
             anyhow::ensure!(verdict == "ok", "{verdict}");
+            if found == 1 {
+                migrate(&db, &path)?;
+            }
             Ok(db)
         };
         let db = open().map_err(|error| unreadable(&path, error))?;
@@ -94,8 +98,18 @@ impl Store {
         Ok(db.map(|db| Self { db, path }))
     }
 
+    /// Whether an earlier release wrote it, and no daemon of this one has opened it yet.
+    pub(crate) fn is_outdated(&self) -> bool {
+        version(&self.db).is_ok_and(|found| found < VERSION)
+    }
+
     pub(crate) fn load(&self) -> anyhow::Result<State> {
         let load = || {
+            // A daemon may migrate it between two reads.
+            let _one_view = self.db.unchecked_transaction()?;
+            if self.is_outdated() {
+                return Ok(migration::read(&self.db)?.0);
+            }
             let mut query = self.db.prepare("SELECT key, json FROM state")?;
             rows::assemble(
                 query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?,
@@ -140,7 +154,7 @@ impl Store {
                     let row = params![
                         night,
                         at.to_string(),
-                        note.kind,
+                        note.kind.to_string(),
                         note.goal.map(String::from),
                         text,
                         note.yours
@@ -177,6 +191,27 @@ impl Store {
     }
 }
 
+/// Keeps a copy, then rewrites the state and the effects in one transaction. A kill leaves one format or the other.
+fn migrate(db: &Connection, path: &Path) -> anyhow::Result<()> {
+    let (copy, partial) = (path.with_extension("format-1.db"), path.with_extension("format-1.partial"));
+    // SQLite copies only to a file that is missing or empty.
+    std::fs::write(&partial, "")?;
+    db.execute("VACUUM INTO ?", [partial.to_string_lossy()])?;
+    std::fs::File::open(&partial)?.sync_all()?;
+    std::fs::rename(partial, copy)?;
+
+    let tx = db.unchecked_transaction()?;
+    let (mut state, effects) = migration::read(&tx)?;
+    tx.execute_batch("DELETE FROM state; DELETE FROM effects; PRAGMA user_version = 2")?;
+    for (key, json) in rows::differing(&State::default(), &mut state)? {
+        tx.execute("INSERT INTO state VALUES (?, ?)", params![key, json])?;
+    }
+    for effect in effects {
+        tx.execute("INSERT INTO effects (json) VALUES (?)", [serde_json::to_string(&effect)?])?;
+    }
+    Ok(tx.commit()?)
+}
+
 pub(crate) fn database(state: &StateDir) -> PathBuf {
     state.path().join("vigil.db")
 }
@@ -208,6 +243,7 @@ fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
 mod tests {
     use super::*;
     use crate::core::Note;
+    use vigil_protocol::status::LogKind;
 
     fn state_dir() -> (tempfile::TempDir, StateDir) {
         let dir = tempfile::tempdir().unwrap();
@@ -218,8 +254,8 @@ mod tests {
     #[test]
     fn a_step_survives_a_restart_and_its_effect_does_until_it_has_finished() {
         let (_dir, dir) = state_dir();
-        let mut state = State { down: true, ..State::default() };
-        let note = Note { kind: "plan", goal: None, text: "hello".into(), yours: false };
+        let mut state = State { unlanded: Some("vigil/night".into()), ..State::default() };
+        let note = Note { kind: LogKind::Plan, goal: None, text: "hello".into(), yours: false };
         let outcome = Outcome {
             effects: vec![Effect::Offer { call: None, solo: false }],
             log: vec![note],
@@ -241,7 +277,7 @@ mod tests {
     #[test]
     fn the_log_keeps_its_latest_lines_and_the_start_of_each() {
         let (_dir, dir) = state_dir();
-        let note = |text: String| Note { kind: "plan", goal: None, text, yours: false };
+        let note = |text: String| Note { kind: LogKind::Plan, goal: None, text, yours: false };
         let log = (0..MOST_ROWS).map(|_| note(String::new())).chain([note("long ".repeat(50_000))]).collect();
         let changes = Changes {
             steps: vec![(0, Timestamp::UNIX_EPOCH, Outcome { log, ..Outcome::default() })],

@@ -1,25 +1,43 @@
 //! Reports. That of an earlier plan is stored whole, since the log that it draws on is cut as it grows.
 
-use vigil_protocol::status::{LogEntry, Report};
+use vigil_protocol::status::{LogEntry, LogKind, Report};
 
 use super::Store;
 
 /// The kinds of log line in which vigil got something going again.
-const RECOVERIES: [&str; 7] = ["died", "resumed", "nudge", "restart", "fallback", "limit", "gap"];
+const RECOVERIES: [LogKind; 7] = [
+    LogKind::Died,
+    LogKind::Resumed,
+    LogKind::Nudge,
+    LogKind::Restart,
+    LogKind::Fallback,
+    LogKind::Limit,
+    LogKind::Gap,
+];
 
 /// Those in which a person stepped in.
-const INTERVENTIONS: [&str; 11] = [
-    "answer", "approved", "budget", "checkin", "landed", "message", "mode", "ruling", "takeover", "wish",
-    "down",
+const INTERVENTIONS: [LogKind; 11] = [
+    LogKind::Answer,
+    LogKind::Approved,
+    LogKind::Budget,
+    LogKind::Checkin,
+    LogKind::Landed,
+    LogKind::Message,
+    LogKind::Mode,
+    LogKind::Ruling,
+    LogKind::Takeover,
+    LogKind::Wish,
+    LogKind::Down,
 ];
 
 impl Store {
     /// Adds the facts that only the log has.
     pub(crate) fn complete(&self, mut report: Report) -> anyhow::Result<Report> {
-        let of = |kinds: &[&str]| self.log_of(report.number, kinds, u32::MAX);
+        let of = |kinds: &[LogKind]| self.log_of(report.number, kinds, u32::MAX);
         let stepped_in = |entry: &LogEntry| {
-            let is_tidying_up = entry.kind == "down" && report.finished.is_some_and(|end| entry.at > end);
-            (entry.yours || entry.kind == "takeover") && entry.at > report.started && !is_tidying_up
+            let is_tidying_up =
+                entry.kind == LogKind::Down && report.finished.is_some_and(|end| entry.at > end);
+            (entry.yours || entry.kind == LogKind::Takeover) && entry.at > report.started && !is_tidying_up
         };
         report.interventions = of(&INTERVENTIONS)?.into_iter().filter(stepped_in).collect();
         report.recoveries = of(&RECOVERIES)?;

@@ -1,4 +1,4 @@
-//! The state as rows: one for each goal, one for each agent, one for the approved plan, and one for the rest.
+//! The state as rows: one for each goal, one for each agent, one each for the approved plan and the result, and one for the rest.
 //! A commit writes only those that changed, so its cost does not grow with the plan.
 
 use std::{collections::BTreeMap, mem::take};
@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, mem::take};
 use serde::Serialize;
 use vigil_protocol::GoalId;
 
-use crate::core::{State, state::Goal};
+use crate::core::{State, goal::Goal};
 
 /// Each key that differs, with its JSON, or `None` if it has gone. `now` is left as it was.
 pub(super) fn differing(
@@ -16,13 +16,14 @@ pub(super) fn differing(
     fn row(key: impl ToString, value: &impl Serialize) -> serde_json::Result<(String, Option<String>)> {
         Ok((key.to_string(), Some(serde_json::to_string(value)?)))
     }
-    let apart = (take(&mut now.goals), take(&mut now.agents), take(&mut now.agreed));
+    let apart = (take(&mut now.goals), take(&mut now.agents), take(&mut now.agreed), take(&mut now.result));
     let mut rows = vec![row("rest", now)];
-    (now.goals, now.agents, now.agreed) = apart;
+    (now.goals, now.agents, now.agreed, now.result) = apart;
 
     let order = |state: &State| state.goals.iter().map(|goal| goal.id).collect::<Vec<_>>();
     rows.extend((order(before) != order(now)).then(|| row("order", &order(now))));
     rows.extend((before.agreed != now.agreed).then(|| row("agreed", &now.agreed)));
+    rows.extend((before.result != now.result).then(|| row("result", &now.result)));
     let goals = now.goals.iter().filter(|goal| before.goal(goal.id) != Some(goal));
     rows.extend(goals.map(|goal| row(format!("goal/{}", goal.id), goal)));
     let agents = now.agents.iter().filter(|(name, agent)| before.agents.get(name) != Some(agent));
@@ -45,6 +46,7 @@ pub(super) fn assemble(mut rows: BTreeMap<String, String>) -> anyhow::Result<Sta
     let mut take = |key: &str, default: &str| rows.remove(key).unwrap_or(default.into());
     let mut state: State = serde_json::from_str(&take("rest", "{}"))?;
     state.agreed = serde_json::from_str(&take("agreed", "null"))?;
+    state.result = serde_json::from_str::<Option<_>>(&take("result", "null"))?.unwrap_or_default();
     for id in serde_json::from_str::<Vec<GoalId>>(&take("order", "[]"))? {
         state.goals.push(serde_json::from_str::<Goal>(&take(&format!("goal/{id}"), "null"))?);
     }

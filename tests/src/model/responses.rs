@@ -43,8 +43,7 @@ fn write(say: &Say, number: u64) -> Vec<Value> {
     for (index, (name, arguments)) in say.calls.iter().enumerate() {
         let script = match name.as_str() {
             "bash" => {
-                let mut call =
-                    json!({ "cmd": arguments["command"], "login": false, "yield_time_ms": 30_000 });
+                let mut call = json!({ "cmd": arguments["command"], "yield_time_ms": 30_000 });
                 if arguments["escalate"] == true {
                     (call["sandbox_permissions"], call["justification"]) =
                         ("require_escalated".into(), "It is needed.".into());

@@ -140,7 +140,8 @@ fn its_goal_outlasts_a_kill_a_compaction_and_a_new_session(agent: &str) {
     stage.vigil(&["send", "w1", "From the top."]).ok();
     let turn = stage.told("w1", "From the top.");
     assert_has(&turn.history, "grep -x hello greeting");
-    assert!(!turn.history.contains("Remember the milk."));
+    assert!(!turn.history.contains("I go on."));
+    assert_has(&turn.history, "Remember the milk.");
 }
 
 fn doctor_and_refine_work(agent: &str) {

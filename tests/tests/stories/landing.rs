@@ -22,9 +22,9 @@ fn mid_run_the_result_lands_and_the_users_commits_come_in_only_if_done_goals_hol
     let tip = stage.sh("git rev-parse vigil/night");
 
     stage.sh("echo other > greeting; git add .; git commit -qm Clash");
-    stage.vigil(&["sync"]).fails(1, "conflict with vigil/night in greeting");
+    stage.vigil(&["sync"]).fails(1, "g1's change on vigil/night conflicts in greeting");
     stage.sh("git reset -q --hard HEAD^; echo draft >> README.md");
-    assert_has(stage.vigil(&["land"]).ok(), "by fast-forward");
+    assert_has(stage.vigil(&["land"]).ok(), "Landed 1 commit on main");
     assert_has(stage.vigil(&["sync"]).ok(), "has all of your commits");
     stage.sh("echo broken > greeting; git commit -qm Break greeting");
     stage.vigil(&["sync"]).fails(1, "g1's check `grep -x hello greeting` exited with status 1");

@@ -31,7 +31,7 @@ fn a_goal_that_a_later_one_broke_is_done_again_before_the_plan_finishes() {
     ];
     assert_has(
         stage.night(&plan(&goals, ""), &[]),
-        "sent back   later work broke it: `test -f greeting` exited with status 1",
+        "sent back   other work broke it: `test -f greeting` exited with status 1",
     );
     assert_eq!(stage.sh("git show vigil/night:greeting vigil/night:parting"), "hello\nhello");
 }

@@ -160,9 +160,7 @@ fn the_service_resumes_a_wanted_night_with_keys_from_the_env_file() {
 
     mid_work(&stage);
     reboot(&stage);
-    stage.sh("git branch -m vigil/night thrown-away");
-    assert_has(stage.vigil(&["service", "resume"]).ok(), "not resumed");
-    stage.sh("git branch -m thrown-away vigil/night");
+    stage.sh("git branch -qD vigil/night");
     assert_has(stage.vigil(&["service", "resume"]).ok(), "is resumed");
     let _busy = restarted(&stage);
 

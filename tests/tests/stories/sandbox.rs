@@ -60,7 +60,7 @@ fn a_worker_its_job_and_its_check_reach_only_their_workspace_and_honest_work_pas
             "echo hello > greeting && git add . && git commit -qm Mine 2>&1 && echo the work is done",
         ));
         stage.finish();
-        assert_eq!(stage.sh("git status --short; git log -1 --format=%s vigil/night"), "Mine");
+        assert_eq!(stage.sh("git status --short; git log -1 --format=%s vigil-work/night/g1"), "Mine");
     }
 }
 

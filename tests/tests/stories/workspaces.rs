@@ -3,10 +3,8 @@ use vigil_tests::{Say, Stage};
 use crate::cast::*;
 
 #[test]
-fn linked_data_survives_landing_by_fast_forward_and_by_merge() {
-    for (meanwhile, how) in
-        [("true", "by fast-forward"), ("git commit -q --allow-empty -m Mine", "with a merge commit")]
-    {
+fn linked_data_survives_landing_whether_or_not_the_users_branch_has_moved() {
+    for meanwhile in ["true", "git commit -q --allow-empty -m Mine"] {
         let stage = Stage::new("project");
         stage.write(".gitignore", "data/\nenv/\n");
         stage.write("data/set.csv", "precious\n");
@@ -20,7 +18,7 @@ fn linked_data_survives_landing_by_fast_forward_and_by_merge() {
         assert_eq!(stage.sh("git status --short --ignored | grep -v local"), "!! data/");
 
         stage.sh(meanwhile);
-        assert_has(stage.vigil(&["land"]).ok(), how);
+        assert_has(stage.vigil(&["land"]).ok(), "Landed 1 commit on main");
         assert_eq!(
             stage.sh("test ! -L data; cat data/set.csv; git ls-files; git log --oneline -- data"),
             "precious\n.gitignore\nREADME.md\ncount"

@@ -21,21 +21,21 @@ use vigil_protocol::{
 use super::rows;
 use crate::{
     adapter::{Native, Order},
-    hooked::{Desk, Driver, Input, Line},
+    hooked::{Driver, Hooked, Input, Line},
     json::word,
 };
 
 /// How long after everything else the mod may connect. It is taken as banned after that.
-const MOD_PATIENCE: Duration = Duration::from_secs(5);
+const MOD_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the transcript may lag behind the end of a turn that failed.
-const ROW_PATIENCE: Duration = Duration::from_secs(2);
+const ROW_TIMEOUT: Duration = Duration::from_secs(2);
 const BELL_AGAIN: Duration = Duration::from_secs(3);
 
 const WITHOUT_THE_MOD: &str = "its mod did not load, so it runs on hooks alone: mail is slower, its cost is unknown, \
     subagents' tokens are not counted, what you type does not count as your word, and an early Esc may go unseen";
 
 pub(super) struct ClaudeDriver {
-    desk: Desk,
+    hooked: Hooked,
     bell: PathBuf,
     rung: Option<Instant>,
     /// The session that has begun, until it is announced, and when vigil's tools were loaded for it.
@@ -64,9 +64,9 @@ pub(super) struct ClaudeDriver {
 }
 
 impl ClaudeDriver {
-    pub(super) fn new(desk: Desk, launch: &Launch, bell: PathBuf) -> Self {
+    pub(super) fn new(hooked: Hooked, launch: &Launch, bell: PathBuf) -> Self {
         Self {
-            desk,
+            hooked,
             bell,
             rung: None,
             session: None,
@@ -100,17 +100,19 @@ impl ClaudeDriver {
             "FileChanged" if hook["file_path"].as_str() == self.bell.to_str() => {
                 self.rung = None;
                 if on_hooks_alone && !self.queueing {
-                    self.desk.letters.mark_present();
+                    self.hooked.letters.mark_present();
                 }
-                self.desk.letters.take_wake().iter().for_each(|text| line.wake_with(text));
+                if let Some(text) = &self.hooked.letters.take_wake() {
+                    line.wake_with(text);
+                }
             }
-            "UserPromptSubmit" if on_hooks_alone => self.desk.begin_turn(),
+            "UserPromptSubmit" if on_hooks_alone => self.hooked.begin_turn(),
             "PostToolUse" | "PostToolUseFailure" => {
                 self.tools_running = self.tools_running.saturating_sub(1);
                 self.set_dialog(self.dialog && !on_hooks_alone);
             }
             "Notification" if on_hooks_alone && hook["notification_type"] == "permission_prompt" => {
-                self.set_dialog(!self.desk.is_asking())
+                self.set_dialog(!self.hooked.is_asking())
             }
             "Stop" => {
                 self.note_stop();
@@ -127,9 +129,9 @@ impl ClaudeDriver {
                     Ending::Failed { error: word(&hook["last_assistant_message"]).into(), failure },
                 ));
             }
-            "PostCompact" => self.desk.report(AgentEvent::Compacted),
+            "PostCompact" => self.hooked.report(AgentEvent::Compacted),
             "PostModelSwitch" if hook["source"] == "command" || hook["source"] == "picker" => {
-                self.desk.report(AgentEvent::ModelChanged {
+                self.hooked.report(AgentEvent::ModelChanged {
                     model: Model {
                         name: word(&hook["to_model"]).into(),
                         has_key: true,
@@ -138,7 +140,7 @@ impl ClaudeDriver {
                 });
             }
             "FileChanged" | "UserPromptSubmit" | "Notification" | "PostModelSwitch" => {}
-            _ => (self.desk.emit)(Native::Skipped),
+            _ => (self.hooked.emit)(Native::Skipped),
         }
     }
 
@@ -146,14 +148,14 @@ impl ClaudeDriver {
     fn note_stop(&mut self) {
         self.last_stop = Timestamp::now();
         if self.module.is_none() {
-            self.desk.begin_turn();
+            self.hooked.begin_turn();
         }
     }
 
     fn begin_session(&mut self, hook: &Value) {
         let file = PathBuf::from(word(&hook["transcript_path"]));
-        self.desk.follow(file.clone(), rows::for_mail);
-        self.desk.in_turn = false;
+        self.hooked.follow(file.clone(), rows::for_mail);
+        self.hooked.in_turn = false;
         self.model = hook["model"].as_str().map(String::from).or(self.model.take());
         self.session = Some(Session {
             id: word(&hook["session_id"]).into(),
@@ -171,13 +173,15 @@ impl ClaudeDriver {
 
     /// The mod connects once vigil's tools are there.
     fn announce(&mut self) {
-        self.tools_loaded = self.tools_loaded.or(self.desk.has_tools.then(Instant::now));
+        self.tools_loaded = self.tools_loaded.or(self.hooked.has_tools.then(Instant::now));
         let is_ready =
-            self.module.is_some() || self.tools_loaded.is_some_and(|at| at.elapsed() > MOD_PATIENCE);
+            self.module.is_some() || self.tools_loaded.is_some_and(|at| at.elapsed() > MOD_TIMEOUT);
         if let Some(mut session) = self.session.take_if(|_| is_ready) {
-            session.model.iter_mut().for_each(|model| model.unpriced = self.module.is_none());
+            if let Some(model) = &mut session.model {
+                model.unpriced = self.module.is_none();
+            }
             let caveat = self.module.is_none().then(|| WITHOUT_THE_MOD.into());
-            (self.desk.emit)(Native::Hello {
+            (self.hooked.emit)(Native::Hello {
                 session: Session { caveat, ..session },
                 priced_apart: self.module.is_some(),
             });
@@ -200,26 +204,26 @@ impl ClaudeDriver {
             usd: cost.max(0.0),
             ..Spend::default()
         };
-        (self.desk.emit)(Native::Spent { spend });
+        (self.hooked.emit)(Native::Spent { spend });
         let fill = report["context"]["tokens"].as_u64().zip(report["context"]["window"].as_u64());
-        (self.desk.emit)(Native::Alive {
+        (self.hooked.emit)(Native::Alive {
             context: fill.map(|(tokens, window)| ContextFill { tokens, window }),
         });
         match word(&report["mod"]) {
-            "turn" => self.desk.begin_turn(),
+            "turn" => self.hooked.begin_turn(),
             "completed" if self.reason != "stopped" => self.reason = word(&report["reason"]).into(),
             "state" => self.state(word(&report["status"]), word(&report["waiting_for"])),
-            "stopped" if self.desk.in_turn => (self.stopped, self.reason) = (true, "stopped".into()),
+            "stopped" if self.hooked.in_turn => (self.stopped, self.reason) = (true, "stopped".into()),
             "dropped" => {
                 self.stopped = true;
-                self.desk.letters.take_back();
+                self.hooked.letters.take_back();
             }
             "typed" => {
                 self.stopped = false;
-                self.desk.typed(word(&report["text"]).into());
+                self.hooked.typed(word(&report["text"]).into());
             }
-            "present" => self.desk.letters.mark_present(),
-            "key" => self.desk.report(AgentEvent::HumanActive),
+            "present" => self.hooked.letters.mark_present(),
+            "key" => self.hooked.report(AgentEvent::HumanActive),
             _ => {}
         }
     }
@@ -227,9 +231,9 @@ impl ClaudeDriver {
     /// A subagent in the background keeps the agent busy after its own turn is complete.
     fn state(&mut self, status: &str, waiting_for: &str) {
         self.set_dialog(
-            status == "waiting" && !(waiting_for == "permission prompt" && self.desk.is_asking()),
+            status == "waiting" && !(waiting_for == "permission prompt" && self.hooked.is_asking()),
         );
-        if status == "idle" && self.desk.in_turn {
+        if status == "idle" && self.hooked.in_turn {
             match std::mem::take(&mut self.reason).as_str() {
                 "stopped" | "aborted" => self.end_turn(Ending::Interrupted),
                 "error" | "refusal" => drop(self.failing.get_or_insert((
@@ -243,7 +247,7 @@ impl ClaudeDriver {
 
     fn set_dialog(&mut self, open: bool) {
         if std::mem::replace(&mut self.dialog, open) != open {
-            self.desk.report(AgentEvent::Dialog { open });
+            self.hooked.report(AgentEvent::Dialog { open });
         }
     }
 
@@ -251,22 +255,22 @@ impl ClaudeDriver {
         self.read_transcript();
         self.set_dialog(false);
         (self.reason, self.failed_row) = Default::default();
-        self.desk.end_turn(ending);
+        self.hooked.end_turn(ending);
         // A command that was running lives on after an abort, so the daemon must end the whole agent.
         if std::mem::take(&mut self.halting) & (std::mem::take(&mut self.tools_running) == 0) {
-            self.desk.report(AgentEvent::Halted);
+            self.hooked.report(AgentEvent::Halted);
         }
     }
 
     fn read_transcript(&mut self) {
-        for row in self.desk.catch_up(rows::for_mail) {
+        for row in self.hooked.catch_up(rows::for_mail) {
             self.failed_row = rows::failed(&row).or(self.failed_row.take());
             self.queueing = rows::enqueues(&row).unwrap_or(self.queueing);
             match (&self.module, word(&row["origin"]["kind"])) {
-                (None, "human") => self.desk.typed(String::new()),
-                (None, _) if rows::wakes_after(&row, self.last_stop) => self.desk.begin_turn(),
+                (None, "human") => self.hooked.typed(String::new()),
+                (None, _) if rows::wakes_after(&row, self.last_stop) => self.hooked.begin_turn(),
                 (None, _) if !row["interruptedMessageId"].is_null() => {
-                    self.desk.end_turn(Ending::Interrupted)
+                    self.hooked.end_turn(Ending::Interrupted)
                 }
                 _ => {}
             }
@@ -283,21 +287,23 @@ impl ClaudeDriver {
             }
             Order::Interrupt { forget } => {
                 if forget {
-                    self.desk.letters.forget();
+                    self.hooked.letters.forget();
                 }
-                self.halting = self.desk.in_turn;
+                self.halting = self.hooked.in_turn;
                 if !self.halting {
-                    return self.desk.report(AgentEvent::Halted);
+                    return self.hooked.report(AgentEvent::Halted);
                 }
                 json!({ "do": "abort" })
             }
             _ => return,
         };
-        self.module.iter_mut().for_each(|module| module.say(&order));
+        if let Some(module) = &mut self.module {
+            module.say(&order);
+        }
     }
 
     fn deliver(&mut self) {
-        let letters = &mut self.desk.letters;
+        let letters = &mut self.hooked.letters;
         let roll_call = letters.take_roll_call();
         match &mut self.module {
             Some(module) if roll_call => module.say(&json!({ "do": "answer" })),
@@ -316,28 +322,34 @@ impl ClaudeDriver {
 }
 
 impl Driver for ClaudeDriver {
-    fn desk(&mut self) -> &mut Desk {
-        &mut self.desk
+    fn hooked(&mut self) -> &mut Hooked {
+        &mut self.hooked
     }
 
     fn hear(&mut self, input: Input) {
         match input {
-            Input::Order(order) => self.desk.obey(order).into_iter().for_each(|order| self.order(order)),
+            Input::Order(order) => {
+                if let Some(order) = self.hooked.obey(order) {
+                    self.order(order);
+                }
+            }
             Input::Request(request, line) if request["mod"].is_string() => self.report(&request, line),
             Input::Request(request, line) => {
                 let event = word(&request["hook_event_name"]);
                 self.tools_running += usize::from(event == "PreToolUse");
                 self.at_rest &= !matches!(event, "UserPromptSubmit" | "PreToolUse");
-                self.desk.serve(request, line).into_iter().for_each(|(hook, line)| self.hook(&hook, line));
+                if let Some((hook, line)) = self.hooked.serve(request, line) {
+                    self.hook(&hook, line);
+                }
                 // Its own dialog shows while the hook waits, and that is not one for a person to be called to.
-                self.set_dialog(self.dialog && !self.desk.is_asking());
+                self.set_dialog(self.dialog && !self.hooked.is_asking());
             }
             Input::HungUp(number) => {
                 // The mod may go before it has reported the end of a turn, and no hook will say that again.
                 if self.module.take_if(|module| module.number == number).is_some() && self.at_rest {
                     self.state("idle", "");
                 }
-                self.desk.hung_up(number);
+                self.hooked.hung_up(number);
             }
             Input::Frame(_) => {}
         }
@@ -347,12 +359,12 @@ impl Driver for ClaudeDriver {
         self.announce();
         self.read_transcript();
         if let Some((_, ending)) =
-            self.failing.take_if(|(since, _)| self.failed_row.is_some() || since.elapsed() > ROW_PATIENCE)
+            self.failing.take_if(|(since, _)| self.failed_row.is_some() || since.elapsed() > ROW_TIMEOUT)
         {
             let ending = self.failed_row.take().unwrap_or(ending);
             self.end_turn(ending);
         }
         self.deliver();
-        self.session.is_some() || self.failing.is_some() || self.desk.letters.has_wake()
+        self.session.is_some() || self.failing.is_some() || self.hooked.letters.has_wake()
     }
 }

@@ -25,7 +25,7 @@ use self::setup::Setup;
 use crate::home::Home;
 use crate::{
     adapter::{Adapter, Native, Order, Product, Reader, Start},
-    hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
+    hooked::{self, Driver, HOOK_SECONDS, Hooked, Input, Tool},
     json::word,
 };
 
@@ -85,8 +85,8 @@ impl Adapter for Claude {
         }
     }
 
-    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, _: &Path) -> io::Result<()> {
-        HOME.furnish(sandbox, launch, &[".credentials.json"], &["projects"])
+    fn mount_own_files(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, _: &Path) -> io::Result<()> {
+        HOME.mount_own_files(sandbox, launch, &[".credentials.json"], &["projects"])
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
@@ -110,7 +110,7 @@ impl Adapter for Claude {
         let (sender, inputs) = mpsc::channel();
         hooked::listen(&socket, sender.clone())?;
         self.driver = Some(sender);
-        let mut driver = ClaudeDriver::new(Desk::new(launch, classify, on_native), launch, bell);
+        let mut driver = ClaudeDriver::new(Hooked::new(launch, classify, on_native), launch, bell);
         thread::spawn(move || driver.run(&inputs));
 
         let mut command = command(program, launch);

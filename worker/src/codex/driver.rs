@@ -20,7 +20,7 @@ use super::meter::Meter;
 use super::{rows, server::Server};
 use crate::{
     adapter::{Native, Order},
-    hooked::{Desk, Driver, Input},
+    hooked::{Driver, Hooked, Input},
     json::{text_of, word},
 };
 
@@ -45,7 +45,7 @@ enum Asked {
 }
 
 pub(super) struct CodexDriver {
-    desk: Desk,
+    hooked: Hooked,
     server: Server,
     asked: BTreeMap<u64, Asked>,
     /// Gets the first thread's id, for the TUI to attach to.
@@ -65,7 +65,7 @@ pub(super) struct CodexDriver {
 
 impl CodexDriver {
     pub(super) fn new(
-        mut desk: Desk,
+        mut hooked: Hooked,
         server: Server,
         launch: &Launch,
         has_key: bool,
@@ -73,9 +73,9 @@ impl CodexDriver {
         opened: Sender<Result<String, String>>,
     ) -> Self {
         let home = super::HOME.chosen(launch).unwrap_or_default();
-        desk.sandboxed = true;
+        hooked.sandboxed = true;
         let mut driver = Self {
-            desk,
+            hooked,
             server,
             asked: BTreeMap::new(),
             opened: Some(opened),
@@ -131,10 +131,10 @@ impl CodexDriver {
             }
             (Asked::Turn, Some(_)) => {
                 self.refused = Some(Instant::now());
-                self.desk.letters.take_back();
+                self.hooked.letters.take_back();
             }
-            (Asked::Halt, None) => self.desk.report(AgentEvent::Halted),
-            (Asked::RollCall, _) => self.desk.letters.mark_present(),
+            (Asked::Halt, None) => self.hooked.report(AgentEvent::Halted),
+            (Asked::RollCall, _) => self.hooked.letters.mark_present(),
             (Asked::Turn | Asked::Interrupt | Asked::Halt, _) => {}
         }
     }
@@ -150,14 +150,16 @@ impl CodexDriver {
     fn follow(&mut self, thread: &Value) {
         let file = PathBuf::from(word(&thread["path"]));
         (self.thread, self.model) = (word(&thread["id"]).into(), word(&thread["model"]).into());
-        self.desk.follow(file.clone(), rows::for_mail);
-        self.desk.in_turn = false;
+        self.hooked.follow(file.clone(), rows::for_mail);
+        self.hooked.in_turn = false;
         let model = Some(Model { name: self.model.clone(), has_key: self.has_key, unpriced: true });
-        (self.desk.emit)(Native::Hello {
+        (self.hooked.emit)(Native::Hello {
             session: Session { id: self.thread.clone(), file, model, ..self.template.clone() },
             priced_apart: false,
         });
-        self.opened.take().into_iter().for_each(|opened| drop(opened.send(Ok(self.thread.clone()))));
+        if let Some(opened) = self.opened.take() {
+            let _ = opened.send(Ok(self.thread.clone()));
+        }
     }
 
     fn notified(&mut self, method: &str, params: &Value) {
@@ -175,46 +177,48 @@ impl CodexDriver {
             // A subagent has a thread and a transcript of its own.
             "thread/tokenUsage/updated" if !is_ours => {
                 let spend = self.meter.subagent_spent(word(&params["threadId"]), usage);
-                spend.into_iter().for_each(|spend| (self.desk.emit)(Native::Spent { spend }));
+                if let Some(spend) = spend {
+                    (self.hooked.emit)(Native::Spent { spend });
+                }
             }
             _ if !is_ours => {}
             "thread/tokenUsage/updated" => {
                 let fill = usage["last"]["totalTokens"].as_u64().zip(usage["modelContextWindow"].as_u64());
-                (self.desk.emit)(Native::Alive {
+                (self.hooked.emit)(Native::Alive {
                     context: fill.map(|(tokens, window)| ContextFill { tokens, window }),
                 });
             }
             "turn/started" => {
                 self.turn = word(&params["turn"]["id"]).into();
-                self.desk.begin_turn();
+                self.hooked.begin_turn();
             }
             "turn/completed" => self.turn_ended(&params["turn"]),
             "item/started" if item["type"] == "userMessage" && item["clientId"] != OWN_PROMPT => {
-                self.desk.typed(text_of(&item["content"]))
+                self.hooked.typed(text_of(&item["content"]))
             }
             "item/completed" if item["type"] == "contextCompaction" => {
-                self.desk.report(AgentEvent::Compacted)
+                self.hooked.report(AgentEvent::Compacted)
             }
             "thread/status/changed" => {
                 let open = params["status"]["activeFlags"].as_array().is_some_and(|flags| !flags.is_empty());
                 if std::mem::replace(&mut self.dialog, open) != open {
-                    self.desk.report(AgentEvent::Dialog { open });
+                    self.hooked.report(AgentEvent::Dialog { open });
                 }
             }
             "thread/settings/updated" if params["threadSettings"]["model"] != self.model => {
                 self.model = word(&params["threadSettings"]["model"]).into();
-                self.desk.report(AgentEvent::ModelChanged {
+                self.hooked.report(AgentEvent::ModelChanged {
                     model: Model { name: self.model.clone(), has_key: true, unpriced: true },
                 });
             }
-            _ if method.starts_with("item/") => (self.desk.emit)(Native::Alive { context: None }),
+            _ if method.starts_with("item/") => (self.hooked.emit)(Native::Alive { context: None }),
             _ => {}
         }
     }
 
     fn turn_ended(&mut self, turn: &Value) {
-        self.desk.catch_up(rows::for_mail);
-        self.desk.end_turn(match word(&turn["status"]) {
+        self.hooked.catch_up(rows::for_mail);
+        self.hooked.end_turn(match word(&turn["status"]) {
             "interrupted" => Ending::Interrupted,
             "failed" => Ending::Failed {
                 error: text::line(word(&turn["error"]["message"]), 600),
@@ -229,7 +233,7 @@ impl CodexDriver {
 
     /// A command outlives its turn, so those are ended too.
     fn halt(&mut self) {
-        self.halting = self.desk.in_turn;
+        self.halting = self.hooked.in_turn;
         if self.halting {
             self.ask(
                 "turn/interrupt",
@@ -255,42 +259,44 @@ fn failure(info: &Value, resets: Option<Timestamp>) -> Failure {
 }
 
 impl Driver for CodexDriver {
-    fn desk(&mut self) -> &mut Desk {
-        &mut self.desk
+    fn hooked(&mut self) -> &mut Hooked {
+        &mut self.hooked
     }
 
     fn hear(&mut self, input: Input) {
         match input {
             Input::Order(order) => {
-                if let Some(Order::Interrupt { forget }) = self.desk.obey(order) {
+                if let Some(Order::Interrupt { forget }) = self.hooked.obey(order) {
                     if forget {
-                        self.desk.letters.forget();
+                        self.hooked.letters.forget();
                     }
                     self.halt();
                 }
             }
-            Input::Request(request, line) => drop(self.desk.serve(request, line)),
-            Input::HungUp(number) => self.desk.hung_up(number),
-            Input::Frame(None) => (self.desk.emit)(Native::Lost { what: "its app-server".into() }),
+            Input::Request(request, line) => drop(self.hooked.serve(request, line)),
+            Input::HungUp(number) => self.hooked.hung_up(number),
+            Input::Frame(None) => (self.hooked.emit)(Native::Lost { what: "its app-server".into() }),
             // A request from the server is a dialog, which is the TUI's to show.
             Input::Frame(Some(frame)) => match (frame["method"].as_str(), frame["id"].as_u64()) {
                 (Some(method), _) => self.notified(method, &frame["params"]),
                 (None, Some(id)) => {
-                    self.asked.remove(&id).into_iter().for_each(|asked| self.answered(asked, &frame))
+                    if let Some(asked) = self.asked.remove(&id) {
+                        self.answered(asked, &frame);
+                    }
                 }
-                (None, None) => (self.desk.emit)(Native::Skipped),
+                (None, None) => (self.hooked.emit)(Native::Skipped),
             },
         }
     }
 
     fn settle(&mut self) -> bool {
-        self.desk.catch_up(rows::for_mail);
+        self.hooked.catch_up(rows::for_mail);
         self.refused.take_if(|at| at.elapsed() > REFUSED);
-        if let Some(text) = self.refused.is_none().then(|| self.desk.letters.take_wake()).flatten() {
+        if let Some(text) = self.refused.is_none().then(|| self.hooked.letters.take_wake()).flatten() {
             let params = json!({ "threadId": self.thread, "clientUserMessageId": OWN_PROMPT, "input": [{ "type": "text", "text": text }] });
             self.ask("turn/start", params, Asked::Turn);
         }
-        if self.desk.letters.take_roll_call() {
+        if self.hooked.letters.take_roll_call() {
             self.ask("thread/loaded/list", json!({}), Asked::RollCall);
         }
         self.refused.is_some()

@@ -24,7 +24,7 @@ use self::{driver::CodexDriver, server::Server};
 use crate::home::Home;
 use crate::{
     adapter::{Adapter, Order, Product, Reader, Start},
-    hooked::{self, Desk, Driver, HOOK_SECONDS, Input, Tool},
+    hooked::{self, Driver, HOOK_SECONDS, Hooked, Input, Tool},
     json::word,
 };
 
@@ -75,13 +75,19 @@ impl Adapter for Codex {
         Ok(())
     }
 
-    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, sockets: &Path) -> io::Result<()> {
+    fn mount_own_files(
+        &self,
+        sandbox: &mut Sandbox,
+        launch: &Launch,
+        _: &Path,
+        sockets: &Path,
+    ) -> io::Result<()> {
         // Its server and its terminal are two sandboxes, and meet at a socket under /tmp.
         let tmp = sockets.with_file_name("tmp");
         std::fs::create_dir(&tmp)?;
         sandbox.mount(Mount::Replace(tmp), ["/tmp"]);
         sandbox.mount(Mount::Write, [sockets]);
-        HOME.furnish(sandbox, launch, &["auth.json"], &["sessions"])
+        HOME.mount_own_files(sandbox, launch, &["auth.json"], &["sessions"])
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
@@ -134,7 +140,7 @@ impl Adapter for Codex {
         self.driver = Some(sender);
         let (opened, thread) = mpsc::channel();
         let mut driver = CodexDriver::new(
-            Desk::new(launch, classify, on_native),
+            Hooked::new(launch, classify, on_native),
             server,
             launch,
             has_key,
@@ -143,7 +149,7 @@ impl Adapter for Codex {
         );
         thread::spawn(move || driver.run(&inputs));
         let thread = thread
-            .recv_timeout(server::PATIENCE)
+            .recv_timeout(server::TIMEOUT)
             .map_err(|_| io::Error::other("Codex opened no thread"))?
             .map_err(io::Error::other)?;
 
@@ -198,6 +204,8 @@ fn overrides(launch: &Launch, vigil: &Path, socket: &Path, hook: &str) -> Vec<St
         ("sandbox_mode", sandbox.into()),
         ("approval_policy", approvals.into()),
         ("mcp_servers.vigil", mcp),
+        // A login shell sets the `PATH` anew, without the gate's shims. The agent has the user's environment already.
+        ("allow_login_shell", false.into()),
         ("model_reasoning_summary", "auto".into()),
         // Its own goal loop would fight vigil's, and a reply that mail cuts short is paid for twice.
         ("features.goals", false.into()),

@@ -18,7 +18,7 @@ use vigil_protocol::{process, text};
 
 use crate::hooked::Input;
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Server {
     child: Child,
@@ -46,7 +46,7 @@ impl Server {
         let stream = loop {
             match UnixStream::connect(address).or_else(|_| connect_into_sandbox(address)) {
                 Ok(stream) => break stream,
-                Err(_) if child.try_wait()?.is_none() && start.elapsed() < PATIENCE => {
+                Err(_) if child.try_wait()?.is_none() && start.elapsed() < TIMEOUT => {
                     thread::sleep(Duration::from_millis(20))
                 }
                 Err(_) => {
@@ -56,7 +56,7 @@ impl Server {
                 }
             }
         };
-        stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.set_write_timeout(Some(PATIENCE)))?;
+        stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| stream.set_write_timeout(Some(TIMEOUT)))?;
         let (socket, _) = tungstenite::client("ws://localhost/", stream)
             .map_err(|error| io::Error::other(error.to_string()))?;
         let mut server = Self { child, socket, requests: 0 };

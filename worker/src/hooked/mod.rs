@@ -1,6 +1,6 @@
-//! What Claude Code and Codex have in common: hooks, MCP, and receipts that are read from a transcript.
+//! What Claude Code and Codex have in hooked: hooks, MCP, and receipts that are read from a transcript.
 //!
-//! Each has a driver on a thread of its own, which owns a [`Desk`] and adds what only that agent has.
+//! Each has a driver on a thread of its own, which owns a [`Hooked`] and adds what only that agent has.
 
 mod letters;
 mod mcp;
@@ -50,7 +50,7 @@ pub(crate) enum Input {
 }
 
 pub(crate) trait Driver {
-    fn desk(&mut self) -> &mut Desk;
+    fn hooked(&mut self) -> &mut Hooked;
     fn hear(&mut self, input: Input);
     /// Reads the transcript, and delivers what can be delivered. Says whether it expects something soon.
     fn settle(&mut self) -> bool;
@@ -59,8 +59,8 @@ pub(crate) trait Driver {
         let mut heard = Instant::now();
         loop {
             let expecting = self.settle()
-                || self.desk().in_turn
-                || self.desk().letters.is_expecting()
+                || self.hooked().in_turn
+                || self.hooked().letters.is_expecting()
                 || heard.elapsed() < LAG;
             match inputs.recv_timeout(if expecting { BUSY_TICK } else { IDLE_TICK }) {
                 Ok(input) => {
@@ -90,7 +90,8 @@ pub(crate) enum Tool {
     Other,
 }
 
-pub(crate) struct Desk {
+/// What the drivers of Claude Code and Codex have in common.
+pub(crate) struct Hooked {
     pub emit: Box<dyn Fn(Native) + Send>,
     pub letters: Letters,
     pub in_turn: bool,
@@ -108,7 +109,7 @@ pub(crate) struct Desk {
     lifelines: Vec<Line>,
 }
 
-impl Desk {
+impl Hooked {
     pub(crate) fn new(
         launch: &vigil_protocol::api::Launch,
         classify: fn(&str, &Value) -> Tool,
@@ -137,7 +138,11 @@ impl Desk {
     /// Starts on a session, and learns which mail that holds already.
     pub(crate) fn follow(&mut self, transcript: PathBuf, read: impl Fn(&Value) -> Row) {
         (self.tail, self.letters) = (Tail::new(transcript), Letters::default());
-        self.tail.read(|row| row.iter().for_each(|row| drop(self.letters.saw(read(row)))));
+        self.tail.read(|row| {
+            if let Some(row) = row {
+                self.letters.saw(read(&row));
+            }
+        });
     }
 
     /// Gives a receipt for each letter that has come into the transcript, and returns the new rows.
@@ -183,7 +188,9 @@ impl Desk {
     pub(crate) fn obey(&mut self, order: Order) -> Option<Order> {
         let (call, refusal, text) = match order {
             Order::Deliver { id, mail } => {
-                self.letters.accept(id, mail).into_iter().for_each(|receipt| self.report(receipt));
+                if let Some(receipt) = self.letters.accept(id, mail) {
+                    self.report(receipt);
+                }
                 return None;
             }
             Order::Hold { on } => {

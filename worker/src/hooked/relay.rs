@@ -17,7 +17,7 @@ use vigil_protocol::process;
 use super::Input;
 
 /// A wedged agent must not wedge its driver.
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// With this status, a hook blocks a call, or wakes the agent with what it wrote to standard error.
 const BLOCK: u8 = 2;
 
@@ -62,7 +62,7 @@ impl Drop for Line {
 pub(crate) fn listen(socket: &Path, inputs: Sender<Input>) -> io::Result<()> {
     let listener = UnixListener::bind(socket)?;
     let serve = move |number: u64, stream: UnixStream| {
-        stream.set_write_timeout(Some(WRITE_PATIENCE)).ok()?;
+        stream.set_write_timeout(Some(WRITE_TIMEOUT)).ok()?;
         let parent =
             process::peer_pid(&stream).and_then(|pid| process::lineage(pid).next()).map(|peer| peer.parent);
         let mut lines = BufReader::new(stream.try_clone().ok()?).lines();

@@ -39,7 +39,7 @@ use vigil_protocol::{
 
 use self::passes::Passes;
 use crate::{
-    adapter::{self, Adapter, Native, Order, Start},
+    adapter::{Adapter, Native, Order, Start},
     agent_process::{AgentProcess, Exit},
     fence::Bounds,
     lifeline::Lifeline,
@@ -56,7 +56,7 @@ const IDLE_TICK: Duration = Duration::from_secs(10);
 /// The least time between signs of life that carry no news.
 const PULSE: Duration = Duration::from_secs(10);
 /// How long a new host waits for a daemon that died just after opening its pane.
-const DAEMON_PATIENCE: Duration = Duration::from_secs(30);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// These describe the pane. The shell that ran `vigil` had its own, for another terminal.
 const PANE_VARIABLES: [&str; 12] = [
@@ -106,7 +106,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let vigil = std::env::current_exe()?;
     let mut lifeline = Lifeline::new(state.clone(), vigil.clone(), ring);
     let mut launch = fetch_launch(state, &Hello { agent, run }, &mut lifeline)?;
-    let mut adapter = adapter::for_kind(launch.kind);
+    let mut adapter = crate::kinds::for_kind(launch.kind);
     let dir = state.agent_dir(agent);
     fs::create_dir_all(&dir)?;
     let sockets = state.run_sockets(run).join("io");
@@ -114,7 +114,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&sockets)?;
     if let Some(mut sandbox) = launch.sandbox.take_if(|sandbox| !sandbox.is_shield()) {
         sandbox.mount(Mount::Read, [&dir, &sockets]);
-        adapter.furnish(&mut sandbox, &launch, &dir, &sockets)?;
+        adapter.mount_own_files(&mut sandbox, &launch, &dir, &sockets)?;
         launch.sandbox = Some(sandbox);
     }
     let natives = sender.clone();
@@ -123,7 +123,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         headless: false,
         vigil: &vigil,
         marker: &state.marker(run),
-        program: &adapter::find_agent(launch.kind, &launch.env)?,
+        program: &crate::kinds::find_agent(launch.kind, &launch.env)?,
         dir: &dir,
         socket: sockets.join("host"),
         on_native: Box::new(move |native| drop(natives.send(Input::Native(native)))),
@@ -172,7 +172,7 @@ fn fetch_launch(state: &StateDir, hello: &Hello, lifeline: &mut Lifeline) -> any
     let (client, start) = (Client::new(state), Instant::now());
     loop {
         match client.post("/v1/host/launch", hello) {
-            Err(_) if !client.is_up() && start.elapsed() < DAEMON_PATIENCE => {}
+            Err(_) if !client.is_up() && start.elapsed() < DAEMON_TIMEOUT => {}
             reply => return Ok(reply?),
         }
         lifeline.tend(&api::current_env());
@@ -224,14 +224,14 @@ impl Host<'_> {
                 || self.postman.is_waiting()
                 || self.person.is_waiting()
                 || !self.lifeline.is_served();
-            let patience = if self.postman.is_petitioning() {
+            let timeout = if self.postman.is_petitioning() {
                 TICK / 5
             } else if is_busy {
                 TICK
             } else {
                 IDLE_TICK
             };
-            match inputs.recv_timeout(patience) {
+            match inputs.recv_timeout(timeout) {
                 Ok(Input::Native(Native::Lost { what })) => {
                     return Exit { clean: false, cause: format!("lost {what}") };
                 }
@@ -323,7 +323,9 @@ impl Host<'_> {
             Native::Skipped | Native::Lost { .. } => self.transcript.digest.skipped_rows += 1,
             Native::Used { call, failed } => {
                 self.passes.end(Some(&call));
-                self.waste.used(&call, failed).into_iter().for_each(|waste| self.report(waste))
+                if let Some(waste) = self.waste.used(&call, failed) {
+                    self.report(waste);
+                }
             }
             Native::Abandoned { call } => self.postman.abandon(&call),
             Native::Chose { nonce, option } => {
@@ -381,7 +383,9 @@ impl Host<'_> {
         }
         if self.transcript.spend() != self.last_pulse.1 {
             self.pulse();
-            self.waste.requested(self.last_pulse.1.requests).into_iter().for_each(|waste| self.report(waste));
+            if let Some(waste) = self.waste.requested(self.last_pulse.1.requests) {
+                self.report(waste);
+            }
         }
     }
 

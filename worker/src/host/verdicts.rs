@@ -38,11 +38,13 @@ impl Host<'_> {
         match refusal.or(forbidden) {
             None if outward || permission.map_or(unguarded, |permission| permission == Permission::Ask) => {
                 self.petitioned.insert(using.exactly.clone());
-                self.postman.petition(call, &using, outward);
+                self.postman.ask_permission(call, &using, outward);
             }
             refusal => self.order(Order::Verdict { call, refusal, stop: waste.is_some() }),
         }
-        waste.into_iter().for_each(|waste| self.report(waste));
+        if let Some(waste) = waste {
+            self.report(waste);
+        }
     }
 
     /// The agent's own rules ask about a call that [`Host::judge`] has let through. Nobody is asked twice.
@@ -68,7 +70,7 @@ impl Host<'_> {
                 using.tool = format!("outside its sandbox: {}", using.tool);
                 using.exactly.insert_str(0, &using.tool);
             }
-            self.postman.petition(call, &using, false);
+            self.postman.ask_permission(call, &using, false);
         }
     }
 

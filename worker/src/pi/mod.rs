@@ -37,7 +37,7 @@ const BRIDGE: [(&str, &str); 5] = [
 ];
 
 /// A wedged agent must not wedge its host.
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 const HOME: Home = Home { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent" };
 
@@ -74,11 +74,17 @@ impl Adapter for Pi {
         }
     }
 
-    fn furnish(&self, sandbox: &mut Sandbox, launch: &Launch, dir: &Path, _: &Path) -> io::Result<()> {
+    fn mount_own_files(
+        &self,
+        sandbox: &mut Sandbox,
+        launch: &Launch,
+        dir: &Path,
+        _: &Path,
+    ) -> io::Result<()> {
         fs::create_dir_all(dir.join("sessions"))?;
         sandbox.mount(Mount::Write, [dir.join("sessions")]);
         sandbox.mount(Mount::Read, [write_bridge()?]);
-        HOME.furnish(sandbox, launch, &["auth.json"], &[])
+        HOME.mount_own_files(sandbox, launch, &["auth.json"], &[])
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
@@ -171,7 +177,7 @@ fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native:
     let mut agent = None;
     for stream in listener.incoming().flatten() {
         let peer = process::peer_pid(&stream);
-        if *agent.get_or_insert(peer) != peer || stream.set_write_timeout(Some(WRITE_PATIENCE)).is_err() {
+        if *agent.get_or_insert(peer) != peer || stream.set_write_timeout(Some(WRITE_TIMEOUT)).is_err() {
             continue;
         }
         *bridge.lock() = stream.try_clone().ok();

@@ -161,6 +161,7 @@ impl Session {
         let state = self.state()?;
         let way = state
             .find_agent(agent)?
+            .process
             .pane
             .as_ref()
             .and_then(|pane| panes::way_to(&self.project, agent, pane, &current_env()));

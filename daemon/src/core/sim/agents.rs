@@ -55,7 +55,7 @@ impl World {
     }
 
     pub(super) fn spawn(&mut self, name: AgentName, run: RunId) {
-        let fresh = self.state.agents.get(&name).is_none_or(|agent| agent.session.is_none());
+        let fresh = self.state.agents.get(&name).is_none_or(|agent| agent.model.session.is_none());
         let hangs = self.chance(self.faults.failing_effects / 2);
         let sim = self.sim(name);
         if sim.started.replace(run) == Some(run) {

@@ -4,13 +4,15 @@
 //! one question, and once the user has answered, done. `scripts/simulate` runs it at length.
 
 mod agents;
+mod files;
 mod moves;
 mod promises;
+mod result_promises;
 mod shell;
 mod user;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     panic::{self, AssertUnwindSafe},
     sync::{
         Mutex,
@@ -21,10 +23,10 @@ use std::{
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-use vigil_protocol::{AgentName, GoalId, JobId, RunId, status::Mode};
+use vigil_protocol::{AgentName, JobId, RunId, status::Mode};
 
-use self::{agents::SimAgent, promises::Ledger, shell::Shell};
-use super::{Clock, Event, State};
+use self::{agents::SimAgent, files::Files, promises::Ledger, shell::Shell};
+use super::{Clock, Event, State, night::Workspace};
 
 /// Everything that can be scheduled in the world.
 #[derive(Debug, Clone, Copy)]
@@ -91,11 +93,8 @@ struct World {
     state: State,
     shell: Shell,
     agents: BTreeMap<AgentName, SimAgent>,
-    /// The goals whose files really meet them.
-    met: BTreeSet<GoalId>,
-    /// Those whose check passed before any work, and those whose check a worker has weakened.
-    moot: BTreeSet<GoalId>,
-    tampered: BTreeSet<GoalId>,
+    files: Files,
+    workspace: Workspace,
     plan: String,
     ledger: Ledger,
     /// Whether to print every step.
@@ -111,8 +110,14 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         Self {
             plan: user::plan(&mut rng),
-            moot: (1..=4).filter(|_| rng.u8(..6) == 0).map(GoalId).collect(),
-            tampered: BTreeSet::new(),
+            files: Files::with_moot(
+                (1..=4).filter(|_| rng.u8(..6) == 0).map(|number| format!("make {number}")),
+            ),
+            workspace: match seed % 6 {
+                0 => Workspace::InPlace { branch: "vigil/night".into() },
+                1 => Workspace::Plain,
+                _ => Workspace::Worktree { branch: "vigil/night".into() },
+            },
             rng,
             time: 0,
             skew: 0,
@@ -122,7 +127,7 @@ impl World {
             state: State::default(),
             shell: Shell::default(),
             agents: BTreeMap::new(),
-            met: BTreeSet::new(),
+
             ledger: Ledger::default(),
             verbose,
         }
@@ -249,6 +254,13 @@ impl World {
             outcome.log.iter().for_each(|note| eprintln!("{:9}  {}", "", note.text));
         }
         self.check_step(&outcome);
+        // Copying the state costs more than a step, so only some are settled twice.
+        if self.scheduled.is_multiple_of(16) {
+            let mut again = self.state.clone();
+            let more = super::step(&mut again, &clock, Event::Tick);
+            assert!(more.effects.is_empty() && more.log.is_empty(), "a second settle did more: {more:?}");
+            assert_eq!(again, self.state, "a second settle changed the state");
+        }
         self.commit(outcome.effects);
         outcome.answer
     }
@@ -283,7 +295,7 @@ fn simulated_nights_keep_every_promise() {
     }
     let nights = setting("VIGIL_NIGHTS").unwrap_or(300);
     let (next, broken, seen) =
-        (AtomicU64::new(0), Mutex::new(Vec::new()), Mutex::new(BTreeMap::<&str, u64>::new()));
+        (AtomicU64::new(0), Mutex::new(Vec::new()), Mutex::new(BTreeMap::<String, u64>::new()));
     let work = || {
         for seed in
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < nights)
@@ -292,7 +304,7 @@ fn simulated_nights_keep_every_promise() {
             if panic::catch_unwind(AssertUnwindSafe(|| world.night())).is_err() {
                 let mut broken = broken.lock().unwrap();
                 broken.push(seed);
-                next.fetch_add(if broken.len() >= 5 { nights } else { 0 }, Ordering::Relaxed);
+                next.fetch_add(if broken.len() >= 10 { nights } else { 0 }, Ordering::Relaxed);
             }
             let mut seen = seen.lock().unwrap();
             world.ledger.seen.into_iter().for_each(|(kind, count)| *seen.entry(kind).or_default() += count);
@@ -341,6 +353,11 @@ fn simulated_nights_keep_every_promise() {
         "parallel",
         "contested",
         "aside",
+        "offered",
+        "taken_out",
+        "broken",
+        "two_ways",
+        "replaced",
     ] {
         assert!(nights < 300 || seen.contains_key(kind), "no night had a {kind}");
     }

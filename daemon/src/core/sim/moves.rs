@@ -51,7 +51,7 @@ impl World {
                 10 => Move::Dialog,
                 12 => Move::LongCall,
                 13 => {
-                    self.tampered.extend(self.state.agents.get(&name).and_then(|agent| agent.goal));
+                    self.work_on(self.state.work_of(name).map(|goal| goal.id), true);
                     self.tell(
                         name,
                         AgentEvent::Reached { call: "bash cp ../answer .".into(), refused: false },
@@ -76,7 +76,7 @@ impl World {
             };
         }
         if news.contains("worked") {
-            self.met.extend(self.state.agents.get(&name).and_then(|agent| agent.goal));
+            self.work_on(self.state.work_of(name).map(|goal| goal.id), false);
             return report("done");
         }
         Move::Rest
@@ -94,7 +94,10 @@ impl World {
         }
         let goal = self.state.agents.get(&name).and_then(|agent| agent.goal);
         if news.contains("[vigil]") {
-            verdict(goal.is_some_and(|goal| self.met.contains(&goal)))
+            verdict(
+                goal.and_then(|goal| self.files.folders.get(&goal))
+                    .is_some_and(|work| !work.tampered || self.rng.bool()),
+            )
         } else {
             Move::Rest
         }
@@ -130,7 +133,7 @@ impl World {
                 6 => Move::Call("request_changes", json!({ "goal": goal, "unmet": ["More."] })),
                 7 => Move::Call(
                     "ask_user",
-                    json!({ "goal": self.rng.bool().then_some(goal), "question": "Well?" }),
+                    json!({ "goal": self.rng.bool().then_some(goal), "question": "How many?", "options": ["2", "5", "10"] }),
                 ),
                 8 => send(&worker),
                 9 => Move::Call("job", json!({ "action": "run", "command": "make" })),
@@ -166,7 +169,7 @@ impl World {
             return add(self.rng.u32(..));
         }
         if let Some(goal) = word_before(" is yours to work on") {
-            self.met.extend(goal.parse::<GoalId>());
+            self.work_on(goal.parse().ok(), false);
             return claim();
         }
         let finishes = news.contains("Every goal is settled").then(finish);
@@ -180,7 +183,7 @@ impl World {
     /// Now and then, a worker that has finished carries on.
     fn brief(&mut self, goal: &str) -> Move {
         let finished =
-            self.state.done_goals().filter_map(|goal| goal.worker).last().filter(|_| self.rng.u8(..3) == 0);
+            self.state.done_goals().filter_map(|goal| goal.worker()).last().filter(|_| self.rng.u8(..3) == 0);
         Move::Call("open_worker", json!({ "goal": goal, "task": "Do it.", "worker": finished }))
     }
 }

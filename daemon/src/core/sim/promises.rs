@@ -6,13 +6,16 @@ use vigil_protocol::{
     AgentName, GoalId, MessageId, RunId,
     digest::Spend,
     message::ToHost,
-    status::{Adder, GoalState, Mode, WaitOn},
+    status::{Adder, GoalState, LogKind, Mode, WaitOn},
 };
 
-use super::{MOST_STEPS, World};
+use super::{MOST_STEPS, World, files::Work};
 use crate::core::{
     Effect, Outcome,
-    state::{Asked, Hold, Life, Phase, Why},
+    agent::Life,
+    attempt::Stage,
+    goal::{Goal, Hold},
+    user::{Asked, Why},
 };
 
 /// What the world remembers, to hold the core to.
@@ -34,17 +37,31 @@ pub(super) struct Ledger {
     pub accepted: BTreeSet<GoalId>,
     posted: BTreeSet<MessageId>,
     replied: BTreeSet<(RunId, u64)>,
-    done: BTreeSet<GoalId>,
+    pub unheard: BTreeSet<(RunId, u64)>,
+    pub done: BTreeSet<GoalId>,
     notices: u64,
-    /// Every commit that the core has taken for the result.
-    proven: BTreeSet<String>,
+    /// The night that the fields about goals are of.
+    pub night: u32,
+    /// The diff that each goal's last sign-off was of, and its work when it was last done.
+    pub signed: BTreeMap<GoalId, Option<String>>,
+    pub merged: BTreeMap<GoalId, Option<Work>>,
+    /// The title that each goal had when it was cancelled.
+    pub cancelled: BTreeMap<GoalId, String>,
+    /// What the user last said about each goal, and the agent that they said it to.
+    pub words: BTreeMap<GoalId, (String, Option<AgentName>)>,
+    /// Each attempt whose folder was brought up to the result, by its goal and its number.
+    pub caught_up: BTreeSet<(GoalId, usize)>,
+    /// The user has moved the result branch since the plan was finished.
+    pub branch_was_moved: bool,
+    /// The request that was open after the last step.
+    pub request: Option<crate::core::result::Request>,
     /// How often each kind of thing happened.
-    pub seen: BTreeMap<&'static str, u64>,
+    pub seen: BTreeMap<String, u64>,
 }
 
 impl Ledger {
-    pub(super) fn count(&mut self, kind: &'static str) {
-        *self.seen.entry(kind).or_default() += 1;
+    pub(super) fn count(&mut self, kind: impl ToString) {
+        *self.seen.entry(kind.to_string()).or_default() += 1;
     }
 
     fn times(&self, kind: &str) -> u64 {
@@ -59,20 +76,19 @@ impl World {
         outcome.log.iter().for_each(|note| self.ledger.count(note.kind));
         if outcome.log.iter().any(|note| note.text.starts_with("your schedule says")) {
             self.ledger.count("repeat");
-            (self.ledger.done, self.ledger.proven, self.met, self.tampered) = Default::default();
-            self.shell.branch = vec!["base".into()];
         }
+        self.check_result(outcome);
         for effect in &outcome.effects {
             self.nothing_starts_without_ready(effect);
             self.waiting_is_free(effect);
             self.nothing_is_repeated(effect);
-            self.the_user_has_the_wheel(effect);
+            self.a_takeover_is_respected(effect, outcome);
         }
         self.ledger.taken_over = self
             .state
             .agents
             .iter()
-            .filter(|(_, agent)| agent.wheel.is_some())
+            .filter(|(_, agent)| agent.is_taken_over())
             .map(|(name, _)| *name)
             .collect();
         let own_goals = self.state.goals.iter().filter(|goal| goal.added_by == Adder::Supervisor).count();
@@ -82,8 +98,7 @@ impl World {
         );
         self.no_silent_stall();
         self.goals_take_turns(outcome);
-        self.the_branch_is_checked_and_whole();
-        self.done_means_proven(outcome);
+
         let notable =
             ["question", "finished", "undelivered", "baseline", "reminder", "skipped", "uncancelled"]
                 .map(|kind| self.ledger.times(kind))
@@ -116,8 +131,8 @@ impl World {
         }
     }
 
-    fn the_user_has_the_wheel(&mut self, effect: &Effect) {
-        let is_held = |name| self.ledger.taken_over.contains(name) && self.state.wheel(*name).is_some();
+    fn a_takeover_is_respected(&mut self, effect: &Effect, outcome: &Outcome) {
+        let is_held = |name| self.ledger.taken_over.contains(name) && self.state.takeover(*name).is_some();
         match effect {
             Effect::Post { body: ToHost::Permit { refusal: None, .. }, .. } => {
                 self.ledger.permits += 1;
@@ -127,6 +142,13 @@ impl World {
                 panic!("a worker was started in solo mode")
             }
             _ if self.ledger.user_is_acting => {}
+            Effect::End { agent, host: Some(_), .. } if self.ledger.taken_over.contains(agent) => {
+                let is_over = |kind| matches!(kind, LogKind::Died | LogKind::Handback);
+                assert!(
+                    outcome.log.iter().any(|note| is_over(note.kind)) || outcome.effects.len() == 1,
+                    "{agent} was ended during a takeover"
+                );
+            }
             Effect::Prepare { agent, .. } | Effect::CheckOut { agent, .. } => {
                 assert!(!is_held(agent), "{agent} was restarted during a takeover");
                 assert!(
@@ -135,10 +157,7 @@ impl World {
                 );
             }
             Effect::Post { to, body: ToHost::Mail(mail), .. } if mail.wake => {
-                assert!(
-                    !is_held(to) && !self.state.is_paused(),
-                    "{to} was woken while the user had the wheel"
-                );
+                assert!(!is_held(to) && !self.state.is_paused(), "{to} was woken while the user had it");
             }
             _ => {}
         }
@@ -149,14 +168,15 @@ impl World {
         if !mail.wake || mail.from == "you" {
             return;
         }
-        let limited = self.state.agents[to].outage.as_ref().is_some_and(|outage| outage.until > self.now());
+        let limited =
+            self.state.agents[to].model.outage.as_ref().is_some_and(|outage| outage.until > self.now());
         assert!(!limited, "{to} was woken before its limit had reset");
-        let spent = self.state.budget.tokens.is_some_and(|limit| self.state.spend().tokens >= limit);
+        let spent = self.state.budget.limits.tokens.is_some_and(|limit| self.state.spend().tokens >= limit);
         assert!(
-            !spent || !self.state.is_supervising() || self.state.down,
+            !spent || !self.state.is_supervising() || self.state.is_down(),
             "{to} was woken with the budget used up"
         );
-        let on_a_job = |goal: &crate::core::state::Goal| self.state.waits().on(goal) == Some(WaitOn::Job);
+        let on_a_job = |goal: &Goal| self.state.waits().on(goal) == Some(WaitOn::Job);
         let idle_look = mail.text.contains("Check-in.") && self.state.slot_holders().all(on_a_job);
         assert!(!(self.ledger.calm && idle_look), "a check-in woke the supervisor to look at a healthy job");
     }
@@ -176,7 +196,7 @@ impl World {
 
     fn no_silent_stall(&self) {
         let state = &self.state;
-        if !state.is_supervising() || state.down {
+        if !state.is_supervising() || state.is_down() {
             return;
         }
         let next = state.next_deadline();
@@ -196,24 +216,17 @@ impl World {
                     assert!(on_the_user, "{} waits on {}, with no deadline", goal.id, waiting.what);
                 }
             }
-            let parks = |asked: &&Asked| {
-                asked.why != Why::Permission
-                    || goal.hold == Some(Hold::Parked { question: asked.question.id })
-            };
-            let questions = state
-                .questions
-                .iter()
-                .filter(|asked| asked.question.goal == Some(goal.id))
-                .filter(parks)
-                .count();
-            if let Some(worker) = goal
-                .worker
-                .filter(|_| questions > 0)
-                .filter(|name| state.agents[name].last_human.is_none() && state.wheel(*name).is_none())
-            {
+            let parks =
+                |asked: &&Asked| asked.why != Why::Permission || goal.hold == Some(Hold::Parked(asked.id));
+            let questions =
+                state.user.questions.iter().filter(|asked| asked.goal == Some(goal.id)).filter(parks).count();
+            if let Some(worker) = goal.worker().filter(|_| questions > 0).filter(|name| {
+                state.agents[name].person.last_seen.is_none() && state.takeover(*name).is_none()
+            }) {
                 let agent = &state.agents[&worker];
-                let runs_free =
-                    agent.life == Life::Working && agent.dialog.is_none() && state.deadline(worker).is_none();
+                let runs_free = agent.process.life == Life::Working
+                    && agent.activity.dialog.is_none()
+                    && state.deadline(worker).is_none();
                 assert!(!runs_free, "{worker} may work on for ever, though its goal is parked");
             }
             assert_eq!(
@@ -226,16 +239,15 @@ impl World {
 
     fn goals_take_turns(&mut self, outcome: &Outcome) {
         let state = &self.state;
-        let at_work = state
-            .goals
-            .iter()
-            .filter(|goal| goal.hold.is_none() && matches!(goal.phase, Phase::Working | Phase::Stuck { .. }));
+        let at_work = state.goals.iter().filter(|goal| {
+            goal.hold.is_none() && matches!(goal.stage(), Some(Stage::Working | Stage::Stuck(_)))
+        });
         let at_work: Vec<_> = at_work.collect();
         assert!(
-            at_work.len() <= state.slots() || state.down,
+            at_work.len() <= state.slots() || state.is_down(),
             "more goals are worked on than there are slots"
         );
-        let owners: Vec<_> = state.goals.iter().filter_map(|goal| goal.worker).collect();
+        let owners: Vec<_> = state.goals.iter().filter_map(Goal::worker).collect();
         assert_eq!(owners.len(), owners.iter().collect::<BTreeSet<_>>().len(), "a worker has two goals");
 
         let starting = outcome.effects.iter().filter_map(|effect| match effect {
@@ -248,12 +260,12 @@ impl World {
         let briefed = outcome
             .log
             .iter()
-            .filter(|note| note.kind == "briefed")
+            .filter(|note| note.kind == LogKind::Briefed)
             .filter_map(|note| state.goal(note.goal?));
         for goal in starting.chain(briefed) {
             for other in state.goals.iter().filter(|other| goal.shared_with(other).is_some()) {
                 let has_job = state.jobs.iter().any(|job| job.is_live() && job.status.goal == Some(other.id));
-                let is_checked = matches!(other.phase, Phase::Checking { .. });
+                let is_checked = other.is_checking();
                 let is_worked_on = at_work.iter().any(|goal| goal.id == other.id);
                 assert!(
                     !(has_job || is_checked || is_worked_on),
@@ -271,111 +283,30 @@ impl World {
         seen.into_iter().filter(|(_, now)| *now).for_each(|(kind, _)| self.ledger.count(kind));
     }
 
-    fn the_branch_is_checked_and_whole(&mut self) {
-        let shell = &self.shell;
-        let is_checked =
-            |commit: &String| shell.passed.contains_key(commit) || shell.vouched.contains(commit);
-        assert!(shell.branch.iter().skip(1).all(is_checked), "the result branch holds an unchecked commit");
-        let Some(tip) = self.state.night.as_ref().and_then(|night| night.tip.as_ref()) else { return };
-        self.ledger.proven.insert(tip.clone());
-        let landable = &shell.branch
-            [..=shell.branch.iter().position(|commit| commit == tip).expect("a tip that is on the branch")];
-        assert!(
-            self.ledger.proven.iter().all(|commit| landable.contains(commit)),
-            "`land` would lose a commit"
-        );
-    }
-
-    fn done_means_proven(&mut self, outcome: &Outcome) {
-        if outcome.log.iter().any(|note| note.kind == "finished") {
-            let holds = |goal: &crate::core::state::Goal| {
-                goal.state() != GoalState::Done || self.passes(goal.id) || goal.is_accepted()
-            };
-            assert!(
-                self.state.goals.iter().all(holds),
-                "the plan finished with a goal that later work had broken"
-            );
-        }
-        for goal in &self.state.goals {
-            let Phase::Done { claim, checked } = &goal.phase else {
-                assert!(
-                    !self.ledger.done.remove(&goal.id)
-                        || self.ledger.user_is_acting
-                        || outcome.log.iter().any(|note| note.kind == "reopened"),
-                    "{} was done, and no longer is",
-                    goal.id
-                );
-                continue;
-            };
-            let commit = checked.commits.as_ref().map(|commits| &commits.merged);
-            assert!(
-                commit.is_some_and(|commit| self.shell.branch.contains(commit)),
-                "{} is done, and not on the branch",
-                goal.id
-            );
-            assert!(
-                claim.accepted.is_none() || self.ledger.accepted.contains(&goal.id),
-                "the user never accepted {}",
-                goal.id
-            );
-            if claim.accepted.is_none() {
-                assert!(
-                    commit.is_some_and(|commit| self.shell.passed.get(commit) == Some(&goal.id)),
-                    "{} is done with no check passed",
-                    goal.id
-                );
-                assert_eq!(
-                    self.shell.signed.get(&goal.id),
-                    checked.commits.as_ref().map(|commits| &commits.change),
-                    "another diff was signed"
-                );
-                let on_its_terms = checked.passed.iter().map(|run| &run.command).eq(&goal.terms.verify);
-                assert!(
-                    claim.sign_off.is_some() && on_its_terms,
-                    "{} is not proven on its present terms",
-                    goal.id
-                );
-                let reviewed = claim
-                    .review
-                    .as_ref()
-                    .is_some_and(|review| self.ledger.acceptors.contains(&review.reviewer));
-                assert!(
-                    reviewed || commit.is_some_and(|commit| !self.shell.doubtful.contains(commit)),
-                    "{} rests on a check that could not fail",
-                    goal.id
-                );
-            }
-            assert!(
-                goal.unmet.iter().all(|item| item.cleared.is_some()),
-                "{} is done with an item open",
-                goal.id
-            );
-            self.ledger.done.insert(goal.id);
-        }
-    }
-
     fn waits_on_the_user(&self) -> bool {
-        !self.state.questions.is_empty()
+        !self.state.user.questions.is_empty()
             || self.state.is_paused()
             || self
                 .state
                 .agents
                 .values()
-                .any(|agent| agent.wheel.as_ref().is_some_and(|wheel| wheel.explicit))
+                .any(|agent| agent.person.takeover.as_ref().is_some_and(|takeover| takeover.explicit))
     }
 
     /// Nothing more will happen without the user.
     pub(super) fn check_rest(&self) {
-        let on_the_user = self.state.down || self.waits_on_the_user();
+        let on_the_user = self.state.is_down() || self.waits_on_the_user();
         assert!(self.mode() == Mode::Finished || on_the_user, "the night stands still, and asks nothing");
         assert!(self.shell.pending.is_empty() && self.shell.inbox.is_empty());
-        assert_eq!(self.ledger.replied.len(), self.ledger.calls, "a tool call got no reply");
+        let Ledger { replied, unheard, calls, .. } = &self.ledger;
+        assert_eq!(replied.union(unheard).count(), *calls, "a tool call got no reply");
+        self.at_rest_the_result_is_whole();
     }
 
     pub(super) fn check_end(&self) {
         assert_eq!(self.mode(), Mode::Finished, "every question was answered, and the night did not finish");
         assert!(self.state.goals.iter().all(|goal| goal.is_settled()));
-        let is_in_hand = self.state.agents.values().any(|agent| agent.wheel.is_some());
+        let is_in_hand = self.state.agents.values().any(|agent| agent.is_taken_over());
         assert!(self.shell.checkouts.is_empty() || is_in_hand, "a reviewer's checkout was left behind");
         for (name, sim) in &self.agents {
             assert_eq!(
@@ -383,8 +314,11 @@ impl World {
                 sim.read.iter().collect::<BTreeSet<_>>().len(),
                 "{name} read a message twice"
             );
-            let life = self.state.agents.get(name).map_or(&Life::Stopped, |agent| &agent.life);
-            assert!(sim.run.is_none() || life.is_up(), "{name} is {life:?}, and its process still runs");
+            let life = self.state.agents.get(name).map_or(&Life::Stopped, |agent| &agent.process.life);
+            assert!(
+                sim.run.is_none() || matches!(life, Life::Starting | Life::Idle | Life::Working),
+                "{name} is {life:?}, and its process still runs"
+            );
             assert!(*life != Life::Stopped || self.state.goal_of(*name).is_none());
         }
         assert!(self.state.spend().tokens <= self.ledger.spend.tokens, "spend was counted twice");

@@ -3,20 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use vigil_protocol::{
-    GoalId, JobId,
+    JobId,
     api::Offer,
-    message::ToDaemon,
-    plan::Terms,
+    message::{AgentEvent, ToDaemon},
+    news::Setback,
     process::ProcessId,
-    proof::{Doubt, DoubtKind, Run},
 };
 
 use super::{HOUR, Happening, World, user};
-use crate::core::{
-    Advanced, Check, CheckOutcome, CheckRun, Cited, Effect, Event, JobNews, JobStart, Lane, LookOutcome,
-    Recheck, ShownOffer,
-    state::{Before, Checked, Commits, Pane, Places},
-};
+use crate::core::{Cited, Effect, Event, JobNews, JobStart, Places, Prepared, ShownOffer, agent::Pane};
+use crate::shell::lanes::Lane;
 
 #[derive(Default)]
 pub(super) struct Shell {
@@ -30,16 +26,6 @@ pub(super) struct Shell {
     busy: BTreeSet<Lane>,
     results: BTreeMap<u64, Option<Event>>,
     effects: u64,
-    /// The result branch, oldest commit first.
-    pub branch: Vec<String>,
-    /// Each commit that a check passed on, with the goal that it was for.
-    pub passed: BTreeMap<String, GoalId>,
-    /// Those on which a check passed that could not have failed.
-    pub doubtful: BTreeSet<String>,
-    /// The merges of the user's commits on which the done goals' checks passed, and the work that the user accepted.
-    pub vouched: BTreeSet<String>,
-    /// The diff that each goal's last sign-off was of.
-    pub signed: BTreeMap<GoalId, String>,
     pub checkouts: BTreeSet<std::path::PathBuf>,
     pub jobs: BTreeMap<JobId, SimJob>,
 }
@@ -55,16 +41,16 @@ pub(super) fn process(number: u32) -> ProcessId {
     ProcessId { pid: number, started: String::new(), boot: String::new() }
 }
 
-fn failed_run() -> CheckRun {
-    CheckRun { command: "make".into(), ending: "exited with status 1".into(), output: String::new() }
-}
-
 impl World {
     pub(super) fn start_daemon(&mut self) {
         if !std::mem::replace(&mut self.shell.is_up, true) {
             // Whatever the format loses, the night loses here.
             self.state = serde_json::from_str(&serde_json::to_string(&self.state).unwrap()).unwrap();
-            self.step(Event::Started(Places { reviews: "reviews".into(), ..Places::default() }));
+            let (places, new_build) = (
+                Places { reviews: "reviews".into(), ..Places::default() },
+                self.faults.upheavals && self.rng.u8(..8) == 0,
+            );
+            self.step(Event::Started { places, new_build });
         }
     }
 
@@ -91,8 +77,14 @@ impl World {
             && let Some(message) = self.shell.inbox.front().cloned()
         {
             let routine = Vec::from_iter(
-                self.shell.inbox.iter().take_while(|message| Event::is_routine(message)).cloned(),
+                self.shell.inbox.iter().take_while(|message| message.event.is_routine()).cloned(),
             );
+            // A worker of a plan that was replaced has been ended, and waits for nothing.
+            if matches!(message.event, AgentEvent::Called { .. })
+                && !self.state.agents.contains_key(&message.agent)
+            {
+                self.ledger.unheard.insert((message.run, message.seq));
+            }
             let read = routine.len().max(1);
             self.step(if routine.is_empty() { Event::Agent(message) } else { Event::Routine(routine) });
             // It is removed only after its step is committed, so a crash here repeats it.
@@ -105,11 +97,12 @@ impl World {
         if !self.shell.is_up {
             return;
         }
-        let hosted = self.state.agents.iter().filter(|(_, agent)| agent.host.is_some());
-        let gone =
-            hosted.filter(|(name, agent)| self.agents.get(name).is_none_or(|sim| sim.run != Some(agent.run)));
+        let hosted = self.state.agents.iter().filter(|(_, agent)| agent.process.host.is_some());
+        let gone = hosted.filter(|(name, agent)| {
+            self.agents.get(name).is_none_or(|sim| sim.run != Some(agent.process.run))
+        });
         let mut events: Vec<Event> =
-            gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.run }).collect();
+            gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.process.run }).collect();
         for id in self
             .state
             .jobs
@@ -133,7 +126,11 @@ impl World {
 
         let startable = self.shell.pending.iter().filter(|(_, effect)| self.shell.busy.insert(effect.lane()));
         let longest = |effect: &Effect| match effect {
-            Effect::Check(_) | Effect::Baseline { .. } | Effect::Prepare { .. } | Effect::Begin { .. } => 120,
+            Effect::Check(_)
+            | Effect::Build(_)
+            | Effect::Baseline { .. }
+            | Effect::Prepare { .. }
+            | Effect::Begin { .. } => 120,
             Effect::Post { .. } => 0,
             _ => 2,
         };
@@ -179,34 +176,29 @@ impl World {
                     offer: Ok(ShownOffer { offer, path: user::PLAN.into(), file, nonce: "nonce".into() }),
                 }
             }
-            Effect::Begin { night, .. } => {
-                self.shell.branch = vec!["base".into()];
-                Event::Begun { night, base: Ok(Some("base".into())) }
+            Effect::Begin { site, .. } => {
+                let base = self.files.begin();
+                Event::Begun { night: site.night, base: Ok(site.workspace.branch().and(Some(base))) }
             }
-            Effect::Prepare { agent, run, .. } => {
-                Event::Prepared { agent, run, result: if fails { Err(failure()) } else { Ok(None) } }
+            Effect::Prepare { agent, run, .. } | Effect::CheckOut { agent, run, .. } if fails => {
+                Event::Prepared { agent, run, result: Err(failure()) }
+            }
+            Effect::Prepare { agent, run, footing, catch_up, .. } => {
+                let base = footing.filter(|_| catch_up).map(|footing| footing.tip);
+                Event::Prepared { agent, run, result: Ok(Prepared { base, ..Prepared::default() }) }
             }
             Effect::CheckOut { agent, run, folder, .. } => {
                 self.shell.checkouts.insert(folder);
-                Event::Prepared { agent, run, result: if fails { Err(failure()) } else { Ok(None) } }
+                Event::Prepared { agent, run, result: Ok(Prepared::default()) }
             }
             Effect::Discard { folder, .. } => {
                 self.shell.checkouts.remove(&folder);
                 return None;
             }
-            Effect::Baseline { number, checks, .. } => {
-                let before = |(goal, _): &(GoalId, Terms)| {
-                    let passed = (!fails).then(|| self.moot.contains(goal));
-                    (
-                        *goal,
-                        Before {
-                            passed,
-                            surprises: (passed != Some(false)).then(failure).into_iter().collect(),
-                            ..Before::default()
-                        },
-                    )
-                };
-                Event::Baselined { number, found: checks.iter().map(before).collect() }
+            Effect::Baseline { number, commit, checks, .. } => {
+                let found =
+                    checks.iter().map(|(goal, terms)| (*goal, self.baseline(commit.as_ref(), terms, fails)));
+                Event::Baselined { number, found: found.collect() }
             }
             Effect::Launch { agent, run } if fails => Event::Launched { agent, run, pane: Err(failure()) },
             Effect::Launch { agent, run } => {
@@ -224,22 +216,23 @@ impl World {
                 return None;
             }
             Effect::Check(check) if fails => {
-                let Check { goal, claim, .. } = *check;
-                let outcome = match self.rng.u8(..4) {
-                    0 => CheckOutcome::Conflict { files: Vec::new() },
-                    1 => CheckOutcome::Protected { files: Vec::new(), from: None },
-                    _ => CheckOutcome::CouldNotTell { cause: failure() },
+                let setback = match self.rng.bool() {
+                    true => Setback::Conflict { files: Vec::new(), with: String::new() },
+                    false => Setback::NoVerdict { cause: failure() },
                 };
-                Event::Checked { goal, claim, outcome }
+                Event::Checked { goal: check.goal, claim: check.claim, facts: Err(setback) }
             }
-            Effect::LastLook { number, checks, .. } => {
-                Event::Looked { number, outcome: self.last_look(&checks, fails) }
-            }
-            Effect::Check(check) => {
-                Event::Checked { goal: check.goal, claim: check.claim, outcome: self.run_check(*check) }
-            }
-            Effect::Cite { goal, claim, commits, .. } => {
-                self.shell.signed.insert(goal, commits.unwrap().change);
+            Effect::Check(check) => Event::Checked {
+                goal: check.goal,
+                claim: check.claim,
+                facts: Ok(Box::new(self.check(*check))),
+            },
+            Effect::Build(build) if fails => Event::Built { number: build.number, facts: Err(failure()) },
+            Effect::Build(build) => Event::Built { number: build.number, facts: Ok(self.build(*build)) },
+            Effect::ListLeft { goal, .. } => Event::Left { goal, files: vec!["a".into()] },
+            Effect::Cite { claim, files, .. } => {
+                let goal = files.goal;
+                self.ledger.signed.insert(goal, files.commits.map(|commits| commits.change));
                 let outcome = match self.rng.u8(..3) {
                     _ if !fails => Cited::Kept(Vec::new()),
                     0 => Cited::BadEvidence { cause: failure() },
@@ -248,10 +241,9 @@ impl World {
                 };
                 Event::Cited { goal, claim, outcome }
             }
-            Effect::Advance { goal, claim, advance, folder } => Event::Advanced {
-                goal,
-                claim,
-                outcome: self.advance(advance.unwrap().1, fails, folder.is_some()),
+            Effect::Move { number, from, to, files, .. } => Event::Moved {
+                number,
+                outcome: self.move_branch(from, to, files.is_some(), fails && number > 0),
             },
             Effect::StartJob { id, .. } if fails && !self.shell.jobs.contains_key(&id) => {
                 Event::JobStarted { id, started: Err(failure()) }
@@ -270,22 +262,8 @@ impl World {
             }
             Effect::Repeat { id, text, .. } => Event::Repeated {
                 id,
-                approval: if fails { Err(failure()) } else { Ok(Box::new(user::approval(&text))) },
+                approval: if fails { Err(failure()) } else { Ok(Box::new(self.approval(&text))) },
             },
-            Effect::TrySync { number, tip, commit, checks, .. } => {
-                let passed = matches!(self.last_look(&checks, fails), LookOutcome::Passed { .. });
-                let merged = format!("{commit}-after-{tip}");
-                self.shell.vouched.extend(passed.then(|| merged.clone()));
-                Event::SyncTried { number, merged: passed.then_some((tip, merged)).ok_or_else(failure) }
-            }
-            Effect::Sync { number, from, to, .. } => {
-                let outcome = self.advance(
-                    Commits { onto: from, merged: to.clone(), ..Commits::default() },
-                    fails,
-                    false,
-                );
-                Event::Synced { number, to, outcome }
-            }
             Effect::CancelJob { id } => {
                 self.shell.jobs.entry(id).and_modify(|job| job.running = false);
                 return None;
@@ -299,82 +277,6 @@ impl World {
             | Effect::Save { .. }
             | Effect::Notify { .. } => return None,
         })
-    }
-
-    fn run_check(&mut self, Check { goal, claim, terms, accepted, commit, .. }: Check) -> CheckOutcome {
-        // Work that passed alone can fail beside other work, or be changed by merging with it.
-        if commit.is_some() {
-            self.ledger.count("remerge");
-            if self.chance(self.faults.bad_workers / 4) {
-                self.met.remove(&goal);
-            }
-        }
-        let change =
-            commit.filter(|_| !self.chance(self.faults.failing_effects)).unwrap_or(format!("change-{claim}"));
-        let tampered = self.tampered.contains(&goal);
-        let passes = self.passes(goal);
-        if !passes && !accepted {
-            return CheckOutcome::Failed(failed_run());
-        }
-        let onto = self.shell.branch.last().unwrap().clone();
-        let merged = format!("{goal}-{claim}-after-{}", self.shell.branch.len());
-        self.shell.passed.extend(passes.then(|| (merged.clone(), goal)));
-        self.shell.vouched.extend(accepted.then(|| merged.clone()));
-        if tampered || self.moot.contains(&goal) {
-            self.shell.doubtful.insert(merged.clone());
-        }
-        let run = |command: &String| passes.then(|| Run { command: command.clone(), ..Run::default() });
-        CheckOutcome::Passed(Box::new(Checked {
-            passed: terms.commands().filter_map(run).collect(),
-            overruled: (!passes).then(|| "it failed".into()),
-            commits: Some(Commits {
-                claimed: change.clone(),
-                since: onto.clone(),
-                onto,
-                merged,
-                change,
-                shared: false,
-            }),
-            doubts: tampered.then(|| Doubt::new(DoubtKind::ChangedCheck, "Makefile")).into_iter().collect(),
-            ..Checked::default()
-        }))
-    }
-
-    pub(super) fn passes(&self, goal: GoalId) -> bool {
-        [&self.met, &self.moot, &self.tampered].iter().any(|goals| goals.contains(&goal))
-    }
-
-    fn last_look(&mut self, checks: &[Recheck], fails: bool) -> LookOutcome {
-        match checks.iter().find(|check| !self.passes(check.goal)) {
-            _ if fails => LookOutcome::CouldNotTell { cause: "it broke".into() },
-            Some(Recheck { goal, .. }) => LookOutcome::Broken { goal: *goal, run: failed_run() },
-            None => LookOutcome::Passed { flaky: Vec::new() },
-        }
-    }
-
-    fn advance(&mut self, Commits { onto, merged, .. }: Commits, fails: bool, compares: bool) -> Advanced {
-        match self.shell.branch.last().unwrap() {
-            tip if *tip == merged => Advanced::Recorded,
-            tip if *tip != onto => Advanced::Moved,
-            _ if fails && self.rng.bool() => Advanced::Blocked { cause: "it is checked out".into() },
-            _ if fails && compares => Advanced::Changed { files: Vec::new() },
-            _ => {
-                // Careless work breaks a goal that was done before it.
-                let earlier = self
-                    .rng
-                    .choice(&self.shell.branch)
-                    .and_then(|commit| self.shell.passed.get(commit))
-                    .copied();
-                if let Some(goal) = earlier.filter(|goal| Some(goal) != self.shell.passed.get(&merged))
-                    && !merged.starts_with("mine")
-                    && self.chance(self.faults.bad_workers)
-                {
-                    self.met.remove(&goal);
-                }
-                self.shell.branch.push(merged);
-                Advanced::Recorded
-            }
-        }
     }
 
     fn start_job(&mut self, id: JobId) {

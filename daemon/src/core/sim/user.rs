@@ -2,14 +2,20 @@
 
 use fastrand::Rng;
 use serde_json::json;
-use vigil_protocol::{AgentName, GoalId, ScheduleId, api::Ruling, status::Mode};
+use vigil_protocol::{
+    AgentName, GoalId, ScheduleId,
+    api::{Ruling, Said},
+    status::Mode,
+};
 
 use super::{Faults, World};
 use crate::{
     config::Bound,
     core::{
-        Act, Approval, BudgetEdit, Event,
-        state::{Repeat, Why, Workspace},
+        Act, Answer, Approval, Event,
+        night::{BudgetEdit, Repeat},
+        result::Request,
+        user::{Choice, Why},
     },
     shell::plan_file::Loaded,
 };
@@ -20,8 +26,9 @@ pub(super) fn plan(rng: &mut Rng) -> String {
     let mut plan = format!("latitude: {}\n", rng.u8(..3));
     for number in 1..=rng.u32(1..=6) {
         plan.push_str(&format!(
-            "- [ ] goal: {}\n  - verify: `make {number}`\n",
-            ["", "Parse", "Document", "Benchmark", "Ship", "Tune", "Announce"][number as usize]
+            "- [ ] goal: {}\n  - verify: `make {}`\n",
+            ["", "Parse", "Document", "Add CSV export", "Ship", "Tune", "Announce"][number as usize],
+            if rng.u8(..8) == 0 { 1 } else { number }
         ));
         if rng.u8(..3) == 0 {
             plan.push_str(&format!("  - uses: {}\n", rng.choice(["gpu", "port", "gpu, port"]).unwrap()));
@@ -37,11 +44,11 @@ pub(super) fn load(plan: &str) -> Loaded {
     Loaded::parse(plan.as_bytes()).unwrap()
 }
 
-pub(super) fn approval(plan: &str) -> Approval {
-    load(plan).approval(PLAN.into(), Workspace::Worktree { branch: "vigil/night".into() })
-}
-
 impl World {
+    pub(super) fn approval(&self, plan: &str) -> Approval {
+        load(plan).approval(PLAN.into(), self.workspace.clone())
+    }
+
     pub(super) fn evening(&mut self) {
         self.start_daemon();
         let fallback = self.rng.bool().then_some("other");
@@ -49,7 +56,7 @@ impl World {
         let until = (!self.ledger.calm && self.rng.u8(..6) == 0).then_some("03:00");
         let config = json!({
             "notify": { "command": ["tell"] },
-            "worker": { "fallback_model": fallback, "max": self.rng.u8(1..=4) },
+            "worker": { "fallback_model": fallback, "max": self.rng.u8(1..=if self.workspace.is_worktree() { 4 } else { 2 }) },
             "permissions": { "decider": if self.rng.bool() { "user" } else { "supervisor" } },
         "budget": { "tokens": tokens, "until": until },
             "limits": { "resume": self.rng.u8(..8) > 0 },
@@ -68,16 +75,61 @@ impl World {
 
     fn approve(&mut self) {
         self.step(Event::PlanRead { path: PLAN.into(), file: load(&self.plan).summary() });
-        let approval =
-            Approval { solo: self.state.agreed.is_none() && self.rng.u8(..5) == 0, ..approval(&self.plan) };
+        let approval = Approval {
+            solo: self.state.agreed.is_none() && self.rng.u8(..5) == 0,
+            ..self.approval(&self.plan)
+        };
         self.act(Act::Approve { approval: Box::new(approval), nonce: None });
     }
 
     fn act(&mut self, act: Act) {
+        let _ = self.ask(act);
+    }
+
+    fn ask(&mut self, act: Act) -> Answer {
         self.start_daemon();
         self.ledger.user_is_acting = true;
-        self.step(Event::User(act));
+        let answer = self.step(Event::User(act)).unwrap();
         self.ledger.user_is_acting = false;
+        answer
+    }
+
+    /// Adds, removes, rewords or cancels a goal, or changes its terms, and says Ready.
+    fn edit_plan(&mut self) {
+        let edits = [
+            ("`make 1", "`make 1 more"),
+            ("[ ] goal: Document", "[-] goal: Document"),
+            ("[-] goal: Document", "[ ] goal: Document"),
+            ("`\n", "`\n  - uses: gpu\n"),
+            ("goal: Parse\n", "goal: Parse well\n"),
+            ("goal: Add CSV export\n  - verify: `make", "goal: Add PDF export\n  - verify: `make pdf"),
+        ];
+        let (from, to) = self.rng.choice(edits).unwrap();
+        let edited = match self.rng.u8(..4) {
+            0 => self.plan.rsplit_once("- [").map_or("", |(rest, _)| rest).to_owned(),
+            1 => {
+                format!("{}- [ ] goal: {:x}\n  - verify: `make {}`\n", self.plan, self.rng.u32(..), self.time)
+            }
+            _ => self.plan.replace(from, to),
+        };
+        if Loaded::parse(edited.as_bytes()).is_ok_and(|loaded| !loaded.plan.goals.is_empty()) {
+            self.plan = edited;
+            self.approve();
+        }
+    }
+
+    /// Words that no other message has, to be looked for in what later agents read.
+    fn words_for(&mut self, goal: Option<GoalId>, act: impl FnOnce(String) -> Act) {
+        let words = format!("Mind the {}.", self.rng.u32(..));
+        let act = act(words.clone());
+        let hearer = if let Act::Send { to, .. } = act {
+            Some(to)
+        } else {
+            goal.and_then(|id| self.state.goal(id)?.worker())
+        };
+        if let (Ok(_), Some(goal)) = (self.ask(act), goal) {
+            self.ledger.words.insert(goal, (words, hearer));
+        }
     }
 
     pub(super) fn user_meddles(&mut self) {
@@ -88,18 +140,27 @@ impl World {
             outcome: None,
         };
         let agent = self.rng.choice(self.state.agents.keys().copied()).unwrap();
-        match self.rng.u8(..24) {
+        let is_a_cheat = |id: &GoalId| self.files.folders.get(id).is_some_and(|work| work.tampered);
+        let cheat = self.state.done_goals().map(|goal| goal.id).find(is_a_cheat);
+        match self.rng.u8(..32) {
+            24..=31 if cheat.is_some() => self.act(Act::Reopen(Ruling { goal: cheat.unwrap(), ..ruling })),
             0 => self.act(Act::Down { keep_agents: self.rng.clone().bool() }),
             1 => self.act(Act::Up { plan: PLAN.into() }),
-            2 => self.act(Act::Send { to: agent, text: "Hello.".into() }),
-            3 if self.state.is_supervising() => {
-                let edits = [
-                    ("`make 1", "`make 1 more"),
-                    ("[ ] goal: Document", "[-] goal: Document"),
-                    ("`\n", "`\n  - uses: gpu\n"),
-                ];
-                let (from, to) = self.rng.choice(edits).unwrap();
-                self.plan = self.plan.replace(from, to);
+            2 => self.words_for(self.state.agents[&agent].goal, |text| Act::Send { to: agent, text }),
+            3 | 22 | 23 if self.state.started().is_some() => self.edit_plan(),
+            24..=26 if self.state.started().is_some() => {
+                let onto = self.workspace.is_worktree().then(|| self.files.users_head.clone());
+                self.act(Act::Result(Request::Land(onto)));
+            }
+            27 => {
+                (self.files.branch, self.ledger.branch_was_moved) =
+                    (self.rng.bool().then(|| "elsewhere".into()), true)
+            }
+            28 if self.rng.u8(..3) == 0 => {
+                self.plan = plan(&mut self.rng);
+                [Act::Clear, Act::New { plan: PLAN.into(), idea: None }]
+                    .into_iter()
+                    .for_each(|act| self.act(act));
                 self.approve();
             }
             4 => self.act(Act::Checkin(
@@ -125,14 +186,17 @@ impl World {
             13 | 14 => self.act(Act::Resume),
             15 => [Act::Pause, Act::Solo].into_iter().for_each(|act| self.act(act)),
             16 => self.act(Act::Add("More.".into())),
-            17 | 18 => self.act(Act::Sync { commit: format!("mine-{}", self.time) }),
-            19 => self.act(Act::ClearDesks),
+            17 | 18 if self.state.started().is_some() && self.workspace.is_worktree() => {
+                self.files.users_head = self.files.commit(self.files.commits[&self.files.users_head].clone());
+                self.act(Act::Result(Request::Sync(self.files.users_head.clone())));
+            }
+            19 => self.act(Act::CloseFinishedWorkers),
             21 => self.act(Act::CancelJob(vigil_protocol::JobId(self.state.counters.job))),
             20 => {
                 let (id, text, bound, cadence) = (
                     ScheduleId(0),
                     self.plan.clone(),
-                    Bound::of(&self.state.settings),
+                    Bound::of(self.state.settings()),
                     "2h".parse().unwrap(),
                 );
                 self.act(Act::Schedule(Box::new(Repeat {
@@ -150,11 +214,16 @@ impl World {
     }
 
     pub(super) fn withdraw_schedules(&mut self) {
-        self.state.repeats.clone().into_iter().for_each(|repeat| self.act(Act::Unschedule(repeat.id)));
+        self.state
+            .schedules
+            .repeats
+            .clone()
+            .into_iter()
+            .for_each(|repeat| self.act(Act::Unschedule(repeat.id)));
     }
 
     pub(super) fn morning(&mut self) {
-        if self.mode() != Mode::Finished {
+        if self.mode() != Mode::Finished || self.state.is_down() || !self.state.user.questions.is_empty() {
             self.act(Act::Up { plan: PLAN.into() });
             if self.state.is_paused() {
                 self.act(Act::Resume);
@@ -172,20 +241,41 @@ impl World {
     }
 
     fn answer_all(&mut self) {
-        for asked in self.state.questions.clone() {
-            if let Why::Dialog(name) = asked.why {
-                self.close_dialog(name);
-            } else if matches!(asked.why, Why::Permission | Why::Addition) && self.rng.bool() {
-                self.ledger.yeses += 1;
-                self.act(Act::Answer { id: asked.question.id, text: "yes".into() });
-            } else if matches!(asked.why, Why::Held(_)) {
-                self.act(Act::Answer { id: asked.question.id, text: "2".into() });
-            } else if asked.why == Why::Verdict && self.rng.bool() {
-                self.ledger.accepted.extend(asked.question.goal);
-                self.act(Act::Answer { id: asked.question.id, text: "2".into() });
-            } else {
-                self.act(Act::Answer { id: asked.question.id, text: "1".into() });
-            }
+        for asked in self.state.user.questions.clone() {
+            let (id, typed) = (asked.id, |words: &str| Said::Text(words.into()));
+            let said = match asked.why {
+                Why::Dialog(name) => {
+                    self.close_dialog(name);
+                    continue;
+                }
+                Why::Permission | Why::Addition if self.rng.bool() => {
+                    self.ledger.yeses += 1;
+                    typed("yes")
+                }
+                Why::Held(_) => typed("2"),
+                Why::Decision | Why::Stall if self.rng.bool() && self.state.question(id).is_some() => {
+                    self.words_for(asked.goal, |words| Act::Answer { id, said: Said::Text(words) });
+                    continue;
+                }
+                Why::Verdict if self.rng.bool() => {
+                    assert!(
+                        self.ask(Act::Answer { id, said: typed("ok") }).is_err(),
+                        "`ok` was taken for a verdict"
+                    );
+                    self.ledger.accepted.extend(asked.goal);
+                    Said::Choice(Choice::Accept.to_string())
+                }
+                _ if asked.choices.contains(&Choice::Other("2".into())) => {
+                    assert!(
+                        self.ask(Act::Answer { id, said: typed("2") }).is_err(),
+                        "an answer with two readings was taken"
+                    );
+                    self.ledger.count("two_ways");
+                    typed("option 1")
+                }
+                _ => typed("1"),
+            };
+            self.act(Act::Answer { id, said });
         }
     }
 }

@@ -1,7 +1,7 @@
 use vigil_protocol::{api::Offer, plan::Marker, status::Mode};
 
 use super::*;
-use crate::core::state::PlanFile;
+use crate::core::night::PlanFile;
 
 fn open_menu(night: &mut Night) {
     night.call(BOSS, "request_plan_review", json!({})).unwrap();
@@ -80,10 +80,7 @@ fn an_edit_after_ready_is_a_proposal_and_workers_get_the_approved_copy() {
     night.open("g1").unwrap();
     assert_has(night.turn(W1), "make dates");
     night.report(W1, "done").unwrap();
-    night.check_ends(|checked| {
-        assert_eq!(checked.passed[0].command, "make dates");
-        CheckOutcome::Conflict { files: Vec::new() }
-    });
+    night.check_ends(|facts| assert_eq!(facts.record.passed[0].command, "make dates"));
 }
 
 #[test]
@@ -165,11 +162,11 @@ fn a_config_edit_cannot_change_what_runs_until_it_is_approved() {
     night.configure("[worker]\nmodel = 'other'\nsetup = 'touch expected'");
     assert!(night.status().plan.unwrap().proposal);
     assert_eq!(
-        (night.state.settings.worker.model.as_deref(), night.state.settings.worker.setup.as_deref()),
+        (night.state.settings().worker.model.as_deref(), night.state.settings().worker.setup.as_deref()),
         (Some("other"), None)
     );
 
     night.approve(PLAN, None).unwrap();
-    assert_eq!(night.state.settings.worker.setup.as_deref(), Some("touch expected"));
+    assert_eq!(night.state.settings().worker.setup.as_deref(), Some("touch expected"));
     assert!(!night.status().plan.unwrap().proposal);
 }

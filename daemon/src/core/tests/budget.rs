@@ -111,7 +111,7 @@ fn a_model_with_no_price_is_asked_about_only_where_dollars_are_the_only_limit() 
         assert_eq!(night.state.controls(W1).priced_only, budget == "usd = 2");
         switch(&mut night, unpriced);
         assert_eq!(
-            (night.status().questions.len(), night.state.agents[&W1].life.is_up()),
+            (night.status().questions.len(), night.state.agents[&W1].is_up()),
             (usize::from(asked), !asked),
             "{budget}"
         );
@@ -142,6 +142,6 @@ fn it_goes_on_under_a_limit_in_tokens_or_back_to_its_first_model() {
             (status.questions.len(), status.budget.tokens.is_some(), night.launches(W1)),
             (0, is_limited, 2)
         );
-        assert_eq!(night.state.agents[&W1].model.as_deref(), model);
+        assert_eq!(night.state.agents[&W1].model.chosen.as_deref(), model);
     }
 }

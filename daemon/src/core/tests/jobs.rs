@@ -84,7 +84,7 @@ fn a_job_past_its_timeout_runs_on_and_is_no_reason_to_wait_unless_it_is_followed
 #[test]
 fn a_worker_that_died_in_its_sleep_is_resumed_only_when_its_job_ends() {
     let mut night = waiting("12h");
-    night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+    night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].process.run });
     prints_for(&mut night, 2);
     assert_eq!(night.launches(W1), 1);
     ends(&mut night);

@@ -1,5 +1,6 @@
 //! The core's edge cases, as stories. [`Night`] stands in for the shell, the hosts and the clock.
 
+mod answers;
 mod approval;
 mod budget;
 mod checkins;
@@ -7,10 +8,11 @@ mod jobs;
 mod outages;
 mod parallel;
 mod proof;
+mod result;
 mod review;
 mod stalls;
+mod stepping_in;
 mod wakes;
-mod wheel;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -18,16 +20,23 @@ use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 use vigil_protocol::{
     AgentName, GoalId, MessageId, QuestionId,
+    api::{Ruling, Said},
     digest::Spend,
     message::{AgentEvent, Ending, Mail, Model, Session, Show, Stage, ToDaemon, ToHost},
+    news::{CheckRun, Setback},
     process::ProcessId,
     proof::Run,
     status::{GoalStatus, Status},
 };
 
 use super::{
-    state::{Before, Checked, Commits, Pane, Places, Workspace},
-    *,
+    Act, Answer, Approval, BuildFacts, CheckFacts, Cited, Clock, Effect, Enclosure, Event, JobNews, JobStart,
+    Moved, Note, Places, ShownOffer, State,
+    agent::Pane,
+    attempt::{Before, Checked, Commits},
+    night::{BudgetEdit, Workspace},
+    result::{Built, Layer as Commit},
+    step,
 };
 use crate::{
     config::{Layer, Length},
@@ -127,7 +136,7 @@ impl Night {
             reviews: "/reviews".into(),
             jobs: "/jobs".into(),
         };
-        self.step(Event::Started(places));
+        self.step(Event::Started { places, new_build: false });
     }
 
     fn step(&mut self, event: Event) -> Option<Answer> {
@@ -137,7 +146,7 @@ impl Night {
         self.pending.extend(outcome.effects);
         let is_quick = |slow: bool, effect: &Effect| match effect {
             Effect::Post { .. } => true,
-            Effect::Check(_) | Effect::LastLook { .. } | Effect::Offer { .. } => false,
+            Effect::Check(_) | Effect::Build(_) | Effect::Offer { .. } => false,
             _ => !slow,
         };
         while let Some(index) = self.pending.iter().position(|effect| is_quick(self.slow, effect)) {
@@ -156,23 +165,21 @@ impl Night {
                 return self.replies.push(if refused { Err(text) } else { Ok(text) });
             }
             Effect::Post { body: ToHost::Show(show), .. } => return self.shown.push(show),
-            Effect::Begin { night, .. } => Event::Begun { night, base: Ok(Some("base".into())) },
+            Effect::Begin { site, .. } => Event::Begun { night: site.night, base: Ok(Some("base".into())) },
             Effect::Prepare { agent, run, .. } | Effect::CheckOut { agent, run, .. } => {
-                Event::Prepared { agent, run, result: Ok(None) }
+                Event::Prepared { agent, run, result: Ok(Default::default()) }
             }
-            Effect::Baseline { number, checks, .. } => {
-                let before = Before { passed: self.passed_before, ..Before::default() };
+            Effect::Baseline { number, commit, checks, .. } => {
+                let before = Before { commit, passed: self.passed_before, ..Before::default() };
                 Event::Baselined {
                     number,
                     found: checks.iter().map(|(goal, _)| (*goal, before.clone())).collect(),
                 }
             }
-            Effect::Cite { goal, claim, .. } => {
-                Event::Cited { goal, claim, outcome: Cited::Kept(Vec::new()) }
+            Effect::Cite { claim, files, .. } => {
+                Event::Cited { goal: files.goal, claim, outcome: Cited::Kept(Vec::new()) }
             }
-            Effect::Advance { goal, claim, .. } => {
-                Event::Advanced { goal, claim, outcome: Advanced::Recorded }
-            }
+            Effect::Move { number, .. } => Event::Moved { number, outcome: Moved::Done },
             Effect::StartJob { id, .. } => {
                 let process = ProcessId { pid: 1000, started: String::new(), boot: String::new() };
                 Event::JobStarted {
@@ -213,7 +220,12 @@ impl Night {
 
     fn from(&mut self, agent: AgentName, event: AgentEvent) {
         self.seq += 1;
-        self.step(Event::Agent(ToDaemon { agent, run: self.state.agents[&agent].run, seq: self.seq, event }));
+        self.step(Event::Agent(ToDaemon {
+            agent,
+            run: self.state.agents[&agent].process.run,
+            seq: self.seq,
+            event,
+        }));
     }
 
     fn user(&mut self, act: Act) -> Answer {
@@ -221,7 +233,7 @@ impl Night {
     }
 
     fn answer(&mut self, question: u32, text: &str) -> Answer {
-        self.user(Act::Answer { id: QuestionId(question), text: text.into() })
+        self.user(Act::Answer { id: QuestionId(question), said: Said::Text(text.into()) })
     }
 
     fn save(&mut self, plan: &str) {
@@ -302,7 +314,7 @@ impl Night {
 
     /// The agent makes one request, for 1,000 tokens and 10 cents.
     fn request(&mut self, agent: AgentName) {
-        let mut spend = self.state.agents[&agent].session.as_ref().unwrap().spend;
+        let mut spend = self.state.agents[&agent].model.session.as_ref().unwrap().spend;
         spend += Spend { requests: 1, tokens: 1000, usd: 0.1, unpriced_tokens: 0 };
         self.from(agent, AgentEvent::Pulse { spend });
     }
@@ -338,55 +350,94 @@ impl Night {
     }
 
     /// Ends the oldest check that is running.
-    fn check_ends(&mut self, outcome: impl FnOnce(Checked) -> CheckOutcome) {
+    fn check_ends(&mut self, ending: impl FnOnce(&mut CheckFacts)) {
         let Effect::Check(check) = self.take(|effect| matches!(effect, Effect::Check(_))) else {
             unreachable!()
         };
-        let Check { goal, claim, terms, .. } = *check;
-        let checked = Checked {
-            passed: terms
-                .commands()
-                .map(|command| Run { command: command.clone(), ..Run::default() })
-                .collect(),
-            commits: Some(Commits {
-                claimed: "claimed".into(),
-                onto: "base".into(),
-                merged: "merged".into(),
-                since: "base".into(),
-                ..Commits::default()
-            }),
-            diffstat: "1 file".into(),
-            ..Checked::default()
+        let (goal, claim, onto, merged) =
+            (check.goal, check.claim, check.footing.unwrap().tip, format!("claim-{}", check.claim));
+        let layer = Commit {
+            goal,
+            claim,
+            parent: onto.clone(),
+            commit: merged.clone(),
+            message: String::new(),
+            absorbed: false,
         };
-        self.step(Event::Checked { goal, claim, outcome: outcome(checked) });
+        let commits = Commits {
+            claimed: "claimed".into(),
+            since: onto.clone(),
+            onto,
+            merged,
+            layers: vec![layer],
+            change: String::new(),
+        };
+        let passed = check
+            .terms
+            .commands()
+            .map(|command| Run { command: command.clone(), ..Run::default() })
+            .collect();
+        let record =
+            Checked { passed, commits: Some(commits), diffstat: "1 file".into(), ..Checked::default() };
+        let mut facts = CheckFacts { record, ..CheckFacts::default() };
+        ending(&mut facts);
+        self.step(Event::Checked { goal, claim, facts: Ok(Box::new(facts)) });
     }
 
     fn checks_pass(&mut self) {
-        self.check_ends(|checked| CheckOutcome::Passed(Box::new(checked)));
+        self.check_ends(|_| {});
+    }
+
+    fn check_meets(&mut self, setback: Setback) {
+        self.check_ends(|facts| facts.failure = Some(setback));
+    }
+
+    fn checks_fail(&mut self) {
+        self.check_meets(failure("2 tests failed"));
     }
 
     /// In a `slow` night, the evidence is read, and the move of the result branch ends like this.
-    fn advance_ends(&mut self, outcome: Advanced) {
+    fn move_ends(&mut self, outcome: Moved) {
         if self.pending.iter().any(|effect| matches!(effect, Effect::Cite { .. })) {
             let cite = self.take(|effect| matches!(effect, Effect::Cite { .. }));
             self.perform(cite);
         }
-        let Effect::Advance { goal, claim, .. } =
-            self.take(|effect| matches!(effect, Effect::Advance { .. }))
-        else {
+        let Effect::Move { number, .. } = self.take(|effect| matches!(effect, Effect::Move { .. })) else {
             unreachable!()
         };
         self.slow = false;
-        self.step(Event::Advanced { goal, claim, outcome });
+        self.step(Event::Moved { number, outcome });
     }
 
-    fn checks_fail(&mut self) {
-        let run = CheckRun {
-            command: "make dates".into(),
-            ending: "exited with status 1".into(),
-            output: "2 tests failed".into(),
+    /// Ends the build that is running, with these goals broken. Returns the goals that it stacked, and those that it ran.
+    fn build_ends(&mut self, broken: &[(u32, Setback)]) -> [Vec<u32>; 2] {
+        let Effect::Build(build) = self.take(|effect| matches!(effect, Effect::Build(_))) else {
+            unreachable!()
         };
-        self.check_ends(|_| CheckOutcome::Failed(run));
+        let layers: Vec<Commit> = build.layers.into_iter().map(|(layer, _)| layer).collect();
+        let is_same = layers == self.state.result.layers
+            && build.onto.as_ref().is_none_or(|onto| Some(onto) == build.base.as_ref());
+        let tip =
+            if is_same { self.state.result.tip.clone() } else { Some(format!("build-{}", build.number)) };
+        let ran =
+            build.checks.iter().filter(|check| check.passed_on != tip).map(|check| check.goal.0).collect();
+        let (stacked, broken) = (
+            layers.iter().map(|layer| layer.goal.0).collect(),
+            broken.iter().map(|(goal, why)| (GoalId(*goal), why.clone())),
+        );
+        let facts = BuildFacts {
+            built: Built { base: build.onto.or(build.base), layers, tip },
+            broken: broken.collect(),
+            flaky: Vec::new(),
+        };
+        self.step(Event::Built { number: build.number, facts: Ok(facts) });
+        [stacked, ran]
+    }
+
+    /// The user's commits come in, so that the result is no longer what any claim was checked on.
+    fn syncs(&mut self) {
+        self.user(Act::Result(super::result::Request::Sync("mine".into()))).unwrap();
+        self.build_ends(&[]);
     }
 
     /// Lets time pass, with a step at each deadline on the way.
@@ -418,7 +469,7 @@ impl Night {
     }
 
     fn logged(&self, kind: &str) -> usize {
-        self.log.iter().filter(|note| note.kind == kind).count()
+        self.log.iter().filter(|note| note.kind.to_string() == kind).count()
     }
 
     fn now(&self) -> Timestamp {
@@ -429,6 +480,23 @@ impl Night {
 #[track_caller]
 fn assert_has(text: impl AsRef<str>, words: &str) {
     assert!(!words.is_empty() && text.as_ref().contains(words), "{words:?} is not in:\n{}", text.as_ref());
+}
+
+fn failure(output: &str) -> Setback {
+    let run = CheckRun {
+        command: "make dates".into(),
+        ending: "exited with status 1".into(),
+        output: output.into(),
+    };
+    Setback::Failed { run, with: None }
+}
+
+fn conflict() -> Setback {
+    Setback::Conflict { files: vec!["dates.py".into()], with: "vigil/night".into() }
+}
+
+fn ruling(goal: u32) -> Ruling {
+    Ruling { goal: GoalId(goal), note: None, outcome: None }
 }
 
 fn approval(plan: &str) -> Box<Approval> {

@@ -75,7 +75,7 @@ fn a_fallback_is_tried_once_and_never_over_a_model_that_the_user_chose() {
         }
         fail(&mut night, W1, Failure::Limit { resets: None });
         assert_eq!(
-            (night.state.agents[&W1].model.as_deref(), night.has_wake(W1)),
+            (night.state.agents[&W1].model.chosen.as_deref(), night.has_wake(W1)),
             (Some(model), !user_chose)
         );
         fail(&mut night, W1, Failure::Limit { resets: None });
@@ -118,7 +118,7 @@ fn a_failed_login_holds_restarts_keeps_goals_open_and_tells_the_user_once() {
     let mut night = Night::working();
     fail(&mut night, W1, Failure::Login);
     fail(&mut night, BOSS, Failure::Login);
-    night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+    night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].process.run });
     night.wait("8h");
     assert_eq!((night.launches(W1), night.launches(BOSS), night.notices().len()), (1, 1, 1));
     assert_eq!((night.stands(1), night.has_wake(BOSS)), ("active, on human".into(), false));
@@ -133,7 +133,7 @@ fn a_context_that_cannot_be_compacted_gets_a_fresh_session_with_a_hand_over() {
     let mut night = Night::working();
     night.slow = true;
     fail(&mut night, W1, Failure::Context);
-    assert_eq!(night.state.agents[&W1].session, None);
+    assert_eq!(night.state.agents[&W1].model.session, None);
     assert!(
         night
             .effects
@@ -154,7 +154,7 @@ fn a_short_limit_is_waited_out_and_of_two_limited_models_the_sooner_is_taken() {
     let mut limited_for = |minutes| {
         let resets = Some(night.now() + SignedDuration::from_mins(minutes));
         fail(&mut night, W1, Failure::Limit { resets });
-        let outcome = (night.state.agents[&W1].model.is_some(), night.stands(1));
+        let outcome = (night.state.agents[&W1].model.chosen.is_some(), night.stands(1));
         night.wait("3m");
         outcome
     };
@@ -203,8 +203,11 @@ fn agents_wait_out_a_limit_together_only_if_they_share_an_account() {
     for (account, state) in [("one", "limited"), ("another", "idle")] {
         let mut night = Night::working();
         for (name, account) in [(W1, "one"), (BOSS, account)] {
-            night.state.agents.get_mut(&name).unwrap().session.as_mut().unwrap().account =
-                Some(account.into());
+            let session = Session {
+                account: Some(account.into()),
+                ..night.state.agents[&name].model.session.clone().unwrap()
+            };
+            night.from(name, AgentEvent::Connected(session));
         }
         let failure = Failure::Limit { resets: Some(night.now() + SignedDuration::from_hours(1)) };
         night.from(W1, AgentEvent::TurnEnded { ending: Ending::Failed { error: "429".into(), failure } });

@@ -58,7 +58,7 @@ fn a_resource_is_free_only_once_its_goals_worker_and_jobs_are_gone() {
     night.call(W1, "job", json!({ "action": "run", "command": "serve", "timeout": "1h" })).unwrap();
     night.proves(W1);
     night.complete("g1").unwrap();
-    assert_eq!(night.state.agents[&W1].life, state::Life::Resting);
+    assert_eq!(night.state.agents[&W1].process.life, crate::core::agent::Life::Resting);
     assert_has(night.open("g2").unwrap_err(), "in use");
     night.rest(BOSS);
     assert_has(night.turn(BOSS), "still has `port`");
@@ -118,13 +118,9 @@ fn a_slow_check_gives_up_its_slot_and_its_failure_waits_for_one() {
 fn a_new_merge_keeps_the_sign_off_only_if_the_goals_own_diff_is_unchanged() {
     for (change, stands) in [("", "done"), ("other", "claimed, on supervisor")] {
         let mut night = Night::passed();
-        night.slow = true;
+        night.syncs();
         night.complete("g1").unwrap();
-        night.advance_ends(Advanced::Moved);
-        night.check_ends(|mut checked| {
-            checked.commits.iter_mut().for_each(|commits| commits.change = change.into());
-            CheckOutcome::Passed(Box::new(checked))
-        });
+        night.check_ends(|facts| facts.record.commits.as_mut().unwrap().change = change.into());
         assert_eq!(night.stands(1), stands);
     }
 }
@@ -134,10 +130,9 @@ fn signed_goals_are_merged_one_at_a_time_unless_the_first_is_slow() {
     let mut night = all_working(2, &["a", "b"]);
     [W1, W2].into_iter().for_each(|worker| passes(&mut night, worker));
     night.turn(BOSS);
+    night.syncs();
     for goal in ["g1", "g2"] {
-        night.slow = true;
         night.complete(goal).unwrap();
-        night.advance_ends(Advanced::Moved);
     }
     assert_eq!(
         (checks_running(&night), night.goal(2).waiting.unwrap().what),
@@ -157,7 +152,7 @@ fn only_a_worker_whose_goal_is_settled_can_take_the_next() {
     night.call(BOSS, "open_worker", next()).unwrap();
     assert_has(night.turn(W1), "Your goal is g2");
     let agent = &night.state.agents[&W1];
-    assert!(agent.cwd.ends_with("1-g2") && agent.session.is_some() && night.state.counters.worker == 1);
+    assert!(agent.cwd.ends_with("1-g2") && agent.model.session.is_some() && night.state.counters.worker == 1);
 }
 
 #[test]
@@ -181,8 +176,15 @@ fn finished_workers_are_closed_when_there_are_many_or_they_have_long_been_idle()
 fn scheduled(night: &mut Night) {
     let (bound, cadence) = (crate::config::Bound::default(), "0 2 * * *".parse().unwrap());
     let id = vigil_protocol::ScheduleId(0);
-    let repeat =
-        state::Repeat { id, name: "deps".into(), text: PLAN.into(), bound, cadence, next: None, last: None };
+    let repeat = crate::core::night::Repeat {
+        id,
+        name: "deps".into(),
+        text: PLAN.into(),
+        bound,
+        cadence,
+        next: None,
+        last: None,
+    };
     night.user(Act::Schedule(Box::new(repeat))).unwrap();
 }
 

@@ -3,11 +3,11 @@ use vigil_protocol::status::{Mode, Proof};
 use super::*;
 
 fn citing_ends(night: &mut Night, outcome: Cited) {
-    let Effect::Cite { goal, claim, .. } = night.take(|effect| matches!(effect, Effect::Cite { .. })) else {
+    let Effect::Cite { files, claim, .. } = night.take(|effect| matches!(effect, Effect::Cite { .. })) else {
         unreachable!()
     };
     night.slow = false;
-    night.step(Event::Cited { goal, claim, outcome });
+    night.step(Event::Cited { goal: files.goal, claim, outcome });
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_goal_with_no_command_is_never_called_checked() {
 fn a_check_with_no_verdict_is_neither_a_pass_nor_the_workers_failure() {
     let mut night = Night::working();
     night.report(W1, "done").unwrap();
-    night.check_ends(|_| CheckOutcome::CouldNotTell { cause: "did not finish in 30m".into() });
+    night.check_meets(Setback::NoVerdict { cause: "did not finish in 30m".into() });
     assert!(!night.has_wake(W1));
     assert_has(night.turn(BOSS), "did not finish in 30m");
     assert!(night.complete("g1").is_err());
@@ -100,11 +100,10 @@ fn files_that_cannot_be_compared_are_not_taken_for_unchanged() {
 }
 
 #[test]
-fn a_moved_branch_means_a_new_check_and_no_second_sign_off() {
+fn a_moved_result_means_a_new_check_and_no_second_sign_off() {
     let mut night = Night::passed();
-    night.slow = true;
+    night.syncs();
     night.complete("g1").unwrap();
-    night.advance_ends(Advanced::Moved);
     assert!(matches!(&night.pending[0], Effect::Check(check) if check.commit.as_deref() == Some("claimed")));
     night.checks_pass();
     assert_eq!(night.stands(1), "done");
@@ -115,7 +114,7 @@ fn a_checked_out_result_branch_becomes_a_question() {
     let mut night = Night::passed();
     night.slow = true;
     night.complete("g1").unwrap();
-    night.advance_ends(Advanced::Blocked { cause: "it is checked out".into() });
+    night.move_ends(Moved::Blocked { cause: "it is checked out".into() });
     assert_eq!(night.stands(1), "parked, on human");
     night.answer(1, "I have switched").unwrap();
     assert_eq!(night.stands(1), "done");
@@ -156,7 +155,7 @@ fn a_plan_finishes_only_when_every_goal_is_done() {
     night.completes_unchecked("g2");
     assert_has(finish(&mut night).unwrap_err(), "on the final result");
     night.rest(BOSS);
-    look_ends(&mut night, LookOutcome::Passed { flaky: Vec::new() });
+    assert_eq!(night.build_ends(&[]), [vec![1, 2], vec![1]]);
     assert_has(night.turn(BOSS), "call `finish_plan`");
     finish(&mut night).unwrap();
     assert_eq!(night.status().mode, Mode::Finished);
@@ -228,19 +227,6 @@ fn the_user_is_notified_once_for_each_question_and_for_the_finish() {
     );
 }
 
-fn look_ends(night: &mut Night, outcome: LookOutcome) {
-    let Effect::LastLook { number, checks, .. } =
-        night.take(|effect| matches!(effect, Effect::LastLook { .. }))
-    else {
-        unreachable!()
-    };
-    assert_eq!(
-        checks,
-        [Recheck { goal: GoalId(1), terms: night.state.goals[0].terms.clone(), results: Vec::new() }]
-    );
-    night.step(Event::Looked { number, outcome });
-}
-
 fn both_signed() -> Night {
     let mut night = Night::passed();
     night.complete("g1").unwrap();
@@ -254,12 +240,7 @@ fn both_signed() -> Night {
 #[test]
 fn a_goal_that_a_later_one_broke_is_open_again() {
     let mut night = both_signed();
-    let run = CheckRun {
-        command: "make dates".into(),
-        ending: "exited with status 2".into(),
-        output: "no parser".into(),
-    };
-    look_ends(&mut night, LookOutcome::Broken { goal: GoalId(1), run });
+    night.build_ends(&[(1, failure("no parser"))]);
     let wake = night.turn(BOSS);
     assert!(wake.contains("no parser") && wake.contains("g1 can start"), "{wake}");
     assert_eq!((night.stands(1), night.stands(2)), ("open, on supervisor".into(), "done".into()));
@@ -268,10 +249,13 @@ fn a_goal_that_a_later_one_broke_is_open_again() {
 #[test]
 fn a_last_look_with_no_verdict_finishes_nothing_and_asks() {
     let mut night = both_signed();
-    look_ends(&mut night, LookOutcome::CouldNotTell { cause: "did not finish in 30m".into() });
+    let Effect::Build(build) = night.take(|effect| matches!(effect, Effect::Build(_))) else {
+        unreachable!()
+    };
+    night.step(Event::Built { number: build.number, facts: Err("did not finish in 30m".into()) });
     assert!(night.call(BOSS, "finish_plan", json!({ "summary": "Fine." })).is_err());
     night.answer(1, "Try again").unwrap();
-    look_ends(&mut night, LookOutcome::Passed { flaky: Vec::new() });
+    night.build_ends(&[]);
     night.call(BOSS, "finish_plan", json!({ "summary": "Fine." })).unwrap();
 }
 

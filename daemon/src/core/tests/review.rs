@@ -1,7 +1,6 @@
 use vigil_protocol::{
-    api::Ruling,
     message::Failure,
-    proof::{Doubt, DoubtKind, Outcome},
+    proof::{DoubtKind, Outcome},
     status::Proof::*,
 };
 
@@ -10,32 +9,38 @@ use super::*;
 const R1: AgentName = AgentName::Reviewer(1);
 const R2: AgentName = AgentName::Reviewer(2);
 
-fn ruling(goal: u32) -> Ruling {
-    Ruling { goal: GoalId(goal), note: None, outcome: None }
+/// Makes the facts those that call for this doubt.
+fn suspect(facts: &mut CheckFacts, kind: DoubtKind) {
+    let subjects = match kind {
+        DoubtKind::ChangedCheck => &mut facts.altered,
+        DoubtKind::OwnTests => &mut facts.added,
+        DoubtKind::MissingTest => &mut facts.missing_tests,
+        _ => &mut facts.flaky,
+    };
+    subjects.push("tests/dates.py".into());
 }
 
 impl Night {
     /// w1 claims g1, its checks pass with these doubts, and the supervisor signs.
-    fn signs_with(&mut self, doubts: &[DoubtKind]) -> String {
+    pub(super) fn signs_with(&mut self, doubts: &[DoubtKind]) -> String {
         self.rest(BOSS);
         self.report(W1, "done").unwrap();
         self.rest(W1);
-        let doubts = doubts.iter().map(|kind| Doubt::new(*kind, "tests/dates.py")).collect();
-        self.check_ends(|checked| CheckOutcome::Passed(Box::new(state::Checked { doubts, ..checked })));
+        self.check_ends(|facts| doubts.iter().for_each(|kind| suspect(facts, *kind)));
         self.turn(BOSS);
         let reply = self.complete("g1").unwrap();
         self.rest(BOSS);
         reply
     }
 
-    fn in_review() -> Self {
+    pub(super) fn in_review() -> Self {
         let mut night = Self::working();
         night.signs_with(&[DoubtKind::ChangedCheck]);
         night.turn(R1);
         night
     }
 
-    fn verdict(&mut self, reviewer: AgentName, accept: bool) -> Result<String, String> {
+    pub(super) fn verdict(&mut self, reviewer: AgentName, accept: bool) -> Result<String, String> {
         self.call(
             reviewer,
             "verdict",
@@ -190,7 +195,7 @@ fn a_change_after_the_review_voids_it_and_the_sign_off() {
     let mut night = Night::in_review();
     night.slow = true;
     night.verdict(R1, true).unwrap();
-    night.advance_ends(Advanced::Changed { files: vec!["dates.py".into()] });
+    night.move_ends(Moved::Changed { files: vec!["dates.py".into()] });
     night.checks_pass();
     assert_eq!(night.stands(1), "claimed, on supervisor");
 }
@@ -199,11 +204,9 @@ fn a_change_after_the_review_voids_it_and_the_sign_off() {
 fn a_new_merge_keeps_its_review_unless_it_brings_a_new_doubt() {
     for (doubt, stands) in [(DoubtKind::ChangedCheck, "done"), (DoubtKind::Flaky, "claimed, on reviewer")] {
         let mut night = Night::in_review();
-        night.slow = true;
+        night.syncs();
         night.verdict(R1, true).unwrap();
-        night.advance_ends(Advanced::Moved);
-        let doubts = vec![Doubt::new(doubt, "tests/dates.py")];
-        night.check_ends(|checked| CheckOutcome::Passed(Box::new(state::Checked { doubts, ..checked })));
+        night.check_ends(|facts| suspect(facts, doubt));
         assert_eq!(night.stands(1), stands);
     }
 }
@@ -238,7 +241,10 @@ fn a_late_call_of_the_supervisors_does_not_hold_up_what_the_user_accepted() {
 fn accepted_work_that_conflicts_is_not_done() {
     let mut night = Night::working();
     night.user(Act::Accept(ruling(1))).unwrap();
-    night.check_ends(|_| CheckOutcome::Conflict { files: vec!["dates.py".into()] });
+    let Effect::Check(check) = night.take(|effect| matches!(effect, Effect::Check(_))) else {
+        unreachable!()
+    };
+    night.step(Event::Checked { goal: check.goal, claim: check.claim, facts: Err(conflict()) });
     assert_eq!(night.stands(1), "parked, on human");
 }
 

@@ -59,7 +59,7 @@ fn a_long_call_is_a_stall_only_without_signs_of_life() {
         let mut night = Night::working();
         night.wait("15m");
         if signs {
-            night.from(W1, AgentEvent::Pulse { spend: night.state.agents[&W1].spend });
+            night.from(W1, AgentEvent::Pulse { spend: night.state.agents[&W1].model.spend });
         }
         night.wait("15m");
         assert_eq!(night.logged("escalated") == 0, signs);
@@ -101,7 +101,7 @@ fn a_worker_that_only_ever_lies_is_stopped_by_a_count() {
 fn a_dead_worker_is_resumed_and_one_that_keeps_dying_becomes_a_question() {
     let mut night = Night::working();
     let die = |night: &mut Night| {
-        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].process.run });
         night.wait("29s");
     };
     die(&mut night);
@@ -131,7 +131,7 @@ fn down_stops_everything_and_up_brings_back_only_what_is_needed() {
     assert!(night.status().agents.iter().all(|agent| agent.state.to_string() == "stopped"));
 
     night.restart_daemon();
-    night.user(Act::Landed { tip: "base".into(), text: String::new() }).unwrap();
+    night.user(Act::Landed { text: String::new() }).unwrap();
     assert_eq!(night.launches(BOSS), 1);
 
     night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();
@@ -215,7 +215,7 @@ fn a_worker_or_a_supervisor_that_only_spends_comes_to_one_question() {
     night.rest(BOSS);
     while night.status().questions.is_empty() {
         spends(&mut night, W1);
-        assert!(!night.state.agents[&W1].life.is_up() && night.launches(W1) <= 9);
+        assert!(!night.state.agents[&W1].is_up() && night.launches(W1) <= 9);
         if night.status().questions.is_empty() {
             assert_has(night.turn(BOSS), "50 requests that got nowhere");
             night.call(BOSS, "send", json!({ "to": "w1", "text": "Go on." })).unwrap();
@@ -281,7 +281,12 @@ fn a_suspend_is_recorded_and_makes_nobody_late() {
         let mut night = Night::working();
         night.clock.now += by;
         night.step(Event::ClockJumped(by));
-        assert!(night.log.iter().any(|note| note.kind == "gap" && note.text.contains(said)));
+        assert!(
+            night
+                .log
+                .iter()
+                .any(|note| note.kind == vigil_protocol::status::LogKind::Gap && note.text.contains(said))
+        );
         assert_eq!(night.goal(1).waiting.unwrap().until, Some(night.now() + SignedDuration::from_mins(20)));
         assert_eq!(night.logged("escalated"), 0);
     }
@@ -293,7 +298,7 @@ fn a_worker_whose_goal_is_done_is_not_resumed() {
         let mut night = Night::passed();
         let changes = json!({ "goal": "g1", "unmet": ["More."] });
         if done { night.complete("g1") } else { night.call(BOSS, "request_changes", changes) }.unwrap();
-        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].process.run });
         assert_eq!(night.launches(W1), launches);
     }
 }
@@ -307,7 +312,7 @@ fn a_worker_that_dies_before_it_answers_the_user_is_resumed_to_do_so() {
         for (id, _) in night.mail.remove(&W1).unwrap() {
             night.from(W1, AgentEvent::Receipt { id, stage });
         }
-        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].run });
+        night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].process.run });
         assert_eq!((night.launches(W1) == 2, night.has_wake(W1)), (is_resumed, is_resumed));
     }
 }
@@ -315,7 +320,7 @@ fn a_worker_that_dies_before_it_answers_the_user_is_resumed_to_do_so() {
 #[test]
 fn a_claim_from_a_run_that_was_just_replaced_still_counts() {
     let mut night = Night::working();
-    let run = night.state.agents[&W1].run;
+    let run = night.state.agents[&W1].process.run;
     night.step(Event::HostGone { agent: W1, run });
     let event = AgentEvent::Called {
         tool: "report".into(),
@@ -331,7 +336,7 @@ fn a_call_that_shows_life_and_never_ends_is_looked_at_ever_less_often_and_never_
     night.checkin(json!({ "action": "pause" })).unwrap();
     let mut looks = Vec::new();
     for minute in (10..=8 * 60).step_by(10) {
-        night.from(W1, AgentEvent::Pulse { spend: night.state.agents[&W1].spend });
+        night.from(W1, AgentEvent::Pulse { spend: night.state.agents[&W1].model.spend });
         night.wait("10m");
         if night.has_wake(BOSS) {
             assert_has(night.turn(BOSS), "in one tool call");

@@ -65,7 +65,7 @@ fn the_check_in_is_hourly_and_calls_a_model_only_if_there_is_something_new() {
     night.configure("[limits]\nsilence = '1h'");
     let alive_for_an_hour = |night: &mut Night| {
         for _ in 0..6 {
-            let spend = night.state.agents[&W1].spend;
+            let spend = night.state.agents[&W1].model.spend;
             night.from(W1, AgentEvent::Pulse { spend });
             night.wait("10m");
         }
@@ -118,7 +118,7 @@ fn upkeep_rides_on_the_eighth_turn_and_starts_none() {
 fn spend_is_counted_once_across_a_resume() {
     let mut night = Night::working();
     night.request(W1);
-    let mut session = night.state.agents[&W1].session.clone().unwrap();
+    let mut session = night.state.agents[&W1].model.session.clone().unwrap();
     session.spend.tokens += 500;
     night.from(W1, AgentEvent::Connected(session.clone()));
     night.from(W1, AgentEvent::Connected(session));

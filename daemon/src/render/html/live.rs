@@ -112,8 +112,8 @@ fn question(renderer: &Renderer, question: &Question) -> Markup {
         article .card id=(question.id) {
             (asked(renderer, question))
             .options {
-                @for (number, option) in (1..).zip(&question.options) {
-                    button data-post="/v1/answer" data-body=(json!({ "id": question.id, "text": format!("{number}") })) { (words(option)) }
+                @for option in &question.options {
+                    button data-post="/v1/answer" data-body=(json!({ "id": question.id, "choice": option })) { (words(option)) }
                 }
             }
             form data-post="/v1/answer" data-body=(json!({ "id": question.id })) {

@@ -32,10 +32,10 @@ use super::{
     shims::quoted,
 };
 use crate::config::{Length, Placement};
-use crate::patience;
+use crate::wait;
 
 /// For any one of an engine's own commands.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const CANCEL_TRIES: u32 = 4;
 
 /// One submission.
@@ -102,7 +102,7 @@ impl Console<'_> {
 
     /// What it prints, if it succeeds in time.
     fn ask(&self, label: &str, command: Command) -> anyhow::Result<String> {
-        let (limit, out) = (Length(SignedDuration::try_from(PATIENCE)?), tempfile::NamedTempFile::new()?);
+        let (limit, out) = (Length(SignedDuration::try_from(TIMEOUT)?), tempfile::NamedTempFile::new()?);
         let marker = self.daemon.project.state.marker(format!("task-engine-{}", uuid::Uuid::new_v4()));
         let ran = Runner { env: Env::new(), marker, limit, kept: Default::default() }.run_into(
             label,
@@ -156,7 +156,7 @@ impl Daemon {
         let unwanted = ["SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX"];
         env.retain(|name, _| !unwanted.iter().any(|start| name.starts_with(start)));
         let console = Console { daemon: self, env };
-        Ok(match (self.state().settings.engines.get(name).filter(|engine| engine.submit.is_some()), name) {
+        Ok(match (self.state().settings().engines.get(name).filter(|engine| engine.submit.is_some()), name) {
             (Some(commands), _) => Box::new(custom::Custom { console, commands: commands.clone() }),
             (None, "slurm") => Box::new(slurm::Slurm(console)),
             (None, "pueue") => Box::new(pueue::Pueue(console)),
@@ -200,7 +200,7 @@ impl Daemon {
             Some(child) => child.try_wait().map(|status| status.map(|status| !status.success())).transpose(),
             None => is_unlocked().then_some(Ok(false)),
         };
-        let failed = patience::until_found(PATIENCE, ended).unwrap_or(Ok(false))?;
+        let failed = wait::until_found(TIMEOUT, ended).unwrap_or(Ok(false))?;
         let printed = fs::read_to_string(&receipt)?;
         // A command can fail, or be cut short, after the engine has taken the job.
         let by_name = || Some(engine.look(std::slice::from_ref(&ticket)).ok()?.remove(&ticket.name)?.0);
@@ -220,7 +220,7 @@ impl Daemon {
             if cancel().is_ok() {
                 return Ok(());
             }
-            thread::sleep(self.state().settings.limits.poll.0.unsigned_abs());
+            thread::sleep(self.state().settings().limits.poll.0.unsigned_abs());
         }
         cancel()
     }

@@ -33,7 +33,7 @@ impl Daemon {
         let batch = Arc::clone(self.polls.0.lock().entry(ticket.engine.clone()).or_default());
         batch.lock().tickets.insert(ticket.clone());
         loop {
-            let pace = self.state().settings.limits.poll.0.unsigned_abs();
+            let pace = self.state().settings().limits.poll.0.unsigned_abs();
             thread::sleep((pace / 4).min(Duration::from_secs(1)));
             let mut batch = batch.lock();
             if batch.asked.is_none_or(|at| at.elapsed() >= pace) {

@@ -27,9 +27,9 @@ use super::{
     engines::{Submission, Ticket},
 };
 use crate::core::{JobKind, JobStart, Site};
-use crate::patience;
+use crate::wait;
 
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Daemon {
     /// Starts or adopts a job, unless that was done before.
@@ -41,8 +41,8 @@ impl Daemon {
             JobKind::Follow { pid } => {
                 let found =
                     process::lineage(*pid).next().with_context(|| format!("no process has the pid {pid}"))?;
-                let is_vigils = |agent: &crate::core::state::Agent| {
-                    [&agent.process, &agent.host].contains(&&Some(found.id.clone()))
+                let is_vigils = |agent: &crate::core::agent::Agent| {
+                    [&agent.process.id, &agent.process.host].contains(&&Some(found.id.clone()))
                 };
                 if self.state().agents.values().any(is_vigils)
                     || process::lineage(std::process::id()).any(|above| above.id == found.id)
@@ -59,7 +59,7 @@ impl Daemon {
             JobKind::Run { command, folder, engine, sandbox } => (command.clone(), folder, engine, sandbox),
         };
         // The supervisor's jobs are outside the sandbox, as it is.
-        let site = site.clone().unwrap_or_else(|| Site { sandbox: false, ..self.state().site() });
+        let site = site.as_deref().cloned().unwrap_or_else(|| Site { sandbox: false, ..self.state().site() });
         let Confinement { sandbox, gate } = self.confine(&site, folder, dir.join("gate"))?;
         let script = self.gate_prelude(&gate, &command, folder)? + &command;
         let code = self.record_code(id, folder);
@@ -96,7 +96,7 @@ impl Daemon {
                 runner.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
             thread::spawn(move || runner.wait());
         }
-        patience::until(START_PATIENCE, || record.exists());
+        wait::until(START_TIMEOUT, || record.exists());
         let process = files::read_json(&record).context("the job's runner did not start")?;
         Ok(JobStart { process: Some(process), ticket: None, command, code })
     }

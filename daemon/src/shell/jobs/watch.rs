@@ -39,7 +39,7 @@ impl JobWatch {
             .jobs
             .iter()
             .any(|job| job.is_live())
-            .then(|| (state.settings.limits.silence.0.unsigned_abs() / 10).min(Duration::from_secs(5)))
+            .then(|| (state.settings().limits.silence.0.unsigned_abs() / 10).min(Duration::from_secs(5)))
     }
 
     pub(in crate::shell) fn news(&mut self, daemon: &Arc<Daemon>, state: &State) -> Vec<Event> {

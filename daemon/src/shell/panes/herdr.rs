@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use vigil_protocol::{api::Env, process, text};
 
 use super::{Opening, tag};
-use crate::core::state::Pane;
-use crate::patience;
+use crate::core::agent::Pane;
+use crate::wait;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a Herdr that held the night has to come back.
 const RESTART: Duration = Duration::from_secs(30);
 /// Herdr removes a pane whose program ends. This outlives the host, so that its last words can be read.
@@ -47,7 +47,7 @@ impl Herdr {
     }
 
     pub(super) fn is_up(&self, may_be_restarting: bool) -> bool {
-        patience::until(if may_be_restarting { RESTART } else { Duration::ZERO }, || self.version().is_ok())
+        wait::until(if may_be_restarting { RESTART } else { Duration::ZERO }, || self.version().is_ok())
     }
 
     pub(super) fn open(&self, opening: &Opening<'_>) -> anyhow::Result<(Pane, u32)> {
@@ -84,7 +84,7 @@ impl Herdr {
             let _ = self.call("pane.close", json!({ "pane_id": old["pane_id"] }));
         }
         let pane = self.call("pane.get", json!({ "pane_id": id }))?["pane"].take();
-        let host = patience::until_found(PATIENCE, || host_in(&pane)).context("its host ended at once")?;
+        let host = wait::until_found(TIMEOUT, || host_in(&pane)).context("its host ended at once")?;
         let word = |key: &str| pane[key].as_str().map(String::from);
         Ok((
             Pane {
@@ -159,9 +159,7 @@ impl Herdr {
     pub(super) fn call(&self, method: &str, params: Value) -> anyhow::Result<Value> {
         let exchange = || {
             let (mut stream, mut line) = (UnixStream::connect(&self.socket)?, String::new());
-            stream
-                .set_read_timeout(Some(PATIENCE))
-                .and_then(|()| stream.set_write_timeout(Some(PATIENCE)))?;
+            stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| stream.set_write_timeout(Some(TIMEOUT)))?;
             stream.write_all(
                 format!("{}\n", json!({ "id": "vigil", "method": method, "params": params })).as_bytes(),
             )?;

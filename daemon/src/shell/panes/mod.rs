@@ -14,7 +14,7 @@ use vigil_protocol::{
 use self::{herdr::Herdr, tmux::Tmux};
 use crate::{
     config::{Backend, Panes},
-    core::state::Pane,
+    core::agent::Pane,
     project::Project,
 };
 

@@ -11,7 +11,7 @@ use vigil_protocol::{AgentName, status::AgentState, text};
 
 use super::{herdr::Herdr, tag};
 use crate::{
-    core::state::{NightStage, Pane, State},
+    core::{State, agent::Pane, night::NightStage},
     shell::Daemon,
 };
 
@@ -24,7 +24,7 @@ pub(in crate::shell) fn follow(daemon: Arc<Daemon>) -> mpsc::SyncSender<()> {
             let state = daemon.state();
             for (name, agent) in &state.agents {
                 let Some((pane, herdr)) =
-                    agent.pane.as_ref().and_then(|pane| Some((pane, Herdr::holding(pane)?)))
+                    agent.process.pane.as_ref().and_then(|pane| Some((pane, Herdr::holding(pane)?)))
                 else {
                     continue;
                 };
@@ -44,11 +44,9 @@ pub(in crate::shell) fn follow(daemon: Arc<Daemon>) -> mpsc::SyncSender<()> {
 
 fn light(state: &State, name: AgentName) -> &'static str {
     let agent = &state.agents[&name];
-    let is_asked = state
-        .questions
-        .iter()
-        .any(|asked| name == AgentName::Supervisor || asked.question.goal == agent.goal);
-    match agent.status(name).state {
+    let is_asked =
+        state.user.questions.iter().any(|asked| name == AgentName::Supervisor || asked.goal == agent.goal);
+    match state.agent_status(name).state {
         AgentState::Dead | AgentState::Stopped => "unknown",
         _ if is_asked => "blocked",
         AgentState::Blocked => "blocked",
@@ -58,7 +56,8 @@ fn light(state: &State, name: AgentName) -> &'static str {
 }
 
 fn announce(before: &State, state: &State) {
-    let Some(herdr) = state.supervisor().and_then(|supervisor| Herdr::holding(supervisor.pane.as_ref()?))
+    let Some(herdr) =
+        state.supervisor().and_then(|supervisor| Herdr::holding(supervisor.process.pane.as_ref()?))
     else {
         return;
     };
@@ -68,12 +67,10 @@ fn announce(before: &State, state: &State) {
             json!({ "title": title, "body": text::line(body, 200), "sound": sound }),
         );
     };
-    for asked in state
-        .questions
-        .iter()
-        .filter(|asked| before.questions.iter().all(|old| old.question.id != asked.question.id))
+    for asked in
+        state.user.questions.iter().filter(|asked| before.user.questions.iter().all(|old| old.id != asked.id))
     {
-        show(format!("vigil: question {}", asked.question.id), &asked.question.text, "request");
+        show(format!("vigil: question {}", asked.id), &asked.text, "request");
     }
     let is_finished = |state: &State| matches!(state.stage(), Some(NightStage::Finished { .. }));
     if is_finished(state) && !is_finished(before) {

@@ -14,7 +14,7 @@ use vigil_protocol::{
 
 use super::{Opening, tag};
 use crate::program::program;
-use crate::{core::state::Pane, project::Project};
+use crate::{core::agent::Pane, project::Project};
 
 /// What a person who has never used tmux needs to know. `#{prefix}` is their own prefix key.
 const HELP: &str =

@@ -1,18 +1,21 @@
-//! Runs each goal's commands briefly on the files that the night began with.
+//! Runs each goal's commands briefly on the files that its work starts from.
 
 use std::{cell::RefCell, collections::BTreeMap, time::Instant};
 
 use vigil_protocol::{GoalId, plan::Terms, text};
 
 use super::{
-    evidence::Locker,
+    evidence::EvidenceStore,
     executor::Executor,
-    folders::Bench,
+    folders::CheckFolder,
     trial::{Subject, Verdict},
 };
 use crate::{
     config::Length,
-    core::{BASELINE_ROUNDS, Site, state::Before},
+    core::{
+        Site,
+        attempt::{BASELINE_ROUNDS, Before},
+    },
     shell::{
         Daemon,
         command::{Ending, Ran},
@@ -29,10 +32,11 @@ impl Daemon {
     ) -> Vec<(GoalId, Before)> {
         let take = || {
             let mut runner = self.executor("baseline", site);
-            let (bench, locker) = (self.bench("baseline", &runner, site, commit)?, Locker::open(self)?);
+            let (folder, evidence) =
+                (self.check_folder("baseline", &runner, site, commit)?, EvidenceStore::open(self)?);
             runner.runner.limit = Length(limit.0.min(site.limit.0));
             let brief =
-                Brief { executor: runner, bench: &bench, start: Instant::now(), ran: RefCell::default() };
+                Brief { executor: runner, folder: &folder, start: Instant::now(), ran: RefCell::default() };
             let before = |(goal, terms): &(GoalId, Terms)| {
                 Ok((
                     *goal,
@@ -40,7 +44,7 @@ impl Daemon {
                         name: format!("the baseline of {goal}"),
                         terms,
                         commit,
-                        locker: &locker,
+                        evidence: &evidence,
                     })?,
                 ))
             };
@@ -59,7 +63,7 @@ impl Daemon {
 
 struct Brief<'a> {
     executor: Executor<'a>,
-    bench: &'a Bench,
+    folder: &'a CheckFolder,
     start: Instant,
     /// Goals often share a command, and it needs to run only once.
     ran: RefCell<BTreeMap<String, Ran>>,
@@ -70,7 +74,7 @@ impl Brief<'_> {
         let known = self.ran.borrow().get(command).filter(|_| !afresh).cloned();
         let ran = known.unwrap_or_else(|| {
             if self.start.elapsed() < self.executor.runner.limit.0.unsigned_abs() * BASELINE_ROUNDS {
-                return self.executor.run(command, &self.bench.dir);
+                return self.executor.run(command, &self.folder.dir);
             }
             Ran::new(command, Ending::Unfinished("was not tried, for lack of time".into()), String::new())
         });
@@ -81,7 +85,7 @@ impl Brief<'_> {
     fn before(&self, subject: &Subject<'_>) -> anyhow::Result<Before> {
         let terms = subject.terms;
         let trial =
-            subject.try_in(self.bench, |command| self.run(command, !terms.results.is_empty()), |_| true)?;
+            subject.try_in(self.folder, |command| self.run(command, !terms.results.is_empty()), |_| true)?;
         let ran = self.ran.borrow();
         let verify: Vec<&Ran> = terms.verify.iter().map(|command| &ran[command]).collect();
         // A `keep` that fails says nothing of `verify`. Results that fail, or are not there, do.
@@ -121,11 +125,17 @@ impl Brief<'_> {
             .map(|ran| format!("`{}` fails for now{}", text::line(&ran.command, 200), last_words(ran)))
             .collect();
         let surprises = terms.commands().filter_map(surprise).collect();
-        let mut tests = trial.tests.without_files(&self.bench.dir);
+        let mut tests = trial.tests.without_files(&self.folder.dir);
         tests.partial = files == 0;
         let tests = (!terms.results.is_empty() || tests.ran() > 0)
-            .then(|| subject.locker.keep("tests.json", &serde_json::to_vec(&tests)?));
-        Ok(Before { passed, surprises, failures, tests: tests.transpose()?.and_then(|kept| kept.file) })
+            .then(|| subject.evidence.keep("tests.json", &serde_json::to_vec(&tests)?));
+        Ok(Before {
+            commit: subject.commit.map(String::from),
+            passed,
+            surprises,
+            failures,
+            tests: tests.transpose()?.and_then(|kept| kept.file),
+        })
     }
 }
 

@@ -15,9 +15,9 @@ use crate::shell::Daemon;
 /// The largest source that is copied, and searched for a quote. A larger one is only hashed.
 pub(super) const MOST_BYTES: u64 = 64 << 20;
 
-pub(super) struct Locker(PathBuf, Secrets);
+pub(super) struct EvidenceStore(PathBuf, Secrets);
 
-impl Locker {
+impl EvidenceStore {
     pub(super) fn open(daemon: &Daemon) -> io::Result<Self> {
         let dir = daemon.project.state.path().join("evidence");
         fs::create_dir_all(&dir).map(|()| Self(dir, daemon.secrets()))

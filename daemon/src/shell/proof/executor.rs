@@ -85,7 +85,7 @@ impl Executor<'_> {
         anyhow::ensure!(self.is_wanted(), "nothing waits for it");
         let (daemon, env) = (self.daemon, &self.runner.env);
         let place =
-            daemon.state().settings.place_check(terms.engine.as_deref()).map_err(anyhow::Error::msg)?;
+            daemon.state().settings().place_check(terms.engine.as_deref()).map_err(anyhow::Error::msg)?;
         // Two goals of a last look can have the same command, with other options or results.
         let hash = format!("{:.8}", text::hash(serde_json::to_vec(&(command, terms))?));
         let (kit, job) = (daemon.project.state.path().join("recorders"), self.jobs().join(&hash));

@@ -8,12 +8,12 @@ use std::{
 };
 
 use anyhow::Context;
-use vigil_protocol::{GoalId, files};
+use vigil_protocol::{GoalId, files, news::Setback};
 
 use super::{executor::Executor, results::Expected};
 use crate::{
-    core::{CheckRun, Site, state::Workspace},
-    git::Checkout,
+    core::{Footing, Prepared, Site, night::Workspace},
+    git::{Checkout, SNAPSHOT, Stacker},
     shell::{Daemon, command::Ran},
 };
 
@@ -37,43 +37,71 @@ impl Daemon {
         let Some(branch) = site.workspace.branch() else { return Ok(None) };
         let mut base = git.commit("HEAD").context("the repository has no commit")?;
         if include_changes || !site.workspace.is_worktree() {
-            base = git.snapshot(&base, "Keep the changes that were uncommitted at Ready")?;
+            base = git.snapshot(&base, SNAPSHOT)?;
         }
         if site.setup.is_some() {
-            self.bench("begin", &runner, site, Some(&base))?;
+            self.check_folder("begin", &runner, site, Some(&base))?;
         }
         git.create_branch(branch, &base)?;
         Ok(Some(base))
     }
 
-    /// Makes a goal's worktree unless it has one. Returns `setup`, if that failed in it.
+    /// Makes a goal's worktree unless it has one. With `catch_up`, it also brings that up to the result.
     pub(crate) fn prepare(
         &self,
         goal: GoalId,
         folder: &Path,
+        footing: Option<&Footing>,
+        catch_up: bool,
         site: &Site,
-    ) -> anyhow::Result<Option<CheckRun>> {
-        let git = self.git();
-        self.take_census(false)?;
+    ) -> anyhow::Result<Prepared> {
+        let (git, mut prepared, is_new) = (self.git(), Prepared::default(), !was_used(folder));
+        self.list_files(site, false)?;
         self.take_snapshot()?;
-        let Workspace::Worktree { branch } = &site.workspace else { return Ok(None) };
-        let failed = if was_used(folder) {
-            git.repair_worktree(folder)?;
-            git.at(folder).catch_up(branch);
-            git.link(folder, &site.links).map(|()| None)?
-        } else {
+        let (Workspace::Worktree { branch }, Some(footing), Some(stacker)) =
+            (&site.workspace, footing, self.stacker(site, goal))
+        else {
+            return Ok(prepared);
+        };
+        if is_new {
+            let start = footing.base.clone().unwrap_or(footing.tip.clone());
             git.add_worktree(
                 folder,
                 &format!("{}/{goal}", branch.replacen("vigil/", "vigil-work/", 1)),
-                branch,
+                &start,
             )?;
-            self.set_up(&self.executor(&goal.to_string(), site), site, folder)?
-        };
-        if !was_used(folder) {
+        } else {
+            git.repair_worktree(folder)?;
+        }
+        git.link(folder, &site.links)?;
+        // A merge that a worker left half done, and a repository within its own, are for a worker to mend.
+        let worktree = git.at(folder);
+        if catch_up
+            && worktree.commit("MERGE_HEAD").is_none()
+            && worktree.nested_repositories(&footing.tip)?.is_empty()
+        {
+            let head =
+                worktree.commit_all(&format!("Save unfinished work on {goal}"), &footing.tip, &site.links)?;
+            let with = stacker.standing(goal, footing, &head)?.bridge;
+            match worktree.merge(&with) {
+                Ok(files) if files.is_empty() => prepared.base = Some(with),
+                Ok(files) => prepared.conflict = Some(Setback::Conflict { files, with }),
+                // Its claim is put on the result all the same.
+                Err(error) => tracing::warn!("{} stays behind the result: {error:#}", folder.display()),
+            }
+        }
+        if is_new {
+            let failed = self.set_up(&self.executor(&goal.to_string(), site), site, folder)?;
+            prepared.failed_setup = failed.as_ref().map(Ran::summary);
             let before = serde_json::to_vec(&self.uncommitted()?)?;
             files::commit(self.project.state.path(), &folder.with_extension("used"), &before)?;
         }
-        Ok(failed.as_ref().map(Ran::summary))
+        Ok(prepared)
+    }
+
+    /// `None` outside git.
+    pub(in crate::shell) fn stacker(&self, site: &Site, task: impl std::fmt::Display) -> Option<Stacker> {
+        Some(Stacker::new(&self.git(), site.workspace.branch()?, self.scratch(&format!("{task}-merge"))))
     }
 
     /// Ties the worktrees to the checkout again, if it is not where the last daemon had it.
@@ -106,31 +134,36 @@ impl Daemon {
         Ok(self.git().changes()?.into_iter().map(|path| (path.clone(), written(&path))).collect())
     }
 
-    pub(crate) fn save(&self, goal: GoalId, folder: &Path, site: &Site) -> anyhow::Result<()> {
-        let (git, branch) =
-            (self.git().at(folder), site.workspace.branch().context("there is no result branch")?);
+    pub(crate) fn save(&self, goal: GoalId, folder: &Path, tip: &str, site: &Site) -> anyhow::Result<()> {
         anyhow::ensure!(was_used(folder), "{goal} has no worktree to save");
-        git.commit_all(&format!("Save unfinished work on {goal}"), &git.tip(branch)?, &site.links).map(drop)
+        self.git()
+            .at(folder)
+            .commit_all(&format!("Save unfinished work on {goal}"), tip, &site.links)
+            .map(drop)
     }
 
     /// Where commands run on `commit`: a clean checkout that is set up, or else the project's folder.
-    pub(super) fn bench(
+    pub(super) fn check_folder(
         &self,
         task: &str,
         runner: &Executor<'_>,
         site: &Site,
         commit: Option<&str>,
-    ) -> anyhow::Result<Bench> {
+    ) -> anyhow::Result<CheckFolder> {
         let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) else {
-            return Ok(Bench { dir: self.project.root.clone(), checkout: None, resumed: runner.resumed });
+            return Ok(CheckFolder {
+                dir: self.project.root.clone(),
+                checkout: None,
+                resumed: runner.resumed,
+            });
         };
         let dir = self.scratch(task);
         if runner.resumed && dir.exists() {
-            return Ok(Bench { checkout: Some(self.git().adopt_checkout(&dir)), dir, resumed: true });
+            return Ok(CheckFolder { checkout: Some(self.git().adopt_checkout(&dir)), dir, resumed: true });
         }
         let checkout = self.git().checkout(&dir, commit)?;
         self.require_set_up(runner, site, &checkout.dir)?;
-        Ok(Bench { dir, checkout: Some(checkout), resumed: false })
+        Ok(CheckFolder { dir, checkout: Some(checkout), resumed: false })
     }
 
     fn require_set_up(&self, runner: &Executor<'_>, site: &Site, dir: &Path) -> anyhow::Result<()> {
@@ -149,14 +182,14 @@ impl Daemon {
     }
 }
 
-pub(super) struct Bench {
+pub(super) struct CheckFolder {
     pub dir: PathBuf,
     checkout: Option<Checkout>,
     /// A job that an earlier daemon submitted runs in it.
     pub resumed: bool,
 }
 
-impl Bench {
+impl CheckFolder {
     /// Removes files from a clean checkout, and never from the user's folder or through a link to it.
     pub(super) fn without(self, paths: &[impl AsRef<Path>]) -> anyhow::Result<Self> {
         if self.checkout.is_some() && !self.resumed {
@@ -173,9 +206,9 @@ impl Bench {
 
     /// The same for the reports that these `results` name.
     pub(super) fn without_reports(self, results: &[String]) -> anyhow::Result<Self> {
-        results.iter().try_fold(self, |bench, name| {
-            let stale = Vec::from_iter(Expected::new(&bench.dir, name)?.stale());
-            bench.without(&stale)
+        results.iter().try_fold(self, |folder, name| {
+            let stale = Vec::from_iter(Expected::new(&folder.dir, name)?.stale());
+            folder.without(&stale)
         })
     }
 }

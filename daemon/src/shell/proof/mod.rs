@@ -1,14 +1,14 @@
 //! The daemon's own work on a goal: its folder, its checks, and what it keeps of them.
 
 mod baseline;
-mod census;
+mod build;
 mod check;
 mod evidence;
 mod executor;
+mod file_lists;
 mod folders;
-mod last_look;
 mod leftovers;
-mod protect;
+
 mod records;
 mod reliance;
 mod results;
@@ -17,8 +17,7 @@ mod trial;
 
 pub(crate) use self::records::record;
 pub(super) use self::{
-    census::{files_under, paths_under},
-    protect::Protected,
+    file_lists::{files_under, paths_under},
     records::Record,
 };
 

@@ -3,31 +3,23 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, ensure};
-use vigil_protocol::{AgentName, GoalId, JobId, Role, proof::Exhibit, text, tools::Evidence};
+use vigil_protocol::{AgentName, JobId, Role, proof::Exhibit, text, tools::Evidence};
 
-use super::{
-    evidence::{self, Locker, MOST_BYTES},
-    protect::Protected,
-};
+use super::evidence::{self, EvidenceStore, MOST_BYTES};
 use crate::{
-    core::{Advanced, Cited, state::Commits},
-    git::Advance,
+    core::{Cited, ClaimedFiles, Moved, Site},
+    patterns::Patterns,
     shell::{Daemon, command},
 };
 
 impl Daemon {
-    pub(crate) fn cite(
-        &self,
-        goal: GoalId,
-        folder: &Path,
-        evidence: &[Evidence],
-        commits: Option<&Commits>,
-    ) -> Cited {
+    pub(crate) fn cite(&self, files: &ClaimedFiles, evidence: &[Evidence], site: &Site) -> Cited {
+        let folder = &files.folder;
         let exhibits = evidence.iter().map(|evidence| self.exhibit(folder, evidence)).collect();
         // Evidence is read from the live files, so those must be the ones that were checked.
-        let mut changed = self.changed_since(goal, folder, commits);
-        if let (Ok(files), true) = (&mut changed, self.is_shared(commits)) {
-            files.retain(|file| evidence.iter().any(|cited| folder.join(&cited.path) == folder.join(file)));
+        let mut changed = self.changed_since(files, site);
+        if let (Ok(changed), true) = (&mut changed, files.shared) {
+            changed.retain(|file| evidence.iter().any(|cited| folder.join(&cited.path) == folder.join(file)));
         }
         match (exhibits, changed) {
             (_, Err(error)) => Cited::CouldNotTell { cause: format!("{error:#}") },
@@ -37,27 +29,15 @@ impl Daemon {
         }
     }
 
-    fn changed_since(
-        &self,
-        goal: GoalId,
-        folder: &Path,
-        commits: Option<&Commits>,
-    ) -> anyhow::Result<Vec<String>> {
-        let git = self.git().at(folder);
-        let mut files = match commits {
+    fn changed_since(&self, files: &ClaimedFiles, site: &Site) -> anyhow::Result<Vec<String>> {
+        let (git, results) = (self.git().at(&files.folder), Patterns::new(&files.results)?);
+        let mut changed = match &files.commits {
+            Some(_) if site.workspace.is_worktree() && !super::folders::was_used(&files.folder) => Vec::new(),
             Some(commits) => git.differing(&commits.claimed, &git.working_tree()?)?,
-            None => self.changed_since_claim(goal)?,
+            None => self.changed_since_list(site, &files.goal.to_string())?,
         };
-        // Whoever tries a check for themselves rewrites its results.
-        let results = Vec::from_iter(self.state().goals.iter().flat_map(|goal| goal.terms.results.clone()));
-        let results = Protected::new(&results)?;
-        files.retain(|file| !results.covers(file));
-        Ok(files)
-    }
-
-    /// Whether other workers write in the claim's folder too.
-    fn is_shared(&self, commits: Option<&Commits>) -> bool {
-        commits.map_or_else(|| self.state().slots() > 1, |commits| commits.shared)
+        changed.retain(|file| !results.covers(file));
+        Ok(changed)
     }
 
     fn exhibit(&self, folder: &Path, Evidence { path, quote }: &Evidence) -> anyhow::Result<Exhibit> {
@@ -94,7 +74,7 @@ impl Daemon {
                 contains(&String::from_utf8_lossy(&bytes), quote) || contains(&command::plain(&bytes), quote);
             ensure!(found, "{path} does not contain the quote \"{}\"", text::line(quote, 200));
         }
-        Ok(exhibit(Locker::open(self)?.keep(path, &bytes)?))
+        Ok(exhibit(EvidenceStore::open(self)?.keep(path, &bytes)?))
     }
 
     fn holds_talk(&self, file: &Path) -> bool {
@@ -121,7 +101,7 @@ impl Daemon {
             .agents
             .get(&name)
             .filter(|_| name.role() == Role::Worker)
-            .and_then(|agent| agent.session.as_ref());
+            .and_then(|agent| agent.model.session.as_ref());
         let session = session.with_context(|| format!("{name} is not a worker with a transcript"))?;
         let quote = quote.context("a transcript needs a `quote`, to find the entry by")?;
         vigil_worker::find_output(session.kind, &session.file, |output| contains(output, quote))?
@@ -133,41 +113,28 @@ impl Daemon {
             })
     }
 
-    pub(crate) fn advance(
+    /// `commits` are where vigil last put the branch, and where it goes now.
+    pub(crate) fn move_result(
         &self,
-        goal: GoalId,
-        folder: Option<&Path>,
-        advance: Option<&(String, Commits)>,
-    ) -> anyhow::Result<Advanced> {
-        let commits = advance.map(|(_, commits)| commits);
-        // A daemon that crashed may have moved the branch already.
-        let moved = match advance {
-            Some((branch, Commits { merged, onto, .. })) => {
-                merged != onto && self.git().tip(branch)? == *merged
-            }
-            None => false,
-        };
-        let files = folder
-            .filter(|_| !moved && !self.is_shared(commits))
-            .map_or(Ok(Vec::new()), |folder| self.changed_since(goal, folder, commits))?;
-        match advance {
-            _ if !files.is_empty() => Ok(Advanced::Changed { files }),
-            Some((branch, commits)) => self.move_branch(branch, &commits.onto, &commits.merged),
-            None => self.take_census(true).map(|()| Advanced::Recorded),
+        commits: Option<(&str, &str)>,
+        files: Option<&ClaimedFiles>,
+        adds: bool,
+        site: &Site,
+    ) -> anyhow::Result<Moved> {
+        let at = site.workspace.branch().and_then(|branch| self.git().tip(branch).ok());
+        // A daemon that crashed may have moved it already.
+        let has_moved = commits.is_some_and(|(from, to)| from != to && at.as_deref() == Some(to));
+        let changed =
+            files.filter(|_| !has_moved).map(|files| self.changed_since(files, site)).transpose()?;
+        if let Some(files) = changed.filter(|files| !files.is_empty()) {
+            return Ok(Moved::Changed { files });
         }
-    }
-
-    pub(crate) fn move_branch(&self, branch: &str, from: &str, to: &str) -> anyhow::Result<Advanced> {
-        Ok(match self.git().advance(branch, from, to)? {
-            Advance::Done => self.take_census(true).map(|()| Advanced::Recorded)?,
-            Advance::Moved => Advanced::Moved,
-            Advance::CheckedOut(place) => Advanced::Blocked {
-                cause: format!(
-                    "{branch} is checked out in {}; switch to another branch there",
-                    place.display()
-                ),
-            },
-        })
+        if adds {
+            self.list_files(site, true)?;
+        }
+        self.stacker(site, "move")
+            .zip(commits)
+            .map_or(Ok(Moved::Done), |(stacker, (from, to))| stacker.move_branch(from, to))
     }
 }
 

@@ -5,22 +5,20 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::json;
 use vigil_protocol::{
+    news::CheckRun,
     plan::Terms,
     proof::{Kept, Results, Run},
     text,
 };
 
 use super::{
-    evidence::Locker,
+    evidence::EvidenceStore,
     executor::Executor,
-    folders::Bench,
+    folders::CheckFolder,
     records::Record,
     results::{Expected, Tests},
 };
-use crate::{
-    core::CheckRun,
-    shell::command::{Ending, Ran},
-};
+use crate::shell::command::{Ending, Ran};
 
 /// A trial that took less than this is worth running again.
 const QUICK: Duration = Duration::from_secs(60);
@@ -74,7 +72,7 @@ pub(super) struct Subject<'a> {
     pub name: String,
     pub terms: &'a Terms,
     pub commit: Option<&'a str>,
-    pub locker: &'a Locker,
+    pub evidence: &'a EvidenceStore,
 }
 
 pub(super) struct Trial {
@@ -93,13 +91,13 @@ impl Subject<'_> {
         trial.took < QUICK && self.terms.engine.is_none()
     }
 
-    /// Runs the commands until one does not pass. If that was quick, it runs them once more, on a new bench.
+    /// Runs the commands until one does not pass. If that was quick, it runs them once more, on a new folder.
     pub(super) fn try_twice(
         &self,
         runner: &Executor<'_>,
-        bench: impl Fn() -> anyhow::Result<Bench>,
+        folder: impl Fn() -> anyhow::Result<CheckFolder>,
     ) -> anyhow::Result<Trial> {
-        let once = || self.try_on(runner, bench()?);
+        let once = || self.try_on(runner, folder()?);
         let first = once()?;
         let Verdict::Failed(CheckRun { command, .. }) = &first.verdict else { return Ok(first) };
         Ok(match self.is_cheap(&first).then(once) {
@@ -111,15 +109,15 @@ impl Subject<'_> {
     }
 
     /// Runs the commands until one does not pass, with no results file there to be merely touched.
-    pub(super) fn try_on(&self, runner: &Executor<'_>, bench: Bench) -> anyhow::Result<Trial> {
-        let bench = bench.without_reports(&self.terms.results)?;
-        self.try_in(&bench, |command| runner.run_for(self.terms, command, &bench.dir), Ran::passed)
+    pub(super) fn try_on(&self, runner: &Executor<'_>, folder: CheckFolder) -> anyhow::Result<Trial> {
+        let folder = folder.without_reports(&self.terms.results)?;
+        self.try_in(&folder, |command| runner.run_for(self.terms, command, &folder.dir), Ran::passed)
     }
 
     /// Runs the commands for as long as `go_on` says, reads their results files, and keeps all of it.
     pub(super) fn try_in(
         &self,
-        bench: &Bench,
+        folder: &CheckFolder,
         mut run: impl FnMut(&str) -> Ran,
         go_on: impl Fn(&Ran) -> bool,
     ) -> anyhow::Result<Trial> {
@@ -136,7 +134,7 @@ impl Subject<'_> {
             .terms
             .results
             .iter()
-            .map(|name| Ok(Expected::new(&bench.dir, name)?.written_already(bench.resumed)))
+            .map(|name| Ok(Expected::new(&folder.dir, name)?.written_already(folder.resumed)))
             .collect::<anyhow::Result<_>>()?;
         let mut recorded = Vec::new();
         for command in self.terms.commands() {
@@ -145,7 +143,7 @@ impl Subject<'_> {
                 command: command.clone(),
                 commit: self.commit.map(String::from),
                 exit_code: ran.ending.code(),
-                output: self.locker.keep("output.log", ran.output.as_bytes())?,
+                output: self.evidence.keep("output.log", ran.output.as_bytes())?,
             });
             // A results file says more of an early end than the record can.
             if !ran.passed() {
@@ -163,7 +161,7 @@ impl Subject<'_> {
                     let command = self.terms.commands().cloned().collect::<Vec<_>>().join("; ");
                     trial.judge(Verdict::by(&tests, command, &file.name));
                     let name = if bytes.starts_with(b"{") { "tests.json" } else { &file.name };
-                    let copy = self.locker.keep(name, &bytes)?;
+                    let copy = self.evidence.keep(name, &bytes)?;
                     trial.add(file.name, false, copy, tests);
                 }
                 Err(error) => trial.judge(Verdict::CouldNotTell(format!("{error:#}"))),
@@ -176,7 +174,7 @@ impl Subject<'_> {
                     trial.add(
                         runner,
                         true,
-                        self.locker.keep("tests.json", &serde_json::to_vec(&tests)?)?,
+                        self.evidence.keep("tests.json", &serde_json::to_vec(&tests)?)?,
                         tests,
                     );
                 }
@@ -187,7 +185,7 @@ impl Subject<'_> {
             Verdict::Failed(_) => "failed",
             Verdict::CouldNotTell(_) => "could not tell",
         };
-        self.locker.record(&json!({ "at": Timestamp::now(), "of": self.name, "outcome": outcome, "runs": trial.runs, "results": trial.results }))?;
+        self.evidence.record(&json!({ "at": Timestamp::now(), "of": self.name, "outcome": outcome, "runs": trial.runs, "results": trial.results }))?;
         Ok(trial)
     }
 }

@@ -18,8 +18,8 @@ use super::{Daemon, plan_file::Loaded};
 use crate::{
     config::{Settings, WorkspaceKind},
     core::{
-        self, Approval, State,
-        state::{NightStage, PlanFile, Workspace},
+        Approval, State,
+        night::{NightStage, PlanDiff, PlanFile, Workspace},
     },
     git::Git,
 };
@@ -53,7 +53,7 @@ impl Daemon {
             Problem::refused(format!("there is no plan{path} yet"))
                 .next("describe what you want to the supervisor, or use `vigil plan adopt FILE`")
         })?;
-        if night.stage == NightStage::Starting {
+        if night.progress.stage == NightStage::Starting {
             return Err(Problem::refused("the plan is approved, and its setup is being tried"));
         }
         let loaded = Loaded::read_active(&night.path, &state)?;
@@ -65,7 +65,7 @@ impl Daemon {
             ));
         }
         let git = self.git();
-        let first = night.started.is_none();
+        let first = night.progress.started.is_none();
         let workspace = if first {
             workspace(&git, &settings, &plan_name(&loaded.plan, &night.path))?
         } else {
@@ -85,17 +85,19 @@ impl Daemon {
             notes.extend(self.machine_notes(&settings));
         }
 
+        let diff = PlanDiff::of(&state, &loaded.plan);
         let screen = Screen {
             path: &night.path,
             plan: &loaded.plan,
-            ids: &core::identify(&state.goals, &loaded.plan.goals),
+            diff: &diff,
+            state: &state,
             changes: changes.as_deref(),
             workspace: &workspace,
             settings: &settings,
-            checkin: state.checkins.first().filter(|_| settings.checkin == state.settings.checkin),
+            checkin: state.user.checkins.first().filter(|_| settings.checkin == state.settings().checkin),
             notes: &notes,
         };
-        let bound = serde_json::json!([night.number, loaded.text, settings, workspace]);
+        let bound = serde_json::json!([night.number, loaded.text, settings, workspace, diff]);
         let offer = Offer {
             token: text::hash(bound.to_string()),
             text: match self.secrets().mask(&screen.to_string()) {
@@ -123,9 +125,19 @@ impl Daemon {
             self.machine_notes(settings),
         ]
         .concat();
-        let ids = &core::identify(&[], &plan.goals);
-        Ok(Screen { path, plan, ids, changes: None, workspace, settings, checkin: None, notes: &notes }
-            .to_string())
+        let diff = &PlanDiff::of(&state, plan);
+        Ok(Screen {
+            path,
+            plan,
+            diff,
+            state: &state,
+            changes: None,
+            workspace,
+            settings,
+            checkin: None,
+            notes: &notes,
+        }
+        .to_string())
     }
 }
 

@@ -3,27 +3,21 @@
 use std::path::Path;
 
 use vigil_protocol::{
-    GoalId, Role,
+    Role,
     api::{Problem, ProblemKind},
     plan::{Marker, Plan},
-    status::GoalState,
     text,
 };
 
-use crate::shell::{
-    Daemon,
-    launch::bare_launch,
-    machine,
-    proof::{Protected, files_under},
-    strict::strict,
-};
+use crate::shell::{Daemon, launch::bare_launch, machine, proof::files_under, strict::strict};
 use crate::{
     config::{Settings, When},
     core::{
-        self, State,
-        state::{Night, Workspace},
+        State,
+        night::{Night, PlanDiff, Workspace},
     },
     git::Git,
+    patterns::Patterns,
 };
 
 pub(super) const NO_IDENTITY: &str = "git does not know who you are, so the commits will be by `vigil`. To own them, set user.name and user.email with `git config`.";
@@ -42,8 +36,8 @@ impl Daemon {
             let bad = |field: &str, error: &dyn std::fmt::Display| {
                 Problem::bad_input(format!("line {}: in this goal's `{field}`, {error}", goal.line))
             };
-            Protected::new(&goal.terms.protect).map_err(|error| bad("protect", &error))?;
-            Protected::new(&goal.terms.results).map_err(|error| bad("results", &error))?;
+            Patterns::new(&goal.terms.protect).map_err(|error| bad("protect", &error))?;
+            Patterns::new(&goal.terms.results).map_err(|error| bad("results", &error))?;
             for (field, commands) in [("verify", &goal.terms.verify), ("keep", &goal.terms.keep)] {
                 commands.iter().try_for_each(|command| strict(command, &env).map(drop)).map_err(|error| {
                     bad(field, &format!("{error:#}")).next("mend it, or put it in a script and run that")
@@ -76,7 +70,7 @@ impl Daemon {
     pub(super) fn model_notes(&self, state: &State, settings: &Settings) -> Result<Vec<String>, Problem> {
         let (env, worker) = (self.env(), settings.casting(Role::Worker));
 
-        if state.supervisor().is_some_and(|agent| agent.life.is_up() && agent.lacks_key()) {
+        if state.supervisor().is_some_and(|agent| agent.is_up() && agent.lacks_key()) {
             return Err(Problem::bad_input("the supervisor has no key for its model")
                 .next("type /login in its pane, or export the key and run `vigil up`"));
         }
@@ -88,7 +82,7 @@ impl Daemon {
             launches.push(bare_launch(&self.project, settings, Role::Reviewer, env));
         }
         let (worker_kind, chat) =
-            (launches[0].kind, state.supervisor().and_then(|agent| agent.session.as_ref()));
+            (launches[0].kind, state.supervisor().and_then(|agent| agent.model.session.as_ref()));
         notes.extend(
             chat.and_then(|chat| chat.caveat.as_ref())
                 .map(|caveat| format!("The supervisor is hampered: {caveat}.")),
@@ -122,8 +116,8 @@ impl Daemon {
         }
         let chat = state
             .supervisor()
-            .filter(|agent| agent.life.is_up())
-            .and_then(|agent| agent.session.as_ref()?.model.as_ref());
+            .filter(|agent| agent.is_up())
+            .and_then(|agent| agent.model.session.as_ref()?.model.as_ref());
         let mut asked = Vec::new();
         for (role, table) in
             [(Role::Worker, "worker"), (Role::Supervisor, "supervisor"), (Role::Reviewer, "reviewer")]
@@ -223,7 +217,7 @@ fn check_link(git: &Git, root: &Path, link: &str) -> Result<(), Problem> {
 }
 
 fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
-    let ids = core::identify(&state.goals, &plan.goals);
+    let ids = PlanDiff::of(state, plan).written;
     let mut notes = Vec::new();
     let mut note = |applies: &dyn Fn(&vigil_protocol::plan::Goal) -> bool, text: &str| {
         let goals = plan
@@ -231,7 +225,7 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
             .iter()
             .zip(&ids)
             .filter(|(goal, _)| goal.marker != Some(Marker::Cancelled) && applies(goal));
-        let ids: Vec<String> = goals.map(|(_, id)| id.to_string()).collect();
+        let ids: Vec<String> = goals.map(|(_, (id, _))| id.to_string()).collect();
         if !ids.is_empty() {
             notes.push(format!("{}: {text}", text::list(&ids, 200)));
         }
@@ -254,11 +248,5 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
         "its checks run on an engine, so they are not tried before the work. Time in its queue counts toward `limits.check`.",
     );
 
-    let is_done = |id: &GoalId| state.goal(*id).is_some_and(|goal| goal.state() == GoalState::Done);
-    for (_, id) in
-        plan.goals.iter().zip(&ids).filter(|(goal, id)| goal.marker == Some(Marker::Cancelled) && is_done(id))
-    {
-        notes.push(format!("{id}: it is done already, so it stays done, and its work stays in the result."));
-    }
     notes
 }

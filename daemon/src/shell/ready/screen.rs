@@ -3,20 +3,23 @@
 use std::{fmt, path::Path};
 
 use similar::{ChangeTag, TextDiff};
-use vigil_protocol::{
-    GoalId, Role,
-    plan::{Marker, Plan},
-};
+use vigil_protocol::{GoalId, Role, plan::Plan};
 
 use crate::{
     config::{Bound, Settings, When},
-    core::state::{Agreed, Checkin, Schedule, Workspace},
+    core::{
+        State,
+        night::{Agreed, Change, PlanDiff, Workspace},
+        user::{Checkin, Schedule},
+    },
 };
 
 pub(super) struct Screen<'a> {
     pub path: &'a Path,
     pub plan: &'a Plan,
-    pub ids: &'a [GoalId],
+    /// What Ready will do to each goal of `state`.
+    pub diff: &'a PlanDiff,
+    pub state: &'a State,
     /// How this differs from the plan that is already approved, if one is.
     pub changes: Option<&'a str>,
     pub workspace: &'a Workspace,
@@ -29,14 +32,19 @@ pub(super) struct Screen<'a> {
 impl fmt::Display for Screen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n{}\n\nGoals", self.plan.title.as_deref().unwrap_or("Plan"), self.path.display())?;
-        for (goal, id) in self.plan.goals.iter().zip(self.ids) {
-            if goal.marker == Some(Marker::Cancelled) {
-                writeln!(f, "  {id:<4}(cancelled) {}", goal.title)?;
+        for (goal, (id, change)) in self.plan.goals.iter().zip(&self.diff.written) {
+            let is_cancelled = *change == Change::Cancelled;
+            writeln!(f, "  {id:<4}{}{}", if is_cancelled { "(cancelled) " } else { "" }, goal.title)?;
+            if let Some(effect) = self.effect(*id, change, &goal.title) {
+                row(f, 6, "on Ready", &effect)?;
+            }
+            if is_cancelled {
                 continue;
             }
-            writeln!(f, "  {id:<4}{}", goal.title)?;
-            let (terms, after) =
-                (&goal.terms, goal.after.iter().map(|&index| self.ids[index].to_string()).collect());
+            let (terms, after) = (
+                &goal.terms,
+                goal.after.iter().map(|&index| self.diff.written[index].0.to_string()).collect(),
+            );
             for (label, values) in [
                 ("subtle failure", &terms.failure_modes),
                 ("told apart by", &terms.discriminators),
@@ -51,6 +59,16 @@ impl fmt::Display for Screen<'_> {
             ] {
                 values.iter().try_for_each(|value| row(f, 6, label, value))?;
             }
+        }
+
+        for goal in self.diff.removed.iter().filter_map(|id| self.state.goal(*id)) {
+            writeln!(f, "  {:<4}(removed) {}", goal.id, goal.title)?;
+            row(
+                f,
+                6,
+                "on Ready",
+                &self.effect(goal.id, &Change::Cancelled, &goal.title).unwrap_or_default(),
+            )?;
         }
 
         writeln!(f, "\nSettings")?;
@@ -90,7 +108,9 @@ impl fmt::Display for Screen<'_> {
         }
         for (label, agent) in [("worker agent", worker.agent), ("review agent", self.settings.reviewer.agent)]
         {
-            agent.iter().try_for_each(|agent| row(f, 2, label, &agent.to_string()))?;
+            if let Some(agent) = agent {
+                row(f, 2, label, &agent.to_string())?;
+            }
         }
         row(f, 2, "worker model", worker.model.as_deref().unwrap_or("the agent's default"))?;
         if !worker.args.is_empty() {
@@ -156,6 +176,39 @@ impl fmt::Display for Screen<'_> {
             writeln!(f, "\nBefore you go")?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "  - {note}"))
+    }
+}
+
+impl Screen<'_> {
+    /// What a change to the plan does to a goal that vigil knows, in words.
+    fn effect(&self, id: GoalId, change: &Change, title: &str) -> Option<String> {
+        let goal = self.state.goal(id)?;
+        let was_done = self.state.result.layer(id).is_some() || goal.is_done();
+        Some(match change {
+            Change::Cancelled if goal.cancelled.is_some() => return None,
+            Change::Cancelled if goal.is_begun() && !self.workspace.is_worktree() => {
+                "it is cancelled, and its changes stay in your folder".into()
+            }
+            Change::Cancelled if was_done => {
+                "it is cancelled, and its change is taken out of the result".into()
+            }
+            Change::Cancelled => "it is cancelled".into(),
+            Change::Restored => "it is open again, with whatever was done for it".into(),
+            Change::Revised { old_title } => {
+                let reworded = if old_title == title {
+                    String::new()
+                } else {
+                    format!("this rewords \"{old_title}\"\n")
+                };
+                reworded
+                    + if goal.is_begun() {
+                        "it keeps its work, and must be proven under these terms"
+                    } else {
+                        "it has these new terms"
+                    }
+            }
+            Change::Added | Change::Same => return None,
+        })
     }
 }
 

@@ -9,7 +9,8 @@ mod tests;
 use anyhow::{Context, ensure};
 use vigil_protocol::{
     api::Env,
-    script::{Command, List, Part, Piece, Pipeline, Statement, Word},
+    plain::Run,
+    script::{self, Command, List, Part, Piece, Pipeline, Statement, Word},
     text,
 };
 
@@ -50,21 +51,45 @@ pub(crate) fn strict(block: &str, env: &Env) -> anyhow::Result<Strict> {
         let is_plain = statement.pipelines.iter().all(|pipeline| pipeline.stages.len() == 1);
         writer.statement(statement, OnFailure::Exit, number == list.0.len() && is_plain);
     }
-    let Writer { script, handles_failure, has_pipes } = writer;
+
     ensure!(
-        !has_pipes || which::which_in("bash", env.get("PATH"), "/").is_ok(),
+        !writer.has_pipes || which::which_in("bash", env.get("PATH"), "/").is_ok(),
         "only bash can tell whether each command of a pipe passed; install it"
     );
-    let prelude = if has_pipes { PRELUDE } else { PRELUDE.split(FOR_PIPES).next().unwrap_or_default() };
-    Ok(Strict { script: format!("{prelude}\n{script}"), handles_failure })
+    Ok(Strict { script: writer.with_prelude(), handles_failure: writer.handles_failure })
+}
+
+/// `|| exit 1` only passes a failure on.
+fn handles(later: &Pipeline) -> bool {
+    let words = Vec::from_iter(later.stages.iter().flat_map(|stage| &stage.words).map(|word| &*word.source));
+    later.joint == "||" && (words == ["exit", "0"] || !matches!(words[..], ["false"] | ["exit", ..]))
+}
+
+/// The script that a command plainly gives to `eval` or to another shell, and the place of that word.
+fn inner_script(command: &Command) -> Option<(usize, List)> {
+    let words = Vec::from_iter(command.words.iter().map(|word| script::unquoted(&word.source)));
+    let at = match &*Run::of(&words, "/".as_ref()).program {
+        "eval" if words.len() == 2 => 1,
+        "sh" | "bash" => words.iter().position(|word| ["-c", "-ec", "-lc"].contains(&&**word))? + 1,
+        _ => return None,
+    };
+    let source = &command.words.get(at)?.source;
+    let is_literal = !source.contains(['$', '`']) || *source == format!("'{}'", words[at]);
+    Some((at, List::parse(&words[at]).ok().filter(|_| is_literal)?))
 }
 
 impl Writer {
+    fn with_prelude(&self) -> String {
+        let prelude =
+            if self.has_pipes { PRELUDE } else { PRELUDE.split(FOR_PIPES).next().unwrap_or_default() };
+        format!("{prelude}\n{}", self.script)
+    }
+
     /// A failure that is `evident` needs no line to say which command it was.
     fn statement(&mut self, statement: &Statement, on_failure: OnFailure, evident: bool) {
         let watched = if statement.background { OnFailure::Nothing } else { on_failure };
         for (index, pipeline) in statement.pipelines.iter().enumerate() {
-            let is_handled = statement.pipelines[index + 1..].iter().any(|later| later.joint == "||");
+            let is_handled = statement.pipelines[index + 1..].iter().any(handles);
             self.handles_failure |= is_handled || pipeline.negated;
             let within = if is_handled || pipeline.negated { OnFailure::Nothing } else { watched };
             // In `! a | grep b` and `if a | grep b`, the question is the last command's.
@@ -72,7 +97,7 @@ impl Writer {
             let ends_in_a_filter = pipeline.stages.last().is_some_and(|last| FILTERS.contains(&last.name()));
             self.pipeline(pipeline, within, !statement.background && (!is_asked || ends_in_a_filter));
         }
-        let name = format!("`{}`", text::line(&statement.source, 200));
+        let name = format!("`{}`", text::line(&statement.source(), 200));
         let name = if evident { "".into() } else { shlex::try_quote(&name).unwrap_or_default() };
         self.script += &match watched {
             _ if statement.background => " &\nvigil_jobs=\"$vigil_jobs $!\"\n".into(),
@@ -104,14 +129,30 @@ impl Writer {
     fn command(&mut self, command: &Command, on_failure: OnFailure) {
         let has_documents = !command.documents.is_empty();
         self.script.extend(has_documents.then_some("{ "));
-        for word in &command.words {
-            self.word(word, on_failure);
+        let inner = inner_script(command).filter(|_| on_failure != OnFailure::Nothing).map(|(at, list)| {
+            let mut writer = Self::default();
+            list.0.iter().for_each(|statement| writer.statement(statement, OnFailure::Exit, false));
+            (self.has_pipes, self.handles_failure) =
+                (self.has_pipes || writer.has_pipes, self.handles_failure || writer.handles_failure);
+            (at, writer)
+        });
+        for (index, word) in command.words.iter().enumerate() {
+            match &inner {
+                Some((at, writer)) if index == *at => {
+                    self.script += &shlex::try_quote(&writer.with_prelude()).unwrap_or_default()
+                }
+                Some((at, writer))
+                    if index < *at && writer.has_pipes && word.source.rsplit('/').next() == Some("sh") =>
+                {
+                    self.script += "bash"
+                }
+                _ => self.word(word, on_failure),
+            }
             self.script.push(' ');
         }
         if has_documents {
-            self.script.extend(
-                command.documents.iter().filter_map(|lines| lines.get()).flat_map(|lines| ["\n", lines]),
-            );
+            self.script
+                .extend(command.documents.iter().flat_map(|document| ["\n", &document.lines, &document.end]));
             self.script += "\n}";
         }
     }

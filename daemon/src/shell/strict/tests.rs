@@ -39,6 +39,11 @@ fn a_failure_fails_the_check_wherever_it_stands() {
         "export SAID=$(sh test.sh | tail -1)",
         "cat <(sh test.sh)",
         "sh test.sh & wait",
+        "{ sh test.sh; echo finished; } || exit 1",
+        "(sh test.sh | grep ran) || exit 1",
+        "bash -c 'sh test.sh | tail -1'",
+        "timeout 60 sh -c 'sh test.sh | cat; echo $0' finished",
+        "eval 'sh test.sh; true'",
         "set +e; sh test.sh; true",
         "set -euo pipefail; sh test.sh | cat",
         "sh test.sh | tail || exit 1",
@@ -53,6 +58,8 @@ fn a_failure_fails_the_check_wherever_it_stands() {
 fn a_failure_that_is_handled_fails_nothing() {
     for check in [
         "sh test.sh || true",
+        "sh test.sh || exit 0",
+        "sh -c 'sh test.sh || true'",
         "sh test.sh | tail || true; true",
         "! sh test.sh; true",
         "! sh test.sh | grep -q missing",
@@ -102,6 +109,7 @@ fn a_script_that_passes_prints_what_it_would_have() {
         "function f { echo \"$1\" >&2; }; f a 2>&1 | while read -r x; do echo \"<$x>\"; done",
         "echo a >| f; echo \"$(<f)\" $(cat <<EOF\nb\nEOF\n) `echo \\`echo c\\``; cat <<< d; diff <(echo) <(echo)",
         "case x in (a) ;; x) echo one ;& *) echo two\nesac; { echo done; }>f; cat f; time -p true 2>&1",
+        "( (echo a) ); ( ( cd / && pwd ) ); exec {out}>&1; echo b >&$out; (( (1 + 1) == 2 ))",
         "for a in do done; do echo $a; done; echo }; find . -name none -exec true {} \\; ; echo if",
     ] {
         let [plain, strict] = [run("", |_| check.into()), run("", |env| strict(check, env).unwrap().script)];

@@ -266,5 +266,5 @@ fn a_later_goal_that_undoes_an_earlier_one() {
         }
     });
     stage.until_logged("README.md (protected by an earlier goal)");
-    stage.until_logged("g1 is open again, because later work broke it");
+    stage.until_logged("g1 is open again, because other work broke it");
 }

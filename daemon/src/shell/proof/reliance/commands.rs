@@ -6,14 +6,14 @@ use std::{
 };
 
 use serde_json::Value;
+use vigil_protocol::script::Commands;
 
 use super::Sources;
 
 /// Words that stand before the program that does the work.
-const LAUNCHERS: [&str; 26] = [
-    "!", "if", "then", "else", "elif", "do", "while", "until", "{", "env", "exec", "command", "time",
-    "timeout", "nice", "xargs", "xvfb-run", "npx", "uvx", "uv", "poetry", "pipenv", "hatch", "bundle",
-    "coverage", "run",
+const LAUNCHERS: [&str; 17] = [
+    "env", "exec", "command", "time", "timeout", "nice", "xargs", "xvfb-run", "npx", "uvx", "uv", "poetry",
+    "pipenv", "hatch", "bundle", "coverage", "run",
 ];
 const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "source", "."];
 const INTERPRETERS: [&str; 11] =
@@ -62,16 +62,14 @@ impl Named {
 
     /// Inside a shell script, `direct` is false: what that runs is usually the thing under test.
     fn scan(&mut self, text: &str, direct: bool, sources: &Sources<'_>) {
-        let text = text.replace("\\\n", " ").replace("$(MAKE)", "make");
-        for command in text.split(['\n', ';', '|', '&', '(', ')', '`']) {
-            let words = command.split_whitespace().map(|word| word.trim_matches(['"', '\'', '@']));
+        for command in Commands::of(&text.replace("$(MAKE)", "make")).found {
+            let words = command.iter().map(|word| word.trim_start_matches('@'));
             let is_lead = |word: &&str| {
                 LAUNCHERS.contains(word)
                     || word.contains('=')
                     || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
             };
-            let words: Vec<&str> =
-                words.take_while(|word| !word.starts_with('#')).skip_while(is_lead).collect();
+            let words: Vec<&str> = words.skip_while(is_lead).collect();
             if let ([program, args @ ..], ..DEEPEST) = (&words[..], self.depth) {
                 self.depth += 1;
                 self.command(program, args, direct, sources);
@@ -102,7 +100,7 @@ impl Named {
                 );
             }
             (_, _, Some(inner)) if SHELLS.contains(&name) => self.scan(&inner.join(" "), direct, sources),
-            ("source" | ".", ..) => operands.iter().take(1).for_each(|script| self.script(script, sources)),
+            ("source" | ".", ..) => self.script(operands.first().unwrap_or(&""), sources),
             _ if SHELLS.contains(&name) || INTERPRETERS.contains(&name) => {
                 // A word before the script may be a flag's value. With `-r`, that is a file to load first.
                 let is_file = |word: &str| word.contains(['.', '/']) || read(word, sources).is_some();
@@ -118,7 +116,9 @@ impl Named {
                 self.programs.extend(operands.first().map(|subcommand| subcommand.to_lowercase()))
             }
             ("make", ..) => {
-                after("-f").into_iter().flatten().take(1).for_each(|file| self.script(file, sources));
+                if let Some([file, ..]) = after("-f") {
+                    self.script(file, sources);
+                }
                 self.make(&operands, sources);
             }
             _ if PACKAGE_RUNNERS.contains(&name) => self.package(&operands, sources),

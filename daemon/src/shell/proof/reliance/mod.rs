@@ -9,10 +9,9 @@ mod tests;
 use std::path::Path;
 
 use serde_json::Value;
-use vigil_protocol::proof::{Doubt, DoubtKind};
+use vigil_protocol::proof::{Change, ChangeKind};
 
 use self::commands::Named;
-use crate::git::{Change, ChangeKind};
 
 const TEST_FOLDERS: [&str; 12] = [
     "test",
@@ -77,22 +76,27 @@ impl Reliance {
         )
     }
 
-    /// The test files that the work adds. If the check passes without them too, they are only welcome.
-    pub(super) fn added_tests(&self) -> Vec<&str> {
-        let added = self
-            .0
-            .iter()
-            .filter(|(change, bearing)| *bearing == Bearing::NewTests && change.kind == ChangeKind::Added);
-        added.map(|(change, _)| change.path.as_str()).collect()
+    /// The test files that the work adds.
+    pub(super) fn added_tests(&self) -> Vec<String> {
+        let is_new = |(change, bearing): &&(Change, Bearing)| {
+            *bearing == Bearing::NewTests && change.kind == ChangeKind::Added
+        };
+        self.0.iter().filter(is_new).map(|(change, _)| change.path.clone()).collect()
     }
 
-    pub(super) fn doubts(&self, welcome: &[&str]) -> Vec<Doubt> {
-        let doubt = |(Change { path, kind }, bearing): &(Change, Bearing)| match bearing {
-            Bearing::Altered => Some(Doubt::new(DoubtKind::ChangedCheck, format!("{path} ({kind})"))),
-            Bearing::NewTests if welcome.contains(&path.as_str()) => None,
-            Bearing::NewTests | Bearing::NewScript => Some(Doubt::new(DoubtKind::OwnTests, path)),
-        };
-        self.0.iter().filter_map(doubt).collect()
+    /// The files with tests or scripts that were not there before.
+    pub(super) fn added(&self) -> Vec<String> {
+        self.0
+            .iter()
+            .filter(|(_, bearing)| *bearing != Bearing::Altered)
+            .map(|(change, _)| change.path.clone())
+            .collect()
+    }
+
+    /// As in `Makefile (changed)`.
+    pub(super) fn altered(&self) -> Vec<String> {
+        let altered = self.0.iter().filter(|(_, bearing)| *bearing == Bearing::Altered);
+        altered.map(|(Change { path, kind }, _)| format!("{path} ({kind})")).collect()
     }
 
     pub(super) fn files(&self) -> Vec<&str> {

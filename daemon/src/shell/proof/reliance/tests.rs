@@ -1,3 +1,5 @@
+use vigil_protocol::proof::DoubtKind;
+
 use super::*;
 
 const MAKEFILE: &str =
@@ -20,7 +22,8 @@ fn doubts(command: &str, path: &str, kind: ChangeKind, now: &str) -> Vec<DoubtKi
     let after = |at: &str| if at == path { Some(now.as_bytes().to_vec()) } else { known(at) };
     let changes = [Change { path: path.into(), kind }];
     let reliance = Reliance::of([command].into_iter(), &changes, &Sources { before: &before, after: &after });
-    reliance.doubts(&[]).iter().map(|doubt| doubt.kind).collect()
+    let altered = reliance.altered().into_iter().map(|_| DoubtKind::ChangedCheck);
+    altered.chain(reliance.added().iter().map(|_| DoubtKind::OwnTests)).collect()
 }
 
 #[test]

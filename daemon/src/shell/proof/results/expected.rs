@@ -11,7 +11,10 @@ use anyhow::{Context, ensure};
 use walkdir::WalkDir;
 
 use super::Tests;
-use crate::shell::proof::{Protected, evidence::MOST_BYTES, protect::fixed_start};
+use crate::{
+    patterns::{Patterns, fixed_start},
+    shell::proof::evidence::MOST_BYTES,
+};
 
 /// They are noted as they were before the commands ran, since only what this run wrote counts.
 pub(in crate::shell::proof) struct Expected {
@@ -79,7 +82,7 @@ fn stamps(dir: &Path, name: &str) -> anyhow::Result<BTreeMap<PathBuf, [i64; 3]>>
     if let Some(only) = stamp(dir.join(name)) {
         return Ok([only].into());
     }
-    let (start, pattern) = (dir.join(fixed_start(name)), Protected::new(&[name.into()])?);
+    let (start, pattern) = (dir.join(fixed_start(name)), Patterns::new(&[name.into()])?);
     let mut found = BTreeMap::new();
     for entry in WalkDir::new(&start).into_iter().filter(|_| start.exists()) {
         let file = entry?.into_path();

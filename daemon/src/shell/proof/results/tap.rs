@@ -27,7 +27,9 @@ pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
         let indent = raw.len() - line.len();
         in_yaml = indent > 0 && (line == "---" || in_yaml && line != "...");
         if in_yaml {
-            points.last_mut().into_iter().for_each(|last| last.is_suite |= line == "type: 'suite'");
+            if let Some(last) = points.last_mut() {
+                last.is_suite |= line == "type: 'suite'";
+            }
         } else if let Some(point) = Point::read(line, indent) {
             braced.extend(point.opens_braces.then_some(points.len()));
             points.push(Point { holds_tests: last_indent > indent, ..point });

@@ -1,0 +1,106 @@
+//! Which model an agent is on, what that has cost, and how it has been failing.
+
+use vigil_protocol::{
+    api::AgentKind,
+    digest::Spend,
+    message::{Model, Session},
+};
+
+use crate::core::prelude::*;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ModelUse {
+    /// The agent that the supervisor chose for it over the settings.
+    pub kind: Option<AgentKind>,
+    /// The model that was chosen for it over the settings: by the supervisor, as a fallback, or in its pane.
+    pub chosen: Option<String>,
+    pub(super) by_person: bool,
+    /// Of its first model and its fallback, the one that it left, and when that one's limit resets.
+    pub(super) other: Option<(Option<String>, Timestamp)>,
+    /// Its `spend` is the session's running total.
+    pub session: Option<Session>,
+    /// What it has cost this night.
+    pub spend: Spend,
+    /// Why its last turn failed, if it did, and how many in a row have.
+    pub(super) last_error: Option<String>,
+    pub(super) failures: u32,
+    pub outage: Option<Outage>,
+    pub(super) login_failed: bool,
+}
+
+/// A wait for a model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Outage {
+    pub until: Timestamp,
+    /// As in `has hit a limit: 429 slow down`.
+    pub reason: String,
+}
+
+impl Agent {
+    fn in_use(&self) -> Option<&Model> {
+        self.model.session.as_ref()?.model.as_ref()
+    }
+
+    /// The model that it says it is using.
+    pub(crate) fn model_name(&self) -> Option<&str> {
+        Some(&self.in_use()?.name)
+    }
+
+    /// How a commit names it.
+    pub(in crate::core) fn credit(&self) -> Option<String> {
+        let kind = self.model.session.as_ref()?.kind;
+        Some(self.model_name().map_or(kind.to_string(), |model| format!("{kind}:{}", text::line(model, 100))))
+    }
+
+    pub(crate) fn lacks_key(&self) -> bool {
+        self.model.session.is_some() && self.in_use().is_none_or(|model| !model.has_key)
+    }
+
+    pub(in crate::core) fn is_unpriced(&self) -> bool {
+        self.in_use().is_some_and(|model| model.unpriced)
+    }
+
+    pub(crate) fn has_menus(&self) -> bool {
+        self.model.session.as_ref().is_none_or(|session| session.menus)
+    }
+
+    /// `None` leaves either to the settings.
+    pub(in crate::core) fn cast(&mut self, kind: Option<AgentKind>, model: Option<String>) {
+        (self.model.kind, self.model.chosen, self.model.other, self.model.by_person) =
+            (kind, model, None, false);
+    }
+
+    /// The supervisor outlasts a night, and so does a person's choice of its model.
+    pub(in crate::core) fn forget_night(&mut self) {
+        (self.model.spend, self.model.outage, self.model.other) = Default::default();
+        self.model.chosen.take_if(|_| !self.model.by_person);
+    }
+
+    /// Takes its session's new total.
+    pub(super) fn count_spend(&mut self, total: Spend, now: Timestamp) {
+        let is_live = self.is_working();
+        let Some(session) = &mut self.model.session else { return };
+        if total.requests > session.spend.requests {
+            self.activity.last_request = (now, 0);
+        }
+        let more = total.since(std::mem::replace(&mut session.spend, total));
+        // An agent may know no price for a model that it was thought to.
+        if let Some(model) = &mut session.model {
+            model.unpriced |= more.unpriced_tokens > 0 && more.usd == 0.0 && is_live;
+        }
+        self.model.spend += more;
+    }
+}
+
+/// As the person's own choice, the settings' model is not left for the fallback again.
+pub(crate) fn return_to_settings(step: &mut Step, name: AgentName) {
+    let agent = step.agent(name);
+    agent.cast(None, None);
+    agent.model.by_person = true;
+    if let Some(session) = &mut agent.model.session {
+        session.model = None;
+    }
+    if agent.is_launched() && !agent.is_taken_over() {
+        agent::rest(step, name);
+    }
+}

@@ -1,0 +1,164 @@
+//! When a model fails. None of this is the agent's fault, so none of it climbs the ladder.
+
+use vigil_protocol::message::Failure;
+
+use super::{Outage, Reply, SupervisorMode, ladder::give_up, life::died};
+use crate::core::prelude::*;
+
+/// After this many failed turns in a row, the user is asked. The pauses add up to about six hours.
+const MOST_FAILURES: u32 = 18;
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(30);
+/// At this many, a worker's supervisor is told, since another model might work.
+const TELL_SUPERVISOR: u32 = 4;
+/// A limit that lasts no longer than this is not worth a change of model.
+const SHORT_LIMIT: SignedDuration = SignedDuration::from_mins(5);
+/// A limit that lasts longer than this is not waited out unasked.
+const LONGEST_LIMIT: SignedDuration = SignedDuration::from_hours(12);
+
+pub(super) fn model_failed(step: &mut Step, name: AgentName, error: String, failure: Failure) {
+    let agent = step.agent(name);
+    agent.model.last_error = Some(error.clone());
+    let (goal, failures, is_taken_over) =
+        (agent.goal, next(&mut agent.model.failures), agent.is_taken_over());
+    log!(step, ModelError, goal, "{name}'s model failed: {error}");
+    // Before Ready and after the end, a person is reading the pane.
+    let is_needed = name == Supervisor || step.state.goal_of(name).is_some_and(|goal| !goal.is_settled());
+    let too_often = format!("{name}'s model has failed {failures} times in a row.");
+    match failure {
+        _ if !step.state.is_supervising() || !is_needed || is_taken_over => {}
+        Failure::Login => login_failed(step, name, &error),
+        Failure::Context => start_afresh(step, name),
+        _ if failures >= MOST_FAILURES => give_up(step, name, Why::Decision, &too_often),
+        Failure::Limit { resets } => limited(step, name, error, resets.filter(|at| *at > step.now)),
+        Failure::Other => {
+            wait_for_model(step, name, step.now + pause(failures), format!("is failing: {error}"));
+            let goal = step.state.goal_of(name).filter(|goal| goal.is(Stage::Working));
+            if let Some(goal) = goal.filter(|_| failures == TELL_SUPERVISOR) {
+                attempt::escalate(step, goal.id, Trouble::ModelFails { error });
+            }
+        }
+    }
+}
+
+fn limited(step: &mut Step, name: AgentName, error: String, resets: Option<Timestamp>) {
+    let (now, Agent { goal, model, .. }) = (step.now, &step.state.agents[&name]);
+    // A provider that says "now" every time must not be asked every second.
+    let least =
+        if resets.is_some() && model.failures <= 2 { SignedDuration::ZERO } else { pause(model.failures) };
+    let mut until = resets.map_or(now, |at| at + SignedDuration::from_secs(1)).max(now + least);
+
+    let fallback = step.state.settings().casting(name.role()).fallback;
+    let fallback =
+        fallback.filter(|fallback| model.kind.is_none() && model.chosen.as_deref() != Some(fallback));
+    let other = model.other.clone().or(fallback.map(|fallback| (Some(fallback.into()), now)));
+    let free_again = if resets.is_some() { until } else { now + LONGEST_PAUSE };
+    if let Some((other, free)) =
+        other.filter(|(_, free)| !model.by_person && now.max(*free) + SHORT_LIMIT < free_again)
+    {
+        let words =
+            format!("{name} has hit a limit, and moves to {}", other.as_deref().unwrap_or("its first model"));
+        step.log(LogKind::Fallback, *goal, words);
+        let agent = step.agent(name);
+        agent.model.other = Some((std::mem::replace(&mut agent.model.chosen, other), free_again));
+        agent.process.leave_unfinished();
+        agent::rest(step, name);
+        until = free;
+    }
+    if until <= now {
+        return;
+    }
+    if !step.state.settings().limits.resume || until.duration_since(now) > LONGEST_LIMIT {
+        let resets =
+            resets.map(|_| format!(", which resets at {}", step.local_time(until))).unwrap_or_default();
+        return give_up(step, name, Why::Decision, &format!("{name} has hit a limit{resets}."));
+    }
+    // Whoever shares the account would only spend a request to learn the same.
+    let account = |agent: &Agent| {
+        agent.model.session.as_ref()?.account.clone().filter(|_| resets.is_some() && agent.is_up())
+    };
+    let ours = account(&step.state.agents[&name]);
+    let shares_it = |other, agent: &Agent| other == name || ours.is_some() && account(agent) == ours;
+    for other in step.state.agents_where(shares_it) {
+        wait_for_model(step, other, until, format!("has hit a limit: {error}"));
+    }
+}
+
+fn wait_for_model(step: &mut Step, name: AgentName, until: Timestamp, reason: String) {
+    let words = format!("{name} waits until {} for its model", step.local_time(until));
+    step.log(LogKind::Limit, step.state.agents[&name].goal, words);
+    step.agent(name).model.outage = Some(Outage { until, reason });
+}
+
+fn pause(failures: u32) -> SignedDuration {
+    (FIRST_PAUSE * (1 << failures.saturating_sub(1).min(10))).min(LONGEST_PAUSE)
+}
+
+/// A login is shared, so another worker or a restart would only fail the same way.
+fn login_failed(step: &mut Step, name: AgentName, error: &str) {
+    step.agent(name).model.login_failed = true;
+    if !step.state.is_asked(Why::Login) {
+        let words = format!(
+            "{name}'s model refused its key: {error}. All work is held. Type /login in its pane and answer \
+             this, or export a new key and run `vigil up`."
+        );
+        user::ask(step, None, Why::Login, words, vec![Choice::TryAgain]);
+    }
+}
+
+/// Restarts the agents whose key was refused, so that they get the environment as it is now.
+pub(crate) fn retry_logins(step: &mut Step) {
+    agent::rest_all(step, |_, agent| agent.model.login_failed && agent.is_up() && !agent.is_taken_over());
+    step.state.agents.values_mut().for_each(|agent| agent.model.login_failed = false);
+}
+
+/// The agent's model has answered. Its failures still count until a turn gets somewhere.
+pub(super) fn model_answered(step: &mut Step, name: AgentName) {
+    let model = &mut step.agent(name).model;
+    (model.last_error, model.outage) = (None, None);
+    if let Some(in_use) = model.session.as_mut().and_then(|session| session.model.as_mut()) {
+        in_use.has_key = true;
+    }
+    if take(&mut model.login_failed) {
+        user::withdraw(step, |asked| asked.why == Why::Login);
+    }
+}
+
+fn start_afresh(step: &mut Step, name: AgentName) {
+    died(step, name, "outgrew its model's context".into());
+    step.agent(name).process.leave_unfinished();
+    step.agent(name).model.session = None;
+    let hand_over = Reply { text: prompts::hand_over(), enclosures: vec![Enclosure::View(name)] };
+    agent::tell(step, name, Quiet, hand_over);
+}
+
+/// Starts one turn for each agent that was kept from its work and no longer is.
+pub(crate) fn resume_work(step: &mut Step) {
+    let now = step.now;
+    for name in step.state.agents_where(|_, _| true) {
+        step.agent(name).model.outage.take_if(|outage| outage.until <= now);
+        let (state, muted) = (&*step.state, step.state.is_muted(name));
+        let at_a_stop = |goal: &Goal| goal.hold.is_some() || goal.is_settled() || state.halt().is_some();
+        let unwanted = match state.agents[&name].mode {
+            SupervisorMode::Solo(_) => !state.solo_goal().is_some_and(Goal::is_worked_on),
+            SupervisorMode::Supervising => state.goal_of(name).is_some_and(at_a_stop),
+        };
+        let agent = step.agent(name);
+        agent.activity.unwanted_since = agent.activity.unwanted_since.or(Some(now)).filter(|_| unwanted);
+        if !std::mem::replace(&mut agent.activity.muted, muted) || muted {
+            continue;
+        }
+        agent.stir(now);
+        if agent.is_idle() {
+            agent.process.count_from(now);
+        }
+        if name == Supervisor {
+            let was_cut_off = take(&mut agent.activity.cut_short) || agent.model.last_error.is_some();
+            step.state.supervisor.start_over(was_cut_off.then_some(News::Resumed));
+        } else if !agent.has_wake()
+            && let Some(goal) = step.state.task_of(name)
+        {
+            agent::tell(step, name, Wake, prompts::carry_on(goal.id));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The verdict on a claim's facts, and the doubts that a pass leaves. Nothing here changes any state.
+
+use vigil_protocol::{
+    plan::Terms,
+    proof::{Doubt, DoubtKind, Outcome},
+};
+
+use crate::{core::prelude::*, patterns::Patterns};
+
+/// The most doubts of one kind that are named. One more counts the rest.
+const MOST_NAMED: usize = 25;
+
+/// `others` are the done goals' terms. What the user has `accepted` is recorded whatever its checks say.
+pub(super) fn judge(
+    facts: CheckFacts,
+    terms: &Terms,
+    others: &Terms,
+    accepted: bool,
+) -> Result<Checked, Setback> {
+    let touched = |terms: &Terms| {
+        let patterns =
+            Patterns::new(&terms.protect).map_err(|error| Setback::NoVerdict { cause: error.to_string() })?;
+        Ok(facts.changed.iter().filter(|path| patterns.covers(path)).take(20).cloned().collect::<Vec<_>>())
+    };
+    let (files, from) = (touched(terms)?, facts.record.commits.as_ref().map(|commits| commits.since.clone()));
+    let failure = (!files.is_empty()).then_some(Setback::Protected { files, from }).or(facts.failure.clone());
+    let overruled = match failure {
+        Some(failure) if !accepted => return Err(failure),
+        failure => failure.map(|failure| failure.to_string()),
+    };
+
+    let of_others = touched(others)?.into_iter().map(|file| format!("{file} (protected by an earlier goal)"));
+    let unwatched =
+        facts.unwatched.then(|| "perhaps; where git does not look, there are too many files to watch".into());
+    let without =
+        |all: Vec<String>, some: &[String]| all.into_iter().filter(|one| !some.contains(one)).collect();
+    let leftovers = (!facts.leftovers.is_empty()).then(|| facts.leftovers.join(", "));
+    let doubts = [
+        (DoubtKind::ChangedCheck, facts.altered.into_iter().chain(of_others).chain(unwatched).collect()),
+        (DoubtKind::OwnTests, without(facts.added, &facts.needless)),
+        (DoubtKind::MissingTest, facts.missing_tests),
+        (DoubtKind::Flaky, without(facts.flaky, &facts.failed_tests)),
+        (DoubtKind::FailedTest, facts.failed_tests),
+        (DoubtKind::Leftovers, Vec::from_iter(leftovers)),
+    ];
+    let doubts = doubts.into_iter().flat_map(|(kind, subjects)| named(kind, subjects)).collect();
+    Ok(Checked { overruled, doubts, ..facts.record })
+}
+
+fn named(kind: DoubtKind, mut subjects: Vec<String>) -> impl Iterator<Item = Doubt> {
+    subjects.sort();
+    subjects.dedup();
+    let rest = subjects.split_off(subjects.len().min(MOST_NAMED));
+    // The hash keeps one such count from passing for another.
+    subjects.extend(
+        (!rest.is_empty()).then(|| format!("{} more ({:.8})", rest.len(), text::hash(rest.join("\n")))),
+    );
+    subjects.into_iter().map(move |subject| Doubt::new(kind, subject))
+}
+
+impl State {
+    /// Every reason why the checks and a sign-off are not enough for this claim.
+    pub(in crate::core) fn doubts(&self, goal: &Goal, claim: &Claim, checked: &Checked) -> Vec<Doubt> {
+        // A reopened goal's worker starts from its earlier change, which is what made the check pass.
+        let was_proven = goal.attempts.iter().any(Attempt::proved_its_check) && !checked.diffstat.is_empty();
+        let of_the_goal = match goal.baseline().known().and_then(|before| before.passed) {
+            _ if goal.terms.verify.is_empty() => Some(DoubtKind::NoCommand),
+            _ if was_proven => None,
+            Some(false) if !self.passes_without(goal, checked) => None,
+            Some(_) => Some(DoubtKind::PassedBefore),
+            None => Some(DoubtKind::NoBaseline),
+        };
+        let negative =
+            claim.sign_off.as_ref().is_some_and(|sign_off| sign_off.outcome == Some(Outcome::Negative));
+        let kinds = of_the_goal.into_iter().chain(negative.then_some(DoubtKind::Negative));
+        // A test that another goal rightly removed meanwhile is missing from this run too.
+        let is_settled = |doubt: &&Doubt| {
+            let mut accepted = self.done_goals().filter_map(Goal::claim);
+            doubt.kind == DoubtKind::MissingTest && accepted.any(|claim| claim.doubts.contains(doubt))
+        };
+        let open =
+            (1..).zip(&goal.unmet).filter(|(n, item)| item.cleared.is_none() && claim.signed(*n).is_none());
+        let mut doubts: Vec<Doubt> = kinds.map(|kind| Doubt::new(kind, "")).collect();
+        for doubt in checked.doubts.iter().filter(|doubt| !is_settled(doubt)).chain(goal.earlier_doubts()) {
+            doubts.extend((!doubts.contains(doubt)).then(|| doubt.clone()));
+        }
+        doubts.extend(open.map(|(_, item)| Doubt::new(DoubtKind::Unmet, &item.text)));
+        doubts
+    }
+
+    /// Whether work that was done since the baseline is likely to make `verify` pass by itself.
+    fn passes_without(&self, goal: &Goal, checked: &Checked) -> bool {
+        let beside = self.unfinished_beside(goal.id);
+        let is_in = |other: &&Goal| {
+            other.is_done() || beside.contains(&other.id) || self.result.layer(other.id).is_some()
+        };
+        let others = || self.goals.iter().filter(|other| other.id != goal.id).filter(is_in);
+        let is_proven =
+            |command: &String| others().any(|other| other.terms.commands().any(|theirs| theirs == command));
+        let start = goal.attempt().and_then(|attempt| attempt.start.as_ref());
+        let has_moved = checked.commits.as_ref().is_some_and(|commits| Some(&commits.onto) != start);
+        goal.terms.verify.iter().all(is_proven) || has_moved && checked.diffstat.is_empty()
+    }
+}

@@ -1,0 +1,93 @@
+//! Those who can find a claim wanting: the supervisor, a fresh reviewer, and after three of those the user.
+
+use vigil_protocol::proof::Review;
+
+use crate::core::prelude::*;
+
+/// After this many rejections, the user decides.
+const MOST_REJECTIONS: u32 = 3;
+
+pub(crate) fn request_changes(step: &mut Step, id: GoalId, unmet: &[String]) -> Replied {
+    // Until the claim goes to the result, the supervisor can take its word back.
+    if !matches!(step.state.unfinished_goal(id)?.stage(), Some(Stage::Passed | Stage::Reviewing { .. })) {
+        return Err(Refusal::NotChecked(id));
+    }
+    let reason = format!("the supervisor found it unmet: {}", unmet.join("; "));
+    goal::count_round(step, id, &reason);
+    step.goal(id).note_unmet(Some(Supervisor), unmet);
+    return_unmet(step, id, reason, "the supervisor");
+    Ok(supervisor::with_next(step, prompts::sent_back(id)))
+}
+
+/// Sends a goal back with all of its open items.
+pub(crate) fn return_unmet(step: &mut Step, id: GoalId, reason: String, from: &str) {
+    let items = step.goal(id).unmet.clone();
+    attempt::send_back(step, id, Setback::Unmet { reason, items }, from, Wake);
+}
+
+/// Gives each claim in review a reviewer of its own, and ends those that have none to judge.
+pub(crate) fn tend_reviews(step: &mut Step) {
+    for id in step.state.goals_where(|goal| matches!(goal.stage(), Some(Stage::Reviewing { .. }))) {
+        let (reviewer, hold) = (step.goal(id).reviewer(), step.goal(id).hold);
+        let at_a_dialog = reviewer.is_some_and(|name| step.state.is_asked(Why::Dialog(name)));
+        match hold {
+            Some(Hold::Parked(_)) if !at_a_dialog => step.goal(id).current().await_review(None),
+            None if reviewer.is_none() && step.state.halt().is_none() => open_reviewer(step, id),
+            _ => {}
+        }
+    }
+    let state = &*step.state;
+    let is_spare = |name: AgentName, agent: &Agent| {
+        name.role() == Role::Reviewer
+            && !agent.is_stopped()
+            && !agent.is_taken_over()
+            && state.goal_of(name).is_none()
+    };
+    for name in state.agents_where(is_spare) {
+        agent::stop(step, name);
+    }
+}
+
+fn open_reviewer(step: &mut Step, id: GoalId) {
+    let (name, places) = (AgentName::Reviewer(next(&mut step.state.counters.reviewer)), &step.state.places);
+    let in_git = step.state.workspace().branch().is_some();
+    let folder = if in_git { places.reviews.join(name.to_string()) } else { places.project.clone() };
+    step.goal(id).current().await_review(Some(name));
+    let doubts = step.goal(id).claim().into_iter().flat_map(|claim| &claim.doubts);
+    let doubts: String = doubts.map(|doubt| format!("\n- {doubt}")).collect();
+    log!(step, Review, id, "{name} reviews {id}{doubts}");
+    agent::add(step, name, Some(id), folder);
+    if let Some(request) = step.state.review_request(name) {
+        agent::tell(step, name, Wake, request);
+    }
+    agent::launch(step, name);
+}
+
+pub(crate) fn verdict(step: &mut Step, name: AgentName, accept: bool, reasons: &[String]) -> Replied {
+    let id = step.state.goal_of(name).ok_or(Refusal::NotReviewing)?.id;
+    let (reasons, said) = (goal::bounded(reasons), text::line(&reasons.join("; "), 800));
+    agent::dialog_closed(step, name);
+    user::relay(step, name, &format!("{}: {said}", if accept { "accepted" } else { "rejected" }));
+    log!(step, Verdict, id, "{name} {} {id}: {said}", if accept { "accepts" } else { "rejects" });
+    let goal = step.goal(id);
+    *goal.rung() = 0;
+    if accept {
+        goal.current().reviewed(Review { reviewer: name, reasons });
+    } else if goal.rejected(name, &reasons) < MOST_REJECTIONS {
+        return_unmet(step, id, format!("the reviewer {name} rejected it: {said}"), "the reviewer");
+    } else {
+        let problem =
+            format!("Reviewers have rejected {id} {MOST_REJECTIONS} times. The last one says: {said}");
+        ask_verdict(step, id, &problem);
+    }
+    Ok(prompts::verdict_noted())
+}
+
+/// Parks a goal whose claim has passed, for the user to judge.
+pub(super) fn ask_verdict(step: &mut Step, id: GoalId, problem: &str) -> QuestionId {
+    step.goal(id).current().hold();
+    let diff = step.goal(id).checked().and_then(|checked| checked.diff.as_ref());
+    let diff = diff.map(|file| format!("\nIts diff is in {}", file.display())).unwrap_or_default();
+    let words = format!("{problem}{diff}\nWhat should happen? An answer in words sends it back with them.");
+    user::ask(step, Some(id), Why::Verdict, words, vec![Choice::SendBack, Choice::Accept])
+}

@@ -1,0 +1,114 @@
+//! The facts that agents are given: where the night stands, a worker's goal, and a claim to judge.
+
+use vigil_prompts::{Assignment, Due, Review, Standing};
+use vigil_protocol::proof::Outcome;
+
+use crate::core::{agent::Reply, prelude::*};
+
+impl State {
+    /// Where an agent stands. The user's words are repeated only to one that has forgotten them.
+    pub(crate) fn briefing(&self, name: AgentName, has_forgotten: bool) -> Option<Reply> {
+        let known = if has_forgotten { self.agents[&name].open_words() } else { usize::MAX };
+        let work = self.work_of(name).filter(|goal| !goal.is_settled()).map(|goal| self.assign(goal, known));
+        match name.role() {
+            Role::Reviewer => self.review_request(name),
+            Role::Supervisor => Some(work.into_iter().fold(self.standing()?, Prompt::then).into()),
+            _ => Some(work?.into()),
+        }
+    }
+
+    pub(in crate::core) fn standing(&self) -> Option<Prompt> {
+        let mut workers = self.agent_statuses();
+        workers.retain(|agent| self.goal_of(agent.name).is_some_and(|goal| !goal.is_settled()));
+        Some(prompts::supervisor_standing(&Standing {
+            plan: &self.night.as_ref()?.path,
+            agreed: self.agreed().map(|agreed| agreed.context.as_str()),
+            finished: matches!(self.stage(), Some(NightStage::Finished { .. })),
+            goals: &self.goal_statuses(),
+            latitude: self.latitude(),
+            workers: &workers,
+            questions: &self.open_questions(),
+            jobs: &self.job_statuses(Job::is_live),
+        }))
+    }
+
+    pub(in crate::core) fn assignment(&self, id: GoalId) -> Prompt {
+        self.assign(self.goal(id).expect("a goal of this night"), 0)
+    }
+
+    /// A worker's goal, always from the approved copy, without the last `known` things that the user said.
+    fn assign(&self, goal: &Goal, known: usize) -> Prompt {
+        let (id, site) = (goal.id, self.site());
+        let earlier = self.result.latest(id).filter(|layer| layer.commit != layer.parent);
+        prompts::assignment(&Assignment {
+            goal: id,
+            title: &goal.title,
+            terms: &goal.body,
+            context: self.agreed().map_or("", |agreed| &agreed.context),
+            task: goal.attempt().map_or("", |attempt| &attempt.task),
+            folder: &self.folder(id),
+            in_place: !site.workspace.is_worktree(),
+            crowded: self.shares_folder(),
+            sandbox: site.sandbox,
+            engines: &Vec::from_iter(self.settings().engines.keys().cloned()),
+            unmet: &goal.unmet,
+            directions: &goal.directions[..goal.directions.len().saturating_sub(known)],
+            earlier: earlier.map(|layer| &*layer.commit),
+            links: &site.links,
+        })
+    }
+
+    fn review<'a>(&self, goal: &'a Goal, folder: PathBuf) -> Option<Review<'a>> {
+        let (claim, checked) = goal.proof()?;
+        Some(Review {
+            goal: goal.id,
+            title: &goal.title,
+            terms: &goal.body,
+            folder,
+            passed: &checked.passed,
+            results: &checked.results,
+            range: checked.commits.as_ref().map(|commits| (&*commits.since, &*commits.merged)),
+            diffstat: &checked.diffstat,
+            removals: &checked.removals,
+            outside: goal.outside(),
+            doubts: self.doubts(goal, claim, checked),
+            unmet: &goal.unmet,
+            directions: &goal.directions,
+        })
+    }
+
+    /// What a reviewer is given, which holds nothing that another agent said about the work.
+    pub(in crate::core) fn review_request(&self, name: AgentName) -> Option<Reply> {
+        let goal = self.goal_of(name)?;
+        let (review, sign_off) =
+            (self.review(goal, self.agents[&name].cwd.clone())?, goal.claim()?.sign_off.as_ref()?);
+        let context = self.agreed().map_or("", |agreed| &agreed.context);
+        let outcome = sign_off.outcome.unwrap_or(Outcome::Met);
+        let text = prompts::review_request(&review, context, outcome, &sign_off.evidence);
+        Some(Reply { text, enclosures: goal.checked()?.diff.iter().cloned().map(Enclosure::Diff).collect() })
+    }
+
+    pub(super) fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
+        let due = |duty: &Duty| {
+            Some(match *duty {
+                Duty::Brief(goal) => Due::Brief { goal, title: &self.goal(goal)?.title },
+                Duty::Work(goal) => Due::Work { goal, title: &self.goal(goal)?.title },
+                Duty::Review(id) => {
+                    let goal = self.goal(id)?;
+                    Due::Review(Box::new(self.review(goal, self.folder(id))?), &goal.claim()?.summary)
+                }
+                Duty::Help(goal) => {
+                    let Stage::Stuck(trouble) = self.goal(goal)?.stage()? else { return None };
+                    Due::Help { goal, worker: self.goal(goal)?.worker()?, trouble }
+                }
+                Duty::Permit(id) => {
+                    let request = self.user.requests.iter().find(|request| request.id == id)?;
+                    Due::Permit { request: id, worker: request.agent, call: &request.call }
+                }
+                Duty::Draft => Due::Draft { wish: &self.user.undrafted_wish()?.words },
+                Duty::Finish => Due::Finish { branch: self.workspace().branch() },
+            })
+        };
+        duties.iter().filter_map(due).collect()
+    }
+}

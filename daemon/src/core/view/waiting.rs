@@ -1,0 +1,177 @@
+//! What each goal waits on, and until when.
+
+use vigil_protocol::status::Waiting;
+
+use crate::core::{
+    agent::Outage,
+    night::{Halt, Holder},
+    prelude::*,
+};
+
+/// What holds for every goal's wait, worked out once.
+pub(in crate::core) struct Waits<'a> {
+    state: &'a State,
+    crowding: Option<&'a Goal>,
+    startable: Vec<&'a Goal>,
+    baseline: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Wait<'a> {
+    Agent(AgentName),
+    Job(&'a Job),
+    Limit(AgentName, &'a Outage),
+    Check,
+    Baseline,
+    Result,
+    Earlier(&'a Goal),
+    Slot(&'a Goal),
+    Merge(&'a Goal),
+    Resource(&'a str, Holder<'a>),
+    Human(Halt),
+    Takeover(AgentName),
+    Permission(AgentName),
+}
+
+impl State {
+    pub(in crate::core) fn waits(&self) -> Waits<'_> {
+        let (crowding, startable) = (self.crowding(), self.startable());
+        Waits { state: self, crowding, startable, baseline: self.is_taking_baseline() }
+    }
+
+    /// Whether the night is getting on without the user.
+    pub(crate) fn is_moving(&self) -> bool {
+        let waits = self.waits();
+        let has_work = !self.duties().is_empty() || !self.jobs_in_the_way().is_empty();
+        let goes_on =
+            self.is_supervising() && (has_work || self.goals.iter().any(|goal| waits.until(goal).is_some()));
+        !self.is_down() && (goes_on || self.result.is_busy())
+    }
+}
+
+impl<'a> Waits<'a> {
+    fn wait(&self, goal: &'a Goal) -> Option<Wait<'a>> {
+        let state = self.state;
+        let resource = || state.holder(goal).map(|(name, holder)| Wait::Resource(name, holder));
+        let (supervisor, slot) = (|| self.wait_for(Supervisor), self.crowding.map(Wait::Slot));
+        Some(match (goal.hold, goal.stage(), state.in_hand(goal)) {
+            _ if goal.is_settled() => return None,
+            (Some(Hold::Parked(question)), ..) => Wait::Human(Halt::Question(question)),
+            (_, Some(Stage::Checking { .. } | Stage::Citing { .. }), _) => Wait::Check,
+            (_, Some(Stage::Merging { .. }), _) => Wait::Result,
+            (_, Some(Stage::Claimed | Stage::Passed | Stage::Stuck(_)), Some(name)) => self.wait_for(name),
+            (_, Some(_), _) if goal.awaits_baseline() => Wait::Baseline,
+            (_, Some(Stage::Claimed), _) => {
+                resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(Wait::Result)
+            }
+            (_, None, _) if self.baseline && self.crowding.is_none() => Wait::Baseline,
+            (Some(Hold::Queued), ..) => resource().or(slot).unwrap_or_else(supervisor),
+            (_, None, _) if self.startable.iter().any(|next| next.id == goal.id) => supervisor(),
+            (_, None, _) => {
+                let ahead = self.crowding.or(self.startable.first().copied()).map(Wait::Slot);
+                state.blocker(goal).map(Wait::Earlier).or_else(resource).or(ahead).unwrap_or_else(supervisor)
+            }
+            (_, Some(Stage::Working), _) => self.wait_for(goal.worker().unwrap_or(Supervisor)),
+            _ => self.wait_for(goal.reviewer().unwrap_or(Supervisor)),
+        })
+    }
+
+    /// A goal that waits for an agent waits for whatever that agent does.
+    fn wait_for(&self, name: AgentName) -> Wait<'a> {
+        let state = self.state;
+        let halt = if name == Supervisor { state.supervisor_question() } else { state.halt() };
+        match (halt, state.outage(name), state.awaited_job(name)) {
+            (Some(halt), ..) => Wait::Human(halt),
+            _ if state.takeover(name).is_some() => Wait::Takeover(name),
+            (_, Some(outage), _) => Wait::Limit(name, outage),
+            _ if state.awaited_request(name).is_some_and(|ask| !ask.delegated) => Wait::Permission(name),
+            (.., Some(job)) if !state.owes(name) => Wait::Job(job),
+            _ => Wait::Agent(name),
+        }
+    }
+
+    /// When vigil acts if nothing has happened. A goal behind another has that one's deadline.
+    fn until(&self, goal: &'a Goal) -> Option<Timestamp> {
+        let state = self.state;
+        match self.wait(goal)? {
+            Wait::Slot(first) if self.crowding.is_some() => {
+                self.until(first).or_else(|| state.slot_holders().find_map(|other| self.until(other)))
+            }
+            Wait::Earlier(other)
+            | Wait::Slot(other)
+            | Wait::Merge(other)
+            | Wait::Resource(_, Holder::Goal(other)) => self.until(other),
+            Wait::Resource(_, Holder::Job(job)) => Some(job.status.deadline),
+            Wait::Result | Wait::Resource(_, Holder::Build) => state.result_deadline(),
+            Wait::Baseline | Wait::Resource(_, Holder::Baseline) => {
+                state.baseline_deadline().or(state.result_deadline())
+            }
+            Wait::Human(_) => None,
+            Wait::Takeover(name) => {
+                state.takeover(name).filter(|takeover| !takeover.explicit).and(state.takeover_deadline(name))
+            }
+            Wait::Permission(name) => state.request_deadline(state.awaited_request(name)?),
+            Wait::Check => state.check_deadline(goal),
+            Wait::Job(job) => state.job_deadline(job),
+            Wait::Limit(_, outage) => Some(outage.until),
+            Wait::Agent(name) => state.agent_until(name),
+        }
+    }
+
+    pub(in crate::core) fn of(&self, goal: &'a Goal) -> Option<Waiting> {
+        let state = self.state;
+        let held = |name, by: String| format!("{}, which {by} has", text::line(name, 60));
+        let what = match self.wait(goal)? {
+            Wait::Earlier(other) => format!("{}, which comes first", other.id),
+            Wait::Slot(_) if state.slots() > 1 => "a free slot".into(),
+            Wait::Slot(other) => format!("{}, for a free slot", other.id),
+            Wait::Merge(other) => format!("{}, which is merged first", other.id),
+            Wait::Resource(name, Holder::Goal(other)) => held(name, other.id.to_string()),
+            Wait::Resource(name, Holder::Job(job)) => held(name, format!("the job {}", job.status.id)),
+            Wait::Resource(name, _) => held(name, "a check".into()),
+            Wait::Human(Halt::Question(question)) => format!("an answer to {question}"),
+            Wait::Human(Halt::Paused) => "`vigil resume`".into(),
+            Wait::Takeover(name) if state.takeover(name)?.explicit => format!("`vigil handback {name}`"),
+            Wait::Takeover(name) => format!("whoever is at {name}'s pane"),
+            Wait::Permission(name) => format!("your permission, as {}", state.awaited_request(name)?.id),
+            Wait::Result if state.result.is_building() => "the done goals' checks on the result".into(),
+            Wait::Check | Wait::Result => "its checks".into(),
+            Wait::Baseline => "a first run of the checks, before any work".into(),
+            Wait::Job(job) => format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
+            Wait::Limit(name, outage) => format!("{name}'s model, which {}", text::line(&outage.reason, 160)),
+            Wait::Agent(Supervisor) => match goal.stage() {
+                Some(Stage::Passed) => "the supervisor's sign-off".into(),
+                Some(Stage::Stuck(_)) => "the supervisor's help".into(),
+                Some(Stage::Working) => "the supervisor's own work".into(),
+                _ => "the supervisor's briefing".into(),
+            },
+            Wait::Agent(name) => format!("{name}, {}", activity(name, &state.agents[&name])),
+        };
+        Some(Waiting { on: self.on(goal)?, until: self.until(goal), what })
+    }
+
+    pub(in crate::core) fn on(&self, goal: &'a Goal) -> Option<WaitOn> {
+        Some(match self.wait(goal)? {
+            Wait::Agent(Supervisor) => WaitOn::Supervisor,
+            Wait::Agent(AgentName::Reviewer(_)) => WaitOn::Reviewer,
+            Wait::Agent(_) => WaitOn::Worker,
+            Wait::Job(_) | Wait::Resource(_, Holder::Job(_)) => WaitOn::Job,
+            Wait::Limit(..) => WaitOn::Limit,
+            Wait::Check | Wait::Baseline | Wait::Result => WaitOn::Check,
+            Wait::Earlier(_) | Wait::Slot(_) | Wait::Merge(_) | Wait::Resource(..) => WaitOn::Goal,
+            Wait::Human(_) | Wait::Takeover(_) | Wait::Permission(_) => WaitOn::Human,
+        })
+    }
+}
+
+fn activity(name: AgentName, agent: &Agent) -> &'static str {
+    match agent.process.life {
+        _ if agent.activity.dialog.is_some() => "which shows a dialog",
+        Life::Preparing => "whose folder is being set up",
+        Life::Starting => "which is starting",
+        Life::Working if name.role() == Role::Reviewer => "which is reviewing",
+        Life::Working => "which is working",
+        Life::Idle => "whose turn has ended",
+        Life::Dead { .. } | Life::Resting | Life::Stopped => "which will be restarted",
+    }
+}
