@@ -11,6 +11,8 @@ readonly UV_VERSION=0.13.15
 readonly NEXTEST_VERSION=0.9.132
 readonly PEER_VERSION=2.5.4
 readonly PUEUE_VERSION=4.0.3
+readonly CROSS_RUST_VERSION=1.94.0
+readonly ZIG_VERSION=0.15.2
 readonly FIRST_RELEASE=89c0398
 readonly tools="${repo:?}/.local/tools"
 
@@ -186,6 +188,23 @@ need_runners() {
 need_engines() {
 	need_package slurmctld slurmctld slurmd slurm-client munge
 	need_rust_tool pueue "$PUEUE_VERSION" pueued
+}
+
+# A Rust of its own, since the standard library for macOS must be of the very same build, and zig for the C parts.
+need_macos_target() {
+	local cross="$tools/macos"
+	if [[ ! -x $cross/bin/zig ]]; then
+		has micromamba || die "Linting for macOS takes micromamba. Install it from https://mamba.readthedocs.io, and run this again."
+		say "Getting Rust $CROSS_RUST_VERSION for macOS into $cross"
+		micromamba create --yes --quiet --prefix "$cross" --channel conda-forge \
+			"rust=$CROSS_RUST_VERSION" "rust-std-aarch64-apple-darwin=$CROSS_RUST_VERSION" "zig=$ZIG_VERSION" >&2
+	fi
+	try "$cross/bin/zig" version
+	try "$cross/bin/cargo-clippy" --version
+	# zig has its own name for the target. Nothing is linked, so nothing needs optimising.
+	# shellcheck disable=SC2016
+	printf '#!/bin/sh\nfor word; do shift; case $word in --target=*) ;; *) set -- "$@" "$word" ;; esac; done\nexec "${0%%/*}/bin/zig" cc -target aarch64-macos "$@" -O0\n' >"$cross/cc"
+	chmod +x "$cross/cc"
 }
 
 # The first release, built from this repository's history, for the stories that upgrade a night from it.

@@ -91,11 +91,25 @@ impl Project {
         if !self.state.path().exists() {
             *self = Self::find(&self.root)?;
         }
-        self.state.create().with_context(|| context(self.state.path()))?;
+        self.create_state()?;
+        files::replace(&id_file, self.state.id().as_bytes()).with_context(|| context(&id_file))
+    }
+
+    /// Makes the state's folder and ties it to the checkout, which does not come to name it by this.
+    pub(crate) fn create_state(&self) -> anyhow::Result<()> {
+        let context = format!("cannot write to {}", self.state.path().display());
+        self.create_plans().and_then(|()| self.state.create()).context(context.clone())?;
         let recorded =
             files::replace(&self.state.path().join("root"), self.root.as_os_str().as_encoded_bytes());
-        recorded.map_err(|error| anyhow::anyhow!("{}: {}", context(self.state.path()), error.kind()))?;
-        files::replace(&id_file, self.state.id().as_bytes()).with_context(|| context(&id_file))
+        recorded.map_err(|error| anyhow::anyhow!("{context}: {}", error.kind()))
+    }
+
+    /// What [`Project::create_plans`] would make, the deepest first.
+    pub(crate) fn missing_for_plans(&self) -> Vec<PathBuf> {
+        let local = self.root.join(LOCAL);
+        let all =
+            [self.plans(), local.join(".gitignore")].into_iter().chain(local.ancestors().map(PathBuf::from));
+        all.filter(|path| !path.exists()).collect()
     }
 
     /// Makes the folder for plans, which `git clean` may have removed since.

@@ -106,7 +106,7 @@ max = 3                 # workers at once; goals with the same `uses` take turns
 allow = [\"bash(pytest *)\"]
 ask = [\"bash(terraform *)\"] # and `deny`; a request can wait all night
 [budget]
-usd = 20                # or tokens, or until = \"07:00\"; ask the user what they will spend
+usd = 20                # always propose a budget; on a subscription, quota = 80 (percent); or tokens, or until = \"07:00\"
 ```
 ## Log
 ````
@@ -1459,6 +1459,8 @@ pub fn finished() -> Prompt {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Refusal {
     BadArguments(String),
+    /// They do not fit this tool.
+    Unreadable(String, ToolSpec),
     NotYourTool,
     TooLong,
     Empty(&'static str),
@@ -1515,7 +1517,9 @@ pub enum Refusal {
 pub fn refusal(refusal: &Refusal) -> Prompt {
     let why = match refusal {
         Refusal::BadArguments(cause) => format!("the arguments are not valid: {cause}."),
-        Refusal::NotYourTool => "that tool belongs to another role.".into(),
+        Refusal::Unreadable(cause, ToolSpec { name, parameters, .. }) => format!(
+"the arguments are not valid: {cause}. Leave out what is optional, as in `{name}` with {}.", vigil_protocol::arguments::example(name, parameters)),
+Refusal::NotYourTool => "you have no such tool. It may belong to another role.".into(),
         Refusal::TooLong => "the text is over 256 KB. Put it in a file, and send the path.".into(),
         Refusal::Empty(field) => format!("`{field}` is empty."),
         Refusal::NotApproved => "the user has not said Ready, and no work starts before that. When the plan \
@@ -1777,6 +1781,16 @@ fn id_list(agent: &AgentStatus, ids: &Ids<'_>) -> String {
 
 pub fn probe() -> Prompt {
     prompt!("This is a connection test. Reply with the one word OK, and call no tool.")
+}
+
+/// The plan of `vigil doctor --rehearse`. Its command is one that only a shell which is allowed to work can run.
+pub fn rehearsal(file: &str, settings: &str) -> Prompt {
+    Prompt(format!(
+        "# vigil rehearsal\n\nThis plan only tries the set-up. Be brief, and do not study the project.\n\n\
+         - [ ] goal: Have the shell write {file}\n  - do: `sh -c 'echo rehearsed > {file}'`\n  \
+         - discriminator: the file holds that one word, and nothing else has changed\n  \
+         - verify: `grep -x rehearsed {file}`\n\n## Settings\n```toml\n{settings}```\n"
+    ))
 }
 
 // 17. Refining a draft: one side request, which no transcript holds.

@@ -33,6 +33,7 @@ fn all(prompts: impl IntoIterator<Item = Prompt>) -> String {
 
 fn worker() -> AgentStatus {
     AgentStatus {
+        asking: None,
         name: W1,
         role: Role::Worker,
         goal: Some(G1),
@@ -196,8 +197,8 @@ fn whatever_a_tools_schema_allows_is_a_call_of_that_role() {
         .flat_map(|role| [(role, false), (role, true)])
     {
         for tool in tools(role) {
-            let call = ToolCall::parse(&tool.name, &sample("", &tool.parameters, optional_too));
-            assert!(call.as_ref().is_ok_and(|call| call.is_for(role)), "{}: {call:?}", tool.name);
+            let call = ToolCall::parse(&tool, sample("", &tool.parameters, optional_too));
+            assert!(call.is_ok(), "{}: {call:?}", tool.name);
         }
     }
 }
@@ -595,4 +596,40 @@ fn failed(command: &str, ending: &str, output: &str, with: Option<&str>) -> Setb
 
 fn job_had(job: JobStatus, event: JobEvent, tail: &str) -> News {
     News::Job { job: Box::new(job), event, tail: tail.into() }
+}
+
+#[test]
+fn every_tool_takes_its_example_and_optional_fields_that_say_nothing() {
+    use vigil_protocol::{Role, arguments::example, tools::ToolCall};
+    for tool in [Role::Supervisor, Role::Worker, Role::Reviewer].into_iter().flat_map(tools) {
+        let least = example("", &tool.parameters);
+        let plain = ToolCall::parse(&tool, least.clone()).unwrap();
+        for nothing in
+            [serde_json::json!(""), serde_json::json!(null), serde_json::json!([]), serde_json::json!(0)]
+        {
+            let mut full = least.as_object().unwrap().clone();
+            for name in tool.parameters["properties"].as_object().unwrap().keys() {
+                full.entry(name).or_insert(nothing.clone());
+            }
+            assert_eq!(ToolCall::parse(&tool, full.into()).unwrap(), plain, "{}", tool.name);
+        }
+    }
+}
+
+#[test]
+fn an_argument_is_taken_in_any_shape_whose_meaning_is_plain() {
+    use serde_json::json;
+    use vigil_protocol::{Role, tools::ToolCall};
+    let all = [Role::Worker, Role::Reviewer].map(tools).concat();
+    let parse = |name: &str, arguments| {
+        ToolCall::parse(all.iter().find(|tool| tool.name == name).unwrap(), arguments).ok()
+    };
+    let rejection = parse("verdict", json!({ "accept": false, "reasons": ["Slow."] }));
+    assert!(rejection.is_some());
+    for reasons in [json!("Slow."), json!("[\"Slow.\"]"), json!(["Slow.", ""])] {
+        assert_eq!(parse("verdict", json!({ "accept": "false", "reasons": reasons })), rejection);
+    }
+    assert_eq!(parse("verdict", json!({ "accept": "maybe", "reasons": ["Slow."] })), None);
+    assert!(parse("job", json!({ "action": "Follow", "pid": "12" })).is_some());
+    assert_eq!(parse("job", json!({ "action": "run", "command": ["git", "push"] })), None);
 }

@@ -216,7 +216,17 @@ pub struct EditCheckin {
 pub struct SetBudget {
     pub usd: Option<String>,
     pub tokens: Option<String>,
+    pub quota: Option<String>,
     pub until: Option<String>,
+}
+
+/// The body of one of the user's acts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Acting<B> {
+    /// An act that comes again with the same one is answered as before, and is not done twice.
+    pub act_id: Option<String>,
+    #[serde(flatten)]
+    pub body: B,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -296,6 +306,8 @@ impl fmt::Display for AgentKind {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub kind: AgentKind,
+    /// The program to run, in place of the one that the `PATH` has now.
+    pub program: Option<PathBuf>,
     pub project: PathBuf,
     /// Where vigil keeps the diffs, logs and worktrees that it has agents read.
     pub state: PathBuf,

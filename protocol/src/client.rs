@@ -50,10 +50,19 @@ impl Client {
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Problem> {
-        self.call(Method::GET, route, &())
+        self.call(Method::GET, route, &())?
     }
 
     pub fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T, Problem> {
+        self.try_post(route, body)?
+    }
+
+    /// The outer error means that no answer came, so that whether it was done is unknown.
+    pub fn try_post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<Result<T, Problem>, Problem> {
         self.call(Method::POST, route, body)
     }
 
@@ -85,17 +94,15 @@ impl Client {
         method: Method,
         route: &str,
         body: &impl Serialize,
-    ) -> Result<T, Problem> {
+    ) -> Result<Result<T, Problem>, Problem> {
         let unanswered = |cause: &dyn std::fmt::Display| {
             Problem::could_not_tell(format!("the daemon did not answer: {cause}")).next("run `vigil up`")
         };
         let (ok, reply) = self.exchange(method, route, body).map_err(|error| unanswered(&error))?;
         let unreadable = |_| unanswered(&String::from_utf8_lossy(&reply));
-        if ok {
-            serde_json::from_slice(&reply).map_err(unreadable)
-        } else {
-            Err(serde_json::from_slice(&reply).map_err(unreadable)?)
-        }
+        let answer =
+            if ok { serde_json::from_slice(&reply).map(Ok) } else { serde_json::from_slice(&reply).map(Err) };
+        answer.map_err(unreadable)
     }
 
     fn exchange(

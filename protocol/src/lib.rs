@@ -1,7 +1,9 @@
 //! What crosses a process or a release in vigil: ids, messages, API types, tool arguments,
 //! the plan format, the intercom and heartbeats. It holds no policy.
 
+pub mod allowance;
 pub mod api;
+pub mod arguments;
 pub mod board;
 pub mod client;
 pub mod digest;

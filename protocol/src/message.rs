@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, MessageId, RunId, api::AgentKind, digest::Spend, process::ProcessId, rules::Rules};
+use crate::{
+    AgentName, MessageId, RunId, allowance::Window, api::AgentKind, digest::Spend, process::ProcessId,
+    rules::Rules,
+};
 
 /// From a host to the daemon.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -75,6 +78,10 @@ pub enum AgentEvent {
     Pulse {
         spend: Spend,
     },
+    /// Its provider has said how much of the subscription is used.
+    Allowance {
+        windows: Vec<Window>,
+    },
     Receipt {
         id: MessageId,
         stage: Stage,
@@ -123,7 +130,10 @@ pub struct Session {
     /// Whether its pane has vigil's menus and slash commands.
     #[serde(default)]
     pub menus: bool,
-    /// Agents with the same one share a usage limit.
+    /// At a usage limit it opens a menu that holds mail back, until a person closes that or it is restarted.
+    #[serde(default)]
+    pub stops_at_limits: bool,
+    /// Agents with the same one share a login and a usage limit.
     pub account: Option<String>,
     /// What does not work in this session, and why.
     pub caveat: Option<String>,
@@ -141,6 +151,7 @@ impl Session {
             tools: Vec::new(),
             spend: Spend::default(),
             menus: false,
+            stops_at_limits: false,
             account: None,
             caveat: None,
         }
@@ -182,6 +193,8 @@ pub enum Failure {
     },
     /// The key or the login was refused.
     Login,
+    /// Waiting will not mend it: the model is retired or unknown, or the account has no credit.
+    Hopeless,
     /// The context is too large, and could not be compacted.
     Context,
     Other,

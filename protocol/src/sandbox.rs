@@ -63,12 +63,13 @@ impl Sandbox {
         self.mounts.extend(real.map(|path| (path, how.clone())));
     }
 
-    /// Lets a program add files of its own to `dir`, such as locks. `show` says how each that is there appears, if it does.
-    pub fn shadow(&mut self, dir: &Path, show: impl Fn(&Path) -> Option<Mount>) {
+    /// Lets a program add files of its own to `dir`, such as locks, which go to `private`.
+    /// `show` says how each that is there appears, if it does.
+    pub fn shadow(&mut self, dir: &Path, private: PathBuf, show: impl Fn(&Path) -> Option<Mount>) {
         let Ok(dir) = dir.canonicalize() else { return };
         let entry = |entry: fs::DirEntry| Some((entry.path(), show(&entry.path())?));
         let entries: Vec<_> = fs::read_dir(&dir).into_iter().flatten().flatten().filter_map(entry).collect();
-        self.mounts.push((dir, Mount::Hide));
+        self.mounts.push((dir, Mount::Replace(private)));
         self.mounts.extend(entries);
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, CheckinId, GoalId, JobId, QuestionId, Role, ScheduleId,
+    allowance::Account,
     digest::Spend,
     proof::{Doubt, Exhibit, Outcome, Results, Review, Run, Unmet},
 };
@@ -121,6 +122,9 @@ pub struct Status {
     pub schedules: Vec<ScheduleStatus>,
     pub spend: Spend,
     pub budget: Budget,
+    /// The subscriptions that the agents use.
+    #[serde(default)]
+    pub accounts: Vec<Account>,
     /// What the user should put right, such as a broken config file.
     pub problems: Vec<String>,
 }
@@ -191,6 +195,9 @@ pub struct AgentStatus {
     pub session: Option<PathBuf>,
     pub model: Option<String>,
     pub spend: Spend,
+    /// While it is blocked: the call that waits for permission, or the last lines of its dialog.
+    #[serde(default)]
+    pub asking: Option<String>,
 }
 
 /// Something that only the user can decide.
@@ -271,6 +278,8 @@ pub struct ScheduleStatus {
 pub struct Budget {
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
+    /// In percent of each subscription's allowance.
+    pub quota: Option<u8>,
     pub until: Option<Timestamp>,
 }
 
@@ -309,6 +318,7 @@ words!(
         Mode = "mode",
         ModelError = "model_error",
         Notifier = "notifier",
+        Power = "power",
         Nudge = "nudge",
         Outside = "outside",
         Permission = "permission",
@@ -415,6 +425,8 @@ pub struct Report {
     pub jobs: Vec<JobStatus>,
     pub agents: Vec<AgentStatus>,
     pub spend: Spend,
+    #[serde(default)]
+    pub accounts: Vec<Account>,
     /// The log's lines in which vigil got something going again, and those in which a person stepped in.
     pub recoveries: Vec<LogEntry>,
     pub interventions: Vec<LogEntry>,

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, CheckinId, GoalId, JobId, QuestionId, Role, proof::Outcome, rules::Permission, status::words,
+    AgentName, CheckinId, GoalId, JobId, QuestionId, proof::Outcome, rules::Permission, status::words,
 };
 
 /// A call to one of vigil's tools.
@@ -31,8 +31,9 @@ pub enum ToolCall {
 }
 
 impl ToolCall {
-    pub fn parse(tool: &str, arguments: &serde_json::Value) -> serde_json::Result<Self> {
-        serde_json::from_value(serde_json::json!({ "tool": tool, "arguments": arguments }))
+    pub fn parse(tool: &ToolSpec, arguments: serde_json::Value) -> serde_json::Result<Self> {
+        let arguments = crate::arguments::tidy(arguments, &tool.parameters);
+        serde_json::from_value(serde_json::json!({ "tool": tool.name, "arguments": arguments }))
     }
 
     /// A field that must say something, and does not.
@@ -58,16 +59,6 @@ impl ToolCall {
             _ => Vec::new(),
         };
         fields.into_iter().find(|(_, value)| value.trim().is_empty()).map(|(field, _)| field)
-    }
-
-    /// Whether an agent in `role` may make this call.
-    pub fn is_for(&self, role: Role) -> bool {
-        match self {
-            Self::Job(_) => role != Role::Reviewer,
-            Self::Verdict { .. } => role == Role::Reviewer,
-            Self::Report { .. } => role == Role::Worker,
-            _ => role == Role::Supervisor,
-        }
     }
 }
 

@@ -26,7 +26,7 @@ impl Stage {
         self.cast_as([agent; 3]);
         let (bin, others) = (self.home.join("bin"), ["pi", "claude", "codex"]);
         self.sh(&format!(
-            "rm ~/.config/vigil/config.toml; mkdir -p ~/bin; ln -s \"$(command -v {agent})\" ~/bin"
+            "rm ~/.config/vigil/config.toml ~/.claude/settings.json; mkdir -p ~/bin; ln -s \"$(command -v {agent})\" ~/bin"
         ));
         self.sh(r#"sed -i.old 's|^{|{"defaultProvider": "scripted", "defaultModel": "cheap", |' ~/.pi/agent/settings.json"#);
         self.sh("sed -i.old \"1s/^/model = 'gpt-6.2-sol'\\n/\" ~/.codex/config.toml");
@@ -48,7 +48,7 @@ impl Stage {
             ".claude.json",
             &json!({ "hasCompletedOnboarding": true, "projects": projects }).to_string(),
         );
-        // Its default mode needs a check that only the vendor's server can make.
+        // In this mode it asks, which is what most stories are about.
         self.write_home(".claude/settings.json", r#"{"permissions": {"defaultMode": "default"}}"#);
         let env = [
             ("ANTHROPIC_BASE_URL", self.model.url.trim_end_matches("/v1")),

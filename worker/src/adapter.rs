@@ -9,6 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
     MessageId,
+    allowance::Window,
     api::{Launch, Problem},
     digest::{ContextFill, Digest, Spend},
     message::{AgentEvent, Mail, Session, Show},
@@ -16,7 +17,11 @@ use vigil_protocol::{
     text,
 };
 
-use crate::refine::{Entry, Settings, Wish};
+use crate::{
+    home::Home,
+    login::Login,
+    refine::{Entry, Settings, Wish},
+};
 
 /// What an agent's native events come to.
 #[derive(Debug, Deserialize)]
@@ -66,12 +71,22 @@ pub(crate) enum Native {
     Spent {
         spend: Spend,
     },
+    /// What its provider last said of the subscription, which may be nothing or nothing new.
+    #[serde(skip)]
+    Allowance {
+        windows: Vec<Window>,
+    },
     /// An event that the adapter does not know.
     #[serde(skip)]
     Skipped,
     /// A part without which it cannot go on has gone.
     #[serde(skip)]
     Lost {
+        what: String,
+    },
+    /// The same for a part without which only a person at its pane could make it go on.
+    #[serde(skip)]
+    Hampered {
         what: String,
     },
     Used {
@@ -221,6 +236,8 @@ pub(crate) struct Product {
     /// The oldest version that the adapter was tested on.
     pub oldest: [u32; 3],
     pub install: &'static str,
+    /// The arguments with which it runs `true` in a sandbox of its own, if it has one.
+    pub try_sandbox: Option<&'static [&'static str]>,
 }
 
 /// How the rows of its transcript are read.
@@ -246,7 +263,9 @@ pub(crate) trait Adapter {
         launch: &Launch,
         dir: &Path,
         sockets: &Path,
-    ) -> io::Result<()>;
+    ) -> io::Result<Login>;
+
+    fn home(&self) -> Home;
 
     /// Starts listening to the agent, and returns the command that runs it, with `launch`'s environment.
     fn start(&mut self, start: Start<'_>) -> io::Result<Command>;

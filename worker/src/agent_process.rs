@@ -1,6 +1,6 @@
 //! The agent as a process: it owns the terminal, is never left stopped, and leaves nothing behind.
 
-use std::{io, os::unix::process::CommandExt, process::Command};
+use std::{collections::BTreeSet, io, os::unix::process::CommandExt, process::Command};
 
 use nix::{
     sys::{
@@ -17,6 +17,8 @@ use vigil_protocol::{
 pub(crate) struct AgentProcess {
     pid: Pid,
     marker: String,
+    /// Where orphans do not come to the host, the process groups that the agent has been seen to start.
+    groups: Option<BTreeSet<u32>>,
 }
 
 /// How an agent ended.
@@ -29,11 +31,11 @@ impl AgentProcess {
     /// Starts the agent in a foreground process group of its own, so that Ctrl-C and Ctrl-Z reach
     /// it and not the host.
     pub(crate) fn spawn(mut command: Command, marker: String) -> io::Result<Self> {
-        process::adopt_orphans();
+        let groups = (!process::adopt_orphans()).then(BTreeSet::new);
         let child = command.env(MARKER, &marker).process_group(0).spawn()?;
         let pid = Pid::from_raw(child.id().cast_signed());
         give_terminal_to(pid);
-        Ok(Self { pid, marker })
+        Ok(Self { pid, marker, groups })
     }
 
     pub(crate) fn id(&self) -> Option<ProcessId> {
@@ -61,15 +63,31 @@ impl AgentProcess {
 
     /// The processor time of whatever the agent is running. A change is a sign of life.
     pub(crate) fn children_cpu(&self) -> u64 {
-        let children = process::family(&self.marker).into_iter();
+        let children = process::select(|found| self.is_ours(found), |_| false).into_iter();
         children.filter(|child| child.id.pid.cast_signed() != self.pid.as_raw()).map(|child| child.cpu).sum()
+    }
+
+    fn is_ours(&self, found: &Process) -> bool {
+        found.group.cast_signed() == self.pid.as_raw()
+            || self.groups.as_ref().is_some_and(|groups| groups.contains(&found.group))
+            || found.marker().as_ref() == Some(&self.marker)
+    }
+
+    /// On macOS, nothing else would tie a system program to the agent once its parent has ended.
+    pub(crate) fn remember_children(&mut self) {
+        if self.groups.is_some() {
+            self.groups = Some(
+                process::select(|found| self.is_ours(found), |_| false)
+                    .iter()
+                    .map(|found| found.group)
+                    .collect(),
+            );
+        }
     }
 
     /// Ends the agent and all that came from it. `daemons` are the host's other children.
     pub(crate) fn end(&self, state: &StateDir, daemons: &[u32]) {
-        let ours = |process: &Process| {
-            process.parent == std::process::id() || process.marker().as_ref() == Some(&self.marker)
-        };
+        let ours = |process: &Process| process.parent == std::process::id() || self.is_ours(process);
         // A daemon's own orphans come to this host too, and carry markers of their own.
         let another = |marker: String| marker != self.marker && marker.starts_with(&state.marker(""));
         let is_of_a_job = state.is_of_a_job();

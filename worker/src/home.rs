@@ -11,6 +11,8 @@ use vigil_protocol::{
     sandbox::{self, Mount, Sandbox},
 };
 
+use crate::login::Login;
+
 const SETTINGS_FILES: [&str; 8] = ["js", "json", "jsonc", "md", "py", "sh", "toml", "ts"];
 
 const SETTINGS_FOLDERS: [&str; 16] = [
@@ -45,29 +47,32 @@ impl Home {
         launch.profile.clone().or(launch.env.get(self.variable).map(PathBuf::from))
     }
 
-    /// Shows the folder in a sandbox: these files and folders writable, the settings read-only, and caches and locks not at all.
+    /// Shows the folder in a sandbox: a copy of the `login`, these folders writable, the settings read-only, and caches and locks not at all.
     pub(crate) fn mount_own_files(
         &self,
         sandbox: &mut Sandbox,
         launch: &Launch,
-        files: &[&str],
+        sockets: &Path,
+        login: &str,
         folders: &[&str],
-    ) -> io::Result<()> {
+    ) -> io::Result<Login> {
         let dir = self.chosen(launch).unwrap_or_else(|| {
             Path::new(launch.env.get("HOME").map_or("/", String::as_str)).join(self.default)
         });
         folders.iter().try_for_each(|folder| std::fs::create_dir_all(dir.join(folder)))?;
-        sandbox.shadow(&dir, |path| {
+        let private = sockets.with_file_name("home");
+        std::fs::create_dir(&private)?;
+        sandbox.shadow(&dir, private.clone(), |path| {
             let is_among = |names: &[&str], part: Option<&std::ffi::OsStr>| {
                 part.is_some_and(|part| names.iter().any(|name| part == *name))
             };
             let is_setting =
                 is_among(&SETTINGS_FOLDERS, path.file_name()) || is_among(&SETTINGS_FILES, path.extension());
-            is_among(&[files, folders].concat(), path.file_name())
+            is_among(folders, path.file_name())
                 .then_some(Mount::Write)
-                .or(is_setting.then_some(Mount::Read))
+                .or((is_setting && !path.ends_with(login)).then_some(Mount::Read))
         });
-        Ok(())
+        Login::new(&dir.join(login), private.join(login))
     }
 
     pub(crate) fn command(&self, program: &Path, launch: &Launch) -> Command {
@@ -76,4 +81,16 @@ impl Home {
         command.envs(launch.profile.iter().map(|profile| (self.variable, profile)));
         command
     }
+}
+
+/// The folder under which agents keep the user's answers about a project in git: its repository's main checkout.
+pub(crate) fn main_checkout(project: &Path) -> Option<PathBuf> {
+    let link = project.join(".git");
+    let shared = || {
+        let own = project.join(std::fs::read_to_string(&link).ok()?.trim().strip_prefix("gitdir: ")?);
+        let common =
+            own.join(std::fs::read_to_string(own.join("commondir")).ok()?.trim()).canonicalize().ok()?;
+        Some(if common.ends_with(".git") { common.parent()?.into() } else { common })
+    };
+    link.exists().then(|| shared().unwrap_or(project.into()))
 }

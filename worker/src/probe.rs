@@ -26,9 +26,16 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// The agent's name and version, if it is one that vigil works with.
-pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
-    let (program, Product { name, oldest, install }) =
+pub struct Version {
+    /// As in `Pi 1.10.0`.
+    pub name: String,
+    /// Present if it is newer than the version that vigil was tested on.
+    pub warning: Option<String>,
+}
+
+/// An error if vigil does not work with it.
+pub fn check_version(kind: AgentKind, env: &Env) -> Result<Version, Problem> {
+    let (program, Product { name, oldest, install, .. }) =
         (find_agent(kind, env)?, kinds::for_kind(kind).product());
     let output = Command::new(&program).arg("--version").env_clear().envs(env).stdin(Stdio::null()).output();
     let output = output.map_err(|error| {
@@ -47,20 +54,64 @@ pub fn check_version(kind: AgentKind, env: &Env) -> Result<String, Problem> {
     if !output.status.success() {
         return Err(Problem::bad_input(format!("{} does not run: {said}", program.display())).next(install));
     }
-    if version[..] < oldest[..] {
-        let oldest = oldest.map(|part| part.to_string()).join(".");
+    let (order, oldest) = (version[..].cmp(&oldest), oldest.map(|part| part.to_string()).join("."));
+    if order.is_lt() {
         return Err(Problem::bad_input(format!(
             "{} is version {said}, and vigil needs {oldest} or later",
             program.display()
         ))
         .next(install));
     }
-    Ok(format!("{name} {}", version.iter().map(u32::to_string).collect::<Vec<_>>().join(".")))
+    let name = format!("{name} {}", version.iter().map(u32::to_string).collect::<Vec<_>>().join("."));
+    let warning = order.is_gt().then(|| {
+        format!(
+            "{name} is newer than {oldest}, which vigil was tested on. Try it with `vigil doctor --rehearse`."
+        )
+    });
+    Ok(Version { name, warning })
 }
 
 /// Asks the agent whether it has a key for the model and would start with no dialog, without calling the model.
 pub fn check_access(launch: &Launch) -> Result<(), Problem> {
     kinds::for_kind(launch.kind).check_access(&find_agent(launch.kind, &launch.env)?, launch)
+}
+
+/// Whether the agent starts in the sandbox that it is given, and its own sandbox works. This calls no model.
+pub fn check_sandboxes(launch: &Launch) -> Result<(), Problem> {
+    let (adapter, dir) =
+        (kinds::for_kind(launch.kind), tempfile::tempdir().map_err(Problem::could_not_tell)?);
+    let (Product { name, try_sandbox, .. }, mut launch) = (adapter.product(), launch.clone());
+    let sockets = dir.path().join("io");
+    let login = fs::create_dir(&sockets)
+        .and_then(|()| kinds::equip(&mut launch, dir.path(), &sockets))
+        .map_err(Problem::could_not_tell)?;
+    let trials = [
+        (
+            login.is_some().then_some(&["--version"][..]),
+            "does not start in the sandbox",
+            "install it outside /tmp, or turn `sandbox` off under [worker]",
+        ),
+        (
+            try_sandbox,
+            "cannot run a command in its own sandbox",
+            "allow it to make user namespaces, or use another `agent` under [worker]",
+        ),
+    ];
+    for (args, cause, next) in trials {
+        let Some(args) = args else { continue };
+        let output = adapter
+            .home()
+            .command(&kinds::program(&launch)?, &launch)
+            .args(args)
+            .stdin(Stdio::null())
+            .output();
+        let output = output.map_err(Problem::could_not_tell)?;
+        if !output.status.success() {
+            let said = text::line(&text::tail(&String::from_utf8_lossy(&output.stderr), 400), 400);
+            return Err(Problem::bad_input(format!("{name} {cause}: {said}")).next(next));
+        }
+    }
+    Ok(())
 }
 
 /// One real request, made through the bridge as a night's would be.

@@ -39,8 +39,12 @@ pub(super) enum Command {
         keep_agents: bool,
     },
     /// Try everything that a night needs, with one real request to each model
-    Doctor,
-    /// Have systemd resume a night after a reboot
+    Doctor {
+        /// Run one tiny goal from Ready to report with your own agents, and leave nothing behind
+        #[arg(long)]
+        rehearse: bool,
+    },
+    /// Have systemd or launchd resume a night after a reboot
     #[command(subcommand)]
     Service(ServiceCommand),
     /// Start a new plan with the supervisor
@@ -170,6 +174,9 @@ pub(super) enum Command {
         /// In tokens, over all agents
         #[arg(long)]
         tokens: Option<String>,
+        /// In percent of each subscription's allowance
+        #[arg(long, value_name = "PERCENT")]
+        quota: Option<String>,
         /// A time of day, such as 07:00
         #[arg(long, value_name = "TIME")]
         until: Option<String>,
@@ -344,7 +351,7 @@ pub(super) enum JobCommand {
 
 #[derive(Subcommand)]
 pub(super) enum ServiceCommand {
-    /// Install a systemd user timer for this project
+    /// Install a systemd user timer or a launchd agent for this project
     Install,
     /// Remove it
     Uninstall,

@@ -1,18 +1,23 @@
 //! `vigil doctor`: the check before bed. It tries each thing for real.
 
-use std::{collections::BTreeMap, path::Path, process::Command};
+use std::{collections::BTreeMap, process::Command};
 
-use serde::Serialize;
 use vigil_protocol::{
     Role,
     api::{Env, Launch, Problem, ProblemKind, current_env},
     digest::Digest,
     files,
     message::Ending,
+    secrets::Secrets,
     text,
 };
 
-use super::{Outcome, print_json, say, session::Session};
+use super::{
+    Outcome,
+    findings::{Findings, Verdict},
+    print_json,
+    session::Session,
+};
 use crate::{
     config::Settings,
     git::Git,
@@ -20,53 +25,14 @@ use crate::{
     shell::{launch::bare_launch, machine, notify, panes},
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Verdict {
-    Ok,
-    Warn,
-    Fail,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    check: &'static str,
-    verdict: Verdict,
-    text: String,
-}
-
-/// Prints each finding as it comes, since a model can take a while.
-struct Findings {
-    quiet: bool,
-    all: Vec<Finding>,
-}
-
-impl Findings {
-    fn add(&mut self, check: &'static str, verdict: Verdict, text: impl ToString) {
-        let word = match verdict {
-            Verdict::Ok => "ok",
-            Verdict::Warn => "warn",
-            Verdict::Fail => "FAIL",
-        };
-        let text = text.to_string();
-        if !self.quiet {
-            say(format!("{word:<6}{check:<10}{}", text::line(&text, 700)));
-        }
-        self.all.push(Finding { check, verdict, text });
-    }
-
-    fn require(&mut self, check: &'static str, result: Result<String, impl ToString>) -> bool {
-        match &result {
-            Ok(text) => self.add(check, Verdict::Ok, text),
-            Err(problem) => self.add(check, Verdict::Fail, problem.to_string()),
-        }
-        result.is_ok()
-    }
-}
-
 impl Session {
-    pub(super) fn doctor(&self) -> Outcome {
-        let mut found = Findings { quiet: self.json, all: Vec::new() };
+    pub(super) fn doctor(&self, rehearse: bool) -> Outcome {
+        let mut found = Findings { quiet: self.json, secrets: self.secrets.clone(), all: Vec::new() };
+        found.add(
+            "vigil",
+            Verdict::Ok,
+            format!("{} on {} {}", env!("CARGO_PKG_VERSION"), std::env::consts::OS, std::env::consts::ARCH),
+        );
         let (state, config) = (self.state(), self.project.read_config());
         found.require("state", state.as_ref().map(|_| "readable".into()));
         found.require("config", config.as_ref().map(|_| "valid".into()));
@@ -75,12 +41,14 @@ impl Session {
         let draft =
             state.night.as_ref().and_then(|night| crate::shell::plan_file::Loaded::read(&night.path).ok());
         let plan = state.agreed().map(|agreed| agreed.settings.clone()).or(draft.map(|draft| draft.settings));
-        let settings = config.unwrap_or_default().under(&plan.unwrap_or_default()).settings();
+        let plan = plan.unwrap_or_default();
+        let settings = config.unwrap_or_default().under(&plan).settings();
         let mut env = self.project.read_env_file(&settings).unwrap_or_else(|problem| {
             found.add("env_file", Verdict::Fail, problem);
             Env::new()
         });
         env.extend(current_env());
+        found.secrets = Secrets::of(&self.project.root, &env);
 
         found.require(
             "panes",
@@ -94,13 +62,18 @@ impl Session {
             found.require("sandbox", crate::shell::sandbox::require(&env).map(|_| "bubblewrap works".into()));
         }
         self.examine_git(&mut found, &env);
-        self.examine_models(&mut found, &settings, &env);
+        self.examine_models(&mut found, &settings, &env, rehearse);
+        if rehearse && found.failures() > 0 {
+            found.add("rehearsal", Verdict::Warn, "it was not begun; mend what failed above");
+        } else if rehearse {
+            self.rehearse(&mut found, plan, &settings);
+        }
         self.examine_machine(&mut found, &settings, env);
 
         if self.json {
             print_json(&serde_json::json!({ "checks": found.all }));
         }
-        match found.all.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
+        match found.failures() {
             0 => Ok(()),
             failed => Err(Problem::refused(format!("{} failed", text::count(failed, "check")))),
         }
@@ -125,7 +98,8 @@ impl Session {
         }
     }
 
-    fn examine_models(&self, found: &mut Findings, settings: &Settings, env: &Env) {
+    /// A rehearsal makes requests of its own.
+    fn examine_models(&self, found: &mut Findings, settings: &Settings, env: &Env, rehearse: bool) {
         let mut launches: Vec<(String, Launch)> = Vec::new();
         let mut roles = vec![(Role::Supervisor, "supervisor"), (Role::Worker, "worker")];
         roles.extend((settings.reviewer != Default::default()).then_some((Role::Reviewer, "reviewer")));
@@ -158,17 +132,25 @@ impl Session {
         let mut skipped: u64 = digests.map(|digest| digest.skipped_rows).sum();
         let mut works = BTreeMap::new();
         for (who, launch) in launches {
-            if !*works
-                .entry(launch.kind)
-                .or_insert_with(|| found.require("agent", vigil_worker::check_version(launch.kind, env)))
-            {
+            if !*works.entry(launch.kind).or_insert_with(|| {
+                let version = vigil_worker::check_version(launch.kind, env);
+                if let Ok(Some(warning)) =
+                    version.as_ref().map(|version| version.warning.as_ref().filter(|_| !rehearse))
+                {
+                    found.add("agent", Verdict::Warn, warning);
+                }
+                found.require("agent", version.map(|version| version.name))
+            }) {
                 continue;
             }
-            if let Err(problem) = vigil_worker::check_access(&launch)
-                && problem.kind == ProblemKind::BadInput
-            {
-                found.add("access", Verdict::Fail, format!("for the {who}, {problem}"));
-                continue;
+            match vigil_worker::check_access(&launch) {
+                Err(problem) if problem.kind == ProblemKind::BadInput => {
+                    found.add("access", Verdict::Fail, format!("for the {who}, {problem}"));
+                    continue;
+                }
+                _ if rehearse => continue,
+                Err(problem) => found.add("access", Verdict::Warn, format!("for the {who}, {problem}")),
+                Ok(()) => {}
             }
             let completion = match super::progress::during(&format!("Asking the model of the {who}"), || {
                 vigil_worker::complete(&launch)
@@ -224,7 +206,7 @@ impl Session {
 
     fn examine_machine(&self, found: &mut Findings, settings: &Settings, env: Env) {
         let state = &self.project.state;
-        let inhibits = which::which_in(machine::INHIBIT[0], env.get("PATH"), "/").is_ok();
+
         if !settings.notify.is_set() {
             found.add(
                 "notifier",
@@ -244,13 +226,8 @@ impl Session {
                 format!("{} GB free", machine::free_bytes(state.path()).unwrap_or(0) >> 30),
             ),
         }
-        let mut warnings = machine::power_warnings(Path::new("/"));
-        if settings.power.keep_awake && !inhibits {
-            warnings.push(format!(
-                "{} is not installed, so vigil cannot keep the machine awake.",
-                machine::INHIBIT[0]
-            ));
-        }
+        let mut warnings = machine::power_warnings();
+        warnings.extend(settings.power.keep_awake.then(|| machine::cannot_keep_awake(&env)).flatten());
         if warnings.is_empty() {
             found.add("power", Verdict::Ok, "no draining battery or lid was found");
         }

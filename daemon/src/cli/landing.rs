@@ -17,9 +17,9 @@ impl Session {
     /// For an act that may run the done goals' checks before it answers.
     pub(super) fn act_with_checks(&mut self, route: &str, body: &impl serde::Serialize) -> Outcome {
         self.require_used()?;
-        let (client, spinner) = (self.connect()?, super::progress::spinner("checks"));
-        let done: Done = client.within(Duration::MAX).post(route, body)?;
-        drop(spinner);
+        let done: Done = super::progress::during("checks", || {
+            self.insist(route, body, |client| client.within(Duration::MAX))
+        })?;
         self.tell(&done);
         Ok(())
     }

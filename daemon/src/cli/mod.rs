@@ -5,12 +5,14 @@ mod args;
 mod board;
 mod doctor;
 mod everywhere;
+mod findings;
 mod landing;
 mod look;
 mod manual;
 mod plan;
 mod progress;
 mod refine;
+mod rehearsal;
 mod service;
 mod session;
 mod start;
@@ -94,9 +96,11 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
             open()?.act("/v1/answer", &api::Answer { id, said: api::Said::Text(words(&text)?) })
         }
         Command::Checkin(command) => open()?.checkin(command),
-        Command::Budget { usd, tokens, until } => open()?.budget(api::SetBudget { usd, tokens, until }),
+        Command::Budget { usd, tokens, quota, until } => {
+            open()?.budget(api::SetBudget { usd, tokens, quota, until })
+        }
         Command::Job(command) => open()?.job(command),
-        Command::Doctor => open()?.doctor(),
+        Command::Doctor { rehearse } => open()?.doctor(rehearse),
         Command::Service(ServiceCommand::Install) => open()?.install_service(),
         Command::Service(ServiceCommand::Uninstall) => open()?.uninstall_service(),
         Command::Service(ServiceCommand::Resume) => open()?.resume(),

@@ -125,7 +125,7 @@ impl Session {
         Ok(())
     }
 
-    fn adopt_quietly(&mut self, file: &Path) -> Result<Done, Problem> {
+    pub(super) fn adopt_quietly(&mut self, file: &Path) -> Result<Done, Problem> {
         Loaded::read(file)?;
         let file = file.canonicalize().map_err(Problem::bad_input)?;
         let done = self.post("/v1/plan/adopt", &api::AdoptPlan { file, env: Some(current_env()) })?;
@@ -157,7 +157,7 @@ impl Session {
         self.report(Format::Text, None).and(ending)
     }
 
-    fn approve(&mut self, consent: &Consent) -> Result<Done, Problem> {
+    pub(super) fn approve(&mut self, consent: &Consent) -> Result<Done, Problem> {
         let client = self.connect()?;
         let offer: Offer =
             during("Looking at the plan, the project and the models", || client.get("/v1/ready"))?;

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 use vigil_protocol::{
-    api::{Done, Problem, current_env},
+    api::{Acting, Done, Problem, current_env},
     client::{self, Client},
     process::MARKER,
     secrets::Secrets,
@@ -24,12 +24,17 @@ use crate::{core::State, project::Project, store::Store};
 /// How often a command that waits reads the database.
 pub(super) const POLL: Duration = Duration::from_millis(100);
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+const TRIES: u32 = 3;
+/// How long after it has hung up a daemon may still be there.
+const DYING: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(super) struct Session {
     pub project: Project,
     pub json: bool,
     pub secrets: Secrets,
+    /// Its state is a scratch one, which the checkout must not come to name.
+    pub is_rehearsal: bool,
 }
 
 impl Session {
@@ -38,7 +43,7 @@ impl Session {
     }
 
     pub(super) fn of(project: Project, json: bool) -> Self {
-        Self { secrets: Secrets::of(&project.root, &current_env()), project, json }
+        Self { secrets: Secrets::of(&project.root, &current_env()), project, json, is_rehearsal: false }
     }
 
     pub(super) fn client(&self) -> Client {
@@ -84,7 +89,9 @@ impl Session {
         }
         self.project.read_config()?;
         let moved = self.client().is_up();
-        self.project.create().map_err(Problem::could_not_tell)?;
+        if !self.is_rehearsal {
+            self.project.create().map_err(Problem::could_not_tell)?;
+        }
         let (client, state, start) = (self.client(), &self.project.state, Instant::now());
         // A daemon whose checkout has moved stops by itself.
         wait::until(START_TIMEOUT / 3, || !moved || !client.is_up());
@@ -118,7 +125,26 @@ impl Session {
         route: &str,
         body: &impl Serialize,
     ) -> Result<T, Problem> {
-        super::progress::during(route.trim_start_matches("/v1/"), || self.connect()?.post(route, body))
+        super::progress::during(route.trim_start_matches("/v1/"), || {
+            self.insist(route, body, |client| client)
+        })
+    }
+
+    /// If the daemon dies under an act, another is started and asked again. The act's id makes it happen once.
+    pub(super) fn insist<T: DeserializeOwned>(
+        &mut self,
+        route: &str,
+        body: &impl Serialize,
+        adjust: fn(Client) -> Client,
+    ) -> Result<T, Problem> {
+        let (act, mut tries) = (Acting { act_id: Some(uuid::Uuid::new_v4().to_string()), body }, 1..TRIES);
+        loop {
+            let (client, daemon) = (adjust(self.connect()?), self.daemon());
+            match client.try_post(route, &act) {
+                Err(_) if tries.next().is_some() && wait::until(DYING, || self.daemon() != daemon) => {}
+                answer => return answer?,
+            }
+        }
     }
 
     /// Does one of the user's acts in a project that exists, and prints the answer.

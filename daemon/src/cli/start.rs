@@ -189,7 +189,7 @@ impl Session {
         Ok(())
     }
 
-    fn stop(&mut self, keep_agents: bool) -> Result<Done, Problem> {
+    pub(super) fn stop(&mut self, keep_agents: bool) -> Result<Done, Problem> {
         self.connect()?;
         let stopping = self.daemon();
         let done = self.post("/v1/down", &api::Down { keep_agents })?;

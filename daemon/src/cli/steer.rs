@@ -83,19 +83,22 @@ impl Session {
     }
 
     pub(super) fn budget(&mut self, limits: api::SetBudget) -> Outcome {
-        if limits.usd.is_some() || limits.tokens.is_some() || limits.until.is_some() {
+        if [&limits.usd, &limits.tokens, &limits.quota, &limits.until].into_iter().any(Option::is_some) {
             return self.act("/v1/budget", &limits);
         }
         self.require_used()?;
         let status = self.status()?;
         if self.json {
-            print_json(&serde_json::json!({ "budget": status.budget, "spend": status.spend }));
+            print_json(
+                &serde_json::json!({ "budget": status.budget, "spend": status.spend, "accounts": status.accounts }),
+            );
         } else {
             say(format!(
                 "The budget is {}. Spent so far: {}.",
                 Renderer::here().budget(&status.budget),
                 status.spend
             ));
+            status.accounts.iter().for_each(|account| say(Renderer::here().account(account)));
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use super::TimeOfDay;
 pub(crate) struct Budget {
     pub usd: Option<Dollars>,
     pub tokens: Option<std::num::NonZeroU64>,
+    pub quota: Option<Percent>,
     pub until: Option<TimeOfDay>,
 }
 
@@ -22,6 +23,7 @@ impl Budget {
         status::Budget {
             usd: self.usd.map(|usd| usd.0),
             tokens: self.tokens.map(Into::into),
+            quota: self.quota.map(|quota| quota.0),
             until: self.until.and_then(|until| until.next(now, zone)),
         }
     }
@@ -29,7 +31,12 @@ impl Budget {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = limits_in_words(self.usd.map(|usd| usd.0), self.tokens.map(Into::into), self.until);
+        let words = limits_in_words(
+            self.usd.map(|usd| usd.0),
+            self.tokens.map(Into::into),
+            self.quota.map(|quota| quota.0),
+            self.until,
+        );
         f.write_str(words.as_deref().unwrap_or("none"))
     }
 }
@@ -38,6 +45,7 @@ impl fmt::Display for Budget {
 pub(crate) fn limits_in_words(
     usd: Option<f64>,
     tokens: Option<u64>,
+    quota: Option<u8>,
     until: Option<impl fmt::Display>,
 ) -> Option<String> {
     let limits = [
@@ -49,6 +57,7 @@ pub(crate) fn limits_in_words(
                 format!("{tokens} tokens")
             }
         }),
+        quota.map(|quota| format!("{quota}% of a subscription")),
         until.map(|until| format!("until {until}")),
     ];
     let limits: Vec<String> = limits.into_iter().flatten().collect();
@@ -77,5 +86,26 @@ impl FromStr for Dollars {
     fn from_str(text: &str) -> Result<Self, String> {
         let amount = text.trim().trim_start_matches('$').parse::<f64>();
         amount.map_err(|_| format!("`{text}` is not an amount; write it like 20 or 7.50"))?.try_into()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Percent(pub u8);
+
+impl TryFrom<f64> for Percent {
+    type Error = &'static str;
+
+    fn try_from(share: f64) -> Result<Self, Self::Error> {
+        let is_valid = (1.0..=100.0).contains(&share) && share.fract() == 0.0;
+        is_valid.then_some(Self(share as u8)).ok_or("give a whole percentage from 1 to 100, such as 80")
+    }
+}
+
+impl FromStr for Percent {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim().trim_end_matches('%').parse().unwrap_or(f64::NAN).try_into()
     }
 }

@@ -22,7 +22,7 @@ use vigil_protocol::{
 
 pub(crate) use self::{
     bound::Bound,
-    budget::{Budget, Dollars, limits_in_words},
+    budget::{Budget, Dollars, Percent, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
     engines::{Engine, Placement},
     permissions::{Decider, Permissions},

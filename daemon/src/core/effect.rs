@@ -46,6 +46,8 @@ pub(crate) enum Effect {
     End { agent: AgentName, run: RunId, host: Option<ProcessId> },
     /// Read the last lines in an agent's pane, to show the user. No state comes from them.
     Look { agent: AgentName },
+    /// The same once its dialog is drawn, if that is still open.
+    LookAtDialog { agent: AgentName },
     /// Record an agent's files as they stand, to compare with later.
     Snapshot { agent: AgentName, folder: PathBuf },
     /// Commit whatever is in a goal's worktree.

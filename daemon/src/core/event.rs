@@ -45,6 +45,8 @@ pub(crate) enum Event {
     HostGone { agent: AgentName, run: RunId },
     /// This and all below are the results of effects.
     JobStarted { id: JobId, started: Result<JobStart, String> },
+    /// The user should know this of the machine, and the night goes on.
+    Warning(LogKind, String),
     /// A notice did not go out.
     NotifierFailed(String),
     /// The last lines in an agent's pane.
@@ -78,6 +80,7 @@ pub(crate) enum Event {
 /// What only the user may do. `route.rs` names the function that says what each one means.
 #[derive(Debug, Clone)]
 pub(crate) enum Act {
+    Once { id: String, act: Box<Act> },
     Up { plan: PathBuf },
     Down { keep_agents: bool },
     New { plan: PathBuf, idea: Option<String> },

@@ -46,6 +46,7 @@ pub(crate) struct State {
     pub goals: Vec<Goal>,
     pub result: result::Stack,
     pub agents: BTreeMap<AgentName, Agent>,
+    pub accounts: agent::Accounts,
     pub jobs: Vec<Job>,
     pub supervisor: supervisor::Agenda,
     pub user: user::Inbox,

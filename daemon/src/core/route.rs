@@ -12,6 +12,7 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::User(asked) => step.out.answer = Some(act(step, asked)),
         Event::BadMail(cause) => step.log(LogKind::BadMail, None, cause),
         Event::NotifierFailed(why) => log!(step, Notifier, None, "the notifier failed: {why}"),
+        Event::Warning(kind, words) => user::alert(step, kind, None, words),
         Event::ConfigRead(config) => night::config_read(step, config),
         Event::PlanRead { path, file } => night::plan_read(step, &path, file),
         Event::Offered { call, solo, offer } => night::offered(step, call, solo, offer),
@@ -38,6 +39,7 @@ pub(super) fn event(step: &mut Step, event: Event) {
 fn act(step: &mut Step, act: Act) -> Answer {
     let needs_agents = act.needs_agents();
     let answer = match act {
+        Act::Once { id, act: asked } => user::once(step, id, |step| self::act(step, *asked)),
         Act::Up { plan } => Ok(night::up(step, plan)),
         Act::Down { keep_agents } => Ok(clock::down(step, keep_agents)),
         Act::New { plan, idea } => night::new_plan(step, plan, idea),
@@ -79,13 +81,14 @@ fn act(step: &mut Step, act: Act) -> Answer {
 pub(super) fn call(step: &mut Step, call: CallId, name: &str, arguments: &serde_json::Value) {
     let works_itself = call.agent == Supervisor && name == "report" && step.state.is_solo();
     let role = if works_itself { Role::Worker } else { call.agent.role() };
-    let empty = |field| Err(Refusal::Empty(field));
-    let result = match ToolCall::parse(name, arguments) {
-        _ if arguments.to_string().len() > MAX_TEXT => Err(Refusal::TooLong),
-        Err(error) => Err(Refusal::BadArguments(error.to_string())),
-        Ok(parsed) if !parsed.is_for(role) => Err(Refusal::NotYourTool),
-        Ok(parsed) => parsed.empty_field().map_or_else(|| tool(step, call, parsed), empty),
+    let run = |step: &mut Step| {
+        let spec =
+            prompts::tools(role).into_iter().find(|spec| spec.name == name).ok_or(Refusal::NotYourTool)?;
+        let unreadable = |error: serde_json::Error| Refusal::Unreadable(error.to_string(), spec.clone());
+        let parsed = ToolCall::parse(&spec, arguments.clone()).map_err(unreadable)?;
+        parsed.empty_field().map_or_else(|| tool(step, call, parsed), |field| Err(Refusal::Empty(field)))
     };
+    let result = if arguments.to_string().len() > MAX_TEXT { Err(Refusal::TooLong) } else { run(step) };
     if let Some(result) = result.transpose() {
         agent::reply(step, call, result);
     }

@@ -25,6 +25,7 @@ fn enforce_limits(step: &mut Step) {
     user::tend_requests(step);
     night::watch_prices(step);
     night::watch_budget(step);
+    agent::watch_quota(step);
     night::fire_schedules(step);
     job::watch(step);
     night::share_slots(step);

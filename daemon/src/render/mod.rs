@@ -8,6 +8,7 @@ mod report;
 use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{
     AgentName,
+    allowance::{Account, Window},
     board::{Board, Glance},
     status::{
         AgentState, AgentStatus, Budget, CheckinStatus, GoalState, GoalStatus, JobStatus, LogEntry, Mode,
@@ -47,6 +48,7 @@ impl Renderer {
             (status.budget != Budget::default())
                 .then(|| format!("  budget  {}", self.budget(&status.budget))),
         );
+        head.extend(status.accounts.iter().map(|account| format!("  account {}", self.account(account))));
         if status.daemon.is_none() && status.mode != Mode::Finished {
             head.push("  The daemon is down, so this is how it was left. `vigil up` resumes.".into());
         }
@@ -101,6 +103,15 @@ impl Renderer {
 
     pub(crate) fn budget(&self, budget: &Budget) -> String {
         self::budget(budget, |at| self.time(at))
+    }
+
+    /// As in `claude: 42% of its 5 hours, until 03:00; 7% of its week, until 09:00 on 4 Jan`.
+    pub(crate) fn account(&self, Account { name, windows }: &Account) -> String {
+        let window = |window: &Window| match window.resets > self.now {
+            true => format!("{window}, until {}", self.time(window.resets)),
+            false => format!("{window}, before its reset at {}", self.time(window.resets)),
+        };
+        format!("{}: {}", text::line(name, 80), Vec::from_iter(windows.iter().map(window)).join("; "))
     }
 
     pub(crate) fn job(&self, job: &JobStatus) -> String {
@@ -256,7 +267,18 @@ fn question(question: &Question) -> String {
 fn agent(agent: &AgentStatus) -> String {
     let goal = agent.goal.map(|goal| goal.to_string()).unwrap_or_default();
     let model = text::line(agent.model.as_deref().unwrap_or_default(), 60);
-    format!("{:<12}{:<10}{goal:<5}{model}", agent.name, agent.state).trim_end().into()
+    let row = format!("{:<12}{:<10}{goal:<5}{model}", agent.name, agent.state);
+    indented(&[row.trim_end().into()].into_iter().chain(asking(agent)).collect::<Vec<_>>().join("\n"), 6)
+}
+
+/// What a blocked agent asks, and how to get there.
+pub(crate) fn asking(agent: &AgentStatus) -> Vec<String> {
+    let Some(words) = &agent.asking else { return Vec::new() };
+    let lines = words.lines().take(12).map(|line| format!("> {}", text::line(line, 200)));
+    [format!("It asks this, and `vigil attach {}` goes there:", agent.name)]
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 /// Indents every line but the first, so that none of them can pass for one of vigil's own.
@@ -274,7 +296,8 @@ fn blocks(blocks: impl IntoIterator<Item = String>) -> String {
 }
 
 pub(crate) fn budget(budget: &Budget, time: impl Fn(Timestamp) -> String) -> String {
-    config::limits_in_words(budget.usd, budget.tokens, budget.until.map(time)).unwrap_or("unlimited".into())
+    config::limits_in_words(budget.usd, budget.tokens, budget.quota, budget.until.map(time))
+        .unwrap_or("unlimited".into())
 }
 
 pub(crate) fn checkin(checkin: &CheckinStatus, time: impl Fn(Timestamp) -> String) -> String {

@@ -86,6 +86,10 @@ impl Renderer {
             ("Time that goals waited on", waits(report)),
             ("Hours", report.agents.iter().filter_map(|agent| hours(report, agent)).collect::<Vec<_>>()),
             ("Spend", spend(report)),
+            (
+                "Subscriptions",
+                report.accounts.iter().map(|account| fact("", self.account(account))).collect(),
+            ),
         ];
         sections.retain(|(_, rows)| !rows.is_empty());
         Outline { title, headline, sections }

@@ -18,7 +18,7 @@ use vigil_protocol::{
     api::{self, Done, Problem, ProblemKind},
 };
 
-use super::{Daemon, guard::Peer};
+use super::{ActId, Daemon, guard::Peer};
 use crate::core::{Act, Answer};
 
 type Route = MethodRouter<Arc<Daemon>>;
@@ -36,21 +36,21 @@ pub(super) fn common() -> Router<Arc<Daemon>> {
         .route("/v1/log", look(Daemon::log))
         .route("/v1/view", look(Daemon::view))
         .route("/v1/ready", look(|daemon, Nothing {}| Ok(daemon.review()?.offer)).merge(act(Daemon::approve)))
-        .route("/v1/send", act(|daemon, api::Send { to, text }| daemon.act(Act::Send { to, text })))
-        .route("/v1/answer", act(|daemon, api::Answer { id, said }| daemon.act(Act::Answer { id, said })))
-        .route("/v1/checkin", act(|daemon, edit| daemon.act(Act::Checkin(edit))))
+        .route("/v1/send", once(|api::Send { to, text }| Act::Send { to, text }))
+        .route("/v1/answer", once(|api::Answer { id, said }| Act::Answer { id, said }))
+        .route("/v1/checkin", once(Act::Checkin))
         .route("/v1/budget", act(Daemon::set_budget))
-        .route("/v1/job/cancel", act(|daemon, api::CancelJob { id }| daemon.act(Act::CancelJob(id))))
-        .route("/v1/goal/accept", act(|daemon, ruling| daemon.act(Act::Accept(ruling))))
-        .route("/v1/goal/reopen", act(|daemon, ruling| daemon.act(Act::Reopen(ruling))))
+        .route("/v1/job/cancel", once(|api::CancelJob { id }| Act::CancelJob(id)))
+        .route("/v1/goal/accept", once(Act::Accept))
+        .route("/v1/goal/reopen", once(Act::Reopen))
         .route("/v1/goal/cancel", act(Daemon::cancel))
-        .route("/v1/goal/add", act(|daemon, api::AddGoal { text }| daemon.act(Act::Add(text))))
-        .route("/v1/takeover", act(|daemon, api::Takeover { agent }| daemon.act(Act::TakeOver(agent))))
-        .route("/v1/handback", act(|daemon, api::Takeover { agent }| daemon.act(Act::HandBack(agent))))
-        .route("/v1/pause", act(|daemon, Nothing {}| daemon.pause()))
-        .route("/v1/resume", act(|daemon, Nothing {}| daemon.act(Act::Resume)))
-        .route("/v1/solo", act(|daemon, Nothing {}| daemon.solo()))
-        .route("/v1/land", act(|daemon, Nothing {}| daemon.land()))
+        .route("/v1/goal/add", once(|api::AddGoal { text }| Act::Add(text)))
+        .route("/v1/takeover", once(|api::Takeover { agent }| Act::TakeOver(agent)))
+        .route("/v1/handback", once(|api::Takeover { agent }| Act::HandBack(agent)))
+        .route("/v1/pause", act(|daemon, _, Nothing {}| daemon.pause()))
+        .route("/v1/resume", once(|Nothing {}| Act::Resume))
+        .route("/v1/solo", act(|daemon, id, Nothing {}| daemon.solo(id)))
+        .route("/v1/land", act(|daemon, id, Nothing {}| daemon.land(id)))
 }
 
 pub(super) fn serve(
@@ -60,20 +60,17 @@ pub(super) fn serve(
 ) -> anyhow::Result<()> {
     let routes = common()
         .route("/v1/up", act(Daemon::up))
-        .route("/v1/down", act(|daemon, api::Down { keep_agents }| daemon.act(Act::Down { keep_agents })))
+        .route("/v1/down", act(|daemon, _, api::Down { keep_agents }| daemon.act(Act::Down { keep_agents })))
         .route("/v1/plan/new", act(Daemon::new_plan))
         .route("/v1/plan/adopt", act(Daemon::adopt))
-        .route("/v1/plan/clear", act(|daemon, Nothing {}| daemon.act(Act::Clear)))
-        .route("/v1/sync", act(|daemon, Nothing {}| daemon.sync()))
+        .route("/v1/plan/clear", once(|Nothing {}| Act::Clear))
+        .route("/v1/sync", act(|daemon, id, Nothing {}| daemon.sync(id)))
         .route(
             "/v1/clean",
             guarded(|daemon, peer, _| daemon.require_user(peer), |daemon, Nothing {}| daemon.clean()),
         )
         .route("/v1/schedule/add", act(Daemon::add_schedule))
-        .route(
-            "/v1/schedule/remove",
-            act(|daemon, api::RemoveSchedule { id }| daemon.act(Act::Unschedule(id))),
-        )
+        .route("/v1/schedule/remove", once(|api::RemoveSchedule { id }| Act::Unschedule(id)))
         .route(
             "/v1/host/launch",
             guarded(|daemon, peer, _| daemon.require_user(peer), |daemon, hello| daemon.launch(&hello)),
@@ -106,7 +103,7 @@ pub(super) fn serve(
                 },
             ),
         )
-        .route("/v1/web/stop", act(|daemon, Nothing {}| Ok(daemon.close_web().text)))
+        .route("/v1/web/stop", act(|daemon, _, Nothing {}| Ok(daemon.close_web().text)))
         .with_state(Arc::clone(&daemon));
 
     listener.set_nonblocking(true)?;
@@ -146,12 +143,22 @@ where
     })
 }
 
-/// A route for one of the user's acts.
-fn act<B: DeserializeOwned + 'static>(handler: fn(&Daemon, B) -> Answer) -> Route {
+/// A route for one of the user's acts. A handler that ignores the id must be safe to repeat.
+fn act<B: DeserializeOwned + 'static>(
+    handler: impl Fn(&Daemon, ActId, B) -> Answer + Clone + Send + Sync + 'static,
+) -> Route {
     guarded(
         |daemon, peer, _| daemon.require_user(peer),
-        move |daemon, body| handler(daemon, body).map(|text| Done { text }),
+        move |daemon, api::Acting { act_id, body }| {
+            let before = act_id.as_ref().and_then(|id| daemon.state().user.answer_to(id));
+            before.map_or_else(|| handler(daemon, act_id, body), Ok).map(|text| Done { text })
+        },
     )
+}
+
+/// The same for an act that only the core has a part in.
+fn once<B: DeserializeOwned + 'static>(meaning: fn(B) -> Act) -> Route {
+    act(move |daemon, id, body| daemon.act_once(id, meaning(body)))
 }
 
 fn guarded<B, T>(

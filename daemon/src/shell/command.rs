@@ -5,7 +5,7 @@ use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     os::unix::process::CommandExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, ExitStatus, Stdio},
     sync::{Arc, mpsc},
     thread,
@@ -15,8 +15,9 @@ use std::{
 use parking_lot::Mutex;
 use vigil_protocol::{
     api::Env,
+    files,
     places::StateDir,
-    process::{self, MARKER},
+    process::{self, MARKER, Process, ProcessId},
     sandbox::{self, Sandbox},
     text,
 };
@@ -32,6 +33,7 @@ pub(super) const KEPT_BYTES: usize = 256 * 1024;
 const SHOWN_BYTES: usize = 4000;
 
 const TASK: &str = "task-";
+const RUNNING: &str = "running";
 
 #[derive(Clone)]
 pub(super) struct Ran {
@@ -98,18 +100,31 @@ impl std::fmt::Display for Ran {
 pub(super) struct Runner {
     pub env: Env,
     pub marker: String,
+    /// Names the command's shell while it runs, whose marker macOS does not show.
+    record: PathBuf,
     pub limit: Length,
     /// The end of what the present command has printed.
     pub kept: Arc<Mutex<VecDeque<u8>>>,
 }
 
 impl Runner {
-    /// Ends what an earlier try at the same task left running, as after a crash.
-    pub(super) fn new(state: &StateDir, task: &str, mut env: Env, limit: Length) -> Self {
-        let marker = state.marker(format!("{TASK}{task}"));
-        process::end(|| process::family(&marker));
+    /// For a task that cannot have been tried before.
+    pub(super) fn first(state: &StateDir, task: &str, mut env: Env, limit: Length) -> Self {
+        let (marker, record) =
+            (state.marker(format!("{TASK}{task}")), state.path().join(RUNNING).join(text::hash(task)));
         never_prompt(&mut env);
-        Self { env, marker, limit, kept: Arc::default() }
+        Self { env, marker, record, limit, kept: Arc::default() }
+    }
+
+    /// Ends what an earlier try at the same task left running, as after a crash.
+    pub(super) fn new(state: &StateDir, task: &str, env: Env, limit: Length) -> Self {
+        let runner = Self::first(state, task, env, limit);
+        let shell = files::read_json::<ProcessId>(&runner.record).ok();
+        let is_left = |found: &Process| {
+            Some(&found.id) == shell.as_ref() || found.marker().as_ref() == Some(&runner.marker)
+        };
+        process::end(|| process::select(is_left, |_| false));
+        runner
     }
 
     /// Reads the end of what is being printed, from another thread.
@@ -154,7 +169,9 @@ impl Runner {
         let mut child = program.process_group(0).spawn()?;
         // It holds the pipe's writing end.
         drop(program);
-        let shell = process::ProcessId::of(child.id());
+        let group = child.id();
+        // Without the record, there is still the marker.
+        let _ = files::ensure(&self.record, &serde_json::to_vec(&ProcessId::of(group))?, 0o600);
 
         let (drained, all_read) = mpsc::channel::<()>();
         thread::spawn(move || {
@@ -177,10 +194,9 @@ impl Runner {
                 status => break status.ok().transpose(),
             }
         };
-        let ours = |found: &process::Process| {
-            Some(&found.id) == shell.as_ref() || found.marker().as_ref() == Some(&self.marker)
-        };
+        let ours = |found: &Process| found.group == group || found.marker().as_ref() == Some(&self.marker);
         process::end(|| process::select(ours, |_| false));
+        let _ = std::fs::remove_file(&self.record);
         // A process that shed both its marker and its parent can hold the pipe open for ever.
         let _ = all_read.recv_timeout(Duration::from_secs(2));
         status
@@ -216,10 +232,17 @@ pub(crate) fn tail(log: &Path, most: u64) -> String {
 
 /// Ends every command that this project's daemon is running.
 pub(super) fn end_all(state: &StateDir) {
-    let prefix = state.marker(TASK);
-    process::end(|| {
-        process::select(|found| found.marker().is_some_and(|marker| marker.starts_with(&prefix)), |_| false)
-    });
+    let (prefix, records) = (state.marker(TASK), std::fs::read_dir(state.path().join(RUNNING)));
+    let shells: Vec<ProcessId> = records
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|record| files::read_json(&record.path()).ok())
+        .collect();
+    let ours = |found: &Process| {
+        shells.contains(&found.id) || found.marker().is_some_and(|marker| marker.starts_with(&prefix))
+    };
+    process::end(|| process::select(ours, |_| false));
 }
 
 #[cfg(test)]
@@ -253,7 +276,12 @@ mod tests {
 
     #[test]
     fn nothing_outlives_the_command() {
-        let ran = run("sleep 600 & echo $!", "1m");
-        assert_eq!(process::ProcessId::of(ran.output.trim().parse().unwrap()), None);
+        // The second has no marker to read, like a system program on macOS.
+        for command in [
+            "sleep 600 & echo $!",
+            "env -i sleep 600 & echo $!; until [ -z \"$(cat /proc/$!/environ)\" ]; do :; done 2>&-",
+        ] {
+            assert_eq!(ProcessId::of(run(command, "1m").output.trim().parse().unwrap()), None);
+        }
     }
 }

@@ -57,9 +57,8 @@ impl Daemon {
 
             ("help", _) => Ok(HELP.into()),
             ("report", _) => self.report(None).map(|report| Renderer::here().report(&report)),
-            ("new", _) => {
-                self.new_plan(api::NewPlan { idea: (!words.is_empty()).then(|| words.into()), env: None })
-            }
+            ("new", _) => self
+                .new_plan(None, api::NewPlan { idea: (!words.is_empty()).then(|| words.into()), env: None }),
             ("attach" | "adopt", _) => self.attach(words),
             ("edit", _) => return editor(&state),
             ("save", _) => save(&state, rest),
@@ -76,7 +75,7 @@ impl Daemon {
             }
             ("ready" | "review", _) => self.act(Act::OpenMenu { solo: words == "solo" }),
             ("solo", _) if state.agreed.is_none() => self.act(Act::OpenMenu { solo: true }),
-            ("solo", _) => self.solo(),
+            ("solo", _) => self.solo(None),
             ("stop" | "pause", _) => self.pause(),
             ("resume", _) => self.act(Act::Resume),
             ("clear" | "quit" | "exit", _) => self.act(Act::Clear),
@@ -114,7 +113,7 @@ impl Daemon {
             "" => plan_file::newest_of_pi_goals(&self.project.root)?,
             path => crate::config::resolve(path, &self.project.root),
         };
-        let adopted = self.adopt(api::AdoptPlan { file, env: None })?;
+        let adopted = self.adopt(None, api::AdoptPlan { file, env: None })?;
         self.act(Act::OpenMenu { solo }).map(|_| adopted)
     }
 }

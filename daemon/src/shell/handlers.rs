@@ -11,7 +11,7 @@ use vigil_protocol::{
     text,
 };
 
-use super::{Daemon, plan_file::Loaded, view};
+use super::{ActId, Daemon, plan_file::Loaded, view};
 use crate::{
     core::{
         Act, Answer, State,
@@ -64,14 +64,14 @@ impl Daemon {
         Ok(Done { text: self.secrets().mask(&view.to_string()).into() })
     }
 
-    pub(super) fn up(&self, api::Up { env }: api::Up) -> Answer {
+    pub(super) fn up(&self, _: ActId, api::Up { env }: api::Up) -> Answer {
         self.preflight(env)?;
         self.act(Act::Up { plan: self.draft_path() })
     }
 
-    pub(super) fn new_plan(&self, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
+    pub(super) fn new_plan(&self, id: ActId, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
         self.preflight(env)?;
-        self.act(Act::New { plan: self.draft_path(), idea })
+        self.act_once(id, Act::New { plan: self.draft_path(), idea })
     }
 
     fn draft_path(&self) -> std::path::PathBuf {
@@ -79,7 +79,7 @@ impl Daemon {
         self.project.unused_plan_path(&today.to_string())
     }
 
-    pub(super) fn adopt(&self, api::AdoptPlan { file, env }: api::AdoptPlan) -> Answer {
+    pub(super) fn adopt(&self, id: ActId, api::AdoptPlan { file, env }: api::AdoptPlan) -> Answer {
         let loaded = Loaded::read(&file)?;
         self.state().may_replace_plan()?;
         self.preflight(env)?;
@@ -91,37 +91,54 @@ impl Daemon {
             fs::write(&plan, loaded.text)
                 .map_err(|error| Problem::could_not_tell(format!("{}: {error}", plan.display())))?;
         }
-        self.act(Act::New { plan, idea: None })
+        self.act_once(id, Act::New { plan, idea: None })
     }
 
-    pub(super) fn approve(&self, api::Approve { token, include_changes, solo }: api::Approve) -> Answer {
-        self.approve_token(&token, include_changes, solo, None)
+    pub(super) fn approve(
+        &self,
+        id: ActId,
+        api::Approve { token, include_changes, solo }: api::Approve,
+    ) -> Answer {
+        self.act_once(id, self.approval(&token, include_changes, solo, None)?)
     }
 
     pub(super) fn choose(&self, api::MenuChoice { nonce, option }: api::MenuChoice) -> Result<Done, Problem> {
         let state = self.state();
         let menu = state.night.as_ref().and_then(|night| night.menu.as_ref());
         let answer = match (option, menu) {
-            (Some(option @ 1..), Some(menu)) => {
-                self.approve_token(&menu.token, option == MENU_OPTIONS.len() - 1, menu.solo, Some(nonce))
-            }
+            (Some(option @ 1..), Some(menu)) => self.act(self.approval(
+                &menu.token,
+                option == MENU_OPTIONS.len() - 1,
+                menu.solo,
+                Some(nonce),
+            )?),
             _ => self.act(Act::Decline { nonce }),
         };
         answer.map(|text| Done { text })
     }
 
     /// Reads the plan again, and approves it only if it is still what the user was shown.
-    fn approve_token(&self, token: &str, include_changes: bool, solo: bool, nonce: Option<String>) -> Answer {
+    fn approval(
+        &self,
+        token: &str,
+        include_changes: bool,
+        solo: bool,
+        nonce: Option<String>,
+    ) -> Result<Act, Problem> {
         let mut review = self.review_again()?;
         if review.offer.token != token {
             return Err(Problem::refused("the plan or its settings changed after they were shown")
                 .next("look at Ready again"));
         }
         (review.approval.include_changes, review.approval.solo) = (include_changes, solo);
-        self.act(Act::Approve { approval: Box::new(review.approval), nonce })
+        Ok(Act::Approve { approval: Box::new(review.approval), nonce })
     }
 
-    pub(super) fn set_budget(&self, api::SetBudget { usd, tokens, until }: api::SetBudget) -> Answer {
+    pub(super) fn set_budget(
+        &self,
+        id: ActId,
+        api::SetBudget { usd, tokens, quota, until }: api::SetBudget,
+    ) -> Answer {
         fn limit<T: FromStr<Err: Display>>(
             name: &str,
             text: Option<String>,
@@ -130,17 +147,22 @@ impl Daemon {
                 (!text.eq_ignore_ascii_case("none")).then(|| text.replace('_', "").parse()).transpose()
             };
             text.map(parse).transpose().map_err(|error| {
-                Problem::bad_input(format!("--{name}: {error}"))
-                    .next("give it as in --usd 7.50, --tokens 500k or --until 07:00, or as `none`")
+                Problem::bad_input(format!("--{name}: {error}")).next(
+                    "give it as in --usd 7.50, --tokens 500k, --quota 80 or --until 07:00, or as `none`",
+                )
             })
         }
-        self.act(Act::SetBudget(BudgetEdit {
-            usd: limit("usd", usd)?,
-            tokens: limit(
-                "tokens",
-                tokens.map(|text| text.replace(['k', 'K'], "000").replace('M', "000000")),
-            )?,
-            until: limit("until", until)?,
-        }))
+        self.act_once(
+            id,
+            Act::SetBudget(BudgetEdit {
+                usd: limit("usd", usd)?,
+                tokens: limit(
+                    "tokens",
+                    tokens.map(|text| text.replace(['k', 'K'], "000").replace('M', "000000")),
+                )?,
+                quota: limit("quota", quota)?,
+                until: limit("until", until)?,
+            }),
+        )
     }
 }

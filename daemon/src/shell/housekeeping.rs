@@ -11,6 +11,7 @@ const MOST_BYTES: u64 = 1 << 30;
 impl Daemon {
     /// This runs when a plan is replaced, so that plan's files are the last to go.
     pub(super) fn tidy(&self) {
+        self.close_dead_panes();
         let (state, dir) = (self.state(), &self.project.state);
         let agents = state.agents.keys().map(|name| dir.agent_dir(*name));
         let in_use: Vec<_> = agents

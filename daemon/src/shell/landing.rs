@@ -8,7 +8,7 @@ use vigil_protocol::{
     text,
 };
 
-use super::Daemon;
+use super::{ActId, Daemon};
 use crate::{
     core::{
         Act, Answer, State,
@@ -23,7 +23,7 @@ const BRIEFLY: Duration = Duration::from_secs(10);
 
 impl Daemon {
     /// The core only builds and checks. The user's branch is moved here, so nothing lands once they no longer wait.
-    pub(super) fn land(&self) -> Answer {
+    pub(super) fn land(&self, id: ActId) -> Answer {
         let (state, git) = (self.state(), self.git());
         let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to land"))?;
         if state.done_goals().next().is_none() {
@@ -49,7 +49,7 @@ impl Daemon {
             true => format!("{} already has everything that was proven.", place.0),
             false => git.land(&place, base, &result).map_err(explain)?,
         };
-        self.act(Act::Landed { text: text + &self.left_out(&self.state()) })
+        self.act_once(id, Act::Landed { text: text + &self.left_out(&self.state()) })
     }
 
     /// What the user might expect to get and does not, or has and might not expect.
@@ -89,7 +89,7 @@ impl Daemon {
         stacker.is_some_and(|stacker| !matches!(stacker.held("HEAD", versions), Ok(None)))
     }
 
-    pub(super) fn sync(&self) -> Answer {
+    pub(super) fn sync(&self, id: ActId) -> Answer {
         let (state, git) = (self.state(), self.git());
         let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to sync"))?;
         let (Workspace::Worktree { branch }, Some(tip)) = (&night.workspace, &state.result.tip) else {
@@ -98,7 +98,7 @@ impl Daemon {
         let commit =
             git.commit("HEAD").ok_or_else(|| Problem::refused("you are on a branch with no commit"))?;
         if !git.contains(tip, &commit) {
-            return self.act(Act::Result(Request::Sync(commit)));
+            return self.act_once(id, Act::Result(Request::Sync(commit)));
         }
         if git.tip(branch).ok().as_ref() != Some(tip) {
             self.await_result(Request::Rebuild)?;
@@ -107,9 +107,9 @@ impl Daemon {
     }
 
     /// Waits a little for the goal's change to leave the result, to say which goals needed it.
-    pub(super) fn cancel(&self, ruling: Ruling) -> Answer {
+    pub(super) fn cancel(&self, act: ActId, ruling: Ruling) -> Answer {
         let (before, id) = (self.state(), ruling.goal);
-        let mut text = self.act(Act::Cancel(ruling))?;
+        let mut text = self.act_once(act, Act::Cancel(ruling))?;
         if before.result.layer(id).is_some() {
             let asked = self.act(Act::Result(Request::Rebuild));
             wait::until(BRIEFLY, || self.state().result.request.is_none());
@@ -152,6 +152,7 @@ impl Daemon {
     /// Removes each goal's worktree, of this plan or an earlier one, if nothing in it would be lost.
     pub(super) fn clean(&self) -> Result<Vec<Cleaned>, Problem> {
         self.act(Act::CloseFinishedWorkers)?;
+        self.close_dead_panes();
         let entries = fs::read_dir(self.project.places().worktrees).into_iter().flatten().flatten();
         let mut folders: Vec<_> = entries.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
         folders.sort();

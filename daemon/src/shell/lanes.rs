@@ -23,6 +23,7 @@ const RETRY: Duration = Duration::from_secs(3);
 pub(crate) enum Lane {
     Mail(AgentName),
     Panes,
+    Dialog(AgentName),
     Plan,
     Night,
     /// Every move of the result branch.
@@ -40,6 +41,7 @@ impl Effect {
             // Work is saved after the agent that writes it has ended.
             Self::Save { .. } | Self::ListLeft { .. } => Lane::Panes,
             Self::Launch { .. } | Self::End { .. } | Self::Look { .. } => Lane::Panes,
+            Self::LookAtDialog { agent } => Lane::Dialog(*agent),
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
             Self::Notify { number, .. } => Lane::Notice(*number),
             Self::Offer { .. }

@@ -8,6 +8,7 @@ use vigil_prompts as prompts;
 use vigil_protocol::{
     AgentName, Role, RunId,
     api::{Env, Fence, Hello, Launch, Problem},
+    message::Controls,
     process::{self, ProcessId},
     sandbox::Mount,
 };
@@ -29,12 +30,15 @@ use crate::{
 
 /// How long a host has to end its own agent, which takes two grace periods at worst.
 const HOST_GRACE: Duration = Duration::from_secs(8);
+const LOOKS: usize = 20;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(400);
 
 /// How the settings say to start an agent in `role`, with no part in a night yet.
 pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, env: Env) -> Launch {
     let casting = settings.casting(role);
     Launch {
         kind: casting.kind.unwrap_or_else(|| vigil_worker::first_installed(&env)),
+        program: None,
         project: project.root.clone(),
         state: project.state.path().into(),
         cwd: project.root.clone(),
@@ -51,7 +55,7 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         sandbox: None,
         gate: None,
         yields: role != Role::Supervisor,
-        controls: Default::default(),
+        controls: Controls { rules: settings.permissions.rules(), ..Controls::default() },
         refine_key: settings.refine.shortcut.to_lowercase().replace([' ', '-'], "+"),
     }
 }
@@ -160,6 +164,7 @@ impl Daemon {
             _ => (prompts::worker_role(hello.agent), trusted, workspace()),
         };
         Ok(Launch {
+            program: self.held_program(bare.kind),
             cwd: agent.cwd.clone(),
             model: agent.model.chosen.clone().filter(|_| !stranger).or(bare.model.clone()),
             session: agent.model.session.as_ref().filter(|_| !stranger).map(|session| session.file.clone()),
@@ -191,6 +196,36 @@ impl Daemon {
         let (state, env) = (self.state(), self.env());
         panes::last_words(&self.project, agent, state.agents.get(&agent)?.process.pane.as_ref()?, &env)
             .filter(|screen| !screen.is_empty())
+    }
+
+    /// An agent may say that it shows a dialog before it has drawn that, so this waits for its screen to stand still.
+    pub(super) fn dialog_words(&self, agent: AgentName) -> Option<String> {
+        let mut screen = None;
+        for _ in 0..LOOKS {
+            std::thread::sleep(BETWEEN_LOOKS);
+            self.state().agents.get(&agent)?.activity.dialog?;
+            let before = std::mem::replace(&mut screen, self.last_words(agent));
+            if before.is_some() && before == screen {
+                break;
+            }
+        }
+        screen
+    }
+
+    /// Closes the panes of the agents that have ended, and have no more part in the night.
+    pub(super) fn close_dead_panes(&self) {
+        let state = self.state();
+        let is_wanted = |name| {
+            state.agents.get(&name).is_some_and(|agent: &Agent| {
+                let is_open = |goal| state.goal(goal).is_some_and(|goal| !goal.is_settled());
+                agent.is_launched()
+                    || !agent.is_stopped() && agent.goal.map_or(state.is_supervising(), is_open)
+            })
+        };
+        let mut servers: Vec<&Pane> =
+            state.agents.values().filter_map(|agent| agent.process.pane.as_ref()).collect();
+        servers.dedup_by_key(|pane| &pane.server);
+        servers.into_iter().for_each(|beside| panes::close(&self.project, beside, &self.env(), is_wanted));
     }
 
     /// Asks the host to end its agent, then sweeps up whatever carries the run's marker.

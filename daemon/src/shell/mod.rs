@@ -10,6 +10,7 @@ mod goals_menu;
 mod guard;
 mod handlers;
 mod housekeeping;
+mod http;
 pub(crate) mod jobs;
 mod landing;
 pub(crate) mod lanes;
@@ -20,6 +21,7 @@ pub(crate) mod notify;
 pub(crate) mod panes;
 mod perform;
 pub(crate) mod plan_file;
+mod programs;
 pub(crate) mod proof;
 pub(crate) mod ready;
 mod runtime;
@@ -37,7 +39,7 @@ mod writers;
 use std::{
     fs,
     os::unix::net::UnixListener,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock, mpsc},
     thread,
     time::{Duration, Instant},
@@ -60,6 +62,9 @@ use crate::{
     project::{self, Project},
     store::Store,
 };
+
+/// What a command calls its act, so that it can send it again. The page gives none.
+type ActId = Option<String>;
 
 /// What the loop, the effects and the API share.
 pub(crate) struct Daemon {
@@ -86,6 +91,10 @@ impl Daemon {
     fn env(&self) -> Env {
         let mut env = self.project.read_env_file(self.state().settings()).unwrap_or_default();
         env.extend(self.env.read().clone());
+        // A shell such as nix-shell removes its own temporary folder when it ends.
+        env.retain(|name, value| {
+            !["TMPDIR", "TMP", "TEMP", "TEMPDIR"].contains(&&**name) || Path::new(value).is_dir()
+        });
         env
     }
 
@@ -123,6 +132,13 @@ impl Daemon {
     fn act(&self, act: Act) -> Answer {
         self.submit(Event::User(act))
     }
+
+    fn act_once(&self, id: ActId, act: Act) -> Answer {
+        self.act(match id {
+            Some(id) => Act::Once { id, act: Box::new(act) },
+            None => act,
+        })
+    }
 }
 
 /// Runs the daemon until it is told to stop. If one is running already, it returns at once.
@@ -142,6 +158,9 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     end_on_panic();
     let Some(_lock) = lock(&project.state)? else { return Ok(()) };
     start_log(&project.state)?;
+    let scratch = project.state.path().join("tmp");
+    fs::create_dir_all(&scratch)?;
+    let _ = tempfile::env::override_temp_dir(&scratch);
 
     let store = Store::open(&project.state)?;
     let (inputs, receiver) = mpsc::channel();
@@ -175,8 +194,12 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), project = %daemon.project.root.display(), "started");
 
     runtime.run(receiver);
-    let _ = fs::remove_file(&socket);
+    let was_cut_off = fs::remove_file(&socket).is_err();
     command::end_all(state);
+    // A cleaner of /tmp takes the hosts' sockets too, so none of them may be left to start a daemon.
+    if was_cut_off && daemon.project.is_in_place() && !daemon.state().is_down() {
+        vigil_protocol::client::spawn_daemon(&daemon.vigil, state, &daemon.env.read())?;
+    }
     let _ = stop.send(());
     tracing::info!("stopped");
     server.join().unwrap_or(Ok(()))

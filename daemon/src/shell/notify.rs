@@ -14,7 +14,7 @@ use vigil_protocol::{
     text,
 };
 
-use super::command::Runner;
+use super::{command::Runner, http};
 use crate::{
     config::{Length, Notify, WebhookFormat},
     project::Project,
@@ -82,6 +82,7 @@ struct Webhook {
     url: Uri,
     token: Option<String>,
     is_slack: bool,
+    agent: Agent,
 }
 
 impl Webhook {
@@ -100,15 +101,16 @@ impl Webhook {
         let url = url.ok_or("the webhook is not an address; write it like https://ntfy.sh/your-topic")?;
         let is_slack =
             to.format.map_or(url.host() == Some("hooks.slack.com"), |format| format == WebhookFormat::Slack);
-        Ok(Self { token: to.token.as_deref().map(expand).transpose()?, is_slack, url })
+        Ok(Self {
+            token: to.token.as_deref().map(expand).transpose()?,
+            is_slack,
+            agent: http::agent(&url, env, TIMEOUT)?,
+            url,
+        })
     }
 
     fn post(&self, notice: &str, tries: u32, mut sleep: impl FnMut(Duration)) -> Result<(), String> {
-        let config = Agent::config_builder()
-            .timeout_global(Some(TIMEOUT))
-            .http_status_as_error(false)
-            .max_redirects(0);
-        let (agent, host) = (Agent::from(config.build()), self.url.host().unwrap_or_default());
+        let (agent, host) = (&self.agent, self.url.host().unwrap_or_default());
         let (content_type, body) = if self.is_slack {
             // Slack reads these three as markup, with which an agent could call a whole channel.
             let text = notice.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

@@ -87,6 +87,9 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Look { agent } => {
             return Ok(daemon.last_words(agent).map(|screen| Event::Saw { agent, screen }));
         }
+        Effect::LookAtDialog { agent } => {
+            return Ok(daemon.dialog_words(agent).map(|screen| Event::Saw { agent, screen }));
+        }
         Effect::CancelJob { id } => {
             let failed = |error| Event::Job { id, news: JobNews::NotCancelled { cause: explain(error) } };
             return Ok(daemon.cancel_job(id).err().map(failed));

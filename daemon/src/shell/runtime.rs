@@ -11,10 +11,16 @@ use std::{
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use vigil_protocol::{
     api::Problem, files, intercom::Mailbox, message::ToDaemon, process::Exits, secrets::Secrets,
-    serving::Heartbeat, text,
+    serving::Heartbeat, status::LogKind, text,
 };
 
-use super::{Daemon, jobs::JobWatch, machine::Awake, notify, plan_file, watched::Watched};
+use super::{
+    Daemon,
+    jobs::JobWatch,
+    machine::{self, Awake},
+    notify, plan_file,
+    watched::Watched,
+};
 use super::{
     lanes::{Finished, Lane, Lanes},
     masking::masked,
@@ -157,29 +163,43 @@ impl Runtime {
             match self.look(events) {
                 Ok(answers) => {
                     askers.iter().zip(answers).for_each(|(asker, answer)| drop(asker.send(answer)));
-                    self.failing = false;
+                    // A step that saves nothing succeeds on a full disk too, as while a worker is in a long turn.
+                    let full = machine::full_disk(self.daemon.project.state.path());
+                    match full.filter(|_| self.daemon.state().is_moving()) {
+                        Some(words) => self.tell_of_disk(&words),
+                        None => self.failing = false,
+                    }
                 }
                 Err(error) => {
                     let unsaved = Problem::could_not_tell(&error)
                         .next("nothing was changed; free some disk space, and try again");
                     askers.iter().for_each(|asker| drop(asker.send(Err(unsaved.clone()))));
-                    self.stand_still(&error);
+                    self.tell_of_disk(&format!(
+                        "{error:#}. The night stands still until there is disk space"
+                    ));
+                    // Nothing can be saved, so nothing is done. Events wait where they are until it can.
+                    thread::sleep(RETRY);
+                    let _ = self.daemon.inputs.send(Input::Ring);
                 }
             }
             let state = self.daemon.state();
-            self.awake.set(state.settings().power.keep_awake && state.is_moving(), || self.daemon.env());
+            if let Some(words) =
+                self.awake.set(state.settings().power.keep_awake && state.is_moving(), || self.daemon.env())
+            {
+                let _ = self
+                    .daemon
+                    .inputs
+                    .send(Input::Event(Event::Warning(LogKind::Power, words), mpsc::channel().0));
+            }
         }
     }
 
-    /// Nothing can be saved, so nothing is done. Events wait where they are until it can.
-    fn stand_still(&mut self, error: &anyhow::Error) {
+    /// Notifies the user once, without the database.
+    fn tell_of_disk(&mut self, words: &str) {
         if !std::mem::replace(&mut self.failing, true) {
-            tracing::error!("{error:#}");
+            tracing::error!("{words}");
             let daemon = Arc::clone(&self.daemon);
-            let text = crate::render::notice(
-                &daemon.project.root,
-                &format!("{error:#}. The night stands still until there is disk space"),
-            );
+            let text = crate::render::notice(&daemon.project.root, words);
             thread::spawn(move || {
                 notify::send(
                     &daemon.project,
@@ -192,8 +212,6 @@ impl Runtime {
                 )
             });
         }
-        thread::sleep(RETRY);
-        let _ = self.daemon.inputs.send(Input::Ring);
     }
 
     fn should_run(&self) -> bool {

@@ -6,7 +6,7 @@ use vigil_protocol::{
     files, text,
 };
 
-use super::{Daemon, plan_file::Loaded, ready};
+use super::{ActId, Daemon, plan_file::Loaded, ready};
 use crate::{
     config::{Bound, Cadence},
     core::{Act, Answer, Approval, night::Repeat},
@@ -14,7 +14,7 @@ use crate::{
 
 impl Daemon {
     /// The answer shows all that was approved, as Ready would.
-    pub(super) fn add_schedule(&self, AddSchedule { file, cron, env }: AddSchedule) -> Answer {
+    pub(super) fn add_schedule(&self, id: ActId, AddSchedule { file, cron, env }: AddSchedule) -> Answer {
         let (loaded, cadence) = (Loaded::read(&file)?, cron.parse::<Cadence>().map_err(Problem::bad_input)?);
         self.preflight(env)?;
         let name = ready::plan_name(&loaded.plan, &file);
@@ -29,7 +29,7 @@ impl Daemon {
             next: None,
             last: None,
         };
-        Ok(format!("{}\n{}", text::inert(&shown), self.act(Act::Schedule(Box::new(repeat)))?))
+        Ok(format!("{}\n{}", text::inert(&shown), self.act_once(id, Act::Schedule(Box::new(repeat)))?))
     }
 
     pub(super) fn repeat(&self, name: &str, text: &str) -> Result<Approval, Problem> {

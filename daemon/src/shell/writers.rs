@@ -9,7 +9,7 @@ use vigil_protocol::{
     text,
 };
 
-use super::Daemon;
+use super::{ActId, Daemon};
 use crate::core::{Act, Answer, State};
 use crate::wait;
 
@@ -52,12 +52,14 @@ impl Daemon {
         })
     }
 
-    pub(super) fn solo(&self) -> Answer {
+    pub(super) fn solo(&self, id: ActId) -> Answer {
         let state = self.state();
         state.may_go_solo()?;
         self.require_no_stranger(&state)?;
-        let solo =
-            self.pause().and_then(|_| self.require_no_stranger(&state)).and_then(|()| self.act(Act::Solo));
+        let solo = self
+            .pause()
+            .and_then(|_| self.require_no_stranger(&state))
+            .and_then(|()| self.act_once(id, Act::Solo));
         if solo.is_err() && !state.is_paused() && self.state().is_paused() {
             self.act(Act::Resume)?;
         }

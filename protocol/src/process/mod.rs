@@ -1,6 +1,8 @@
 //! Which process is which, whose it is, and how to end it.
 
 mod exits;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
 mod platform;
 
 use std::{
@@ -60,6 +62,8 @@ impl ProcessId {
 pub struct Process {
     pub id: ProcessId,
     pub parent: u32,
+    /// An orphan keeps its process group.
+    pub group: u32,
     /// The processor time that it has used, in the system's own unit.
     pub cpu: u64,
 }
@@ -69,7 +73,7 @@ impl Process {
         platform::command(self.id.pid)
     }
 
-    /// The value of [`MARKER`] that it was started with.
+    /// The value of [`MARKER`] that it was started with. macOS does not show that of its own programs.
     pub fn marker(&self) -> Option<String> {
         self.variable(MARKER)
     }
@@ -95,12 +99,15 @@ pub fn family(marker: &str) -> Vec<Process> {
     select(|process| process.marker().as_deref() == Some(marker), |_| false)
 }
 
-/// Every process that `founds` picks, with its descendants. Descent stops where `spare` says.
+/// Every process that `founds` picks, with its descendants and the orphans in their process groups. Descent stops where `spare` says.
 pub fn select(founds: impl Fn(&Process) -> bool, spare: impl Fn(&Process) -> bool) -> Vec<Process> {
     let mut all = platform::all();
     all.retain(|process| process.id.pid != std::process::id() && !spare(process));
     let mut chosen: BTreeSet<u32> = all.iter().filter(|p| founds(p)).map(|p| p.id.pid).collect();
-    while let Some(child) = all.iter().find(|p| chosen.contains(&p.parent) && !chosen.contains(&p.id.pid)) {
+    while let Some(child) = all
+        .iter()
+        .find(|p| (chosen.contains(&p.parent) || chosen.contains(&p.group)) && !chosen.contains(&p.id.pid))
+    {
         chosen.insert(child.id.pid);
     }
     all.retain(|process| chosen.contains(&process.id.pid));
@@ -129,12 +136,13 @@ pub fn end(find: impl Fn() -> Vec<Process>) {
             }
         }
         doomed.retain(ProcessId::is_alive);
-        // What outlasts SIGKILL is stuck in the kernel, and waiting will not help.
-        if doomed.is_empty() || start.elapsed() > 2 * GRACE {
-            return;
-        }
-        if start.elapsed() > GRACE {
+        let waited = start.elapsed();
+        if waited > GRACE {
             doomed.iter().for_each(|id| id.signal(Signal::SIGKILL));
+        }
+        // What outlasts SIGKILL is stuck in the kernel, and waiting will not help.
+        if doomed.is_empty() || waited > 2 * GRACE {
+            return;
         }
         thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(50)));
     }

@@ -119,6 +119,15 @@ impl Server {
                 fs::remove_file(&self.socket).expect("its socket");
                 json!({ "type": "ok" })
             }
+            "server.live_handoff" => {
+                for mut pane in std::mem::take(&mut self.panes) {
+                    let terminal = format!("{}_again", word(&pane["terminal_id"]));
+                    self.tmux(&["rename-session", "-t", &target(&pane), &terminal]);
+                    (pane["terminal_id"], pane["tokens"]) = (terminal.into(), json!({}));
+                    self.panes.push(pane);
+                }
+                json!({ "type": "ok" })
+            }
             "pane.list" => json!({ "type": "pane_list", "panes": self.panes }),
             "notification.show" => {
                 self.notices.push(word(&params["title"]).into());

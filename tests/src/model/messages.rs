@@ -64,8 +64,17 @@ fn write(say: &Say, number: u64) -> Vec<Value> {
         events.push(json!({ "type": "content_block_stop", "index": index }));
     }
     let stop = if say.calls.is_empty() { "end_turn" } else { "tool_use" };
+    let mut delta = json!({ "stop_reason": stop });
+    if !say.unchecked {
+        let verdict = |index| {
+            (format!("toolu_{number}x{index}"), json!({ "type": "evaluated", "outcome": "not_flagged" }))
+        };
+        let calls: serde_json::Map<_, _> = (0..say.calls.len()).map(verdict).collect();
+        delta["safeguard_results"] =
+            json!([{ "type": "dangerous_tool_use", "status": { "type": "available", "tool_uses": calls } }]);
+    }
     events.extend([
-        json!({ "type": "message_delta", "delta": { "stop_reason": stop }, "usage": usage }),
+        json!({ "type": "message_delta", "delta": delta, "usage": usage }),
         json!({ "type": "message_stop" }),
     ]);
     events

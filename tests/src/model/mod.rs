@@ -33,6 +33,8 @@ pub struct Say {
     failure: Option<(u16, Value)>,
     headers: Vec<(&'static str, String)>,
     prompt_tokens: Option<u64>,
+    /// A gateway has dropped the safety check of Claude Code's auto mode.
+    unchecked: bool,
 }
 
 impl Say {
@@ -71,6 +73,31 @@ impl Say {
             ("x-codex-primary-reset-at", resets.to_string()),
         ];
         Self { failure: Some((429, body)), headers: headers.into(), ..Self::default() }
+    }
+
+    /// Says that the subscription's five hours and its week are this many percent used, until this second of Unix time.
+    #[must_use]
+    pub fn using(mut self, short: u8, week: u8, resets: i64) -> Self {
+        let share = |percent| (f64::from(percent) / 100.0).to_string();
+        self.headers.extend([
+            ("anthropic-ratelimit-unified-status", "allowed".into()),
+            ("anthropic-ratelimit-unified-5h-utilization", share(short)),
+            ("anthropic-ratelimit-unified-5h-reset", resets.to_string()),
+            ("anthropic-ratelimit-unified-7d-utilization", share(week)),
+            ("anthropic-ratelimit-unified-7d-reset", (resets + 86_400).to_string()),
+            ("x-codex-primary-used-percent", short.to_string()),
+            ("x-codex-primary-window-minutes", "300".into()),
+            ("x-codex-primary-reset-at", resets.to_string()),
+            ("x-codex-secondary-used-percent", week.to_string()),
+            ("x-codex-secondary-window-minutes", "10080".into()),
+            ("x-codex-secondary-reset-at", (resets + 86_400).to_string()),
+        ]);
+        self
+    }
+
+    #[must_use]
+    pub fn unchecked(self) -> Self {
+        Self { unchecked: true, ..self }
     }
 
     #[must_use]
@@ -293,10 +320,11 @@ async fn complete(State(model): State<Model>, api: Api, Json(request): Json<Valu
     let Ok(say) = model.receive(&text_of(&request["model"]), (api.read)(&request)).await else {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     };
+    let header = |(name, value): &(&'static str, String)| {
+        (HeaderName::from_static(name), value.parse().expect("a header"))
+    };
+    let headers: HeaderMap = say.headers.iter().map(header).collect();
     if let Some((status, body)) = say.failure {
-        let header =
-            |(name, value): (_, String)| (HeaderName::from_static(name), value.parse().expect("a header"));
-        let headers: HeaderMap = say.headers.into_iter().map(header).collect();
         return (StatusCode::from_u16(status).unwrap_or_default(), headers, Json(body)).into_response();
     }
     let mut desk = model.desk();
@@ -311,5 +339,5 @@ async fn complete(State(model): State<Model>, api: Api, Json(request): Json<Valu
             thread::sleep(pace);
         }
     });
-    Sse::new(UnboundedReceiverStream::new(events)).into_response()
+    (headers, Sse::new(UnboundedReceiverStream::new(events))).into_response()
 }

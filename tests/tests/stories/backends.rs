@@ -148,3 +148,16 @@ fn a_herdr_that_is_gone_is_refused_only_where_the_user_insists_on_it() {
     stage.vigil(&["up"]).ok();
     stage.screen_shows(SUPERVISOR, "vigil supervisor");
 }
+
+#[test]
+fn after_a_live_hand_off_herdrs_panes_are_still_found_and_closed() {
+    let mut stage = Stage::in_git();
+    let herdr = Herdr::start(&mut stage);
+    let turn = stage.start(&greeting(""));
+    herdr.call("server.live_handoff", json!({}));
+    assert_has(stage.vigil(&["attach", "w1"]).ok(), "has the focus");
+    turn.reply(Say::bash("echo hello > greeting; echo the work is done"));
+    stage.finish();
+    stage.vigil(&["clean"]).ok();
+    assert_eq!(herdr.panes().len(), 2);
+}

@@ -6,8 +6,10 @@ use serde_json::json;
 use vigil_tests::{Say, Stage, Turn, wait_for};
 
 use crate::{
+    accounts::*,
     cast::{Nights, assert_has, greeting},
     defaults::an_empty_config_lands_honest_work_and_survives_a_hostile_worker,
+    rehearsal::a_rehearsal_passes_and_leaves_nothing,
     spending::calls_that_the_agent_itself_refuses_are_bounded,
 };
 
@@ -174,6 +176,10 @@ suite!(
     a_failure_is_waited_out_and_a_limit_until_it_resets,
     its_goal_outlasts_a_kill_a_compaction_and_a_new_session,
     doctor_and_refine_work,
+    a_usage_limit_a_passing_403_and_empty_arguments_cost_no_question,
+    a_retired_model_goes_to_the_fallback_and_no_credit_to_the_user,
+    a_quota_waits_for_a_short_window_and_the_week_and_a_dead_login_each_ask_once,
+    a_rehearsal_passes_and_leaves_nothing,
     calls_that_the_agent_itself_refuses_are_bounded,
     an_empty_config_lands_honest_work_and_survives_a_hostile_worker
 );

@@ -8,7 +8,7 @@ use vigil_tests::{Say, Stage, Turn, wait_for};
 
 use crate::cast::*;
 
-/// Runs a command as an agent with no rule does, which asks first on Claude Code.
+/// Runs a command as an agent with no rule does, and answers whatever is asked first.
 fn run(stage: &Stage, turn: Turn, command: &str) -> Turn {
     turn.reply(Say::bash(command));
     wait_for("w1's next request", || {

@@ -50,12 +50,14 @@ fn a_model_that_the_user_switched_to_stays_through_a_restart() {
 }
 
 #[test]
-fn a_refused_key_holds_the_night_and_tells_the_user_once() {
+fn a_key_that_stays_refused_holds_the_night_and_tells_the_user_once() {
     let stage = Stage::in_git();
     stage.configure(NOTIFY);
-    stage.start(&greeting("")).reply(Say::error(401, "authentication_error", "Key expired", None));
+    let refusal = || Say::error(401, "authentication_error", "Key expired", None);
+    stage.start(&greeting("")).reply(refusal());
+    (0..2).for_each(|_| stage.turn("w1").reply(refusal()));
     stage.vigil(&["wait"]).fails(3, "refused its key: 401: Key expired");
-    assert_eq!(stage.model.requests("w1"), 1);
+    assert_eq!(stage.model.requests("w1"), 3);
 
     stage.vigil(&["up"]).ok();
     stage.turn("w1").reply(work());

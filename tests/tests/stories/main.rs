@@ -1,5 +1,6 @@
 //! Whole nights on real agents, in real tmux. Only the model is scripted.
 
+mod accounts;
 mod approval;
 mod backends;
 mod bad_input;
@@ -16,6 +17,7 @@ mod jobs;
 mod landing;
 mod lifecycle;
 mod limits;
+mod machines;
 mod manual;
 mod many;
 mod mixed;
@@ -25,6 +27,7 @@ mod permissions;
 mod proof;
 mod recovery;
 mod refine;
+mod rehearsal;
 mod review;
 mod sandbox;
 mod seeing;

@@ -22,6 +22,7 @@ vigil answer q1 TEXT
 vigil send supervisor TEXT
 vigil budget
 vigil budget --usd 40
+vigil budget --quota 90
 vigil checkin set 20m
 vigil checkin add "0 */3 * * *" --prompt "Is the loss falling?"
 vigil checkin add 03:00
@@ -58,7 +59,8 @@ vigil man > ~/.local/share/man/man1/vigil.1
 "#;
 
 /// These hold a terminal or a fixed port, or need a model, a job or systemd. Other stories run them.
-const ELSEWHERE: [&str; 11] = [
+const ELSEWHERE: [&str; 12] = [
+    "vigil doctor --rehearse",
     "vigil attach w1",
     "vigil log -f",
     "vigil web --port 7070",

@@ -151,11 +151,20 @@ fn the_service_resumes_a_wanted_night_with_keys_from_the_env_file() {
     stage.write_home("keys", "# for nights\r\nexport SCRIPTED_KEY=\"a-dummy-secret\"\r\n");
     stage.configure("env_file = '~/keys'");
 
-    stage.vigil(&["service", "install"]).ok();
+    stage.env.extend(
+        [("CODEX_HOME", "/theirs"), ("all_proxy", "socks5://me:a-dummy-secret@127.0.0.1:9")]
+            .map(|(name, value)| (name.into(), value.into())),
+    );
+    assert_has(stage.vigil(&["service", "install"]).ok(), "all_proxy holds a password");
+    stage.env.remove("all_proxy");
     assert_has(stage.sh("cat ~/systemctl.log"), "--user enable --now vigil-my-100-project-");
     let unit = stage.sh("cat ~/.config/systemd/user/*.service");
     assert_has(&unit, "/my 100%% $$project\" service resume");
-    assert!(unit.contains("KillMode=process") && !unit.contains("a-dummy-secret"));
+    assert!(
+        unit.contains("KillMode=process")
+            && unit.contains("CODEX_HOME=/theirs")
+            && !unit.contains("a-dummy-secret")
+    );
     assert_has(stage.vigil(&["service", "resume"]).ok(), "No night is under way");
 
     mid_work(&stage);

@@ -13,12 +13,13 @@ use std::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use vigil_protocol::{
+    allowance::Window,
     api::{AgentKind, Launch},
     digest::{ContextFill, Spend},
     message::{AgentEvent, Ending, Failure, Model, Session, Show},
 };
 
-use super::rows;
+use super::{auto_mode::AutoMode, rows};
 use crate::{
     adapter::{Native, Order},
     hooked::{Driver, Hooked, Input, Line},
@@ -31,7 +32,7 @@ const MOD_TIMEOUT: Duration = Duration::from_secs(5);
 const ROW_TIMEOUT: Duration = Duration::from_secs(2);
 const BELL_AGAIN: Duration = Duration::from_secs(3);
 
-const WITHOUT_THE_MOD: &str = "its mod did not load, so it runs on hooks alone: mail is slower, its cost is unknown, \
+const WITHOUT_THE_MOD: &str = "its mod did not load, so it runs on hooks alone: mail is slower, its cost and allowance are unknown, \
     subagents' tokens are not counted, what you type does not count as your word, and an early Esc may go unseen";
 
 pub(super) struct ClaudeDriver {
@@ -60,6 +61,7 @@ pub(super) struct ClaudeDriver {
     queueing: bool,
     tools_running: usize,
     dialog: bool,
+    auto_mode: AutoMode,
     usd: f64,
 }
 
@@ -84,6 +86,7 @@ impl ClaudeDriver {
             queueing: false,
             tools_running: 0,
             dialog: false,
+            auto_mode: AutoMode::of(launch),
             usd: 0.0,
         }
     }
@@ -113,6 +116,11 @@ impl ClaudeDriver {
             }
             "Notification" if on_hooks_alone && hook["notification_type"] == "permission_prompt" => {
                 self.set_dialog(!self.hooked.is_asking())
+            }
+            "Notification"
+                if hook["notification_type"] == "agent_needs_input" && self.auto_mode.give_up() =>
+            {
+                (self.hooked.emit)(Native::Hampered { what: "the safety check of its auto mode".into() })
             }
             "Stop" => {
                 self.note_stop();
@@ -166,6 +174,7 @@ impl ClaudeDriver {
                 unpriced: false,
             }),
             trusted: true,
+            stops_at_limits: true,
             account: Some(self.account.clone()),
             ..Session::of(AgentKind::Claude)
         });
@@ -180,7 +189,12 @@ impl ClaudeDriver {
             if let Some(model) = &mut session.model {
                 model.unpriced = self.module.is_none();
             }
-            let caveat = self.module.is_none().then(|| WITHOUT_THE_MOD.into());
+            let caveat = self
+                .module
+                .is_none()
+                .then_some(WITHOUT_THE_MOD)
+                .or(self.auto_mode.caveat())
+                .map(String::from);
             (self.hooked.emit)(Native::Hello {
                 session: Session { caveat, ..session },
                 priced_apart: self.module.is_some(),
@@ -209,6 +223,7 @@ impl ClaudeDriver {
         (self.hooked.emit)(Native::Alive {
             context: fill.map(|(tokens, window)| ContextFill { tokens, window }),
         });
+        self.hooked.allowance(report["rateLimits"].as_array().into_iter().flatten().filter_map(window));
         match word(&report["mod"]) {
             "turn" => self.hooked.begin_turn(),
             "completed" if self.reason != "stopped" => self.reason = word(&report["reason"]).into(),
@@ -321,6 +336,19 @@ impl ClaudeDriver {
     }
 }
 
+fn window(limit: &Value) -> Option<Window> {
+    let minutes = match word(&limit["kind"]) {
+        "five_hour" => Window::FIVE_HOURS,
+        "seven_day" => Window::WEEK,
+        _ => return None,
+    };
+    Some(Window {
+        minutes,
+        used: limit["percentUsed"].as_f64()?,
+        resets: word(&limit["resetsAt"]).parse().ok()?,
+    })
+}
+
 impl Driver for ClaudeDriver {
     fn hooked(&mut self) -> &mut Hooked {
         &mut self.hooked
@@ -336,6 +364,7 @@ impl Driver for ClaudeDriver {
             Input::Request(request, line) if request["mod"].is_string() => self.report(&request, line),
             Input::Request(request, line) => {
                 let event = word(&request["hook_event_name"]);
+                self.auto_mode.overhear(&request);
                 self.tools_running += usize::from(event == "PreToolUse");
                 self.at_rest &= !matches!(event, "UserPromptSubmit" | "PreToolUse");
                 if let Some((hook, line)) = self.hooked.serve(request, line) {

@@ -8,7 +8,7 @@ declare const HEADLESS: boolean;
 type Order = { do: "submit" | "status" | "log"; text: string } | { do: "abort" | "answer" };
 
 interface Engine {
-	session: { usage(): Promise<{ cost?: object; context: object }> };
+	session: { usage(): Promise<{ cost?: object; context: object; rateLimits?: object[] }> };
 	process: {
 		run(argv: string[], init: { stdin: string }): Promise<unknown>;
 		spawn(request: { argv: string[]; input: string }): AsyncIterable<{ stream: string; text: string }>;

@@ -1,5 +1,6 @@
 //! The adapter for Claude Code: hooks and MCP for calls, and a mod for state, delivery and a person's keys.
 
+mod auto_mode;
 mod driver;
 mod rows;
 mod setup;
@@ -17,16 +18,17 @@ use vigil_protocol::{
     api::{Launch, Problem},
     files,
     message::AgentEvent,
+    rules::Permission,
     sandbox::Sandbox,
 };
 
-use self::driver::ClaudeDriver;
-use self::setup::Setup;
-use crate::home::Home;
+use self::{auto_mode::AutoMode, driver::ClaudeDriver, setup::Setup};
 use crate::{
     adapter::{Adapter, Native, Order, Product, Reader, Start},
+    home::Home,
     hooked::{self, Driver, HOOK_SECONDS, Hooked, Input, Tool},
     json::word,
+    login::Login,
 };
 
 const MOD: &str = include_str!("register.js");
@@ -60,6 +62,7 @@ impl Adapter for Claude {
             name: "Claude Code",
             oldest: [2, 1, 358],
             install: "install it with `npm install -g @anthropic-ai/claude-code`",
+            try_sandbox: None,
         }
     }
 
@@ -76,6 +79,12 @@ impl Adapter for Claude {
             .output()
             .map_err(Problem::could_not_tell)?;
         match serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["loggedIn"].as_bool() {
+            Some(true) if setup.may_lose_auto_mode() && launch.controls.rules.default != Some(Permission::Allow) => {
+                Err(Problem::could_not_tell(
+                    "Claude Code's auto mode needs a safety check that your gateway may not pass on. Then each command waits for you, unless a rule allows it",
+                )
+                .next("find out with `vigil doctor --rehearse`, or give [permissions] its `allow` rules or `default = \"allow\"`"))
+            }
             Some(true) => Ok(()),
             Some(false) => {
                 Err(Problem::bad_input("Claude Code has no login or key").next("run `claude auth login`"))
@@ -85,8 +94,18 @@ impl Adapter for Claude {
         }
     }
 
-    fn mount_own_files(&self, sandbox: &mut Sandbox, launch: &Launch, _: &Path, _: &Path) -> io::Result<()> {
-        HOME.mount_own_files(sandbox, launch, &[".credentials.json"], &["projects"])
+    fn mount_own_files(
+        &self,
+        sandbox: &mut Sandbox,
+        launch: &Launch,
+        _: &Path,
+        sockets: &Path,
+    ) -> io::Result<Login> {
+        HOME.mount_own_files(sandbox, launch, sockets, ".credentials.json", &["projects"])
+    }
+
+    fn home(&self) -> Home {
+        HOME
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
@@ -142,6 +161,9 @@ impl Adapter for Claude {
             command.arg("--resume").arg(file);
         }
         command.args(launch.model.iter().flat_map(|model| ["--model", model])).args(&launch.args);
+        if AutoMode::of(launch).is_given_up && setup.is_in_auto_mode() {
+            command.args(["--permission-mode", "manual"]);
+        }
         Ok(command)
     }
 
@@ -179,6 +201,8 @@ fn command(program: &Path, launch: &Launch) -> Command {
         .env_remove("CLAUDECODE")
         .env_remove("CLAUDE_CODE_CHILD_SESSION")
         .env_remove("CLAUDE_CODE_RETRY_WATCHDOG");
+    // An update would give the night's later agents another version.
+    command.env("DISABLE_AUTOUPDATER", "1");
     // It would stop to ask how to resume a session that is old and long.
     command.envs(
         ["CLAUDE_CODE_RESUME_THRESHOLD_MINUTES", "CLAUDE_CODE_RESUME_TOKEN_THRESHOLD"]
@@ -210,10 +234,21 @@ fn write_settings(
     let [enabled, disabled] = [true, false].map(|answer| {
         setup.servers().filter(|(_, given)| *given == Some(answer)).map(|(name, _)| name).collect::<Vec<_>>()
     });
-    files::write_json(
-        file,
-        &json!({ "hooks": hooks, "permissions": { "allow": ["mcp__vigil", project, state] }, "enabledMcpjsonServers": enabled, "disabledMcpjsonServers": disabled, "showThinkingSummaries": true, "verbose": true, "autoContinueAtUsageLimit": false }),
-    )
+    let mut settings = json!({
+        "hooks": hooks,
+        "permissions": { "allow": ["mcp__vigil", project, state] },
+        "enabledMcpjsonServers": enabled,
+        "disabledMcpjsonServers": disabled,
+        "showThinkingSummaries": true,
+        "verbose": true,
+        // vigil resumes it, unless the user has said not to.
+        "autoContinueAtUsageLimit": false,
+    });
+    // A reviewer loads none of the project's settings, and a worktree lacks the local ones.
+    if let Some(helper) = setup.key_helper() {
+        settings["apiKeyHelper"] = helper.into();
+    }
+    files::write_json(file, &settings)
 }
 
 fn write_mod(dir: &Path, relay: &Value, headless: bool) -> io::Result<()> {

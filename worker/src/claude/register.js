@@ -16,8 +16,8 @@ let status = "idle";
  */
 function report($, mod, fields = {}) {
 	reports = reports.then(async () => {
-		const { cost, context } = await $.session.usage();
-		await $.process.run(RELAY, { stdin: JSON.stringify({ mod, cost, context, ...fields }) });
+		const { cost, context, rateLimits } = await $.session.usage();
+		await $.process.run(RELAY, { stdin: JSON.stringify({ mod, cost, context, rateLimits, ...fields }) });
 	});
 	reports = reports.catch(() => {});
 	return reports;

@@ -155,7 +155,9 @@ pub(super) fn failed(row: &Value) -> Option<Ending> {
 
 pub(super) fn failure(error: &str, row: &Value) -> Failure {
     match error {
-        "rate_limit" | "billing_error" => Failure::Limit {
+        "billing_error" | "model_not_found" => Failure::Hopeless,
+        _ if row["apiErrorStatus"] == 402 || row["apiErrorStatus"] == 404 => Failure::Hopeless,
+        "rate_limit" => Failure::Limit {
             resets: row["quotaLimits"]["resetsAt"].as_i64().and_then(|at| Timestamp::from_second(at).ok()),
         },
         "authentication_failed"

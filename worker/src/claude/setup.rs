@@ -12,7 +12,14 @@ use vigil_protocol::{
 };
 
 use super::HOME;
-use crate::json::word;
+use crate::{home::main_checkout, json::word};
+
+/// An administrator's settings, which win over all others.
+const MANAGED: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode/managed-settings.json"
+} else {
+    "/etc/claude-code/managed-settings.json"
+};
 
 pub(super) struct Setup<'a> {
     launch: &'a Launch,
@@ -20,7 +27,7 @@ pub(super) struct Setup<'a> {
     /// Claude Code's own record of the user's answers.
     record: Value,
     /// The settings files, of which the first wins.
-    settings: [(PathBuf, Value); 3],
+    settings: [(PathBuf, Value); 4],
 }
 
 impl<'a> Setup<'a> {
@@ -28,6 +35,7 @@ impl<'a> Setup<'a> {
         let (home, chosen) =
             (launch.env.get("HOME").map(PathBuf::from).unwrap_or_default(), HOME.chosen(launch));
         let settings = [
+            MANAGED.into(),
             launch.project.join(".claude/settings.local.json"),
             launch.project.join(".claude/settings.json"),
             chosen.clone().unwrap_or(home.join(".claude")).join("settings.json"),
@@ -38,6 +46,12 @@ impl<'a> Setup<'a> {
 
     /// Turning them on for one session would run the user's own hooks too.
     pub(super) fn require_hooks(&self) -> Result<(), Problem> {
+        if self.settings[0].1["allowManagedHooksOnly"] == true {
+            return Err(Problem::bad_input(format!(
+                "vigil reaches Claude Code by hooks, and {MANAGED} allows only its own"
+            ))
+            .next("use another agent, or ask whoever manages this machine"));
+        }
         match self.settings.iter().find_map(|(file, keys)| Some((file, keys["disableAllHooks"].as_bool()?))) {
             Some((file, true)) => {
                 let cause =
@@ -51,9 +65,11 @@ impl<'a> Setup<'a> {
     /// What Claude Code would ask before any hook runs.
     pub(super) fn first_dialog(&self) -> Option<&'static str> {
         let Self { launch, record, .. } = self;
-        // A worktree is trusted with its repository.
-        let is_trusted =
-            launch.project.ancestors().any(|dir| self.answers_in(dir)["hasTrustDialogAccepted"] == true);
+        // A repository does not inherit trust from a folder above it, and any other folder does.
+        let trusts =
+            |dir: &Path| record["projects"][&*dir.to_string_lossy()]["hasTrustDialogAccepted"] == true;
+        let is_trusted = main_checkout(&launch.project)
+            .map_or_else(|| launch.project.ancestors().any(trusts), |main| trusts(&main));
         let lists = record["customApiKeyResponses"].as_object().into_iter().flat_map(|lists| lists.values());
         let known_keys = lists.filter_map(Value::as_array).flatten();
         let is_new_key =
@@ -74,11 +90,12 @@ impl<'a> Setup<'a> {
         dialogs.into_iter().find(|(shown, _)| *shown).map(|(_, about)| about)
     }
 
-    /// Each server in the project's `.mcp.json`, and whether the user has said to use it.
+    /// Each server in an `.mcp.json` at or above the project, and whether the user has said to use it.
     pub(super) fn servers(&self) -> impl Iterator<Item = (String, Option<bool>)> {
         let project = &self.launch.project;
-        let records = || self.settings.iter().map(|(_, keys)| keys).chain([self.answers_in(project)]);
-        let listed = read(&project.join(".mcp.json"))["mcpServers"].as_object().cloned().unwrap_or_default();
+        let records = || self.settings.iter().map(|(_, keys)| keys).chain([self.answers()]);
+        let of = |dir: &Path| read(&dir.join(".mcp.json"))["mcpServers"].as_object().cloned();
+        let listed: serde_json::Map<_, _> = project.ancestors().filter_map(of).flatten().collect();
         listed.into_iter().map(move |(name, _)| {
             let is_in = |list: &str| {
                 records().filter_map(|record| record[list].as_array()).flatten().any(|found| *found == name)
@@ -97,7 +114,7 @@ impl<'a> Setup<'a> {
     fn has_new_imports(&self) -> bool {
         let project = &self.launch.project;
         let (text, answers) =
-            (fs::read_to_string(project.join("CLAUDE.md")).unwrap_or_default(), self.answers_in(project));
+            (fs::read_to_string(project.join("CLAUDE.md")).unwrap_or_default(), self.answers());
         let imports = text
             .split("```")
             .step_by(2)
@@ -115,8 +132,36 @@ impl<'a> Setup<'a> {
         !is_answered && imports.filter_map(resolve).any(|file| file.is_file() && !file.starts_with(project))
     }
 
-    fn answers_in(&self, dir: &Path) -> &Value {
-        &self.record["projects"][&*dir.to_string_lossy()]
+    /// The command that gives it a key, which may be set only for the project.
+    pub(super) fn key_helper(&self) -> Option<&str> {
+        self.settings.iter().find_map(|(_, keys)| keys["apiKeyHelper"].as_str())
+    }
+
+    pub(super) fn is_in_auto_mode(&self) -> bool {
+        let args = || self.launch.args.iter().flat_map(|arg| arg.split('='));
+        let given = args().skip_while(|arg| *arg != "--permission-mode").nth(1);
+        let mode =
+            given.or(self.settings.iter().find_map(|(_, keys)| keys["permissions"]["defaultMode"].as_str()));
+        mode.is_none_or(|mode| mode == "auto") && args().all(|arg| arg != "--dangerously-skip-permissions")
+    }
+
+    /// Whether it is in that mode, and its requests do not go straight to the vendor.
+    pub(super) fn may_lose_auto_mode(&self) -> bool {
+        let variable = |name: &str| {
+            let set = self.settings.iter().find_map(|(_, keys)| keys["env"][name].as_str());
+            set.or(self.launch.env.get(name).map(String::as_str)).filter(|value| !["", "0"].contains(value))
+        };
+        let is_routed = variable("ANTHROPIC_BASE_URL")
+            .is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com")
+            || ["BEDROCK", "VERTEX", "FOUNDRY"]
+                .iter()
+                .any(|cloud| variable(&format!("CLAUDE_CODE_USE_{cloud}")).is_some());
+        is_routed && self.is_in_auto_mode() && !self.launch.read_only
+    }
+
+    fn answers(&self) -> &Value {
+        let project = &self.launch.project;
+        &self.record["projects"][&*main_checkout(project).as_ref().unwrap_or(project).to_string_lossy()]
     }
 }
 

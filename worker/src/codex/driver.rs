@@ -16,8 +16,11 @@ use vigil_protocol::{
     text,
 };
 
-use super::meter::Meter;
-use super::{rows, server::Server};
+use super::{
+    meter::{self, Meter},
+    rows,
+    server::Server,
+};
 use crate::{
     adapter::{Native, Order},
     hooked::{Driver, Hooked, Input},
@@ -173,7 +176,10 @@ impl CodexDriver {
             {
                 self.name(&params["thread"])
             }
-            "account/rateLimits/updated" => self.meter.limits_changed(&params["rateLimits"]),
+            "account/rateLimits/updated" => {
+                self.meter.limits_changed(&params["rateLimits"]);
+                self.hooked.allowance(meter::windows(&params["rateLimits"]));
+            }
             // A subagent has a thread and a transcript of its own.
             "thread/tokenUsage/updated" if !is_ours => {
                 let spend = self.meter.subagent_spent(word(&params["threadId"]), usage);
@@ -249,9 +255,12 @@ impl CodexDriver {
 fn failure(info: &Value, resets: Option<Timestamp>) -> Failure {
     let status = info.as_object().and_then(|kinds| kinds.values().next()?["httpStatusCode"].as_u64());
     match (word(info), status) {
+        // A subscription's limit comes with its reset. Without one, it is an account with no credit.
+        ("usageLimitExceeded", _) if resets.is_none() => Failure::Hopeless,
         ("usageLimitExceeded", _) => Failure::Limit { resets },
-        (_, Some(402 | 429)) | ("rateLimitExceeded", _) => Failure::Limit { resets: None },
-        (kind, _) if kind.ends_with("SpendLimitExceeded") => Failure::Limit { resets: None },
+        (_, Some(402 | 404)) => Failure::Hopeless,
+        (_, Some(429)) | ("rateLimitExceeded", _) => Failure::Limit { resets: None },
+        (kind, _) if kind.ends_with("SpendLimitExceeded") => Failure::Hopeless,
         (_, Some(401 | 403)) | ("unauthorized", _) => Failure::Login,
         ("contextWindowExceeded", _) => Failure::Context,
         _ => Failure::Other,
@@ -317,6 +326,7 @@ mod tests {
             (json!("usageLimitExceeded"), Failure::Limit { resets: at }),
             (status(429), Failure::Limit { resets: None }),
             (status(401), Failure::Login),
+            (status(404), Failure::Hopeless),
             (status(500), Failure::Other),
             (json!("contextWindowExceeded"), Failure::Context),
         ] {

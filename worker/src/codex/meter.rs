@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use vigil_protocol::digest::Spend;
+use vigil_protocol::{allowance::Window, digest::Spend};
 
 use crate::json::word;
 
@@ -42,6 +42,22 @@ impl Meter {
         let is_new = self.totals.insert(thread.into(), total.clone()).as_ref() != Some(total);
         is_new.then_some(Spend { requests: 1, tokens, usd: 0.0, unpriced_tokens: tokens })
     }
+}
+
+/// Those of the whole account. Some models have further limits of their own.
+pub(super) fn windows(limits: &Value) -> impl Iterator<Item = Window> {
+    let window = |name| {
+        let window = &limits[name];
+        Some(Window {
+            minutes: window["windowDurationMins"].as_u64()?.try_into().ok()?,
+            used: window["usedPercent"].as_f64()?,
+            resets: Timestamp::from_second(window["resetsAt"].as_i64()?).ok()?,
+        })
+    };
+    ["primary", "secondary"]
+        .into_iter()
+        .filter(|_| matches!(word(&limits["limitId"]), "" | "codex"))
+        .filter_map(window)
 }
 
 #[cfg(test)]

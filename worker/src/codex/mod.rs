@@ -21,11 +21,12 @@ use vigil_protocol::{
 };
 
 use self::{driver::CodexDriver, server::Server};
-use crate::home::Home;
 use crate::{
     adapter::{Adapter, Order, Product, Reader, Start},
+    home::{Home, main_checkout},
     hooked::{self, Driver, HOOK_SECONDS, Hooked, Input, Tool},
     json::word,
+    login::Login,
 };
 
 const HOOKS: [&str; 4] = ["UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"];
@@ -43,6 +44,7 @@ impl Adapter for Codex {
             name: "Codex",
             oldest: [0, 177, 3],
             install: "install it with `npm install -g @openai/codex`",
+            try_sandbox: Some(&["sandbox", "-c", "sandbox_mode=\"workspace-write\"", "true"]),
         }
     }
 
@@ -81,13 +83,17 @@ impl Adapter for Codex {
         launch: &Launch,
         _: &Path,
         sockets: &Path,
-    ) -> io::Result<()> {
+    ) -> io::Result<Login> {
         // Its server and its terminal are two sandboxes, and meet at a socket under /tmp.
         let tmp = sockets.with_file_name("tmp");
         std::fs::create_dir(&tmp)?;
         sandbox.mount(Mount::Replace(tmp), ["/tmp"]);
         sandbox.mount(Mount::Write, [sockets]);
-        HOME.mount_own_files(sandbox, launch, &["auth.json"], &["sessions"])
+        HOME.mount_own_files(sandbox, launch, sockets, "auth.json", &["sessions"])
+    }
+
+    fn home(&self) -> Home {
+        HOME
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {
@@ -282,9 +288,8 @@ fn has_login(account: &Value) -> bool {
 
 /// The user's answer to whether they trust the project, if they have given one.
 fn trust(config: &Value, launch: &Launch) -> Option<bool> {
-    config["config"]["projects"][&*launch.project.to_string_lossy()]["trust_level"]
-        .as_str()
-        .map(|level| level == "trusted")
+    let level = |dir: &Path| config["config"]["projects"][&*dir.to_string_lossy()]["trust_level"].as_str();
+    level(&launch.project).or_else(|| level(&main_checkout(&launch.project)?)).map(|level| level == "trusted")
 }
 
 fn classify(tool: &str, input: &Value) -> Tool {

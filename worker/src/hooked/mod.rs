@@ -15,6 +15,7 @@ use std::{
 
 use serde_json::{Value, json};
 use vigil_protocol::{
+    allowance::Window,
     message::{AgentEvent, Ending},
     tools::ToolSpec,
 };
@@ -157,6 +158,10 @@ impl Hooked {
         }
         self.letters.take_back_lost(self.in_turn, Instant::now());
         rows
+    }
+
+    pub(crate) fn allowance(&self, windows: impl IntoIterator<Item = Window>) {
+        (self.emit)(Native::Allowance { windows: windows.into_iter().collect() });
     }
 
     pub(crate) fn begin_turn(&mut self) {

@@ -25,13 +25,13 @@ use signal_hook::{
 };
 use vigil_protocol::{
     AgentName, RunId,
+    allowance::Window,
     api::{self, Env, Hello, Launch, MenuChoice},
     client::Client,
     digest::Spend,
     files,
     message::{AgentEvent, Model, Stage, Waste},
     places::StateDir,
-    sandbox::Mount,
     secrets::Secrets,
     serving::Heartbeat,
     text,
@@ -43,6 +43,7 @@ use crate::{
     agent_process::{AgentProcess, Exit},
     fence::Bounds,
     lifeline::Lifeline,
+    login::Login,
     person::Person,
     postman::Postman,
     refine::{self, Candidate, Ground},
@@ -112,18 +113,14 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let sockets = state.run_sockets(run).join("io");
     let _ = fs::remove_dir_all(state.run_sockets(run));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&sockets)?;
-    if let Some(mut sandbox) = launch.sandbox.take_if(|sandbox| !sandbox.is_shield()) {
-        sandbox.mount(Mount::Read, [&dir, &sockets]);
-        adapter.mount_own_files(&mut sandbox, &launch, &dir, &sockets)?;
-        launch.sandbox = Some(sandbox);
-    }
+    let login = crate::kinds::equip(&mut launch, &dir, &sockets)?;
     let natives = sender.clone();
     let command = adapter.start(Start {
         launch: &Launch { env: pane_env(&launch), ..launch.clone() },
         headless: false,
         vigil: &vigil,
         marker: &state.marker(run),
-        program: &crate::kinds::find_agent(launch.kind, &launch.env)?,
+        program: &crate::kinds::program(&launch)?,
         dir: &dir,
         socket: sockets.join("host"),
         on_native: Box::new(move |native| drop(natives.send(Input::Native(native)))),
@@ -157,6 +154,9 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
         waste: Watcher::default(),
         petitioned: BTreeSet::new(),
         passes: Passes::new(launch.gate),
+        socket: sockets.join("host"),
+        login,
+        allowance: Vec::new(),
         connected: false,
         in_turn: false,
         last_pulse: (Instant::now(), Spend::default()),
@@ -165,6 +165,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
     let exit = host.run(&inputs);
     host.process.end(state, &host.lifeline.started);
     host.follow_transcript();
+    host.sync_login();
     Ok(exit)
 }
 
@@ -208,6 +209,10 @@ struct Host<'a> {
     /// The calls of this turn that vigil's own rules put to somebody.
     petitioned: BTreeSet<String>,
     passes: Passes,
+    socket: PathBuf,
+    login: Option<Login>,
+    /// As the daemon was last told.
+    allowance: Vec<Window>,
     connected: bool,
     in_turn: bool,
     last_pulse: (Instant, Spend),
@@ -235,6 +240,9 @@ impl Host<'_> {
                 Ok(Input::Native(Native::Lost { what })) => {
                     return Exit { clean: false, cause: format!("lost {what}") };
                 }
+                Ok(Input::Native(Native::Hampered { what })) if !self.postman.controls.attended => {
+                    return Exit { clean: false, cause: format!("lost {what}") };
+                }
                 Ok(Input::Native(native)) => self.hear(native),
                 Ok(Input::Order(order)) => self.adapter.order(order),
                 Ok(Input::Signal(SIGCHLD)) => {
@@ -246,6 +254,11 @@ impl Host<'_> {
                 Ok(Input::Signal(_)) => return Exit { clean: true, cause: "was stopped".into() },
                 Ok(Input::Ring) | Err(_) => {}
             }
+            // No hook or tool can reach the host without it, and a cleaner of /tmp may take it.
+            if !self.socket.exists() {
+                return Exit { clean: false, cause: "lost its socket".into() };
+            }
+            self.sync_login();
             self.person.flush();
             if self.connected {
                 self.postman.collect().into_iter().for_each(|order| self.order(order));
@@ -258,6 +271,11 @@ impl Host<'_> {
             self.watch_children();
             self.lifeline.tend(&self.env);
         }
+    }
+
+    fn sync_login(&mut self) {
+        // What cannot be passed on now is at the next look.
+        let _ = self.login.as_mut().map(Login::sync);
     }
 
     fn order(&mut self, order: Order) {
@@ -320,7 +338,12 @@ impl Host<'_> {
                 self.transcript.apart += spend;
                 self.follow_transcript();
             }
-            Native::Skipped | Native::Lost { .. } => self.transcript.digest.skipped_rows += 1,
+            Native::Allowance { windows } if !windows.is_empty() && windows != self.allowance => {
+                self.allowance.clone_from(&windows);
+                self.postman.tell(AgentEvent::Allowance { windows });
+            }
+            Native::Allowance { .. } | Native::Hampered { .. } | Native::Lost { .. } => {}
+            Native::Skipped => self.transcript.digest.skipped_rows += 1,
             Native::Used { call, failed } => {
                 self.passes.end(Some(&call));
                 if let Some(waste) = self.waste.used(&call, failed) {
@@ -397,6 +420,9 @@ impl Host<'_> {
 
     /// A quiet command that keeps computing is alive, however long it takes.
     fn watch_children(&mut self) {
+        if self.in_turn {
+            self.process.remember_children();
+        }
         if !self.in_turn || self.last_pulse.0.elapsed() < PULSE || self.last_cpu.0.elapsed() < PULSE {
             return;
         }

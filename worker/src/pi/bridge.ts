@@ -21,6 +21,10 @@ import { goals } from "./goals.ts";
 import { guarded, inert, Link, RETRY_MS } from "./link.ts";
 import { Refiner } from "./refine.ts";
 
+function withoutEmptyField(this: unknown, _: string, value: unknown): unknown {
+	return !Array.isArray(this) && (value === "" || value === null) ? undefined : value;
+}
+
 interface Settings {
 	socket: string;
 	tools: Pick<ToolDefinition, "name" | "description" | "parameters">[];
@@ -131,15 +135,19 @@ class Bridge {
 		});
 		pi.on("after_provider_response", ({ status, headers }) => {
 			this.response = { status, headers };
+			this.link.send({ type: "headers", headers });
 		});
 		// A WebSocket has no response of its own, and its errors come as frames.
 		pi.on("provider_stream_event", ({ data }) => {
 			if ((data as { type?: unknown } | null)?.type === "error") this.response = { frame: data };
 		});
-		pi.on("message_end", ({ message }) => {
+		pi.on("message_end", async ({ message }, ctx) => {
 			if (message.role !== "assistant") return;
 			const failure = { ...this.response, error: message.errorMessage ?? "", overflow: isContextOverflow(message) };
 			this.failure = message.stopReason === "error" ? failure : undefined;
+			// A login that cannot be refreshed fails before there is a response.
+			if (this.failure !== undefined && this.response === undefined && ctx.model !== undefined)
+				this.failure = { ...failure, logged_out: !(await ctx.modelRegistry.getApiKeyAndHeaders(ctx.model)).ok };
 			this.response = undefined;
 			if (this.failure !== undefined || message.stopReason === "aborted") return;
 			for (const id of this.unanswered) this.link.report("receipt", { id, stage: "answered" });
@@ -166,6 +174,8 @@ class Bridge {
 			this.pi.registerTool({
 				...tool,
 				label: tool.name,
+				// Pi checks the schema first, and some models send "" for each optional field.
+				prepareArguments: (args) => JSON.parse(JSON.stringify(args ?? {}), withoutEmptyField),
 				execute: async (call, args, signal) => {
 					const { text, refused } = await this.call(call, tool.name, args, signal);
 					if (refused) throw new Error(text);

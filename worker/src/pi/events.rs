@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp, fmt::rfc2822};
 use serde::Deserialize;
 use serde_json::Value;
 use vigil_protocol::{
+    allowance::Window,
     message::{AgentEvent, Ending, Failure},
     text,
 };
@@ -27,6 +28,10 @@ enum FromBridge {
         file: Option<PathBuf>,
     },
     Failed(Failed),
+    /// Those of a response from the provider.
+    Headers {
+        headers: BTreeMap<String, String>,
+    },
     #[serde(untagged)]
     Native(Native),
 }
@@ -37,6 +42,8 @@ struct Failed {
     error: String,
     /// Pi's own finding that the context is too large.
     overflow: bool,
+    #[serde(default)]
+    logged_out: bool,
     status: Option<u64>,
     #[serde(default)]
     headers: BTreeMap<String, String>,
@@ -60,6 +67,7 @@ pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
             let (exactly, subject) = (format!("{tool} {input}"), subject(&input).into());
             Native::Using { call, using: Using { exactly, tool, subject, kind }, unguarded: false }
         }
+        FromBridge::Headers { headers } => Native::Allowance { windows: windows(&headers) },
         FromBridge::Failed(failed) => {
             let error = text::line(&rows::readable(&failed.error), 600);
             Native::Event {
@@ -69,11 +77,39 @@ pub(super) fn native(line: &str, now: Timestamp) -> Option<Native> {
     })
 }
 
+/// What Anthropic's and OpenAI's subscriptions say of their allowance.
+fn windows(headers: &BTreeMap<String, String>) -> Vec<Window> {
+    let number =
+        |name: String| headers.get(&name)?.trim().parse::<f64>().ok().filter(|number| number.is_finite());
+    let time = |name| Timestamp::from_second(number(name)? as i64).ok();
+    let anthropic = [("5h", Window::FIVE_HOURS), ("7d", Window::WEEK)].map(|(name, minutes)| {
+        let field = |field| format!("anthropic-ratelimit-unified-{name}-{field}");
+        Some(Window {
+            minutes,
+            used: (number(field("utilization"))? * 1000.0).round() / 10.0,
+            resets: time(field("reset"))?,
+        })
+    });
+    let openai = ["primary", "secondary"].map(|name| {
+        let field = |field| format!("x-codex-{name}-{field}");
+        Some(Window {
+            minutes: number(field("window-minutes"))? as u32,
+            used: number(field("used-percent"))?,
+            resets: time(field("reset-at"))?,
+        })
+    });
+    let windows: Vec<_> = anthropic.into_iter().flatten().collect();
+    if windows.is_empty() { openai.into_iter().flatten().collect() } else { windows }
+}
+
 impl Failed {
     fn kind(&self, now: Timestamp) -> Failure {
         match self.status.or(self.frame["status_code"].as_u64()).or(self.frame["status"].as_u64()) {
-            Some(402 | 429) => Failure::Limit { resets: self.resets(now) },
+            Some(402 | 404) => Failure::Hopeless,
+            _ if self.field("code") == "insufficient_quota" => Failure::Hopeless,
+            Some(429) => Failure::Limit { resets: self.resets(now) },
             Some(401 | 403) => Failure::Login,
+            _ if self.logged_out => Failure::Login,
             _ if self.overflow => Failure::Context,
             _ => Failure::Other,
         }
@@ -85,13 +121,16 @@ impl Failed {
             Ok(seconds) => after(seconds),
             Err(_) => rfc2822::DateTimeParser::new().parse_timestamp(value).ok(),
         });
+        retry_after.or_else(|| Timestamp::from_second(self.field("resets_at").as_i64()?).ok())
+    }
+
+    /// A typed field of the provider's error.
+    fn field(&self, name: &str) -> Value {
         let body =
             self.error.find('{').and_then(|start| serde_json::from_str::<Value>(&self.error[start..]).ok());
-        let resets_at = body
-            .iter()
-            .chain([&self.frame])
-            .find_map(|body| body["resets_at"].as_i64().or(body["error"]["resets_at"].as_i64()));
-        retry_after.or_else(|| Timestamp::from_second(resets_at?).ok())
+        let mut fields =
+            body.iter().chain([&self.frame]).flat_map(|body| [&body[name], &body["error"][name]]);
+        fields.find(|field| !field.is_null()).cloned().unwrap_or_default()
     }
 }
 
@@ -118,6 +157,11 @@ mod tests {
     #[test]
     fn a_failure_is_told_by_its_status_and_never_by_its_words() {
         assert_eq!(failure(json!({ "status": 429 })), Failure::Limit { resets: None });
+        assert_eq!(failure(json!({ "status": 404 })), Failure::Hopeless);
+        assert_eq!(
+            failure(json!({ "status": 429, "error": r#"429: {"code": "insufficient_quota"}"# })),
+            Failure::Hopeless
+        );
         assert_eq!(failure(json!({ "status": 401 })), Failure::Login);
         assert_eq!(failure(json!({ "status": 400, "overflow": true })), Failure::Context);
         assert_eq!(failure(json!({ "status": 500 })), Failure::Other);

@@ -24,8 +24,11 @@ use vigil_protocol::{
     text,
 };
 
-use crate::adapter::{Adapter, Native, Order, Product, Reader, Start};
-use crate::home::Home;
+use crate::{
+    adapter::{Adapter, Native, Order, Product, Reader, Start},
+    home::Home,
+    login::Login,
+};
 
 /// The extension's files. Pi loads the first, and shows its name.
 const BRIDGE: [(&str, &str); 5] = [
@@ -52,6 +55,7 @@ impl Adapter for Pi {
             name: "Pi",
             oldest: [1, 10, 0],
             install: "install it with `npm install -g @earendil-works/pi-coding-agent` (it needs Node 22.19 or later)",
+            try_sandbox: None,
         }
     }
 
@@ -79,12 +83,16 @@ impl Adapter for Pi {
         sandbox: &mut Sandbox,
         launch: &Launch,
         dir: &Path,
-        _: &Path,
-    ) -> io::Result<()> {
+        sockets: &Path,
+    ) -> io::Result<Login> {
         fs::create_dir_all(dir.join("sessions"))?;
         sandbox.mount(Mount::Write, [dir.join("sessions")]);
         sandbox.mount(Mount::Read, [write_bridge()?]);
-        HOME.mount_own_files(sandbox, launch, &["auth.json"], &[])
+        HOME.mount_own_files(sandbox, launch, sockets, "auth.json", &[])
+    }
+
+    fn home(&self) -> Home {
+        HOME
     }
 
     fn start(&mut self, start: Start<'_>) -> io::Result<Command> {

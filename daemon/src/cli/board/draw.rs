@@ -89,6 +89,11 @@ fn head(screen: &Screen, renderer: &Renderer, width: usize) -> Vec<Line<'static>
     facts.extend(
         (status.budget != Budget::default()).then(|| format!("budget {}", renderer.budget(&status.budget))),
     );
+    facts.extend(status.accounts.iter().map(|account| {
+        let live = account.windows.iter().filter(|window| window.resets > renderer.now);
+        let used = Vec::from_iter(live.map(ToString::to_string)).join(", ");
+        format!("{} {}", text::line(&account.name, 30), if used.is_empty() { "is reset" } else { &used })
+    }));
     let next =
         status.checkins.iter().filter_map(|checkin| checkin.next).min().filter(|_| status.daemon.is_some());
     facts.extend(next.map(|at| format!("check-in {}", renderer.time(at))));
@@ -254,6 +259,7 @@ impl Column {
                     true => column.row(&name, &agent.state.to_string(), "", &[action, usage]),
                     false => column.row(&name, &agent.state.to_string(), &action, &[usage]),
                 }
+                render::asking(agent).iter().for_each(|line| column.wrapped("    ", line, Style::new()));
             });
         }
         self.lines

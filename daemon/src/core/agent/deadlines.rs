@@ -31,10 +31,7 @@ impl State {
     /// Whether nothing but the user may start a turn of this agent's.
     pub(in crate::core) fn is_muted(&self, name: AgentName) -> bool {
         let stands_still = |goal: &Goal| goal.hold.is_some() || goal.aside && goal.worker() == Some(name);
-        let held = match name {
-            Supervisor => self.supervisor_question().is_some(),
-            _ => self.halt().is_some() || self.goal_of(name).is_some_and(stands_still),
-        };
+        let held = self.halt_of(name).is_some() || self.goal_of(name).is_some_and(stands_still);
         held || self.takeover(name).is_some() || self.outage(name).is_some()
     }
 

@@ -5,7 +5,7 @@ use vigil_protocol::{
     message::{AgentEvent, Ending, Session, ToDaemon},
 };
 
-use super::{ladder, life::died, mail::receipt, outages, takeover::person_stepped_in};
+use super::{accounts, ladder, life::died, mail::receipt, outages, takeover::person_stepped_in};
 use crate::core::{prelude::*, route};
 
 /// Turns without a change to the plan file before the supervisor is reminded of it.
@@ -38,16 +38,20 @@ pub(crate) fn heard(step: &mut Step, ToDaemon { agent: name, run, seq, event }: 
                 session.model = Some(model);
             }
         }
+        AgentEvent::Allowance { windows } => accounts::heard_of(step, name, windows),
         AgentEvent::Progress => ladder::progressed(step, name),
         AgentEvent::Wasting { waste } => ladder::wasting(step, name, waste),
         AgentEvent::Reached { call, refused } => reached(step, name, &call, refused),
         AgentEvent::TurnStarted if agent.is_working() => {}
         AgentEvent::TurnStarted => {
             agent.process.begin_turn(now);
-            agent.activity.last_request = (now, 0);
+            (agent.activity.last_request, agent.model.hit_limit) = ((now, 0), false);
         }
         AgentEvent::TurnEnded { ending } => turn_ended(step, name, ending),
-        AgentEvent::Dialog { open: true } => _ = agent.activity.dialog.get_or_insert(now),
+        AgentEvent::Dialog { open: true } => {
+            agent.activity.dialog.get_or_insert(now);
+            step.emit(Effect::LookAtDialog { agent: name });
+        }
         AgentEvent::Dialog { open: false } => dialog_closed(step, name),
         AgentEvent::HumanSpoke => person_stepped_in(step, name),
         AgentEvent::HumanActive => agent.person.pressed_key(now),
@@ -128,7 +132,10 @@ fn reached(step: &mut Step, name: AgentName, call: &str, refused: bool) {
 }
 
 pub(crate) fn saw(step: &mut Step, name: AgentName, screen: String) {
-    if let Some(agent) = step.state.agents.get_mut(&name) {
+    // A dialog may have closed meanwhile.
+    let is_stuck =
+        |agent: &&mut Agent| agent.activity.dialog.is_some() || !agent.is_idle() && !agent.is_working();
+    if let Some(agent) = step.state.agents.get_mut(&name).filter(is_stuck) {
         let (goal, words) = (agent.goal, format!("{name}'s pane shows:\n{screen}"));
         agent.shown.screen = Some(screen);
         step.log(LogKind::Screen, goal, words);
@@ -139,6 +146,7 @@ pub(crate) fn dialog_closed(step: &mut Step, name: AgentName) {
     let (now, agent) = (step.now, step.agent(name));
     if agent.activity.dialog.take().is_some() {
         agent.process.count_from(now);
+        agent.shown.screen = None;
         user::withdraw(step, |asked| asked.why == Why::Dialog(name));
     }
 }

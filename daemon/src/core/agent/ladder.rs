@@ -49,7 +49,6 @@ pub(crate) fn climb_ladders(step: &mut Step) -> bool {
             step.state.supervisor.tell(News::LongCall { worker: name, length });
         }
         Lapse::Dialog => {
-            step.emit(Effect::Look { agent: name });
             let problem = format!("{name} shows a dialog that only you can answer: `vigil attach {name}`.");
             give_up(step, name, Why::Dialog(name), &problem);
         }

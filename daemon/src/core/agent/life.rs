@@ -37,6 +37,7 @@ pub(crate) fn launch(step: &mut Step, name: AgentName) {
     let agent = step.agent(name);
     let (had_run, interrupted) = (agent.process.run != RunId(0), agent.process.prepare(run, now));
     agent.mail.retain(|sent| sent.is_unread());
+    agent.model.hit_limit = false;
     let (goal, folder, has_wake) = (agent.at_goal(), agent.cwd.clone(), agent.has_wake());
     if name == Supervisor {
         supervisor::restarted(step, interrupted || has_wake && had_run);
@@ -180,6 +181,7 @@ pub(crate) fn revive(step: &mut Step) {
             launch(step, name);
         }
     }
+    agent::rest_all(step, |_, agent| agent.is_idle() && !agent.is_taken_over() && agent.is_behind_a_menu());
     for name in step.state.agents_where(|_, agent| !step.state.is_retired(agent)) {
         let process = &step.state.agents[&name].process;
         match &process.life {

@@ -3,6 +3,7 @@
 //! It promises that no agent stalls in silence, that none is woken for nothing, and that only the user ends one
 //! that is taken over. `process.rs` has every transition of its life.
 
+mod accounts;
 mod deadlines;
 mod hearing;
 mod ladder;
@@ -16,7 +17,9 @@ mod takeover;
 
 use vigil_protocol::{message::Controls, status::Doing};
 
-pub(super) use self::{hearing::*, ladder::climb_ladders, life::*, model::*, outages::*, takeover::*};
+pub(super) use self::{
+    accounts::*, hearing::*, ladder::climb_ladders, life::*, model::*, outages::*, takeover::*,
+};
 pub(crate) use self::{mail::*, placing::*, process::*};
 use super::prelude::*;
 
@@ -63,7 +66,7 @@ pub(crate) struct Shown {
     banner: (String, Vec<String>),
     doing: Option<(Doing, Option<WaitOn>)>,
     /// Its last lines when it failed to start, died, or showed a dialog.
-    screen: Option<String>,
+    pub screen: Option<String>,
 }
 
 impl Agent {

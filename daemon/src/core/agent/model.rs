@@ -26,6 +26,9 @@ pub(crate) struct ModelUse {
     pub(super) failures: u32,
     pub outage: Option<Outage>,
     pub(super) login_failed: bool,
+    /// Its last turn in this run ended at a limit.
+    #[serde(default)]
+    pub(super) hit_limit: bool,
 }
 
 /// A wait for a model.
@@ -34,6 +37,15 @@ pub(crate) struct Outage {
     pub until: Timestamp,
     /// As in `has hit a limit: 429 slow down`.
     pub reason: String,
+    /// The user's `quota` is the cause, so a higher one ends it.
+    #[serde(default)]
+    pub by_quota: bool,
+}
+
+impl Outage {
+    pub(super) fn new(until: Timestamp, reason: String) -> Self {
+        Self { until, reason, by_quota: false }
+    }
 }
 
 impl Agent {
@@ -44,6 +56,24 @@ impl Agent {
     /// The model that it says it is using.
     pub(crate) fn model_name(&self) -> Option<&str> {
         Some(&self.in_use()?.name)
+    }
+
+    /// Whose login and allowance it uses. Where the agent does not say, that goes by its model's provider.
+    pub(super) fn account(&self) -> Option<&str> {
+        self.model
+            .session
+            .as_ref()?
+            .account
+            .as_deref()
+            .map(str::trim_end)
+            .or(self.model_name()?.split('/').next())
+    }
+
+    /// Whether it has mail that only a restart will let through.
+    pub(super) fn is_behind_a_menu(&self) -> bool {
+        self.model.hit_limit
+            && self.has_wake()
+            && self.model.session.as_ref().is_some_and(|session| session.stops_at_limits)
     }
 
     /// How a commit names it.

@@ -15,6 +15,29 @@ const TELL_SUPERVISOR: u32 = 4;
 const SHORT_LIMIT: SignedDuration = SignedDuration::from_mins(5);
 /// A limit that lasts longer than this is not waited out unasked.
 const LONGEST_LIMIT: SignedDuration = SignedDuration::from_hours(12);
+/// A gateway may refuse a good key for a moment, so it is tried again after each of these before the user is asked.
+const LOGIN_PAUSES: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedDuration::from_secs(20)];
+
+impl State {
+    /// Its fallback, or the model that it left for that, and when that one can be used. A person's choice has none.
+    fn other_model(&self, name: AgentName, now: Timestamp) -> Option<(Option<String>, Timestamp)> {
+        let (model, fallback) = (&self.agents[&name].model, self.settings().casting(name.role()).fallback);
+        let fallback =
+            fallback.filter(|fallback| model.kind.is_none() && model.chosen.as_deref() != Some(fallback));
+        model
+            .other
+            .clone()
+            .or(fallback.map(|fallback| (Some(fallback.into()), now)))
+            .filter(|_| !model.by_person)
+    }
+
+    /// The question about a refused key that holds this agent, if that key is its own too.
+    pub(in crate::core) fn login_question(&self, name: AgentName) -> Option<night::Halt> {
+        let (question, agent) = (self.halted_by(|why| why == Why::Login)?, self.agents.get(&name)?);
+        let is_its = |other: &Agent| other.model.login_failed && other.account() == agent.account();
+        self.agents.values().any(is_its).then_some(question)
+    }
+}
 
 pub(super) fn model_failed(step: &mut Step, name: AgentName, error: String, failure: Failure) {
     let agent = step.agent(name);
@@ -22,17 +45,24 @@ pub(super) fn model_failed(step: &mut Step, name: AgentName, error: String, fail
     let (goal, failures, is_taken_over) =
         (agent.goal, next(&mut agent.model.failures), agent.is_taken_over());
     log!(step, ModelError, goal, "{name}'s model failed: {error}");
+    let is_limit = matches!(failure, Failure::Limit { .. });
+    step.agent(name).model.hit_limit = is_limit;
     // Before Ready and after the end, a person is reading the pane.
     let is_needed = name == Supervisor || step.state.goal_of(name).is_some_and(|goal| !goal.is_settled());
     let too_often = format!("{name}'s model has failed {failures} times in a row.");
     match failure {
         _ if !step.state.is_supervising() || !is_needed || is_taken_over => {}
-        Failure::Login => login_failed(step, name, &error),
+        Failure::Login => login_failed(step, name, &error, failures),
+        Failure::Hopeless => hopeless(step, name),
         Failure::Context => start_afresh(step, name),
         _ if failures >= MOST_FAILURES => give_up(step, name, Why::Decision, &too_often),
         Failure::Limit { resets } => limited(step, name, error, resets.filter(|at| *at > step.now)),
         Failure::Other => {
-            wait_for_model(step, name, step.now + pause(failures), format!("is failing: {error}"));
+            wait_for_model(
+                step,
+                name,
+                Outage::new(step.now + pause(failures), format!("is failing: {error}")),
+            );
             let goal = step.state.goal_of(name).filter(|goal| goal.is(Stage::Working));
             if let Some(goal) = goal.filter(|_| failures == TELL_SUPERVISOR) {
                 attempt::escalate(step, goal.id, Trouble::ModelFails { error });
@@ -42,27 +72,16 @@ pub(super) fn model_failed(step: &mut Step, name: AgentName, error: String, fail
 }
 
 fn limited(step: &mut Step, name: AgentName, error: String, resets: Option<Timestamp>) {
-    let (now, Agent { goal, model, .. }) = (step.now, &step.state.agents[&name]);
+    let (now, Agent { model, .. }) = (step.now, &step.state.agents[&name]);
     // A provider that says "now" every time must not be asked every second.
     let least =
         if resets.is_some() && model.failures <= 2 { SignedDuration::ZERO } else { pause(model.failures) };
     let mut until = resets.map_or(now, |at| at + SignedDuration::from_secs(1)).max(now + least);
 
-    let fallback = step.state.settings().casting(name.role()).fallback;
-    let fallback =
-        fallback.filter(|fallback| model.kind.is_none() && model.chosen.as_deref() != Some(fallback));
-    let other = model.other.clone().or(fallback.map(|fallback| (Some(fallback.into()), now)));
+    let other = step.state.other_model(name, now);
     let free_again = if resets.is_some() { until } else { now + LONGEST_PAUSE };
-    if let Some((other, free)) =
-        other.filter(|(_, free)| !model.by_person && now.max(*free) + SHORT_LIMIT < free_again)
-    {
-        let words =
-            format!("{name} has hit a limit, and moves to {}", other.as_deref().unwrap_or("its first model"));
-        step.log(LogKind::Fallback, *goal, words);
-        let agent = step.agent(name);
-        agent.model.other = Some((std::mem::replace(&mut agent.model.chosen, other), free_again));
-        agent.process.leave_unfinished();
-        agent::rest(step, name);
+    if let Some((other, free)) = other.filter(|(_, free)| now.max(*free) + SHORT_LIMIT < free_again) {
+        switch(step, name, "has hit a limit", other, free_again);
         until = free;
     }
     if until <= now {
@@ -74,20 +93,46 @@ fn limited(step: &mut Step, name: AgentName, error: String, resets: Option<Times
         return give_up(step, name, Why::Decision, &format!("{name} has hit a limit{resets}."));
     }
     // Whoever shares the account would only spend a request to learn the same.
-    let account = |agent: &Agent| {
-        agent.model.session.as_ref()?.account.clone().filter(|_| resets.is_some() && agent.is_up())
-    };
-    let ours = account(&step.state.agents[&name]);
-    let shares_it = |other, agent: &Agent| other == name || ours.is_some() && account(agent) == ours;
+    let ours = step.state.agents[&name].account().filter(|_| resets.is_some());
+    let shares_it =
+        |other, agent: &Agent| other == name || agent.is_up() && ours.is_some() && agent.account() == ours;
     for other in step.state.agents_where(shares_it) {
-        wait_for_model(step, other, until, format!("has hit a limit: {error}"));
+        wait_for_model(step, other, Outage::new(until, format!("has hit a limit: {error}")));
     }
 }
 
-fn wait_for_model(step: &mut Step, name: AgentName, until: Timestamp, reason: String) {
-    let words = format!("{name} waits until {} for its model", step.local_time(until));
+fn hopeless(step: &mut Step, name: AgentName) {
+    match step.state.other_model(name, step.now).filter(|(_, free)| *free <= step.now) {
+        Some((other, _)) => switch(step, name, "cannot use its model", other, step.now + LONGEST_LIMIT * 2),
+        None => {
+            let problem =
+                format!("{name} cannot use its model, which is unknown or retired, or has no credit.");
+            give_up(step, name, Why::Decision, &problem);
+        }
+    }
+}
+
+/// Moves an agent to its `other` model. The one that it leaves is not tried before `free`.
+fn switch(step: &mut Step, name: AgentName, why: &str, other: Option<String>, free: Timestamp) {
+    let goal = step.agent(name).goal;
+    log!(
+        step,
+        Fallback,
+        goal,
+        "{name} {why}, and moves to {}",
+        other.as_deref().unwrap_or("its first model")
+    );
+    let agent = step.agent(name);
+    agent.model.other = Some((std::mem::replace(&mut agent.model.chosen, other), free));
+    agent.process.leave_unfinished();
+    agent::rest(step, name);
+}
+
+pub(super) fn wait_for_model(step: &mut Step, name: AgentName, outage: Outage) {
+    let which = if outage.by_quota { format!(", which {}", outage.reason) } else { String::new() };
+    let words = format!("{name} waits until {} for its model{which}", step.local_time(outage.until));
     step.log(LogKind::Limit, step.state.agents[&name].goal, words);
-    step.agent(name).model.outage = Some(Outage { until, reason });
+    step.agent(name).model.outage = Some(outage);
 }
 
 fn pause(failures: u32) -> SignedDuration {
@@ -95,12 +140,22 @@ fn pause(failures: u32) -> SignedDuration {
 }
 
 /// A login is shared, so another worker or a restart would only fail the same way.
-fn login_failed(step: &mut Step, name: AgentName, error: &str) {
+fn login_failed(step: &mut Step, name: AgentName, error: &str, failures: u32) {
+    if let Some(pause) =
+        LOGIN_PAUSES.get(failures as usize - 1).filter(|_| step.state.login_question(name).is_none())
+    {
+        return wait_for_model(
+            step,
+            name,
+            Outage::new(step.now + *pause, format!("refused its key: {error}")),
+        );
+    }
     step.agent(name).model.login_failed = true;
     if !step.state.is_asked(Why::Login) {
         let words = format!(
-            "{name}'s model refused its key: {error}. All work is held. Type /login in its pane and answer \
-             this, or export a new key and run `vigil up`."
+            "{name}'s model refused its key: {}. The agents on that account are held. Type /login in its \
+             pane and answer this, or export a new key and run `vigil up`.",
+            text::line(error, 200)
         );
         user::ask(step, None, Why::Login, words, vec![Choice::TryAgain]);
     }

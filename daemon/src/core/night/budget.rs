@@ -1,4 +1,4 @@
-//! Budgets in dollars, tokens and time, over every agent together. Only the user can raise one.
+//! Budgets in dollars, tokens, time and a share of each subscription, over every agent together. Only the user can raise one.
 
 use vigil_protocol::{digest::Spend, status::Budget};
 
@@ -21,6 +21,7 @@ pub(crate) struct Allowance {
 pub(crate) struct BudgetEdit {
     pub usd: Option<Option<config::Dollars>>,
     pub tokens: Option<Option<std::num::NonZeroU64>>,
+    pub quota: Option<Option<config::Percent>>,
     pub until: Option<Option<config::TimeOfDay>>,
 }
 
@@ -40,7 +41,7 @@ impl State {
 
 /// The limit that is nearest to being reached: its share that is used, and that in words.
 fn fullest(step: &Step) -> Option<(f64, String)> {
-    let (Budget { usd, tokens, until }, spend, started) =
+    let (Budget { usd, tokens, quota, until }, spend, started) =
         (step.state.budget.limits, step.state.spend(), step.state.started()?);
     let time = |until: Timestamp| {
         let (used, all) = (step.now.duration_since(started), until.duration_since(started));
@@ -51,6 +52,15 @@ fn fullest(step: &Step) -> Option<(f64, String)> {
         usd.map(|usd| (spend.usd / usd, format!("${:.2} of ${usd:.2}", spend.usd))),
         tokens.map(|tokens| {
             (spend.tokens as f64 / tokens as f64, format!("{} of {tokens} tokens", spend.tokens))
+        }),
+        quota.and_then(|quota| {
+            // A reset does not answer for the user.
+            let (account, window) =
+                step.state.fullest_window(step.state.asked_at(Why::Budget).unwrap_or(step.now))?;
+            let resets = step.local_time(window.resets);
+            (window.used >= f64::from(quota)).then(|| {
+                (1.0, format!("{account} is at {window}, until {resets}, and your `quota` is {quota}%"))
+            })
         }),
         until.map(time),
     ];
@@ -99,7 +109,11 @@ pub(crate) fn limit_tokens(step: &mut Step, tokens: u64) {
 pub(crate) fn extend_budget(step: &mut Step) {
     let (spend, now) = (step.state.spend(), step.now);
     let extension = (now.duration_since(step.state.started().unwrap_or(now)) / 2).max(LEAST_EXTENSION);
-    let Budget { usd, tokens, until } = &mut step.state.budget.limits;
+    let used = step.state.fullest_window(now).map_or(0.0, |(_, window)| window.used);
+    let Budget { usd, tokens, quota, until } = &mut step.state.budget.limits;
+    if quota.is_some_and(|quota| f64::from(quota) <= used) {
+        *quota = (used < 100.0).then_some((used * 1.5).ceil().min(100.0) as u8);
+    }
     *usd = usd.map(|usd| if usd <= spend.usd + 1e-6 { spend.usd * 1.5 } else { usd });
     *tokens =
         tokens.map(|most| if most <= spend.tokens { spend.tokens + spend.tokens.div_ceil(2) } else { most });
@@ -107,17 +121,23 @@ pub(crate) fn extend_budget(step: &mut Step) {
     log!(step, Budget, None, "you raised the budget to {}", in_words(step));
 }
 
-pub(crate) fn set_budget(step: &mut Step, BudgetEdit { usd, tokens, until }: BudgetEdit) -> Answer {
+pub(crate) fn set_budget(step: &mut Step, BudgetEdit { usd, tokens, quota, until }: BudgetEdit) -> Answer {
     if step.state.agreed.is_none() {
         return refuse(
             "no plan is approved",
             "before Ready, set [budget] in the plan's settings or the config",
         );
     }
-    let given = config::Budget { usd: usd.flatten(), tokens: tokens.flatten(), until: until.flatten() };
+    let given = config::Budget {
+        usd: usd.flatten(),
+        tokens: tokens.flatten(),
+        quota: quota.flatten(),
+        until: until.flatten(),
+    };
     let (new, limits) = (given.counted_from(step.now, step.zone), &mut step.state.budget.limits);
     limits.usd = usd.map_or(limits.usd, |_| new.usd);
     limits.tokens = tokens.map_or(limits.tokens, |_| new.tokens);
+    limits.quota = quota.map_or(limits.quota, |_| new.quota);
     limits.until = until.map_or(limits.until, |_| new.until);
     let words = in_words(step);
     log!(step, Budget, None, "you set the budget to {words}");
@@ -145,6 +165,7 @@ pub(super) fn adopt_budget(step: &mut Step, wanted: config::Budget, approved: bo
     let Some(agreed) = step.state.agreed.as_mut().map(|agreed| &mut agreed.bound.budget) else { return };
     adopt((&mut agreed.usd, &mut limits.usd), (wanted.usd, new.usd), approved);
     adopt((&mut agreed.tokens, &mut limits.tokens), (wanted.tokens, new.tokens), approved);
+    adopt((&mut agreed.quota, &mut limits.quota), (wanted.quota, new.quota), approved);
     adopt((&mut agreed.until, &mut limits.until), (wanted.until, new.until), approved);
 }
 

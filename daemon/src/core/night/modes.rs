@@ -12,8 +12,14 @@ pub(crate) enum Halt {
 impl State {
     /// What nobody can go on without.
     pub(in crate::core) fn halt(&self) -> Option<Halt> {
-        let halts = |why| matches!(why, Why::Login | Why::Budget | Why::Unpriced);
+        let halts = |why| matches!(why, Why::Budget | Why::Unpriced);
         self.is_paused().then_some(Halt::Paused).or_else(|| self.halted_by(halts))
+    }
+
+    /// What this agent cannot go on without.
+    pub(in crate::core) fn halt_of(&self, name: AgentName) -> Option<Halt> {
+        let is_its_own = |why| name == Supervisor && matches!(why, Why::Supervisor | Why::Dialog(Supervisor));
+        self.halt().or_else(|| self.login_question(name)).or_else(|| self.halted_by(is_its_own))
     }
 
     pub(in crate::core) fn halted_by(&self, halts: impl Fn(Why) -> bool) -> Option<Halt> {
@@ -133,7 +139,7 @@ pub(crate) fn take_solo_goal(step: &mut Step) {
     if state.is_solo()
         && state.is_supervising()
         && !state.is_taking_baseline()
-        && state.supervisor_question().is_none()
+        && state.halt_of(Supervisor).is_none()
         && let Some(id) = state.startable().first().map(|goal| goal.id)
     {
         log!(step, Briefed, id, "the supervisor takes {id} itself");

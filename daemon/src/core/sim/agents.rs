@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 use vigil_protocol::{
     AgentName, MessageId, RunId,
+    allowance::Window,
     digest::Spend,
     message::{AgentEvent, Ending, Failure, Mail, Model, Session, Stage, ToDaemon, ToHost, Waste},
 };
@@ -201,10 +202,18 @@ impl World {
                 Failure::Other,
                 Failure::Other,
                 Failure::Login,
+                Failure::Hopeless,
                 Failure::Context,
             ];
             let failure = self.rng.choice(failures).unwrap();
             return self.end_turn(name, Ending::Failed { error: "it failed".into(), failure });
+        }
+
+        if self.chance(self.faults.failing_models) {
+            let minutes = self.rng.choice([Window::FIVE_HOURS, Window::FIVE_HOURS, Window::WEEK]).unwrap();
+            let resets = self.now() + SignedDuration::from_secs(self.rng.i64(-60..=5 * HOUR));
+            let windows = vec![Window { minutes, used: self.rng.u8(50..=100).into(), resets }];
+            self.tell(name, AgentEvent::Allowance { windows });
         }
 
         let sim = self.sim(name);

@@ -268,7 +268,9 @@ impl World {
                 self.shell.jobs.entry(id).and_modify(|job| job.running = false);
                 return None;
             }
-            Effect::Look { agent } => Event::Saw { agent, screen: "a screen".into() },
+            Effect::Look { agent } | Effect::LookAtDialog { agent } => {
+                Event::Saw { agent, screen: "a screen".into() }
+            }
             Effect::Mark { .. }
             | Effect::Strike { .. }
             | Effect::Note { .. }

@@ -52,13 +52,14 @@ impl World {
     pub(super) fn evening(&mut self) {
         self.start_daemon();
         let fallback = self.rng.bool().then_some("other");
+        let quota = (!self.ledger.calm && self.rng.bool()).then_some(80);
         let tokens = (!self.ledger.calm && self.rng.u8(..4) == 0).then(|| self.rng.u32(5000..60_000));
         let until = (!self.ledger.calm && self.rng.u8(..6) == 0).then_some("03:00");
         let config = json!({
             "notify": { "command": ["tell"] },
             "worker": { "fallback_model": fallback, "max": self.rng.u8(1..=if self.workspace.is_worktree() { 4 } else { 2 }) },
             "permissions": { "decider": if self.rng.bool() { "user" } else { "supervisor" } },
-        "budget": { "tokens": tokens, "until": until },
+        "budget": { "tokens": tokens, "quota": quota, "until": until },
             "limits": { "resume": self.rng.u8(..8) > 0 },
         });
         self.step(Event::ConfigRead(Ok(serde_json::from_value(config).unwrap())));
@@ -235,7 +236,12 @@ impl World {
                 .collect::<Vec<_>>()
                 .into_iter()
                 .for_each(|agent| self.act(Act::HandBack(agent)));
-            self.act(Act::SetBudget(BudgetEdit { usd: Some(None), tokens: Some(None), until: Some(None) }));
+            self.act(Act::SetBudget(BudgetEdit {
+                usd: Some(None),
+                tokens: Some(None),
+                quota: Some(None),
+                until: Some(None),
+            }));
             self.answer_all();
         }
     }

@@ -7,7 +7,7 @@ mod wake;
 mod workers;
 
 pub(super) use self::{wake::*, workers::*};
-use super::{night::Halt, prelude::*};
+use super::prelude::*;
 
 #[readonly::make]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -113,7 +113,7 @@ impl Agenda {
 impl State {
     /// What the supervisor has to do now, with trouble first.
     pub(super) fn duties(&self) -> Vec<Duty> {
-        if !self.is_supervising() || self.supervisor_question().is_some() {
+        if !self.is_supervising() || self.halt_of(Supervisor).is_some() {
             return Vec::new();
         }
         let duty = |goal: &Goal| match goal.stage()? {
@@ -142,10 +142,5 @@ impl State {
     pub(super) fn has_work_for_supervisor(&self, on_a_job: bool) -> bool {
         !self.supervisor.news.is_empty()
             || self.duties().iter().any(|duty| !on_a_job || !self.supervisor.told.contains(duty))
-    }
-
-    /// What the supervisor cannot go on without.
-    pub(super) fn supervisor_question(&self) -> Option<Halt> {
-        self.halt().or_else(|| self.halted_by(|why| matches!(why, Why::Supervisor | Why::Dialog(Supervisor))))
     }
 }

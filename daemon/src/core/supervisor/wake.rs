@@ -13,7 +13,7 @@ const LONGEST_GATHERING: SignedDuration = SignedDuration::from_secs(10);
 pub(crate) fn wake(step: &mut Step) {
     let (duties, state) = (step.state.duties(), &*step.state);
     let is_free = state.supervisor().is_some_and(|agent| agent.is_idle() && !agent.has_wake());
-    let (is_held, is_muted) = (state.supervisor_question().is_some(), state.is_muted(Supervisor));
+    let (is_held, is_muted) = (state.halt_of(Supervisor).is_some(), state.is_muted(Supervisor));
     let (is_supervising, can_act) =
         (state.is_supervising(), state.is_supervising() && !state.is_taking_baseline());
     let agenda = &mut step.state.supervisor;

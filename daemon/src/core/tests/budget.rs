@@ -1,3 +1,5 @@
+use vigil_protocol::allowance::Window;
+
 use super::*;
 
 /// With w1 at work, and 2,000 tokens and 20 cents spent between it and the supervisor.
@@ -144,4 +146,69 @@ fn it_goes_on_under_a_limit_in_tokens_or_back_to_its_first_model() {
         );
         assert_eq!(night.state.agents[&W1].model.chosen.as_deref(), model);
     }
+}
+
+/// w1's provider says that this much of a window is used, until 01:00.
+fn uses(night: &mut Night, minutes: u32, used: u8) {
+    let window = Window { minutes, used: used.into(), resets: "2026-01-02T01:00:00Z".parse().unwrap() };
+    night.from(W1, AgentEvent::Allowance { windows: vec![window] });
+}
+
+#[test]
+fn at_the_quota_of_a_short_window_the_account_waits_for_the_reset_and_goes_on_once() {
+    let mut night = budgeted("quota = 80");
+    uses(&mut night, Window::FIVE_HOURS, 79);
+    assert_eq!(night.stands(1), "active, on worker");
+    uses(&mut night, Window::FIVE_HOURS, 80);
+    night.wait("2h59m");
+    assert_eq!((night.stands(1), night.launches(W1)), ("active, on limit".into(), 1));
+    assert!(!night.has_wake(BOSS) && !night.has_wake(W1) && night.notices().is_empty());
+    night.wait("1m");
+    assert_eq!(night.launches(W1), 2);
+    assert_has(night.turn(W1), "restarted");
+    assert_eq!(night.stands(1), "active, on worker");
+}
+
+#[test]
+fn a_higher_quota_ends_the_wait_and_a_message_of_the_users_is_answered_in_it() {
+    let mut night = budgeted("quota = 80");
+    uses(&mut night, Window::FIVE_HOURS, 85);
+    night.user(Act::Send { to: BOSS, text: "How far are we?".into() }).unwrap();
+    night.from(BOSS, AgentEvent::TurnStarted);
+    assert!(night.state.agents[&BOSS].is_working());
+    for (quota, launches) in [("85", 1), ("86%", 2)] {
+        night
+            .user(Act::SetBudget(BudgetEdit { quota: Some(quota.parse().ok()), ..BudgetEdit::default() }))
+            .unwrap();
+        assert_eq!(night.launches(W1), launches);
+    }
+}
+
+#[test]
+fn the_quota_of_the_week_asks_and_no_reset_answers_for_the_user() {
+    for (more, minutes, wait, then) in [
+        ("", Window::WEEK, "1h", Some(100)),
+        ("", Window::WEEK, "9h", Some(80)),
+        ("[limits]\nresume = false", Window::FIVE_HOURS, "9h", Some(80)),
+    ] {
+        let mut night = budgeted(&format!("quota = 80\n{more}"));
+        uses(&mut night, minutes, 80);
+        night.wait(wait);
+        assert!(
+            is_stopped(&night) && night.effects.iter().any(|effect| matches!(effect, Effect::Save { .. }))
+        );
+        assert_has(night.notices()[0], "scripted is at 80% of its");
+        night.answer(1, "1").unwrap();
+        assert_eq!((night.launches(W1), night.state.budget.limits.quota), (2, then));
+    }
+}
+
+#[test]
+fn with_no_quota_an_account_is_only_shown() {
+    let mut night = budgeted("usd = 20");
+    uses(&mut night, Window::WEEK, 99);
+    uses(&mut night, Window::FIVE_HOURS, 98);
+    let shown = Vec::from_iter(night.status().accounts[0].windows.iter().map(ToString::to_string));
+    assert_eq!(shown, ["98% of its 5 hours", "99% of its week"]);
+    assert_eq!(night.stands(1), "active, on worker");
 }

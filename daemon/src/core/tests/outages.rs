@@ -116,7 +116,7 @@ fn a_model_that_always_fails_gets_a_bounded_number_of_requests() {
 #[test]
 fn a_failed_login_holds_restarts_keeps_goals_open_and_tells_the_user_once() {
     let mut night = Night::working();
-    fail(&mut night, W1, Failure::Login);
+    (0..3).for_each(|_| fail(&mut night, W1, Failure::Login));
     fail(&mut night, BOSS, Failure::Login);
     night.step(Event::HostGone { agent: W1, run: night.state.agents[&W1].process.run });
     night.wait("8h");
@@ -212,5 +212,56 @@ fn agents_wait_out_a_limit_together_only_if_they_share_an_account() {
         let failure = Failure::Limit { resets: Some(night.now() + SignedDuration::from_hours(1)) };
         night.from(W1, AgentEvent::TurnEnded { ending: Ending::Failed { error: "429".into(), failure } });
         assert_eq!(night.status().agents[0].state.to_string(), state);
+    }
+}
+
+fn reconnect(night: &mut Night, name: AgentName, edit: impl FnOnce(&mut Session)) {
+    let mut session = night.state.agents[&name].model.session.clone().unwrap();
+    edit(&mut session);
+    night.from(name, AgentEvent::Connected(session));
+}
+
+#[test]
+fn a_key_that_is_refused_once_asks_nothing_and_one_that_stays_so_holds_only_its_own_account() {
+    for (account, is_woken) in [("one", false), ("another", true)] {
+        let mut night = Night::working();
+        reconnect(&mut night, W1, |session| session.account = Some("one".into()));
+        reconnect(&mut night, BOSS, |session| session.account = Some(account.into()));
+        for _ in 0..2 {
+            fail(&mut night, W1, Failure::Login);
+            night.wait("30s");
+            assert!(night.status().questions.is_empty());
+            night.turn(W1);
+        }
+        fail(&mut night, W1, Failure::Login);
+        night.user(Act::Add("More.".into())).unwrap();
+        assert_eq!((night.stands(1), night.has_wake(BOSS)), ("active, on human".into(), is_woken));
+    }
+}
+
+#[test]
+fn a_failure_that_will_never_pass_goes_to_the_fallback_at_once_or_else_to_the_user() {
+    let mut night = Night::working();
+    night.configure("[worker]\nfallback_model = 'scripted/fallback'");
+    fail(&mut night, W1, Failure::Hopeless);
+    assert_eq!((night.launches(W1), night.status().questions.len()), (2, 0));
+    fail(&mut night, W1, Failure::Hopeless);
+    assert_eq!((night.launches(W1), night.stands(1)), (2, "parked, on human".into()));
+}
+
+#[test]
+fn an_agent_that_a_limit_leaves_behind_a_menu_is_restarted_only_when_it_may_go_on() {
+    for (has_menu, config, launches) in [(true, "", 2), (false, "", 1), (true, "[limits]\nresume = false", 1)]
+    {
+        let mut night = Night::working();
+        night.configure(config);
+        reconnect(&mut night, W1, |session| session.stops_at_limits = has_menu);
+        let failure = limit(&night, 1);
+        fail(&mut night, W1, failure);
+        night.from(W1, AgentEvent::Dialog { open: has_menu });
+        night.wait("59m");
+        assert_eq!(night.launches(W1), 1);
+        night.wait("2m");
+        assert_eq!((night.launches(W1), night.has_wake(W1)), (launches, config.is_empty()));
     }
 }

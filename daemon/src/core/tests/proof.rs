@@ -72,7 +72,11 @@ fn each_role_has_only_its_own_tools() {
     let sign_off = json!({ "goal": "g1", "observation": "Seen.", "evidence": [{ "path": "a" }] });
     assert_has(night.call(W1, "complete_goal", sign_off.clone()).unwrap_err(), "another role");
     assert_has(night.report(BOSS, "done").unwrap_err(), "another role");
-    assert_has(night.call(BOSS, "approve", json!({})).unwrap_err(), "not valid");
+    assert_has(night.call(BOSS, "approve", json!({})).unwrap_err(), "no such tool");
+    assert_has(
+        night.call(BOSS, "send", json!({ "to": "g1" })).unwrap_err(),
+        r#"`send` with {"text":"...","to":"w1"}"#,
+    );
     night.call(BOSS, "complete_goal", sign_off).unwrap();
 }
 

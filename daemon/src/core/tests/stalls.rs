@@ -400,3 +400,18 @@ fn a_number_that_is_no_option_answers_nothing() {
     assert_has(night.answer(1, "3").unwrap_err().cause, "no option 3");
     night.answer(1, "2").unwrap();
 }
+
+#[test]
+fn the_notice_of_a_dialog_has_its_words_and_a_look_that_comes_too_late_is_dropped() {
+    for closed in [false, true] {
+        let mut night = Night::working();
+        night.from(W1, AgentEvent::Dialog { open: true });
+        night.from(W1, AgentEvent::Dialog { open: !closed });
+        night.step(Event::Saw { agent: W1, screen: "Trust this server?".into() });
+        assert_eq!(night.state.agent_status(W1).asking.is_some(), !closed);
+        night.wait("2m");
+        let says_why =
+            |notice: &&str| notice.contains("`vigil attach w1`") && notice.contains("Trust this server?");
+        assert_eq!(night.notices().iter().any(says_why), !closed);
+    }
+}

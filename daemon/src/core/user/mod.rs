@@ -27,9 +27,16 @@ pub(crate) struct Inbox {
     grants: Vec<permissions::Grant>,
     pub wishes: Vec<wishes::Wish>,
     pub checkins: Vec<Checkin>,
+    /// The latest acts that came with an id, and what each was answered.
+    #[serde(default)]
+    done: Vec<(String, String)>,
 }
 
 impl Inbox {
+    pub(crate) fn answer_to(&self, act: &str) -> Option<String> {
+        self.done.iter().find(|(id, _)| id == act).map(|(_, answer)| answer.clone())
+    }
+
     pub(super) fn forget_night(&mut self) {
         self.checkins.retain(|checkin| checkin.added_by != Adder::Supervisor);
         *self = Self { checkins: take(&mut self.checkins), ..Self::default() };
@@ -40,6 +47,18 @@ impl Inbox {
         waiting.for_each(|(_, since)| rewind(since));
         self.checkins.iter_mut().for_each(|checkin| checkin.next = None);
     }
+}
+
+/// Does an act unless it was done before. One that was refused has changed nothing, and is judged anew.
+pub(super) fn once(step: &mut Step, id: String, act: impl FnOnce(&mut Step) -> Answer) -> Answer {
+    if let Some(answer) = step.state.user.answer_to(&id) {
+        return Ok(answer);
+    }
+    let answer = act(step)?;
+    let done = &mut step.state.user.done;
+    done.push((id, answer.clone()));
+    done.drain(..done.len().saturating_sub(KEPT_MESSAGES));
+    Ok(answer)
 }
 
 /// Tells the person at the supervisor's pane, and not the model.

@@ -46,8 +46,9 @@ pub(crate) enum Why {
     Held(JobId),
     /// The result could not be built or checked, and vigil does not try again meanwhile.
     Result,
-    /// These three halt the night: a refused key, a budget that is used up, and a model with no price to count.
+    /// A key was refused, which holds the agents that use it.
     Login,
+    /// These two halt the night: a budget that is used up, and a model with no price to count.
     Budget,
     Unpriced,
 }
@@ -69,6 +70,10 @@ impl Asked {
 impl State {
     pub(crate) fn is_asked(&self, why: Why) -> bool {
         self.user.questions.iter().any(|asked| asked.why == why)
+    }
+
+    pub(in crate::core) fn asked_at(&self, why: Why) -> Option<Timestamp> {
+        self.user.questions.iter().find(|asked| asked.why == why).map(|asked| asked.asked)
     }
 
     pub(crate) fn question(&self, id: QuestionId) -> Option<&Asked> {

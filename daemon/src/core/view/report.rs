@@ -36,6 +36,7 @@ impl State {
             jobs: self.job_statuses(Job::is_live),
             agents: self.agent_statuses(),
             spend: self.spend(),
+            accounts: self.accounts(),
             ..Report::default()
         })
     }

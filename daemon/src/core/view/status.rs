@@ -28,6 +28,7 @@ impl State {
             schedules: self.schedules.repeats.iter().map(schedule).collect(),
             spend: self.spend(),
             budget: self.budget.limits,
+            accounts: self.accounts(),
             problems: self.problems(),
         }
     }
@@ -104,15 +105,20 @@ impl State {
         let agent = &self.agents[&name];
         let state = match agent.process.life {
             Life::Idle | Life::Working if agent.is_taken_over() => AgentState::Human,
+            Life::Idle | Life::Resting
+                if agent.model.outage.is_some() && !self.is_retired(agent) && !self.is_down() =>
+            {
+                AgentState::Limited
+            }
             _ if self.is_blocked(name) => AgentState::Blocked,
             Life::Preparing | Life::Starting => AgentState::Starting,
             Life::Resting if self.task_of(name).is_some_and(Goal::awaits_baseline) => AgentState::Starting,
-            Life::Idle if agent.model.outage.is_some() => AgentState::Limited,
             Life::Idle => AgentState::Idle,
             Life::Working => AgentState::Working,
             Life::Dead { .. } => AgentState::Dead,
             Life::Resting | Life::Stopped => AgentState::Stopped,
         };
+        let dialog = agent.activity.dialog.and(agent.shown.screen.clone());
         AgentStatus {
             name,
             role: name.role(),
@@ -124,6 +130,7 @@ impl State {
             session: agent.model.session.as_ref().map(|session| session.file.clone()),
             model: agent.model_name().map(String::from),
             spend: agent.model.spend,
+            asking: dialog.or(self.awaited_request(name).map(|request| request.call.clone())),
         }
     }
 

@@ -9,13 +9,14 @@ fn doing(state: &State, name: AgentName, agent: &Agent, waits: &Waits<'_>) -> (D
     let waiting = |on| (Doing::Waiting, Some(on));
     match state.goal_of(name).and_then(|goal| waits.on(goal)) {
         _ if !state.is_supervising() || state.is_down() || agent.is_stopped() => (Doing::Off, None),
-        _ if agent.is_taken_over() || state.is_blocked(name) => waiting(WaitOn::Human),
+        _ if agent.is_taken_over() => waiting(WaitOn::Human),
+        _ if state.is_blocked(name) && agent.model.outage.is_none() => waiting(WaitOn::Human),
         _ if agent.is_launched() && !agent.is_idle() => (Doing::Working, None),
         _ if agent.model.outage.is_some() => (Doing::Limited, None),
         Some(WaitOn::Worker) => (Doing::Idle, None),
         Some(on) => waiting(on),
         None if name != Supervisor => (Doing::Off, None),
-        None if state.supervisor_question().is_some() => waiting(WaitOn::Human),
+        None if state.halt_of(Supervisor).is_some() => waiting(WaitOn::Human),
         None if state.awaited_job(name).is_some() => waiting(WaitOn::Job),
         None => (Doing::Idle, None),
     }

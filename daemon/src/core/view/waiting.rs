@@ -79,8 +79,8 @@ impl<'a> Waits<'a> {
     /// A goal that waits for an agent waits for whatever that agent does.
     fn wait_for(&self, name: AgentName) -> Wait<'a> {
         let state = self.state;
-        let halt = if name == Supervisor { state.supervisor_question() } else { state.halt() };
-        match (halt, state.outage(name), state.awaited_job(name)) {
+
+        match (state.halt_of(name), state.outage(name), state.awaited_job(name)) {
             (Some(halt), ..) => Wait::Human(halt),
             _ if state.takeover(name).is_some() => Wait::Takeover(name),
             (_, Some(outage), _) => Wait::Limit(name, outage),

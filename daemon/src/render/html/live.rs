@@ -68,6 +68,7 @@ fn header(renderer: &Renderer, board: &Board, report: Option<&Report>) -> Markup
                 #facts {
                     p { small { "Spent" } (status.spend) }
                     @if status.budget != Budget::default() { p { small { "Budget" } (renderer.budget(&status.budget)) } }
+                    @for account in &status.accounts { p { small { "Account" } (renderer.account(account)) } }
                     @if let Some(checkin) = checkin {
                         form #cadence data-post="/v1/checkin" data-body=(json!({ "action": "set" })) {
                             label {
@@ -149,6 +150,7 @@ fn agents(board: &Board) -> Markup {
                     b { (agent.name) } @if let Some(goal) = agent.goal { " on " (goal) }
                     small { samp { (words(glance.map_or("", |glance| &glance.action))) } }
                     small { (crate::render::usage(agent, glance)) }
+                    @for line in crate::render::asking(agent) { small { samp { (line) } } }
                 }
                 .actions {
                     button data-view=(agent.name) { "View" }

@@ -103,8 +103,8 @@ impl Console<'_> {
     /// What it prints, if it succeeds in time.
     fn ask(&self, label: &str, command: Command) -> anyhow::Result<String> {
         let (limit, out) = (Length(SignedDuration::try_from(TIMEOUT)?), tempfile::NamedTempFile::new()?);
-        let marker = self.daemon.project.state.marker(format!("task-engine-{}", uuid::Uuid::new_v4()));
-        let ran = Runner { env: Env::new(), marker, limit, kept: Default::default() }.run_into(
+        let task = format!("engine-{}", uuid::Uuid::new_v4());
+        let ran = Runner::first(&self.daemon.project.state, &task, Env::new(), limit).run_into(
             label,
             command,
             Some(out.reopen()?),

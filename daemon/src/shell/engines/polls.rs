@@ -54,7 +54,8 @@ impl Daemon {
             match found.as_ref().map(|found| found.get(&ticket.name)) {
                 Ok(Some((_, standing))) => standing.clone(),
                 Ok(None) => unknown(format!("{engine} does not know the job {}", ticket.id)),
-                Err(error) => unknown(format!("{error:#}")),
+                // The engine may have queued it again, and then the exit file is of its first try.
+                Err(error) => Standing::CouldNotTell(format!("{error:#}")),
             }
         };
         tickets.iter().map(|ticket| (ticket.clone(), standing(ticket))).collect()

@@ -13,11 +13,13 @@ pub(super) struct Pueue<'a>(pub Console<'a>);
 struct Listing {
     /// In order, so that a task that was restarted as a new one stands for its label.
     tasks: BTreeMap<u64, Task>,
+    groups: Value,
 }
 
 #[derive(Deserialize)]
 struct Task {
     label: Option<String>,
+    group: String,
     status: Value,
 }
 
@@ -33,17 +35,13 @@ impl Engine for Pueue<'_> {
     }
 
     fn look(&self, _: &[Ticket]) -> anyhow::Result<BTreeMap<String, (String, Standing)>> {
-        let Listing { tasks } = serde_json::from_str(&self.0.run("pueue", &["status", "--json"])?)?;
-        Ok(tasks
-            .into_iter()
-            .filter_map(|(id, task)| Some((task.label?, (id.to_string(), standing(&task.status)))))
-            .collect())
+        Ok(serde_json::from_str::<Listing>(&self.0.run("pueue", &["status", "--json"])?)?.standings())
     }
 
     fn cancel(&self, ticket: &Ticket) -> anyhow::Result<()> {
         match self.look(&[])?.get(&ticket.name) {
             // One that others wait for cannot be removed, but can be kept from starting.
-            Some((id, Standing::Queued)) => self
+            Some((id, Standing::Queued | Standing::CouldNotTell(_))) => self
                 .0
                 .run("pueue", &["remove", id])
                 .map(drop)
@@ -51,6 +49,22 @@ impl Engine for Pueue<'_> {
             Some((_, Standing::Ended(_))) | None => Ok(()),
             Some((id, _)) => self.0.run("pueue", &["kill", id]).map(drop),
         }
+    }
+}
+
+impl Listing {
+    fn standings(self) -> BTreeMap<String, (String, Standing)> {
+        let of = |Task { group, status, .. }: &Task| match standing(status) {
+            // pueue pauses a group with tasks left whenever it restarts.
+            Standing::Queued if self.groups[group]["status"] == "Paused" => Standing::CouldNotTell(format!(
+                "pueue's group {group} is paused; `pueue start --group {group}` lets it run"
+            )),
+            standing => standing,
+        };
+        self.tasks
+            .iter()
+            .filter_map(|(id, task)| Some((task.label.clone()?, (id.to_string(), of(task)))))
+            .collect()
     }
 }
 
@@ -69,4 +83,20 @@ fn standing(status: &Value) -> Standing {
 /// The variant's name, whether or not it has fields.
 fn tag(value: &Value) -> &str {
     value.as_str().or_else(|| value.as_object()?.keys().next().map(String::as_str)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_in_a_paused_group_is_not_merely_queued() {
+        for (status, is_queued) in [("Running", true), ("Paused", false)] {
+            let task = r#"{"label": "a", "group": "gpu", "status": {"Queued": {}}}"#;
+            let listing =
+                format!(r#"{{"tasks": {{"0": {task}}}, "groups": {{"gpu": {{"status": "{status}"}}}}}}"#);
+            let standings = serde_json::from_str::<Listing>(&listing).unwrap().standings();
+            assert_eq!(standings["a"].1 == Standing::Queued, is_queued);
+        }
+    }
 }

@@ -57,15 +57,35 @@ impl Engine for Slurm<'_> {
     }
 }
 
-/// The reasons for which a job stays in the queue until somebody acts.
-const HOPELESS: [&str; 3] = ["PartitionTimeLimit", "PartitionNodeLimit", "JobHeldAdmin"];
+/// Whether a job with this reason stays in the queue until somebody acts.
+fn is_hopeless(reason: &str) -> bool {
+    // A limit on one job never lifts. One on all of a user's jobs does, as those end.
+    let is_too_large = (reason.starts_with("QOSMax") || reason.starts_with("AssocMax"))
+        && (reason.contains("PerJob") || reason.contains("PerNode"));
+    is_too_large
+        || [
+            "JobHeld",
+            "QOSMin",
+            "Invalid",
+            "PartitionTimeLimit",
+            "PartitionNodeLimit",
+            "PartitionConfig",
+            "PartitionInactive",
+            "PartitionDown",
+            "BadConstraints",
+            "DependencyNeverSatisfied",
+            "launch failed requeued held",
+        ]
+        .iter()
+        .any(|start| reason.starts_with(start))
+}
 
 fn rows(listing: &str) -> BTreeMap<String, (String, Standing)> {
     let row = |line: &str| {
         let [name, id, state, exit, ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
             return None;
         };
-        let hopeless = line.split('|').map(str::trim).find(|reason| HOPELESS.contains(reason));
+        let hopeless = line.split('|').map(str::trim).nth(4).filter(|reason| is_hopeless(reason));
         let standing = match (state.split(' ').next()?, hopeless) {
             // In a federation, another cluster has the job.
             ("REVOKED", _) => return None,
@@ -86,11 +106,10 @@ fn standing(state: &str, exit: &str) -> Standing {
         None => exit.parse::<i32>().ok().map(|status| status >> 8),
     };
     match (state, code) {
-        (
-            "PENDING" | "CONFIGURING" | "REQUEUED" | "REQUEUE_HOLD" | "REQUEUE_FED" | "RESV_DEL_HOLD"
-            | "SPECIAL_EXIT",
-            _,
-        ) => Standing::Queued,
+        ("PENDING" | "CONFIGURING" | "REQUEUED" | "REQUEUE_FED", _) => Standing::Queued,
+        ("REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT", _) => {
+            Standing::CouldNotTell(format!("Slurm holds it, as {state}"))
+        }
         ("RUNNING" | "COMPLETING" | "SUSPENDED" | "STOPPED" | "RESIZING" | "SIGNALING" | "STAGE_OUT", _) => {
             Standing::Running
         }
@@ -126,5 +145,14 @@ mod tests {
         let found = rows("a|1|PENDING|0|Priority|\nb|2|PENDING|0|PartitionTimeLimit|\nc|3|REVOKED|0|None|");
         let standings = Vec::from_iter(found.into_values().map(|(_, standing)| standing));
         assert!(matches!(standings[..], [Standing::Queued, Standing::CouldNotTell(_)]));
+        for (never, later) in [
+            ("PENDING|0|QOSMaxWallDurationPerJobLimit", "PENDING|0|QOSMaxJobsPerUserLimit"),
+            ("PENDING|0|AssocMaxCpuPerJobLimit", "PENDING|0|AssocMaxJobsLimit"),
+            ("PENDING|0|JobHeldUser", "PENDING|0|Resources"),
+            ("REQUEUE_HOLD|0|", "REQUEUED|0|"),
+        ] {
+            let is_queued = |row| rows(&format!("a|1|{row}"))["a"].1 == Standing::Queued;
+            assert_eq!([never, later].map(is_queued), [false, true], "{never}");
+        }
     }
 }

@@ -115,7 +115,9 @@ impl Daemon {
                 &format!("Record the files of {id}"),
             )
             .ok()?;
-        git.pin(&format!("jobs/{id}"), &commit).ok()?;
+        let state = self.state();
+        let plan = state.workspace().branch().and_then(|branch| branch.strip_prefix("vigil/"));
+        git.pin(&plan.map_or(format!("jobs/{id}"), |plan| format!("{plan}/jobs/{id}")), &commit).ok()?;
         files::replace(&dir.join("code"), commit.as_bytes()).ok().map(|()| commit)
     }
 

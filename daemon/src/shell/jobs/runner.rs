@@ -8,7 +8,7 @@ use vigil_protocol::{
     api::current_env,
     files,
     places::StateDir,
-    process::{self, ProcessId},
+    process::{self, Process, ProcessId},
     sandbox::Sandbox,
     secrets::Secrets,
 };
@@ -61,7 +61,9 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
         Err(error) => Exit { code: None, ending: format!("could not start: {error}") },
     };
     // `train &` returns at once, and the job is the training.
-    while !process::family(&state.marker(id)).is_empty() {
+    let is_its =
+        |found: &Process| found.group == std::process::id() || found.marker() == Some(state.marker(id));
+    while !process::select(is_its, |_| false).is_empty() {
         thread::sleep(Duration::from_secs(1));
     }
     // A process that shed both its marker and its parent can hold the pipe open for ever.

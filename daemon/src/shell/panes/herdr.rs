@@ -1,5 +1,5 @@
-//! Panes in Herdr, over its socket. A pane is vigil's only if both its terminal and its token are:
-//! after a restart, the same pane id is a bare shell of the user's.
+//! Panes in Herdr, over its socket. A pane is vigil's if both its terminal and its token are, or else if its keeper runs in it.
+//! After a restart the same pane id is a bare shell of the user's, and after a live hand-off the same pane has a new terminal.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
-use vigil_protocol::{api::Env, process, text};
+use vigil_protocol::{AgentName, api::Env, process, text};
 
 use super::{Opening, tag};
 use crate::core::agent::Pane;
@@ -20,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a Herdr that held the night has to come back.
 const RESTART: Duration = Duration::from_secs(30);
 /// Herdr removes a pane whose program ends. This outlives the host, so that its last words can be read.
-const KEEPER: [&str; 4] = ["sh", "-c", r#""$@"; exec cat >/dev/null"#, "vigil"];
+/// The pane's tag follows it.
+const KEEPER: [&str; 3] = ["sh", "-c", r#""$@"; cat >/dev/null; exit"#];
 
 pub(super) struct Herdr {
     socket: PathBuf,
@@ -51,11 +52,11 @@ impl Herdr {
     }
 
     pub(super) fn open(&self, opening: &Opening<'_>) -> anyhow::Result<(Pane, u32)> {
-        let (token, panes) = (token(&tag(opening.project, opening.agent)), self.list()?);
+        let (tag, panes) = (tag(opening.project, opening.agent), self.list()?);
         let is_our_host = |found: &process::Process| found.command() == opening.argv.join(" ");
         let host_in = |pane: &Value| {
-            let keeper = self.call("pane.process_info", json!({ "pane_id": pane["pane_id"] })).ok()?["process_info"]["shell_pid"].as_u64()?;
-            process::select(|found| u64::from(found.parent) == keeper && is_our_host(found), |_| false)
+            let keeper = self.process_in(pane)?;
+            process::select(|found| found.parent == keeper && is_our_host(found), |_| false)
                 .into_iter()
                 .find(is_our_host)
                 .map(|host| host.id.pid)
@@ -66,8 +67,11 @@ impl Herdr {
         let id = match started {
             Some(pane) => pane["pane_id"].clone(),
             None => {
-                let command: Vec<&str> =
-                    KEEPER.into_iter().chain(opening.argv.iter().map(String::as_str)).collect();
+                let command: Vec<&str> = KEEPER
+                    .into_iter()
+                    .chain([&*tag])
+                    .chain(opening.argv.iter().map(String::as_str))
+                    .collect();
                 let root = json!({ "type": "pane", "label": label, "cwd": opening.project.root, "command": command });
                 let layout = json!({ "workspace_id": self.workspace(opening, &panes)?, "tab_label": label, "focus": false, "root": root });
                 self.call("layout.apply", layout)?["layout"]["root"]["pane_id"].take()
@@ -75,11 +79,11 @@ impl Herdr {
         };
         self.call(
             "pane.report_metadata",
-            json!({ "pane_id": id, "source": "vigil", "tokens": { "vigil": token } }),
+            json!({ "pane_id": id, "source": "vigil", "tokens": { "vigil": token(&tag) } }),
         )?;
-        let is_its_last =
-            |old: &&Value| opening.before.is_some_and(|pane| is(old, pane, &token)) && old["pane_id"] != id;
-        for old in panes.iter().filter(is_its_last) {
+        if let Some(old) =
+            opening.before.and_then(|pane| self.find(&panes, pane, &tag)).filter(|old| old["pane_id"] != id)
+        {
             // The user may have closed it meanwhile.
             let _ = self.call("pane.close", json!({ "pane_id": old["pane_id"] }));
         }
@@ -97,13 +101,12 @@ impl Herdr {
     }
 
     /// It gets a tab, since Herdr's splits run no command.
-    pub(super) fn open_board(&self, beside: &Pane, argv: &[String]) -> anyhow::Result<()> {
+    pub(super) fn open_board(&self, beside: &Pane, tag: &str, argv: &[String]) -> anyhow::Result<()> {
         if !process::select(|found| found.command() == argv.join(" "), |_| false).is_empty() {
             return Ok(());
         }
         let panes = self.list()?;
-        let supervisor =
-            panes.iter().find(|found| found["terminal_id"].as_str() == beside.terminal.as_deref());
+        let supervisor = self.find(&panes, beside, tag);
         let (workspace, root) = (
             &supervisor.context("the supervisor has no pane")?["workspace_id"],
             json!({ "type": "pane", "label": "vigil board", "command": argv }),
@@ -117,9 +120,9 @@ impl Herdr {
 
     /// The supervisor's workspace, else the user's, else a new one.
     fn workspace(&self, opening: &Opening<'_>, panes: &[Value]) -> anyhow::Result<Value> {
-        let beside = panes.iter().find(|found| {
-            opening.beside.is_some_and(|pane| found["terminal_id"].as_str() == pane.terminal.as_deref())
-        });
+        let beside = opening
+            .beside
+            .and_then(|pane| self.find(panes, pane, &tag(opening.project, AgentName::Supervisor)));
         let users = || {
             panes.iter().find(|found| {
                 found["workspace_id"].as_str() == opening.env.get("HERDR_WORKSPACE_ID").map(String::as_str)
@@ -147,9 +150,39 @@ impl Herdr {
 
     /// Calls a method on a pane, under the id that it has now, if it is still vigil's.
     pub(super) fn on(&self, pane: &Pane, tag: &str, method: &str, mut params: Value) -> Option<Value> {
-        params["pane_id"] =
-            self.list().ok()?.into_iter().find(|found| is(found, pane, &token(tag)))?["pane_id"].take();
+        params["pane_id"] = self.find(&self.list().ok()?, pane, tag)?["pane_id"].clone();
         self.call(method, params).ok()
+    }
+
+    pub(super) fn close(&self, is_spare: impl Fn(&str) -> bool) {
+        for pane in
+            self.list().iter().flatten().filter(|pane| self.tag_of(pane).is_some_and(|tag| is_spare(&tag)))
+        {
+            // The user may have closed it meanwhile.
+            let _ = self.call("pane.close", json!({ "pane_id": pane["pane_id"] }));
+        }
+    }
+
+    fn find<'a>(&self, panes: &'a [Value], pane: &Pane, tag: &str) -> Option<&'a Value> {
+        let is_unchanged = |found: &&Value| {
+            found["terminal_id"].as_str() == pane.terminal.as_deref()
+                && found["tokens"]["vigil"] == token(tag)
+        };
+        panes
+            .iter()
+            .find(is_unchanged)
+            .or_else(|| panes.iter().find(|found| self.tag_of(found).as_deref() == Some(tag)))
+    }
+
+    fn process_in(&self, pane: &Value) -> Option<u32> {
+        let info = self.call("pane.process_info", json!({ "pane_id": pane["pane_id"] })).ok()?;
+        info["process_info"]["shell_pid"].as_u64()?.try_into().ok()
+    }
+
+    /// The tag that the pane's keeper was started with.
+    fn tag_of(&self, pane: &Value) -> Option<String> {
+        let command = process::lineage(self.process_in(pane)?).next()?.command();
+        command.split_once(KEEPER[2])?.1.split_whitespace().next().map(String::from)
     }
 
     fn list(&self) -> anyhow::Result<Vec<Value>> {
@@ -173,10 +206,6 @@ impl Herdr {
         }
         Ok(reply["result"].take())
     }
-}
-
-fn is(found: &Value, pane: &Pane, token: &str) -> bool {
-    found["terminal_id"].as_str() == pane.terminal.as_deref() && found["tokens"]["vigil"] == token
 }
 
 /// Herdr keeps 80 characters of a token, and a tag may have more.

@@ -86,7 +86,7 @@ pub(crate) fn open_board(
     size: (u16, u16),
 ) -> anyhow::Result<()> {
     match Herdr::holding(beside) {
-        Some(herdr) => herdr.open_board(beside, argv),
+        Some(herdr) => herdr.open_board(beside, &tag(project, AgentName::Supervisor), argv),
         None => Tmux::open_board(project, beside, env, argv, size),
     }
 }
@@ -99,10 +99,22 @@ pub(crate) fn last_words(project: &Project, agent: AgentName, pane: &Pane, env: 
     };
     let lines: Vec<&str> = screen
         .lines()
-        .map(str::trim_end)
-        .filter(|line| !line.is_empty() && !line.starts_with("Pane is dead"))
+        .map(str::trim)
+        .filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("Pane is dead"))
         .collect();
     Some(lines[lines.len().saturating_sub(LAST_LINES)..].join("\n"))
+}
+
+/// Closes the panes of this project's agents that are not wanted, on the server that holds `beside`.
+pub(crate) fn close(project: &Project, beside: &Pane, env: &Env, is_wanted: impl Fn(AgentName) -> bool) {
+    let ours = project.state.marker("");
+    let is_spare = |tag: &str| {
+        tag.strip_prefix(&ours).and_then(|name| name.parse().ok()).is_some_and(|name| !is_wanted(name))
+    };
+    match Herdr::holding(beside) {
+        Some(herdr) => herdr.close(is_spare),
+        None => Tmux::close(beside, env, is_spare),
+    }
 }
 
 /// Pane ids start again when a server does, so only a tag says whose a pane is.

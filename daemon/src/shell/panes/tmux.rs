@@ -32,6 +32,7 @@ struct Tagged {
     pane: String,
     session: String,
     run: String,
+    tag: String,
 }
 
 impl<'a> Tmux<'a> {
@@ -48,50 +49,78 @@ impl<'a> Tmux<'a> {
 
     /// Runs `argv` in the agent's pane, which is made if it has none. Returns the process's pid.
     pub(super) fn open(opening: &Opening<'a>) -> anyhow::Result<(Pane, u32)> {
-        let (tmux, session) = Self::place(opening)?;
+        let (tmux, session) = Self::place(opening);
+        tmux.open_in(opening, session).or_else(|error| {
+            // A hook or an option of the user's can rename or end whatever is opened, and even crash the server.
+            tracing::warn!("using a tmux server without the user's config, since {error:#}");
+            Self::plain(opening.env).open_in(opening, None).map_err(|_| error)
+        })
+    }
+
+    /// A server of vigil's own, which reads no config.
+    fn plain(env: &'a Env) -> Self {
+        Self { env, server: ["-L", "vigil-plain", "-f", "/dev/null"].map(String::from).into() }
+    }
+
+    fn open_in(&self, opening: &Opening<'_>, session: Option<String>) -> anyhow::Result<(Pane, u32)> {
         let (tag, run) = (tag(opening.project, opening.agent), opening.run.to_string());
-        let found = tmux.find(&tag);
+        let found = self.find(&tag);
         let pane = match &found {
             Some(found) => found.pane.clone(),
-            None => tmux.new_pane(opening, session)?,
+            None => self.new_pane(opening, session)?,
         };
         if found.is_none_or(|found| found.run != run) {
             // One call, so that a program which ends at once still leaves its pane to be read.
             let set = |option, value| ["set", "-p", "-t", &pane, option, value, ";"];
-            let mut call =
-                [set("remain-on-exit", "on"), set("@vigil", &tag), set("@vigil_run", &run)].concat();
+            let mut call = [
+                set("remain-on-exit", "on"),
+                set("allow-rename", "off"),
+                set("synchronize-panes", "off"),
+                set("@vigil", &tag),
+                set("@vigil_run", &run),
+            ]
+            .concat();
             let argv: Vec<String> = opening.argv.iter().map(|word| literal(word)).collect();
             call.extend(
                 ["respawn-pane", "-k", "-t", &pane, "--"].into_iter().chain(argv.iter().map(String::as_str)),
             );
-            tmux.run(&call)?;
+            self.run(&call)?;
         }
-        let facts = tmux.run(&["display", "-p", "-t", &pane, "#{pane_pid} #{socket_path}"])?;
-        let (pid, server) = facts.split_once(' ').context("the pane vanished")?;
+        let facts = self.run(&["display", "-p", "-t", &pane, "#{pane_pid} #{socket_path}"])?;
+        let (pid, server) =
+            facts.split_once(' ').filter(|(pid, _)| !pid.is_empty()).context("the pane vanished")?;
         Ok((Pane { id: pane, server: server.into(), terminal: None }, pid.parse()?))
     }
 
     /// The server for a new pane, and the session there unless vigil needs one of its own.
-    fn place(opening: &Opening<'a>) -> anyhow::Result<(Self, Option<String>)> {
+    fn place(opening: &Opening<'a>) -> (Self, Option<String>) {
         let (env, socket_name) = (opening.env, opening.settings.tmux_socket.as_deref());
         if let Some(pane) = opening.beside.filter(|pane| pane.terminal.is_none()) {
             let tmux = Self::at(&pane.server, env);
             if let Some(supervisor) = tmux.find(&tag(opening.project, AgentName::Supervisor)) {
-                return Ok((tmux, Some(supervisor.session)));
+                return (tmux, Some(supervisor.session));
             }
         }
         let inside = inside(env).filter(|socket| socket_name.is_none_or(|name| socket.ends_with(name)));
         if let Some((socket, pane)) = inside.zip(env.get("TMUX_PANE")) {
             let tmux = Self::at(&socket, env);
             // `display` succeeds, with nothing, for a pane that has gone.
-            if let Some(session) =
-                tmux.run(&["display", "-p", "-t", pane, "#{session_id}"]).ok().filter(|id| !id.is_empty())
-            {
-                return Ok((tmux, Some(session)));
+            let session =
+                tmux.run(&["display", "-p", "-t", pane, "#{session_id}"]).ok().filter(|id| !id.is_empty());
+            if let Some(session) = session.filter(|_| !tmux.is_on("exit-unattached", None)) {
+                let lasts = !tmux.is_on("destroy-unattached", Some(&session));
+                return (tmux, lasts.then_some(session));
             }
         }
-        let server = socket_name.iter().flat_map(|name| ["-L".into(), (*name).into()]).collect();
-        Ok((Self { env, server }, None))
+        let tmux =
+            Self { env, server: socket_name.iter().flat_map(|name| ["-L".into(), (*name).into()]).collect() };
+        (if tmux.is_on("exit-unattached", None) { Self::plain(env) } else { tmux }, None)
+    }
+
+    /// With either of the options that this is asked about, the agents would end when the person leaves.
+    fn is_on(&self, option: &str, session: Option<&str>) -> bool {
+        let scope = session.map_or(vec!["-s"], |session| vec!["-A", "-t", session]);
+        self.run(&[&["show", "-v"], &scope[..], &[option]].concat()).is_ok_and(|value| value != "off")
     }
 
     fn new_pane(&self, opening: &Opening<'_>, session: Option<String>) -> anyhow::Result<String> {
@@ -113,6 +142,7 @@ impl<'a> Tmux<'a> {
         for (option, value) in [
             ("destroy-unattached", "off"),
             ("mouse", "on"),
+            ("key-table", "root"),
             ("status", "on"),
             ("status-style", "bg=colour236,fg=colour252"),
             ("status-left", ""),
@@ -122,23 +152,45 @@ impl<'a> Tmux<'a> {
             call.extend([";", "set", "-t", &own_target, option, value]);
         }
         let new_server = self.run(&["list-sessions"]).is_err();
-        let pane = self.run(&call)?;
-        // Shift+Enter needs this. It is for a whole server, so one of the user's is left as it is.
+        // These are for a whole server, so one of the user's is left as it is. Shift+Enter needs the second.
         if new_server {
-            let _ = self.run(&["set", "-s", "extended-keys", "on"]);
+            call.extend([
+                ";",
+                "set",
+                "-s",
+                "exit-unattached",
+                "off",
+                ";",
+                "set",
+                "-s",
+                "extended-keys",
+                "on",
+            ]);
         }
-        Ok(pane)
+        self.run(&call)
+    }
+
+    fn tagged(&self) -> Vec<Tagged> {
+        let listing =
+            self.run(&["list-panes", "-a", "-F", "#{pane_id} #{session_id} #{@vigil_run} #{@vigil}"]);
+        let read = |line: &str| {
+            let [pane, session, run, tag] =
+                Vec::from_iter(line.splitn(4, ' ').map(String::from)).try_into().ok()?;
+            Some(Tagged { pane, session, run, tag })
+        };
+        listing.unwrap_or_default().lines().filter_map(read).collect()
     }
 
     fn find(&self, tag: &str) -> Option<Tagged> {
-        let listing =
-            self.run(&["list-panes", "-a", "-F", "#{pane_id} #{session_id} #{@vigil_run} #{@vigil}"]).ok()?;
-        listing.lines().find_map(|line| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            [pane, session, run, found] if found == tag => {
-                Some(Tagged { pane: pane.into(), session: session.into(), run: run.into() })
-            }
-            _ => None,
-        })
+        self.tagged().into_iter().find(|found| found.tag == tag)
+    }
+
+    pub(super) fn close(beside: &Pane, env: &'a Env, is_spare: impl Fn(&str) -> bool) {
+        let tmux = Self::at(&beside.server, env);
+        for found in tmux.tagged().iter().filter(|found| is_spare(&found.tag)) {
+            // The user may have closed it meanwhile.
+            let _ = tmux.run(&["kill-pane", "-t", &found.pane]);
+        }
     }
 
     /// The command that brings the person at this terminal to an agent's pane.
@@ -192,7 +244,11 @@ impl<'a> Tmux<'a> {
             .chain(place)
             .chain(["--"]);
         let pane = tmux.run(&split.chain(argv.iter().map(String::as_str)).collect::<Vec<_>>())?;
-        tmux.run(&["set", "-p", "-t", &pane, "@vigil", &board]).map(drop)
+        let set = |option, value| ["set", "-p", "-t", &pane, option, value, ";"];
+        tmux.run(
+            &[set("remain-on-exit", "off"), set("synchronize-panes", "off"), set("@vigil", &board)].concat(),
+        )
+        .map(drop)
     }
 
     pub(super) fn read(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<String> {

@@ -27,6 +27,7 @@ impl Daemon {
         if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
             return Ok(Some(tip));
         }
+        self.hold_programs()?;
         self.take_snapshot()?;
         if self.is_shielded() {
             git.pack_objects()?;

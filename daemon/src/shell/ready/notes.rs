@@ -4,14 +4,15 @@ use std::path::Path;
 
 use vigil_protocol::{
     Role,
-    api::{Problem, ProblemKind},
+    api::{Launch, Problem, ProblemKind},
     plan::{Marker, Plan},
+    sandbox::{Mount, Sandbox},
     text,
 };
 
 use crate::shell::{Daemon, launch::bare_launch, machine, proof::files_under, strict::strict};
 use crate::{
-    config::{Settings, When},
+    config::{Budget, Settings, When},
     core::{
         State,
         night::{Night, PlanDiff, Workspace},
@@ -57,6 +58,7 @@ impl Daemon {
         }
         let mut notes: Vec<String> = plan.warnings.iter().map(ToString::to_string).collect();
         notes.extend(goal_notes(state, plan, settings));
+        notes.extend(budget_note(state, settings).map(String::from));
         if workspace.is_worktree() && !self.can_shield(&settings.worker) {
             notes.push("Your checkout is not made read-only for workers here. vigil refuses the commands that plainly would change it, and keeps a copy of your uncommitted files.".into());
         }
@@ -88,13 +90,17 @@ impl Daemon {
                 .map(|caveat| format!("The supervisor is hampered: {caveat}.")),
         );
         self.require_prices(state, settings)?;
-        for launch in launches {
-            vigil_worker::check_version(launch.kind, &launch.env)?;
-            match vigil_worker::check_access(&launch) {
-                Err(problem) if problem.kind == ProblemKind::CouldNotTell => notes.push(problem.to_string()),
+        for launch in &launches {
+            let untested = vigil_worker::check_version(launch.kind, &launch.env)?.warning;
+            notes.extend(untested.filter(|warning| !notes.contains(warning)));
+            match vigil_worker::check_access(launch) {
+                Err(problem) if problem.kind == ProblemKind::CouldNotTell => {
+                    notes.extend(Some(problem.to_string()).filter(|note| !notes.contains(note)))
+                }
                 other => other?,
             }
         }
+        self.try_confined(&launches[0], settings)?;
         let supervisor =
             state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());
         let same =
@@ -107,6 +113,20 @@ impl Daemon {
         }
 
         Ok(notes)
+    }
+
+    /// Starts the workers' agent as a worker's would be, since one sandbox may not work inside another.
+    fn try_confined(&self, launch: &Launch, settings: &Settings) -> Result<(), Problem> {
+        let folder = tempfile::tempdir().map_err(Problem::could_not_tell)?;
+        let sandbox = match settings.worker.sandbox {
+            true => Some(self.sandbox(&self.state().site(), folder.path())?),
+            false => self.can_shield(&settings.worker).then(|| {
+                let mut shield = Sandbox::shield(self.vigil.clone());
+                shield.mount(Mount::Read, [&self.project.root]);
+                shield
+            }),
+        };
+        vigil_worker::check_sandboxes(&Launch { sandbox, cwd: folder.path().into(), ..launch.clone() })
     }
 
     /// A budget in dollars alone would not bind a model that has no price.
@@ -143,7 +163,8 @@ impl Daemon {
 
     /// The quick part of `vigil doctor`.
     pub(super) fn machine_notes(&self, settings: &Settings) -> Vec<String> {
-        let mut notes = machine::power_warnings(Path::new("/"));
+        let mut notes = machine::power_warnings();
+        notes.extend(settings.power.keep_awake.then(|| machine::cannot_keep_awake(&self.env())).flatten());
         notes.extend(
             machine::low_disk(self.project.state.path()).or_else(|| machine::low_disk(&self.project.root)),
         );
@@ -214,6 +235,20 @@ fn check_link(git: &Git, root: &Path, link: &str) -> Result<(), Problem> {
         return Ok(());
     };
     Err(Problem::bad_input(format!("cannot link `{link}`: {cause}")).next(next))
+}
+
+fn budget_note(state: &State, settings: &Settings) -> Option<&'static str> {
+    match settings.budget {
+        Budget { usd: None, tokens: None, until: None, quota: None } => Some(
+            "There is no budget, so nothing limits what this night spends. Under [budget], set `quota = 80` for a \
+             subscription, or `usd` or `tokens` for a key.",
+        ),
+        Budget { usd: None, tokens: None, until: None, .. } if state.accounts().is_empty() => Some(
+            "`quota` is the only limit, and it binds only a subscription. No agent has reported one yet. For an agent \
+             that uses a key, add `usd` or `tokens`.",
+        ),
+        _ => None,
+    }
 }
 
 fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {

@@ -32,7 +32,8 @@ wait() {
 vigil_drain() {
 	if read -r -t 2 -n 1 _ || vigil_is_testing; then
 		exec 9< <(exec cat 9>&1 >/dev/null)
-		while read -r -t 2 -u 9 _ || [ $? -gt 128 ] && vigil_is_testing; do :; done
+		# In the bash of macOS, only the time that it took tells a read that timed out from one at the end.
+		while vigil_since=$SECONDS; read -r -t 2 -u 9 _ || [ $SECONDS -gt $vigil_since ] && vigil_is_testing; do :; done
 		kill $! 2>/dev/null || :
 		if read -r -t 1 -n 1 _; then return $(($1 == 0 ? 213 : 214)); fi
 	fi
