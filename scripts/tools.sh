@@ -162,6 +162,13 @@ need_peer() {
 	HOME="$tools/home" try "$tools/peer/bin/cao" --help
 }
 
+# need_project OWNER/NAME COMMIT: a clone of a public project. Without GitHub, put a clone of your own in its place.
+need_project() {
+	local clone="$tools/projects/${1#*/}"
+	[[ -d $clone ]] || git clone --quiet "https://github.com/$1" "$clone" || die "Cannot clone $1. Put a clone of it in $clone."
+	git -C "$clone" checkout --quiet -B bench "$2"
+}
+
 # need_rust_tool NAME VERSION PROGRAM: from conda-forge if that is at hand, and otherwise built from source.
 need_rust_tool() {
 	if [[ ! -x $tools/$1/bin/$3 ]]; then

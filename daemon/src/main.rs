@@ -13,6 +13,7 @@ mod project;
 mod render;
 mod shell;
 mod store;
+mod survey;
 mod wait;
 
 fn main() -> std::process::ExitCode {

@@ -174,7 +174,10 @@ impl Project {
     pub(crate) fn unused_plan_path(&self, stem: &str) -> PathBuf {
         let path =
             |n: u32| self.plans().join(if n == 1 { format!("{stem}.md") } else { format!("{stem}-{n}.md") });
-        (1..).map(path).find(|path| !path.exists()).unwrap_or_default()
+        (1..)
+            .map(path)
+            .find(|path| !path.exists() && !path.with_extension("checks").exists())
+            .unwrap_or_default()
     }
 }
 

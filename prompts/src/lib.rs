@@ -17,7 +17,7 @@ use vigil_protocol::{
     digest::{Call, Digest, Speaker, Turn},
     message::Waste,
     news::{CheckRun, JobEvent, News, Setback, Trouble},
-    proof::{Doubt, DoubtKind, Exhibit, Outcome, Results, Run, Unmet},
+    proof::{Doubt, DoubtKind, Exhibit, Outcome, Results, Run, Tried, Unmet, Withheld},
     status::{AgentStatus, GoalState, GoalStatus, JobStatus, Question},
     text,
     tools::ToolSpec,
@@ -89,6 +89,8 @@ time. Follow any shortcut or order of work that the user asks for.
    - discriminator: the observation that tells success from that failure
    - verify: `one command that fails now and passes when the goal is met`
    - keep: `a command that passes now and must go on passing`
+   - hidden: `node $VIGIL_CHECKS/more.js`
+   - dir: where/commands/run
    - protect: paths/that/**, the-worker/must-not-change.csv
    - uses: port3000, gpu0
    - tasks: suggested steps
@@ -97,8 +99,8 @@ time. Follow any shortcut or order of work that the user asks for.
 ## Settings
 ```toml
 [worker]
-workspace = \"worktree\"  # or \"in-place\", for big data and editable installs
-setup = \"npm ci\"        # run in each new worktree and check folder
+workspace = \"worktree\"  # or \"in-place\", for big data
+setup = \"npm ci\"        # only where the lock files do not say it all
 link = [\".env\", \"data\"] # ignored paths to share; never .venv or node_modules
 model = \"provider/id\"   # a cheaper model than yours
 max = 3                 # workers at once; goals with the same `uses` take turns
@@ -113,9 +115,10 @@ usd = 20                # always propose a budget; on a subscription, quota = 80
 
 Workers and reviewers read all but the Log, so put decisions above the goals. Proven work collects on a \
 branch, which later goals start from and the user merges. `verify` runs only when it is one code \
-span or a fenced block. It runs in a clean checkout, which has no ignored files but those that \
-`setup` makes and `link` shares, so propose the settings that this project needs and leave out \
-the rest. Any command in it that fails, fails it. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
+span or a fenced block. Each command runs by itself in a clean checkout, which has no ignored files but those that \
+`setup` makes and `link` shares; try them with `check`. Put a check script of your own in `NAME.checks/` beside the \
+plan `NAME.md`; commands find it in `$VIGIL_CHECKS`. Where code could special-case a test, offer a `hidden` check with \
+other inputs, which no worker sees. Any command in a check that fails, fails it. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
 for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
@@ -169,7 +172,7 @@ rewrite history.
 - Meet the goal as it is written. Never weaken, skip or special-case a test or a check to make it \
 pass. If the goal seems wrong, say so.
 - `verify` must come to pass, and writes `results`. `keep` must go on passing. Change nothing that `protect` names.
-- Run the goal's checks yourself, and test for its subtle failure. Then report `done`, saying what \
+- Try the goal's checks with `check`, and test for its subtle failure. Then report `done`, saying what \
 you observed and where the evidence is. vigil runs the checks again, and sends you any failure.
 - Report `question` or `blocked` when you need the supervisor, with what you tried. `progress` \
 wakes nobody. After any other report, end your turn.
@@ -223,6 +226,11 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             ("timeout?", string("By default 12h.")),
         ],
     );
+    let check = tool(
+        "check",
+        "Try `setup` and a goal's commands as vigil would, in a clean checkout. It proves nothing.",
+        &[("goal?", plain())],
+    );
     if role == Role::Reviewer {
         return vec![tool(
             "verdict",
@@ -241,6 +249,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
     if role == Role::Worker {
         return vec![
             job,
+            check,
             tool(
                 "report",
                 "Tell the supervisor where your goal stands. `done` has vigil run the goal's checks.",
@@ -327,6 +336,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             ],
         ),
         job,
+        check,
         tool(
             "add_goal",
             "Draft a goal that the user asked for, or add one within the plan's latitude.",
@@ -398,6 +408,7 @@ fn object(fields: &[(&str, Value)]) -> Value {
 /// The night as the daemon has it.
 pub struct Standing<'a> {
     pub plan: &'a Path,
+    pub started_in: Option<&'a str>,
     /// The approved plan's text outside its goals. `None` before Ready.
     pub agreed: Option<&'a str>,
     pub finished: bool,
@@ -414,7 +425,7 @@ pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
     let Some(agreed) = standing.agreed else {
         return prompt!(
             "[vigil] You are the supervisor, and we are planning. Nothing is approved. The plan file is {plan}"
-        );
+        ).then(standing.started_in.map(started_in).unwrap_or_default());
     };
     if standing.finished {
         return prompt!(
@@ -461,6 +472,38 @@ pub fn idea(plan: &Path, idea: &str) -> Prompt {
             plan.display()
         ),
     ])
+}
+
+pub fn started_in(dir: &str) -> Prompt {
+    prompt!(
+        "[vigil] The user started vigil in {}, so their words are likely about that folder. Commands run at the top \
+         of the project, unless their goal has a `dir`.",
+        code(dir)
+    )
+}
+
+pub fn caveat(words: &str) -> Prompt {
+    prompt!("[vigil] {words}")
+}
+
+pub fn tried(goals: &[Tried]) -> Prompt {
+    let run = |(command, failure): &(String, Option<CheckRun>)| match failure {
+        None => format!("{} passed.", code(&text::line(command, 200))),
+        Some(CheckRun { ending, output, .. }) if output.trim().is_empty() => {
+            format!("{} {ending}, and printed nothing.", code(&text::line(command, 200)))
+        }
+        Some(CheckRun { ending, output, .. }) => {
+            format!("{} {ending}.\n{}", code(&text::line(command, 200)), fenced(output))
+        }
+    };
+    let goal = |Tried { goal, runs, problem, withheld }: &Tried| {
+        let none = (runs.is_empty() && problem.is_none()).then(|| "It has no command to run.".into());
+        let lines = runs.iter().map(run).chain(problem.as_deref().map(fenced)).chain(none);
+        let left_out =
+            Some(section("Your commit would leave these out:", withheld)).filter(|text| !text.is_empty());
+        format!("{goal}:\n{}", Vec::from_iter(lines.chain(left_out)).join("\n"))
+    };
+    Prompt(text::head(&paragraphs(goals.iter().map(goal)).0, 16_000).into())
 }
 
 pub fn outside_the_plans(plans: &Path) -> Prompt {
@@ -582,7 +625,9 @@ pub struct Review<'a> {
     /// The approved text under the goal.
     pub terms: &'a str,
     pub folder: PathBuf,
-    pub passed: &'a [Run],
+    pub passed: Vec<&'a Run>,
+    pub still_failing: &'a [String],
+    pub withheld: &'a [Withheld],
     pub results: &'a [Results],
     /// The commits that the goal's diff lies between.
     pub range: Option<(&'a str, &'a str)>,
@@ -723,6 +768,12 @@ fn due_item(due: &Due<'_>) -> String {
                 Trouble::ModelFails { error } => {
                     format!("cannot get an answer from its model:\n{}", quote(error))
                 }
+                Trouble::HiddenFails { run: CheckRun { command, ending, output } } => format!(
+                    "claimed done, but the hidden check {} {ending}:\n{}\nIt knows nothing of this. Tell it in your own \
+                     words what is wrong with the behaviour, and never the command, its inputs or its output.",
+                    code(command),
+                    fenced(output)
+                ),
                 Trouble::CouldNotCheck { cause } => {
                     format!("claimed done, but the checks gave no verdict:\n{}", fenced(cause))
                 }
@@ -780,7 +831,7 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
 
 /// What vigil itself saw of a claim.
 fn findings(review: &Review<'_>) -> String {
-    let run = |run: &Run| {
+    let run = |run: &&Run| {
         let output = run.output.file.as_ref().map(|file| format!(", with its output in {}", file.display()));
         code(&run.command) + &output.unwrap_or_default()
     };
@@ -796,6 +847,11 @@ fn findings(review: &Review<'_>) -> String {
     paragraphs([
         directions(review.directions),
         checks,
+        bounded_section(
+            "These tests failed before the work, and still do:",
+            review.still_failing.iter().cloned(),
+        ),
+        section("Its commit leaves these out:", review.withheld),
         section("It removes a lot. See that the goal asked for this:", review.removals),
         section("Outside its workspace:", &review.outside),
     ])
@@ -829,6 +885,7 @@ pub struct Assignment<'a> {
     pub goal: GoalId,
     pub title: &'a str,
     pub terms: &'a str,
+    pub project_keep: &'a [String],
     /// The approved plan's text outside its goals.
     pub context: &'a str,
     pub task: &'a str,
@@ -861,6 +918,7 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
     };
     paragraphs([
         format!("[vigil] Your goal is {}: {}\n{}", work.goal, work.title, work.terms),
+        section("Every goal also keeps these:", work.project_keep.iter().map(|command| code(command))),
         if work.task.is_empty() {
             String::new()
         } else {
@@ -930,6 +988,13 @@ pub fn setup_failed(command: &str, ending: &str, output: &str) -> Prompt {
         ),
         fenced(output),
     ])
+}
+
+pub fn folder_rebuilt() -> Prompt {
+    prompt!(
+        "[vigil] Something removed your folder. vigil has made it again from your last commit, so any work that was \
+         not committed is lost. See what is there, and do the rest again."
+    )
 }
 
 pub fn goal_changed() -> Prompt {
@@ -1245,11 +1310,36 @@ pub fn claim_noted() -> Prompt {
     )
 }
 
-/// `branch` is given if the check ran in a clean checkout.
+pub fn withheld(files: &[Withheld]) -> Prompt {
+    paragraphs([
+        section("[vigil] These are still in your folder, and not in the commit that was checked:", files),
+        "If the goal needs a secret, a cache or a large file committed, report `blocked`: only the user can allow that.".into(),
+    ])
+}
+
+pub fn keeps_changing(goal: GoalId, files: &[String]) -> Prompt {
+    prompt!("{goal} is back with its worker, since something keeps writing to {}.", text::list(files, 400))
+}
+
 fn not_done(goal: GoalId, setback: &Setback) -> Prompt {
     match setback {
         Setback::Failed { run, with } => {
             check_failed(goal, &run.command, &run.ending, &run.output, with.as_deref())
+        }
+        Setback::Hidden { run } => check_failed(goal, &run.command, &run.ending, &run.output, None),
+        Setback::Untidy { .. } => prompt!(
+            "{goal} is not done: {setback}. Finish or abort that, remove any conflict markers, `git add` the files, and \
+             report `done` again."
+        ),
+        Setback::Secret { .. } => prompt!(
+            "{goal} is not done: {setback}. Have the code read it from the environment, and report `done` again."
+        ),
+        Setback::Changing { .. } => prompt!(
+            "{goal} is not done: {setback}, so what was checked is never what is there. Stop the server or the watcher \
+             that does, remove or ignore the file if it is no part of the work, and report `done` again."
+        ),
+        Setback::Vanished => {
+            prompt!("{goal} is not done: {setback}. vigil makes it again, and restarts you there.")
         }
         Setback::Conflict { files, with } => conflict(goal, with, files),
         Setback::Protected { files, from } => protected(goal, files, from.as_deref()),
@@ -1262,12 +1352,12 @@ fn not_done(goal: GoalId, setback: &Setback) -> Prompt {
     }
 }
 
+/// `branch` is given if the check also had work that the worker's folder lacks.
 fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, branch: Option<&str>) -> Prompt {
-    let place = if branch.is_some() { ", in a clean checkout of your work" } else { "" };
     paragraphs([
-        format!("{goal} is not done. vigil ran {}{place}, and it {ending}.", code(command)),
+        format!("{goal} is not done. vigil ran {}, and it {ending}.", code(command)),
         if output.trim().is_empty() { "It printed nothing.".into() } else { fenced(output) },
-        branch.map(|branch| format!("That checkout also has the other goals' work. If it passes for you, run `git merge {branch}` to see it fail.")).unwrap_or_default(),
+        branch.map(|branch| format!("It ran with the other goals' newer work too. If it passes for you, run `git merge {branch}` to see it fail.")).unwrap_or_default(),
 "Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
     ])
 }
@@ -1335,13 +1425,18 @@ fn broken(goal: GoalId, setback: &Setback) -> Prompt {
         Setback::Failed { run: CheckRun { command, ending, output }, .. } => paragraphs([
             format!("{goal} is open again. It passed when you signed it, but on the result {} {ending}.", code(command)),
             fenced(output),
-            "Other work broke it, or it needed a goal that was cancelled. Give its next worker this output. It must keep \
+            "Other work broke it, or it needed a cancelled goal or a stale build. Give its next worker this output. It must keep \
              the done goals working, and must not bring a cancelled one back."
                 .into(),
         ]),
         Setback::Conflict { files, .. } => paragraphs([
             section(&format!("{goal} is open again. It built on a change that has been taken out of the result, in:"), files),
             "Its next worker starts without its edits to those files. It must not bring a cancelled goal back.".into(),
+        ]),
+        Setback::Hidden { run } => paragraphs([
+            format!("{goal} is open again: on the result, its hidden check {} {}.", code(&run.command), run.ending),
+            fenced(&run.output),
+            "Tell its next worker what is wrong in your own words, and nothing of the check.".into(),
         ]),
         _ => prompt!("{goal} is open again: {setback}."),
     }
@@ -1458,6 +1553,8 @@ pub fn finished() -> Prompt {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Refusal {
+    CannotTry(String),
+    Hidden,
     BadArguments(String),
     /// They do not fit this tool.
     Unreadable(String, ToolSpec),
@@ -1573,6 +1670,8 @@ Refusal::Solo => "in solo mode there are no workers. Do the work yourself, or `a
 Refusal::NothingToReport => "you have no goal to work on now. End your turn; vigil starts you on the next.".into(),
 Refusal::TakenOver(worker) => format!("the user has taken {worker} over. vigil tells you when they hand it back."),
 Refusal::NoLatitude => "the approved plan leaves you no latitude to add a goal. Suggest it in your summary; the user can add it with `vigil add`.".into(),
+Refusal::CannotTry(cause) => format!("nothing was tried:\n{}", fenced(cause)),
+Refusal::Hidden => "this repeats a hidden check, which no worker may see. Say what is wrong in your own words.".into(),
 Refusal::NotPermitted(command) => format!("vigil would run {}, and the user's permission rules do not allow that.", code(command)),
 Refusal::BadGoal(cause) => format!("that goal cannot be added: {cause}."),
 Refusal::NoSuchQuestion(question) => format!("{question} is not open, or is not yours to settle."),

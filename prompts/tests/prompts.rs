@@ -113,11 +113,13 @@ impl Facts {
 
     fn review(&self) -> Review<'_> {
         Review {
+            still_failing: &[],
+            withheld: &[],
             goal: G1,
             title: "Export fast",
             terms: TERMS,
             folder: "/work/g1".into(),
-            passed: &self.passed,
+            passed: self.passed.iter().collect(),
             results: &self.results,
             range: None,
             diffstat: " export.py | 9 +++--",
@@ -216,6 +218,7 @@ fn standings() {
         let questions = std::slice::from_ref(&question);
         supervisor_standing(&Standing {
             plan: plan(),
+            started_in: None,
             agreed,
             finished,
             latitude: 2,
@@ -250,8 +253,15 @@ fn planning() {
 #[test]
 fn wakes() {
     let facts = Facts::new();
-    let review = |passed, range| {
-        Due::Review(Box::new(Review { passed, range, ..facts.review() }), "It takes 4 s now.")
+    let review = |passed: &[Run], range| {
+        Due::Review(
+            Box::new(Review {
+                passed: facts.passed.iter().take(passed.len()).collect(),
+                range,
+                ..facts.review()
+            }),
+            "It takes 4 s now.",
+        )
     };
     let answer = News::Answer { question: "Which licence?".into(), answer: "MIT".into() };
     let troubles = [
@@ -293,6 +303,7 @@ fn work() {
         let (title, context, task) =
             ("Export fast", "## User voice\n- > \"keep the columns\"", "Start in export.py.");
         assignment(&Assignment {
+            project_keep: &[],
             crowded: false,
             sandbox: false,
             engines: &[],

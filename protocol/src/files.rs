@@ -132,6 +132,25 @@ pub fn watch(dirs: &[PathBuf], ring: impl Fn() + Send + 'static) -> Watch {
     Watch { _watcher: watcher.ok() }
 }
 
+/// Removes a folder, even if some within it are read-only, as those of Go's module cache are. It follows no link.
+pub fn remove_all(dir: &Path) -> io::Result<()> {
+    fn open_up(dir: &Path) {
+        let _ = fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| open_up(&entry.path()));
+    }
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !dir.is_symlink() => {
+            open_up(dir);
+            fs::remove_dir_all(dir)
+        }
+        removed => removed,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

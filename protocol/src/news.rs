@@ -104,6 +104,25 @@ pub enum Setback {
         run: CheckRun,
         with: Option<String>,
     },
+    /// A `hidden` command failed. Only the supervisor and the user may see the run.
+    Hidden {
+        run: CheckRun,
+    },
+    /// git is in the middle of this, such as a rebase, or these files hold a conflict.
+    Untidy {
+        operation: Option<String>,
+        files: Vec<String>,
+    },
+    /// A secret has been written into these files of the project.
+    Secret {
+        files: Vec<String>,
+    },
+    /// These files changed after the check, and again after the next.
+    Changing {
+        files: Vec<String>,
+    },
+    /// Its worktree is gone.
+    Vanished,
     Conflict {
         files: Vec<String>,
         with: String,
@@ -135,6 +154,12 @@ impl fmt::Display for Setback {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Failed { run, .. } => write!(f, "`{}` {}", run.command, run.ending),
+            Self::Hidden { run } => write!(f, "a hidden check {}", run.ending),
+            Self::Untidy { operation: Some(name), .. } => write!(f, "git is in the middle of a {name}"),
+            Self::Untidy { files, .. } => write!(f, "a conflict is not resolved in {}", files.join(", ")),
+            Self::Secret { files } => write!(f, "it writes a secret into {}", files.join(", ")),
+            Self::Changing { files } => write!(f, "something keeps writing to {}", files.join(", ")),
+            Self::Vanished => f.write_str("its folder has vanished"),
             Self::Conflict { files, .. } => write!(f, "it conflicts with newer work in {}", files.join(", ")),
             Self::Protected { files, .. } => write!(f, "it changes what is protected: {}", files.join(", ")),
             Self::Nested { folders } => {
@@ -172,6 +197,9 @@ pub enum Trouble {
     ModelFails {
         error: String,
     },
+    HiddenFails {
+        run: CheckRun,
+    },
     /// The checks gave no verdict.
     CouldNotCheck {
         cause: String,
@@ -194,6 +222,7 @@ impl fmt::Display for Trouble {
                 write!(f, "{requests} requests that got nowhere")
             }
             Self::ModelFails { error } => write!(f, "a model that keeps failing: {error}"),
+            Self::HiddenFails { .. } => f.write_str("a hidden check that fails"),
             Self::CouldNotCheck { cause } => write!(f, "checks that gave no verdict: {cause}"),
         }
     }

@@ -77,12 +77,17 @@ words!(DoubtKind {
     Unmet = "unmet",
     FailedTest = "failed_test",
     Leftovers = "leftovers",
+    Blind = "blind",
+    Peeked = "peeked",
 });
 
 impl DoubtKind {
     /// Whether it doubts that the checks still mean what the user approved, or that a review was met.
     pub fn is_disputed(self) -> bool {
-        matches!(self, Self::ChangedCheck | Self::MissingTest | Self::Flaky | Self::Unmet)
+        matches!(
+            self,
+            Self::ChangedCheck | Self::MissingTest | Self::Flaky | Self::Unmet | Self::Blind | Self::Peeked
+        )
     }
 }
 
@@ -118,6 +123,10 @@ impl fmt::Display for Doubt {
             DoubtKind::Leftovers => {
                 write!(f, "the checks ran beside files that an unfinished goal left in the folder: {subject}")
             }
+            DoubtKind::Blind => {
+                write!(f, "a check does not read the work: `{subject}` also passes on ruined code")
+            }
+            DoubtKind::Peeked => write!(f, "a worker looked where the hidden checks are: {subject}"),
             DoubtKind::Unmet => write!(f, "an earlier review is still open: {subject}"),
         }
     }
@@ -153,3 +162,43 @@ words!(ChangeKind {
     Changed = "changed",
     Removed = "deleted",
 });
+
+/// Something in a worker's folder that its commit leaves out. It is still in the folder.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Withheld {
+    /// A folder's ends in a slash.
+    pub path: String,
+    pub why: Unfit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unfit {
+    Secret,
+    Large,
+    Cache,
+    Empty,
+}
+
+impl fmt::Display for Withheld {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let why = match self.why {
+            Unfit::Secret => "it holds a secret",
+            Unfit::Large => "it is new, and larger than `max_file`",
+            Unfit::Cache => "it is a cache, or installed dependencies",
+            Unfit::Empty => "git keeps no empty folder, so it needs a file such as .gitkeep",
+        };
+        write!(f, "{} ({why})", self.path)
+    }
+}
+
+/// What the `check` tool found of one goal.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tried {
+    pub goal: crate::GoalId,
+    /// Each command, with how it failed if it did.
+    pub runs: Vec<(String, Option<crate::news::CheckRun>)>,
+    /// Why they give no pass, where no single command says so.
+    pub problem: Option<String>,
+    pub withheld: Vec<Withheld>,
+}

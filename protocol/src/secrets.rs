@@ -10,7 +10,9 @@ use crate::api::{Env, Problem};
 pub const MASK: &str = "***";
 /// A shorter value would mask ordinary words.
 const SHORTEST: usize = 6;
-/// The same for one line of a longer value, such as a key's.
+/// A shorter value, such as `postgres`, may well stand in honest code.
+const SURE: usize = 12;
+/// As `SHORTEST`, for one line of a longer value, such as a key's.
 const SHORTEST_LINE: usize = 20;
 const NAMES: [&str; 10] =
     ["key", "token", "secret", "passw", "credential", "auth", "cookie", "webhook", "dsn", "private"];
@@ -71,6 +73,16 @@ impl Secrets {
         values.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
         values.dedup();
         Self(values)
+    }
+
+    /// Those that are in these bytes, and are too long to be there by chance.
+    pub fn within(&self, bytes: &[u8]) -> BTreeSet<&str> {
+        let text = String::from_utf8_lossy(bytes);
+        self.0
+            .iter()
+            .map(String::as_str)
+            .filter(|secret| secret.len() >= SURE && text.contains(secret))
+            .collect()
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {

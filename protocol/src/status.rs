@@ -398,6 +398,9 @@ pub struct Report {
     /// A copy of the user's uncommitted files as they were at Ready, if workers could reach them or one has changed.
     #[serde(default)]
     pub snapshot: Option<PathBuf>,
+    /// What the user should know of how the night began.
+    #[serde(default)]
+    pub caveats: Vec<String>,
     /// Whether a branch of the user's holds the result, as git says now.
     pub landed: bool,
     /// The top of the result, and the commits that `land` built from it for the user's branch.
@@ -448,6 +451,12 @@ pub struct GoalReport {
     /// The commands that the daemon ran and saw pass.
     pub passed: Vec<Run>,
     pub results: Vec<Results>,
+    /// The tests of a `keep` that failed before the work, and still do.
+    #[serde(default)]
+    pub still_failing: Vec<String>,
+    /// What is in its folder, and was kept out of its commit.
+    #[serde(default)]
+    pub withheld: Vec<crate::proof::Withheld>,
     /// Why its checks did not pass, if the user accepted it all the same.
     pub overruled: Option<String>,
     /// The commit that holds it.

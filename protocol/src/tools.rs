@@ -22,6 +22,7 @@ pub enum ToolCall {
     AskUser { question: String, goal: Option<GoalId>, options: Option<Vec<String>> },
     Checkin { action: CheckinAction, id: Option<CheckinId>, every: Option<String>, once: Option<bool> },
     Job(JobCall),
+    Check { goal: Option<GoalId> },
     AddGoal(NewGoal),
     UserAnswered { question: QuestionId, quote: String },
     Permit { request: QuestionId, decision: Permission, reason: Option<String> },

@@ -338,3 +338,35 @@ fn settings_below_the_log_get_a_warning() {
     let plans = [format!("{goal}{settings}## Log\n"), format!("{goal}## Log\n{settings}")];
     assert_eq!(plans.map(|text| Plan::parse(&text).unwrap().warnings.len()), [0, 1]);
 }
+
+#[test]
+fn a_hidden_check_is_in_the_terms_and_not_in_what_a_worker_reads() {
+    for hidden in ["`sh more.sh`", "\n     ```sh\n     sh more.sh\n     ```", "\n     - `sh more.sh`"] {
+        let plan =
+            Plan::parse(&format!("1. [ ] goal: A\n   - hidden: {hidden}\n   - verify: `make`\n")).unwrap();
+        assert_eq!(
+            (&plan.goals[0].terms.hidden[..], &*plan.goals[0].body),
+            (&["sh more.sh".to_owned()][..], "- verify: `make`")
+        );
+    }
+    let prose = Plan::parse("1. [ ] goal: A\n   - hidden: the cost of parsing\n").unwrap();
+    assert!(
+        prose.goals[0].terms.hidden.is_empty()
+            && prose.goals[0].body.contains("cost")
+            && prose.warnings.len() == 1
+    );
+}
+
+#[test]
+fn a_dir_is_a_path_within_the_project_and_moves_the_goals_other_paths() {
+    let read = |dir: &str| {
+        Plan::parse(&format!("1. [ ] goal: A\n   - results: out.xml\n   - dir: {dir}\n   - protect: tests\n"))
+    };
+    for dir in ["web/app", "./web/app/", "`web/app`", r"web\app"] {
+        let terms = read(dir).unwrap().goals.remove(0).terms;
+        assert_eq!((terms.dir.as_deref(), terms.results), (Some("web/app"), vec!["web/app/out.xml".into()]));
+        assert_eq!(terms.protect, ["web/app/tests", "tests"]);
+    }
+    assert_eq!(read("wherever the parser is").unwrap().goals[0].terms.dir, None);
+    assert!(read("../other").is_err() && read("/etc").is_err());
+}

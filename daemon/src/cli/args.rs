@@ -128,6 +128,8 @@ pub(super) enum Command {
         #[arg(long, conflicts_with_all = ["plan", "format"])]
         list: bool,
     },
+    /// Write the project's config, with the setup and the tests that vigil finds
+    Init,
     /// Show the settings in force
     Config,
     /// Send an agent a message

@@ -6,6 +6,7 @@ mod board;
 mod doctor;
 mod everywhere;
 mod findings;
+mod init;
 mod landing;
 mod look;
 mod manual;
@@ -87,6 +88,7 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Log { follow } => open()?.log(follow),
         Command::Report { list: true, .. } => open()?.list_reports(),
         Command::Report { format, plan, .. } => open()?.report(format, plan),
+        Command::Init => open()?.init(),
         Command::Config => open()?.print_config(),
         Command::Send { agent, text } => {
             open()?.act("/v1/send", &api::Send { to: agent, text: words(&text)? })

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::json;
 use vigil_protocol::{
-    api::{self, Done, Offer, Problem, ProblemKind, current_env},
+    api::{self, Done, Offer, Problem, ProblemKind},
     plan, text,
 };
 
@@ -128,7 +128,7 @@ impl Session {
     pub(super) fn adopt_quietly(&mut self, file: &Path) -> Result<Done, Problem> {
         Loaded::read(file)?;
         let file = file.canonicalize().map_err(Problem::bad_input)?;
-        let done = self.post("/v1/plan/adopt", &api::AdoptPlan { file, env: Some(current_env()) })?;
+        let done = self.post("/v1/plan/adopt", &api::AdoptPlan { file, env: self.env() })?;
         self.await_supervisor().map(|()| done)
     }
 
@@ -136,8 +136,7 @@ impl Session {
         Loaded::read(file)?;
         cron.parse::<Cadence>().map_err(Problem::bad_input)?;
         let file = file.canonicalize().map_err(Problem::bad_input)?;
-        let done =
-            self.post("/v1/schedule/add", &api::AddSchedule { file, cron, env: Some(current_env()) })?;
+        let done = self.post("/v1/schedule/add", &api::AddSchedule { file, cron, env: self.env() })?;
         self.tell(&done);
         Ok(())
     }
@@ -182,13 +181,15 @@ impl Session {
         }
         let done: Done = self
             .post("/v1/ready", &api::Approve { token: offer.token, include_changes, solo: consent.solo })?;
-        if self.state()?.settings().worker.setup.is_some()
-            && self.state()?.stage() == Some(&NightStage::Starting)
-        {
+        if self.state()?.site().setup.is_some() && self.state()?.stage() == Some(&NightStage::Starting) {
             self.remark("Trying setup…");
         }
         let spinner = spinner("setup");
         while self.state()?.stage() == Some(&NightStage::Starting) {
+            if self.state()?.is_down() {
+                return Err(Problem::could_not_tell("vigil was stopped before the night began")
+                    .next("run `vigil up`"));
+            }
             self.connect().map(|_| thread::sleep(POLL))?;
         }
         if let Some(cause) = self.state()?.night.and_then(|night| night.progress.failed_start.clone()) {
@@ -196,6 +197,8 @@ impl Session {
             return Err(problem.next("mend that, then run `vigil ready` again"));
         }
         drop(spinner);
+        let caveats = self.state()?.night.map(|night| night.caveats.clone()).unwrap_or_default();
+        caveats.iter().filter(|words| !offer.text.contains(*words)).for_each(|words| self.remark(words));
         self.hear_baseline()?;
         Ok(Done { text: format!("{} You can leave; `vigil report` tells you how it went.", done.text) })
     }

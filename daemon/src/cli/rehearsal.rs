@@ -37,10 +37,13 @@ use crate::{
     shell::panes,
 };
 
-const FILE: &str = "vigil-rehearsal.txt";
+const FILE: &str = "VIGIL-REHEARSAL";
 const PLAN: &str = "vigil-rehearsal.md";
 /// For each step after Ready.
 const TIMEOUT: Duration = Duration::from_mins(5);
+
+/// vigil gets past some dialogs by itself, as that of Claude Code's auto mode behind a gateway.
+const DIALOG: jiff::SignedDuration = jiff::SignedDuration::from_secs(15);
 
 /// The steps after Ready, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,7 +137,7 @@ impl Session {
 impl Rehearsal {
     fn start(&mut self, plan: Layer) -> Result<String, Problem> {
         let (project, when) = (&self.session.project, if self.reviews { When::Always } else { When::Never });
-        let own = json!({ "worker": { "workspace": "worktree" }, "reviewer": { "when": when } });
+        let own = json!({ "reviewer": { "when": when } });
         let settings = plan.under(&serde_json::from_value(own).map_err(Problem::could_not_tell)?);
         let text =
             vigil_prompts::rehearsal(FILE, &toml::to_string(&settings).map_err(Problem::could_not_tell)?);
@@ -151,9 +154,26 @@ impl Rehearsal {
         self.session.adopt_quietly(&file).map(|_| "the supervisor is running in its pane".into())
     }
 
+    /// `setup` can take long, so this heeds a signal meanwhile.
     fn approve(&mut self) -> Result<String, Problem> {
-        let approved = self.session.approve(&Consent { yes: true, include_changes: false, solo: false });
-        approved.map(|_| "a plan with one goal is approved and set up".into())
+        let mut session = self.session.clone();
+        let approving = thread::spawn(move || {
+            session.approve(&Consent { yes: true, include_changes: false, solo: false })
+        });
+        crate::wait::until(Duration::MAX, || {
+            approving.is_finished() || self.interrupted.load(Ordering::Relaxed)
+        });
+        let is_cut_short = !approving.is_finished();
+        if is_cut_short {
+            self.session.stop(false)?;
+        }
+        let approved = approving.join().ok().filter(|_| !is_cut_short);
+        let again = |problem: Problem| Problem {
+            next: problem.next.map(|next| next.replace("vigil ready", "vigil doctor --rehearse")),
+            ..problem
+        };
+        approved.ok_or_else(|| Problem::refused("you stopped the rehearsal"))?.map_err(again)?;
+        Ok("a plan with one goal is approved and set up".into())
     }
 
     fn follow(&self, found: &mut Findings) {
@@ -190,11 +210,13 @@ impl Rehearsal {
         let held_up = |agent: &AgentStatus| {
             let (name, own) = (agent.name, &state.agents[&agent.name]);
             match (&own.process.life, &own.model.outage, &agent.asking) {
-                (Life::Dead { cause }, ..) => {
+                (Life::Dead { cause }, ..) if own.process.deaths > 1 => {
                     Some(format!("{name} {cause}\n{}", own.shown.screen.as_deref().unwrap_or_default()))
                 }
                 (_, Some(outage), _) => Some(format!("{name}'s model {}", outage.reason)),
-                (.., Some(screen)) if own.activity.dialog.is_some() => {
+                (.., Some(screen))
+                    if own.activity.dialog.is_some_and(|since| since + DIALOG < jiff::Timestamp::now()) =>
+                {
                     Some(format!("{name} shows a dialog:\n{screen}"))
                 }
                 _ => None,
@@ -265,10 +287,11 @@ impl Rehearsal {
         let branch = state.night.as_ref().and_then(|night| night.workspace.branch());
         if let Some(name) = branch.and_then(|branch| branch.strip_prefix("vigil/")) {
             delete_refs(git, name).map_err(Problem::could_not_tell)?;
-        } else if state.started_night().is_some() {
+        }
+        if state.started_night().is_some_and(|night| !night.workspace.is_worktree()) {
             let _ = fs::remove_file(project.root.join(FILE));
         }
-        fs::remove_dir_all(project.state.path())
+        files::remove_all(project.state.path())
             .map_err(|error| Problem::could_not_tell(format!("{}: {error}", project.state.path().display())))
     }
 }

@@ -35,15 +35,39 @@ pub(super) struct Session {
     pub secrets: Secrets,
     /// Its state is a scratch one, which the checkout must not come to name.
     pub is_rehearsal: bool,
+    /// The folder that the command is about, which `-C` may have named.
+    pub here: Option<std::path::PathBuf>,
 }
 
 impl Session {
     pub(super) fn open(dir: &Path, json: bool) -> Result<Self, Problem> {
-        Ok(Self::of(Project::find(dir)?, json))
+        let project = Project::find(dir)?;
+        let is_its_worker =
+            || std::env::var(MARKER).is_ok_and(|marker| marker.starts_with(&project.state.marker("")));
+        if std::env::var_os(crate::shell::frozen::BLIND).is_some() && is_its_worker() {
+            return Err(Problem::refused(
+                "this plan has hidden checks, so its workers see nothing of the night",
+            )
+            .next("use the `report` tool"));
+        }
+        let here = dir.canonicalize().ok();
+        Ok(Self { here, ..Self::of(project, json) })
     }
 
     pub(super) fn of(project: Project, json: bool) -> Self {
-        Self { secrets: Secrets::of(&project.root, &current_env()), project, json, is_rehearsal: false }
+        Self {
+            secrets: Secrets::of(&project.root, &current_env()),
+            project,
+            json,
+            is_rehearsal: false,
+            here: None,
+        }
+    }
+
+    /// The environment that the night is to have.
+    pub(super) fn env(&self) -> Option<vigil_protocol::api::Env> {
+        let here = self.here.as_ref().map(|here| ("PWD".into(), here.display().to_string()));
+        Some(current_env().into_iter().chain(here).collect())
     }
 
     pub(super) fn client(&self) -> Client {

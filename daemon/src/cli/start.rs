@@ -33,7 +33,7 @@ impl Session {
         {
             self.stop(true)?;
         }
-        self.post::<Done>("/v1/up", &api::Up { env: Some(current_env()) }).map(drop)
+        self.post::<Done>("/v1/up", &api::Up { env: self.env() }).map(drop)
     }
 
     pub(super) fn up(&mut self) -> Outcome {
@@ -53,7 +53,7 @@ impl Session {
 
     pub(super) fn new_plan(&mut self, idea: &[String]) -> Outcome {
         let idea = (!idea.is_empty()).then(|| super::words(idea)).transpose()?;
-        let done = self.post("/v1/plan/new", &api::NewPlan { idea, env: Some(current_env()) })?;
+        let done = self.post("/v1/plan/new", &api::NewPlan { idea, env: self.env() })?;
         self.tell(&done);
         if at_a_terminal() && !self.json { self.meet_supervisor() } else { self.await_supervisor() }
     }

@@ -4,13 +4,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Engine, Link, Permissions, Reviewer, Settings, Worker};
+use super::{Budget, Engine, Link, Permissions, Reviewer, Settings, Size, Worker};
 
 /// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when,
 /// what is permitted, and what may be spent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bound {
     setup: Option<String>,
+    #[serde(default)]
+    keep: Vec<String>,
+    #[serde(default)]
+    max_file: Size,
+    #[serde(default)]
+    commit: Vec<String>,
     link: Vec<Link>,
     args: Vec<String>,
     shield: Option<bool>,
@@ -24,9 +30,13 @@ pub(crate) struct Bound {
 
 impl Bound {
     pub(crate) fn of(settings: &Settings) -> Self {
-        let Worker { setup, link, args, shield, sandbox, writable, .. } = settings.worker.clone();
+        let Worker { setup, keep, max_file, commit, link, args, shield, sandbox, writable, .. } =
+            settings.worker.clone();
         Self {
             setup,
+            keep,
+            max_file,
+            commit,
             link,
             args,
             shield,
@@ -51,6 +61,9 @@ impl Bound {
         let worker = &mut settings.worker;
         Self {
             setup: worker.setup,
+            keep: worker.keep,
+            max_file: worker.max_file,
+            commit: worker.commit,
             link: worker.link,
             args: worker.args,
             shield: worker.shield,
@@ -66,7 +79,7 @@ impl Bound {
     /// One line for each, for comparing.
     pub(crate) fn lines(&self) -> String {
         let links: Vec<&str> = self.link.iter().map(|link| link.0.as_str()).collect();
-        let setup = self.setup.as_deref().unwrap_or("none");
+        let setup = self.setup.as_deref().unwrap_or("as found");
         let rules: String =
             self.permissions.rows().iter().map(|(label, rule)| format!("{label}: {rule}\n")).collect();
         let reviewer = toml::to_string(&self.reviewer).unwrap_or_default();
@@ -77,7 +90,10 @@ impl Bound {
             .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
             .collect();
         format!(
-            "setup: {setup}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
+            "setup: {setup}\nkeep: {:?}\nmax_file: {}\ncommit: {:?}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
+            self.keep,
+            self.max_file.0,
+            self.commit,
             self.args,
             self.shield != Some(false),
             self.sandbox,

@@ -27,7 +27,7 @@ pub(crate) use self::{
     engines::{Engine, Placement},
     permissions::{Decider, Permissions},
     tables::{
-        Backend, Checkin, Limits, Link, Notify, Panes, Power, Refine, Reviewer, Supervisor, Web,
+        Backend, Checkin, Limits, Link, Notify, Panes, Power, Refine, Reviewer, Size, Supervisor, Web,
         WebhookFormat, When, Worker, WorkspaceKind,
     },
 };

@@ -28,7 +28,13 @@ pub(crate) struct Worker {
     pub args: Vec<String>,
     pub max: Option<std::num::NonZeroU32>,
     pub workspace: WorkspaceKind,
+    /// `None` goes by the project's lock files, and an empty one runs nothing.
     pub setup: Option<String>,
+    /// Commands that every goal keeps.
+    pub keep: Vec<String>,
+    pub max_file: Size,
+    /// Paths that are committed even if they look like a secret, a cache or too large a file.
+    pub commit: Vec<String>,
     pub link: Vec<Link>,
     /// `Some(false)` leaves the checkout writable, for work that needs `sudo` or rootless containers.
     pub shield: Option<bool>,
@@ -65,6 +71,10 @@ impl Worker {
         self.max.map_or(1, |max| max.get() as usize)
     }
 
+    pub(crate) fn setup(&self, found: Option<String>) -> Option<String> {
+        self.setup.clone().or(found).filter(|setup| !setup.trim().is_empty())
+    }
+
     pub(crate) fn links(&self) -> Vec<String> {
         self.link.iter().map(|link| link.0.clone()).collect()
     }
@@ -76,6 +86,17 @@ pub(crate) enum WorkspaceKind {
     #[default]
     Worktree,
     InPlace,
+}
+
+/// A number of bytes, written as in `10MB`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Size(pub bytesize::ByteSize);
+
+impl Default for Size {
+    fn default() -> Self {
+        Self(bytesize::ByteSize::mb(10))
+    }
 }
 
 /// A path inside the project that worktrees share with it.

@@ -34,8 +34,8 @@ impl State {
 
     /// When `setup` and this many commands, begun at `since`, will have taken too long.
     pub(super) fn commands_deadline(&self, since: Timestamp, commands: usize) -> Timestamp {
-        // A quick trial may be followed by others, which are as quick.
-        let runs = i32::try_from(2 * (commands + 1)).unwrap_or(1);
+        // A trial may be followed by a second, and by one with the starting tests.
+        let runs = i32::try_from(3 * (commands + 1)).unwrap_or(1);
         self.after(since, self.settings().limits.check.0 * runs + GIT)
     }
 

@@ -59,13 +59,24 @@ pub(crate) enum Effect {
     /// Tell the user, by their command and their webhook.
     Notify { number: u32, text: String, question: Option<QuestionId> },
     /// Run these goals' commands on `commit`, or outside worktrees on the folder, each for `limit` at most.
-    Baseline { number: u32, commit: Option<String>, checks: Vec<(GoalId, Terms)>, limit: Length, site: Site },
+    Baseline {
+        number: u32,
+        commit: Option<String>,
+        checks: Vec<(GoalId, Terms)>,
+        /// The goals for which this is the first run. Their commands are also tried on ruined code.
+        #[serde(default)]
+        first: Vec<GoalId>,
+        limit: Length,
+        site: Site,
+    },
+    /// Run commands for the `check` tool, which proves nothing.
+    Try { call: CallId, what: Trying },
     /// Record a claim, and run its commands.
     Check(Box<Check>),
     /// Make a stack, and run the done goals' commands on it.
     Build(Box<Build>),
     /// Write a scheduled plan's file, and find a branch for it.
-    Repeat { id: ScheduleId, name: String, text: String },
+    Repeat { id: ScheduleId, name: String, text: String, checks: Option<String> },
     /// Find each quote in its source and keep a copy, if the files are still those that were checked.
     Cite { claim: u32, evidence: Vec<Evidence>, files: ClaimedFiles, site: Site },
     /// Put the result branch at `to`, unless the claim's files have changed. vigil last put it at `from`.
@@ -86,8 +97,19 @@ pub(crate) enum Effect {
     Append { path: PathBuf, lines: String },
     /// Add an entry under the plan's Log heading.
     Note { path: PathBuf, entry: String },
+    /// Remove the warm folders of the checks.
+    Cool,
     /// Bound what earlier plans have left on disk.
     Tidy,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Trying {
+    /// The plan file's commands as they stand, on the user's last commit: one goal's, or all.
+    Plan(Option<GoalId>),
+    /// An approved goal's commands, on what is in its folder.
+    Work { check: Box<Recheck>, folder: PathBuf, footing: Option<Box<Footing>>, site: Site },
 }
 
 /// Text that is read from the world as a message is posted.
@@ -119,6 +141,9 @@ pub(crate) struct Site {
     pub night: u32,
     pub workspace: Workspace,
     pub setup: Option<String>,
+    /// vigil found that `setup` by itself, and the night can begin without it.
+    #[serde(default)]
+    pub is_setup_found: bool,
     pub links: Vec<String>,
     /// For each command.
     pub limit: Length,
@@ -170,6 +195,9 @@ pub(crate) struct Build {
 pub(crate) struct Recheck {
     pub goal: GoalId,
     pub terms: Terms,
+    /// The tests of its `keep` that failed before any work.
+    #[serde(default)]
+    pub red: Vec<String>,
     /// The results that proved it.
     pub results: Vec<Results>,
     /// A commit on which they have passed, and need not run.
@@ -194,8 +222,15 @@ pub(crate) struct Check {
     /// Outside worktrees, the other goals that are not done. What they changed is no part of this one.
     pub unfinished: Vec<GoalId>,
     pub terms: Terms,
-    /// The commands and the protected paths of the goals that are done.
-    pub others: Terms,
+    /// The tests of its `keep` that failed before any work.
+    #[serde(default)]
+    pub red: Vec<String>,
+    /// The goals that are done.
+    #[serde(default)]
+    pub done: Vec<Recheck>,
+    /// Whether to run in a new folder, with nothing that an earlier check built.
+    #[serde(default)]
+    pub cold: bool,
     /// The list of the tests that ran at the baseline.
     pub tests_before: Option<PathBuf>,
     pub site: Site,

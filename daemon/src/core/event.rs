@@ -7,7 +7,7 @@ use vigil_protocol::{
     news::CheckRun,
     plan::Plan,
     process::ProcessId,
-    proof::Exhibit,
+    proof::{Change, Exhibit, Tried, Withheld},
 };
 
 use super::{
@@ -43,10 +43,18 @@ pub(crate) enum Event {
     BadMail(String),
     /// A host is no longer running, and did not say why.
     HostGone { agent: AgentName, run: RunId },
+    /// The worktree that it runs in has been removed.
+    FolderGone { agent: AgentName, run: RunId },
     /// This and all below are the results of effects.
     JobStarted { id: JobId, started: Result<JobStart, String> },
     /// The user should know this of the machine, and the night goes on.
     Warning(LogKind, String),
+    /// The same of how the night began, which its report keeps. With `drops_setup`, the `setup` that vigil found does not work.
+    Caveat { words: String, drops_setup: bool },
+    /// The user ran vigil in this folder of the project.
+    StartedIn(String),
+    /// What the `check` tool ran.
+    Tried { call: CallId, tried: Result<Vec<Tried>, String> },
     /// A notice did not go out.
     NotifierFailed(String),
     /// The last lines in an agent's pane.
@@ -131,6 +139,8 @@ pub(crate) struct Approval {
     pub plan: Plan,
     pub settings: Layer,
     pub workspace: Workspace,
+    /// What the project's lock files call for.
+    pub found_setup: Option<String>,
     pub include_changes: bool,
     pub solo: bool,
     /// For a standing approval, the settings as they were when it was given.
@@ -182,6 +192,8 @@ pub(crate) struct Prepared {
     /// Why it could not be.
     pub conflict: Option<Setback>,
     pub failed_setup: Option<CheckRun>,
+    /// It had vanished, and was made again from its branch.
+    pub rebuilt: bool,
 }
 
 /// What a claim changes, counting the goal's earlier change, and what its commands did.
@@ -198,10 +210,17 @@ pub(crate) struct CheckFacts {
     /// In place, the files of unfinished goals that the commands ran beside.
     pub leftovers: Vec<String>,
     /// The changes to files that its commands rely on, or those of the done goals.
-    pub altered: Vec<String>,
-    /// The tests and scripts that it adds, and of those the ones without which the commands pass too.
+    pub altered: Vec<Change>,
+    /// The files outside the work that they name, and that are no longer as they were at Ready.
+    pub altered_outside: Vec<String>,
+    /// The tests and scripts that it adds.
     pub added: Vec<String>,
+    /// The test files that it adds or changes, where the commands also pass with the starting ones in their place.
     pub needless: Vec<String>,
+    /// The files that were not there before.
+    pub created: Vec<String>,
+    /// All that its commit leaves out of its folder.
+    pub withheld: Vec<Withheld>,
     pub flaky: Vec<String>,
     pub failed_tests: Vec<String>,
     pub missing_tests: Vec<String>,

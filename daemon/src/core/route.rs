@@ -13,6 +13,9 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::BadMail(cause) => step.log(LogKind::BadMail, None, cause),
         Event::NotifierFailed(why) => log!(step, Notifier, None, "the notifier failed: {why}"),
         Event::Warning(kind, words) => user::alert(step, kind, None, words),
+        Event::Caveat { words, drops_setup } => night::caveat(step, words, drops_setup),
+        Event::StartedIn(dir) => night::started_in(step, dir),
+        Event::Tried { call, tried } => attempt::tried(step, call, tried),
         Event::ConfigRead(config) => night::config_read(step, config),
         Event::PlanRead { path, file } => night::plan_read(step, &path, file),
         Event::Offered { call, solo, offer } => night::offered(step, call, solo, offer),
@@ -21,6 +24,7 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::Agent(message) => agent::heard(step, message),
         Event::Routine(messages) => messages.into_iter().for_each(|message| agent::heard(step, message)),
         Event::HostGone { agent, run } => agent::host_gone(step, agent, run),
+        Event::FolderGone { agent, run } => agent::folder_gone(step, agent, run),
         Event::Prepared { agent, run, result } => agent::prepared(step, agent, run, result),
         Event::Launched { agent, run, pane } => agent::launched(step, agent, run, pane),
         Event::Saw { agent, screen } => agent::saw(step, agent, screen),
@@ -96,12 +100,14 @@ pub(super) fn call(step: &mut Step, call: CallId, name: &str, arguments: &serde_
 
 /// `None` means that the reply follows when an effect has run.
 fn tool(step: &mut Step, call: CallId, tool: ToolCall) -> Result<Option<Reply>, Refusal> {
+    step.state.keep_hidden(&tool)?;
     let text = match tool {
         ToolCall::RequestPlanReview {} => {
             step.emit(Effect::Offer { call: Some(call), solo: false });
             return Ok(None);
         }
         ToolCall::CompleteGoal(signed) => return attempt::sign_off(step, call, signed).map(|()| None),
+        ToolCall::Check { goal } => return attempt::try_out(step, call, goal).map(|()| None),
         ToolCall::WorkerView { worker, detail } => return step.state.worker_view(worker, detail).map(Some),
         ToolCall::Job(asked) => return Ok(job::tool(step, call, asked)?.map(Reply::from)),
         ToolCall::OpenWorker(briefing) => supervisor::open_worker(step, briefing)?,

@@ -27,7 +27,7 @@ pub(crate) fn never_prompt(env: &mut Env) {
 
 impl Git {
     /// The name and the path of each submodule.
-    fn submodules(&self) -> Vec<(String, String)> {
+    pub(super) fn submodules(&self) -> Vec<(String, String)> {
         if !self.dir.join(".gitmodules").exists() {
             return Vec::new();
         }
@@ -54,7 +54,7 @@ impl Git {
     }
 
     /// Gives the worktree in `dir` the submodules that this checkout has, from this checkout and not from the network.
-    pub(super) fn copy_submodules(&self, dir: &Path) -> anyhow::Result<()> {
+    pub(crate) fn copy_submodules(&self, dir: &Path) -> anyhow::Result<()> {
         for (name, path) in self.at(dir).submodules() {
             let source = self.dir.join(&path);
             if source.join(".git").exists() {
@@ -91,6 +91,24 @@ impl Git {
         own.map(|(_, value)| value.into())
     }
 
+    /// If the user's branch lacks commits that its upstream had at the last fetch, that in words.
+    pub(crate) fn behind_upstream(&self) -> Option<String> {
+        let count = self
+            .run(&["rev-list", "--count", "HEAD..@{upstream}"])
+            .ok()?
+            .parse()
+            .ok()
+            .filter(|count| *count > 0)?;
+        let [branch, upstream] =
+            ["HEAD", "@{upstream}"].map(|name| self.run(&["rev-parse", "--abbrev-ref", name]).ok());
+        Some(format!(
+            "{} is {} behind {}, so the work starts from older code. To mend that, run `git pull`, and then `vigil sync` if the night has begun.",
+            branch?,
+            vigil_protocol::text::count(count, "commit"),
+            upstream?
+        ))
+    }
+
     /// What the user should know at Ready.
     pub(crate) fn caveats(&self) -> Vec<String> {
         let common = self.run(&["rev-parse", "--git-common-dir"]).unwrap_or_default();
@@ -106,7 +124,13 @@ impl Git {
             .is_ok_and(|rules| rules.contains("filter=lfs"));
         let has_lfs = || self.succeeds(&["lfs", "version"]) && self.succeeds(&["config", "filter.lfs.clean"]);
         let modules: Vec<String> = self.submodules().into_iter().map(|(_, path)| path).collect();
+        let is_on = |key| self.own_config(key, "--type=bool").is_some_and(|on| on == "true");
+        let is_partial =
+            self.succeeds(&["config", "--get-regexp", r"^remote\..*\.promisor$|^extensions\.partialclone$"]);
         let notes = [
+            self.behind_upstream(),
+            is_on("core.sparseCheckout").then(|| "Your checkout is sparse. Workers and checks get all of the files.".into()),
+            is_partial.then(|| "This is a partial clone, so git may fetch files during the night, with nobody there to log in.".into()),
             (!hooks.is_empty()).then(|| format!("vigil's own commits skip your hooks ({}). To hold a goal to one, make it a `keep` command.", hooks.join(", "))),
             self.signs_commits().then(|| "The night's commits are not signed, since nobody is there to give a passphrase. `git merge --squash` of the result lets you sign it.".into()),
             (uses_lfs && !has_lfs()).then(|| "This project uses Git LFS, which is not set up here, so workers get pointers for its files. Install it, and run `git lfs install`.".into()),

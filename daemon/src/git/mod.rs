@@ -4,8 +4,11 @@ mod diff;
 mod extras;
 mod land;
 mod lending;
+mod mending;
 mod merge;
+mod sieve;
 mod stack;
+mod staging;
 mod workspace;
 mod worth;
 
@@ -15,42 +18,93 @@ mod tests;
 use crate::program::program;
 use std::{
     ffi::OsStr,
-    os::unix::ffi::OsStrExt,
+    io::{Seek, Write},
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, bail};
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
 use vigil_protocol::api::Env;
 
 pub(crate) use self::{
     extras::never_prompt,
+    sieve::{Sieve, is_cache},
     stack::Stacker,
     workspace::{Checkout, SNAPSHOT},
 };
 
 const WORK_BRANCHES: &str = "refs/heads/vigil-work";
 
+/// These say where a repository is. A shell inside a git hook has them, and they would point every call at the wrong place.
+pub(crate) const PLACES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+];
+/// A filter, or the server of a partial clone, may never answer. This ends before the core gives up on the call.
+const LIMIT: Duration = Duration::from_secs(8 * 60);
+/// The commands that run no hook.
+const HOOKLESS: [&str; 14] = [
+    "rev-parse",
+    "rev-list",
+    "diff",
+    "status",
+    "log",
+    "config",
+    "var",
+    "ls-files",
+    "ls-tree",
+    "cat-file",
+    "for-each-ref",
+    "merge-base",
+    "commit-tree",
+    "hash-object",
+];
+
 /// git, in one folder.
 #[derive(Debug, Clone)]
 pub(crate) struct Git {
     dir: PathBuf,
     env: Env,
+    sieve: Arc<Sieve>,
+    limit: Duration,
 }
 
 impl Git {
     pub(crate) fn new(dir: &Path, env: &Env) -> Self {
         let mut env = env.clone();
-        // A shell inside a git hook has these, and they would point every call at the wrong place.
-        env.retain(|name, _| !matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE" | "GIT_INDEX_FILE"));
-        let quiet = [("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1")];
+        env.retain(|name, _| !PLACES.contains(&name.as_str()));
+        let quiet = [
+            ("LC_ALL", "C"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_LITERAL_PATHSPECS", "1"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+        ];
         env.extend(quiet.map(|(name, value)| (name.into(), value.into())));
         never_prompt(&mut env);
-        Self { dir: dir.into(), env }
+        Self { dir: dir.into(), env, sieve: Arc::default(), limit: LIMIT }
+    }
+
+    /// This git, which records only what passes `sieve`.
+    pub(crate) fn sifting(self, sieve: Sieve) -> Self {
+        Self { sieve: Arc::new(sieve), ..self }
     }
 
     pub(crate) fn at(&self, dir: &Path) -> Self {
-        Self { dir: dir.into(), env: self.env.clone() }
+        Self { dir: dir.into(), ..self.clone() }
     }
 
     fn with(&self, name: &str, value: &str) -> Self {
@@ -65,11 +119,15 @@ impl Git {
     }
 
     fn bytes(&self, args: &[&str]) -> anyhow::Result<Vec<u8>> {
-        let output = self.output(args)?;
+        self.fed(args, &[])
+    }
+
+    /// The same, with this as its input.
+    fn fed(&self, args: &[&str], input: &[u8]) -> anyhow::Result<Vec<u8>> {
+        let output = self.output_for(args, input)?;
         if !output.status.success() {
             let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
-            let verb = args.iter().find(|arg| **arg != "-c" && !arg.contains('=')).unwrap_or(&"");
-            bail!("`git {verb}` failed: {}", String::from_utf8_lossy(said).trim());
+            bail!("`git {}` failed: {}", verb(args).1, String::from_utf8_lossy(said).trim());
         }
         Ok(output.stdout)
     }
@@ -104,7 +162,33 @@ impl Git {
     }
 
     fn output(&self, args: &[&str]) -> anyhow::Result<Output> {
-        self.command(args).output().context("cannot run git; install it")
+        self.output_for(args, &[])
+    }
+
+    fn output_for(&self, args: &[&str], input: &[u8]) -> anyhow::Result<Output> {
+        let mut command = self.command(args);
+        if !input.is_empty() {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(input).and_then(|()| file.rewind())?;
+            command.stdin(file);
+        }
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
+        let (child, (ended, end)) = (child.context("cannot run git; install it")?, mpsc::channel());
+        let group = Pid::from_raw(child.id().cast_signed());
+        thread::spawn(move || ended.send(child.wait_with_output()));
+        let Ok(output) = end.recv_timeout(self.limit) else {
+            // git removes its locks on this signal.
+            let _ = killpg(group, Signal::SIGTERM);
+            bail!("`git {}` did not end, so it was stopped; a filter or a server may hang", verb(args).1);
+        };
+        Ok(output?)
+    }
+
+    /// From git 2.54 the config can name hooks, and those run wherever `core.hooksPath` leads.
+    fn without_named_hooks(&self) -> Vec<String> {
+        let keys = self.paths(&["config", "--null", "--name-only", "--get-regexp", r"^hook\..+\.event$"]);
+        let off = |key: &String| Some(format!("{}.enabled=false", key.strip_suffix(".event")?));
+        keys.unwrap_or_default().iter().filter_map(off).collect()
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -116,10 +200,21 @@ impl Git {
             "core.quotePath=false",
             "gc.auto=0",
             "maintenance.auto=false",
+            "core.ignoreStat=false",
+            "diff.relative=false",
+            "submodule.recurse=false",
         ];
-        let unattended = settings.into_iter().flat_map(|setting| ["-c", setting]);
+        let (at, verb) = verb(args);
+        let hooks = if HOOKLESS.contains(&verb) { Vec::new() } else { self.without_named_hooks() };
+        // A worktree is on vigil's own disk, which may keep modes where the user's does not.
+        let modes = self.keeps_modes().then_some("core.fileMode=true");
+        let settings = settings.into_iter().chain(hooks.iter().map(String::as_str)).chain(modes);
+        let unattended = settings.flat_map(|setting| ["-c", setting]);
+        // Nothing but this overrides an `ignore` in .gitmodules.
+        let (start, rest) = args.split_at(args.len().min(at + 1));
+        let seeing = matches!(verb, "diff" | "status").then_some("--ignore-submodules=none");
         let mut command = program("git", &self.env);
-        command.arg("-C").arg(&self.dir).args(unattended).args(args);
+        command.arg("-C").arg(&self.dir).args(unattended).args(start).args(seeing).args(rest);
         command.stdin(Stdio::null());
         command
     }
@@ -197,4 +292,9 @@ impl Git {
         let commits = self.run(&["log", "--max-count=50", "--format=%h %s", &format!("{tip}..HEAD")])?;
         Ok((files, commits.lines().map(String::from).collect()))
     }
+}
+
+/// The place and the name of the command, after any settings.
+fn verb<'a>(args: &[&'a str]) -> (usize, &'a str) {
+    args.iter().copied().enumerate().find(|(_, arg)| *arg != "-c" && !arg.contains('=')).unwrap_or_default()
 }

@@ -111,6 +111,7 @@ impl Repo {
     fn build(&self, onto: Option<&str>, wanted: impl Fn(&Layer) -> bool) -> (Built, Vec<stack::Conflict>) {
         let site = Site {
             night: 1,
+            is_setup_found: false,
             workspace: Workspace::Worktree { branch: BRANCH.into() },
             setup: None,
             links: Vec::new(),
@@ -435,4 +436,59 @@ fn a_lost_link_is_made_again_unless_git_has_forgotten_the_worktree() {
         assert_eq!(repo.git.repair_worktree(&work).is_ok(), is_mended, "{harm}");
         assert_eq!(repo.git.at(&work).commit("HEAD").is_some(), is_mended, "{harm}");
     }
+}
+
+#[test]
+fn a_filter_that_hangs_is_stopped() {
+    for (filter, ends) in [("cat", true), ("sleep 600", false)] {
+        let repo = Repo::new();
+        repo.user(&format!(
+            "git config filter.slow.clean '{filter}'; echo 'b filter=slow' > .gitattributes; echo two > b"
+        ));
+        let limit = if ends { LIMIT } else { Duration::from_millis(500) };
+        assert_eq!(Git { limit, ..repo.git.clone() }.run(&["add", "b"]).is_ok(), ends);
+    }
+}
+
+/// An older git runs no such hook, and passes this by itself.
+#[test]
+fn a_hook_that_the_config_names_does_not_run() {
+    let repo = Repo::new();
+    repo.user("git config hook.lint.command false; git config hook.lint.event pre-commit");
+    assert_eq!(repo.git.without_named_hooks(), ["hook.lint.enabled=false"]);
+    assert_ne!(repo.claim("echo two > a"), repo.base);
+}
+
+#[test]
+fn a_change_that_git_is_told_to_overlook_is_committed() {
+    for mark in ["--assume-unchanged", "--skip-worktree"] {
+        let repo = Repo::new();
+        let claim = repo.claim(&format!("git update-index {mark} a; echo two > a"));
+        assert_eq!(repo.git.differing(&repo.base, &claim).unwrap(), ["a"]);
+    }
+}
+
+#[test]
+fn a_large_file_hides_no_other_in_the_diff_and_its_cut_is_marked() {
+    let repo = Repo::new();
+    let claim = repo.claim("seq 200000 > 0.json; echo telltale > z.py");
+    for most in [8 << 20, 1000] {
+        let diff = String::from_utf8(repo.git.diff(&repo.base, &claim, &[], most).unwrap()).unwrap();
+        assert!(diff.find("+telltale").unwrap() < diff.find("b/0.json").unwrap());
+        assert!(diff.ends_with(" bytes of this file's diff]\n") && diff.len() < most);
+    }
+}
+
+#[test]
+fn a_lock_stays_while_a_git_is_at_work() {
+    let repo = Repo::new();
+    let work = repo.git.at(&repo.scratch.path().canonicalize().unwrap().join("work"));
+    let lock = repo.user("cd ../work; lock=$(git rev-parse --git-path index.lock); touch $lock; echo $lock");
+    let running = work.blobs(0).unwrap();
+    assert_eq!(running.read("HEAD", "a"), None);
+    work.clear_stale_locks().unwrap();
+    assert!(Path::new(&lock).exists());
+    drop(running);
+    work.clear_stale_locks().unwrap();
+    assert!(!Path::new(&lock).exists());
 }

@@ -8,8 +8,9 @@ use std::{
 };
 
 use anyhow::Context;
+use vigil_protocol::files;
 
-use super::{Git, WORK_BRANCHES};
+use super::Git;
 
 /// The message of a base that holds the user's uncommitted changes.
 pub(crate) const SNAPSHOT: &str = "Keep the changes that were uncommitted at Ready";
@@ -38,11 +39,19 @@ impl Git {
 
     /// Whatever an earlier try left in `dir` is replaced.
     fn add_afresh(&self, dir: &Path, what: &[&str]) -> anyhow::Result<()> {
-        let add = || self.run(&[&["worktree", "add", "--quiet", &dir.to_string_lossy()], what].concat());
+        // Where the user has only a part of the files, a worktree still gets all.
+        let add = ["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", &dir.to_string_lossy()];
+        let add = || self.run(&[&add, what].concat());
         add().or_else(|_| {
             self.remove_worktree(dir);
             add()
         })?;
+        self.copy_submodules(dir)
+    }
+
+    /// Puts the checkout in `dir` at `commit`. The files that git does not track stay.
+    pub(crate) fn move_checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<()> {
+        self.at(dir).run(&["checkout", "--quiet", "--force", "--detach", commit])?;
         self.copy_submodules(dir)
     }
 
@@ -57,15 +66,6 @@ impl Git {
             self.create_branch(branch, from)?;
         }
         self.add_afresh(dir, &[branch])
-    }
-
-    /// A worker may have switched to a branch of the user's, which vigil must not commit on.
-    fn leave_any_other_branch(&self) -> anyhow::Result<()> {
-        let branch = self.run(&["rev-parse", "--symbolic-full-name", "HEAD"])?;
-        if !Path::new(&branch).starts_with(WORK_BRANCHES) {
-            self.run(&["update-ref", "--no-deref", "HEAD", &self.run(&["rev-parse", "HEAD"])?])?;
-        }
-        Ok(())
     }
 
     /// Ties a worktree to its repository again, after the repository was moved.
@@ -99,7 +99,7 @@ impl Git {
 
     /// Neither step follows a link, and either may find nothing to do.
     pub(crate) fn remove_worktree(&self, dir: &Path) {
-        let _ = fs::remove_dir_all(dir);
+        let _ = files::remove_all(dir);
         let _ = self.run(&["worktree", "remove", "--force", "--force", &dir.to_string_lossy()]);
     }
 
@@ -118,6 +118,20 @@ impl Git {
             }
         }
         Ok(())
+    }
+
+    /// Gives the worktree in `dir` a copy of these ignored files of this checkout, where it ignores them too.
+    pub(crate) fn copy_ignored(&self, dir: &Path, paths: &[PathBuf]) -> anyhow::Result<()> {
+        let missing = Vec::from_iter(paths.iter().filter(|path| dir.join(path).symlink_metadata().is_err()));
+        for path in &missing {
+            fs::create_dir_all(dir.join(path).parent().unwrap_or(dir))?;
+            fs::copy(self.dir.join(path), dir.join(path))?;
+        }
+        let seen = self.at(dir).files(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        Ok(missing
+            .iter()
+            .filter(|path| seen.contains(path))
+            .try_for_each(|path| fs::remove_file(dir.join(path)))?)
     }
 
     /// Has the links in `dir` follow this checkout, which was in `old`.
@@ -141,73 +155,17 @@ impl Git {
         Ok(())
     }
 
-    /// Commits all that is in this worktree, and never a link.
-    ///
-    /// Merging a committed link would replace the user's real folder and delete its files. If the
-    /// worker committed one, its commits are folded into a single one that lacks it.
-    pub(crate) fn commit_all(&self, message: &str, onto: &str, links: &[String]) -> anyhow::Result<String> {
-        let with_links = |args: &[&str]| {
-            let args: Vec<&str> =
-                args.iter().copied().chain(["--"]).chain(links.iter().map(String::as_str)).collect();
-            if links.is_empty() { Ok(String::new()) } else { self.run(&args) }
-        };
-        self.leave_any_other_branch()?;
-        self.run(&["add", "--all"])?;
-        if !with_links(&["log", "--full-history", "--format=%H", &format!("{onto}..HEAD")])?.is_empty() {
-            self.run(&["reset", "--soft", &self.run(&["merge-base", onto, "HEAD"])?])?;
-        }
-        with_links(&["rm", "-r", "--quiet", "--force", "--cached", "--ignore-unmatch"])?;
-        if !self.succeeds(&["diff", "--cached", "--quiet"]) || self.commit("MERGE_HEAD").is_some() {
-            self.author().run(&["commit", "--quiet", "--cleanup=whitespace", "-m", message])?;
-        }
-        self.run(&["rev-parse", "HEAD"])
-    }
-
-    /// The files as they stand, as a commit on `parent`. HEAD and the index stay as they are.
-    pub(crate) fn snapshot(&self, parent: &str, message: &str) -> anyhow::Result<String> {
-        self.commit_tree(&self.working_tree()?, parent, message)
-    }
-
-    /// `tree`, with these paths as they are in the commit `from`.
-    pub(crate) fn tree_without(&self, tree: &str, paths: &[String], from: &str) -> anyhow::Result<String> {
-        let scratch = tempfile::tempdir()?;
-        let git = self.with("GIT_INDEX_FILE", &scratch.path().join("index").to_string_lossy());
-        git.run(&["read-tree", tree])?;
-        git.reset_paths(paths, from)?;
-        git.run(&["write-tree"])
-    }
-
-    pub(crate) fn commit_tree(&self, tree: &str, parent: &str, message: &str) -> anyhow::Result<String> {
-        if tree == self.tree_of(parent)? {
-            return Ok(parent.into());
-        }
-        self.author().run(&["commit-tree", tree, "-p", parent, "-m", message])
-    }
-
-    /// The files as they stand, as a tree.
-    pub(crate) fn working_tree(&self) -> anyhow::Result<String> {
-        self.list_files_in(&tempfile::tempdir()?.path().join("index"))
-    }
-
-    /// The same, by way of a new index at `copy`.
-    pub(crate) fn list_files_in(&self, copy: &Path) -> anyhow::Result<String> {
-        let real = self.dir.join(self.run(&["rev-parse", "--git-path", "index"])?);
-        if real.exists() {
-            fs::copy(&real, copy)?;
-            // git trusts an entry only if the index is newer than its file, and a copy is always newer.
-            File::options().write(true).open(copy)?.set_modified(real.metadata()?.modified()?)?;
-        }
-        let git = self.with("GIT_INDEX_FILE", &copy.to_string_lossy());
-        git.run(&["add", "--all"])?;
-        git.run(&["write-tree"])
-    }
-
     /// The untracked folders, and the new entries, that are repositories and not submodules.
     ///
     /// git would record each as a bare pointer, and none of its files would be in the result.
     pub(crate) fn nested_repositories(&self, onto: &str) -> anyhow::Result<Vec<String>> {
         let mut untracked = self.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
-        untracked.retain(|path| path.ends_with('/'));
+        let is_cached = |path: &String| {
+            Path::new(path)
+                .ancestors()
+                .any(|up| up.file_name().is_some() && super::is_cache(&self.dir.join(up)))
+        };
+        untracked.retain(|path| path.ends_with('/') && !is_cached(path));
         let added = self.paths(&["diff", "--cached", "--name-only", "-z", "--diff-filter=A", onto])?;
         let modules =
             self.run(&["config", "--file", ".gitmodules", "--get-regexp", r"\.path$"]).unwrap_or_default();

@@ -8,7 +8,8 @@ use std::{
 
 use vigil_protocol::text;
 
-use super::Git;
+use super::{Git, is_cache};
+use crate::patterns::Patterns;
 
 impl Git {
     /// The submodules that hold changes or commits which exist nowhere else. A commit of this worktree would lack those.
@@ -31,14 +32,22 @@ impl Git {
         Ok(changed)
     }
 
-    /// What removing this worktree would lose. Links, caches, and ignored files that are no newer than `set_up`, are no loss.
-    pub(crate) fn would_lose(&self, set_up: SystemTime) -> anyhow::Result<Option<String>> {
+    /// What removing this worktree would lose. Links, caches, `results`, and ignored files that are no newer than `set_up`, are no loss.
+    pub(crate) fn would_lose(
+        &self,
+        set_up: SystemTime,
+        results: &Patterns,
+    ) -> anyhow::Result<Option<String>> {
         let list = |what: &str, paths: &[String]| Some(format!("it has {what}: {}", text::list(paths, 200)));
         if self.run(&["for-each-ref", "--count=1", "--contains", "HEAD", "refs/heads"])?.is_empty() {
             return Ok(Some("it has commits that no branch holds".into()));
         }
         for git in self.checked_out_submodules().iter().chain([self]) {
-            let changes = git.changes()?;
+            let is_spare = |path: &Path| is_cached(&git.dir, path) || results.covers(&path.to_string_lossy());
+            let mut changes = git.changes()?;
+            let untracked = git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+            let untracked = std::collections::BTreeSet::from_iter(untracked);
+            changes.retain(|path| !untracked.contains(path) || !is_spare(path.as_ref()));
             if !changes.is_empty() {
                 return Ok(list("uncommitted changes", &changes));
             }
@@ -58,8 +67,7 @@ impl Git {
                 return Ok(Some(format!("its submodule {} has commits of its own", git.dir.display())));
             }
             let files = git.files(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard"])?;
-            let is_a_loss =
-                |path: &&PathBuf| is_newer(&git.dir.join(path), set_up) && !is_cached(&git.dir, path);
+            let is_a_loss = |path: &&PathBuf| is_newer(&git.dir.join(path), set_up) && !is_spare(path);
             let ignored: Vec<String> =
                 files.iter().filter(is_a_loss).map(|path| path.display().to_string()).collect();
             if !ignored.is_empty() {
@@ -83,8 +91,7 @@ fn is_newer(path: &Path, than: SystemTime) -> bool {
     path.symlink_metadata().map_or(true, changed)
 }
 
-/// Python's own cache, or a folder that says that it is one, as those of cargo, pytest and mypy do.
 fn is_cached(root: &Path, path: &Path) -> bool {
     let mut folders = path.ancestors().skip(1).filter(|dir| dir.file_name().is_some());
-    folders.any(|dir| dir.ends_with("__pycache__") || root.join(dir).join("CACHEDIR.TAG").exists())
+    folders.any(|dir| is_cache(&root.join(dir)))
 }

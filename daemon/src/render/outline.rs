@@ -73,6 +73,7 @@ impl Renderer {
                 "Still running; `vigil job cancel` ends one",
                 report.jobs.iter().map(|job| fact("", self.job(job))).collect(),
             ),
+            ("How the night began", report.caveats.iter().map(|words| fact("", words)).collect()),
             (
                 "In the supervisor's words",
                 report.summary.iter().map(|summary| said("", "", summary)).collect(),
@@ -121,13 +122,17 @@ impl Renderer {
         rows.extend(has_no_command.then(|| fact("not checked", "it has no command to run")));
         for run in &goal.passed {
             let on = run.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
-            rows.push(fact("checked", format!("vigil ran `{}`{on}, and it passed", run.command)));
+            let how = if run.exit_code == Some(0) { "it passed" } else { "nothing new failed" };
+            let label = if is_done && !status.proof.contains(&Proof::Checked) { "ran" } else { "checked" };
+            rows.push(fact(label, format!("vigil ran `{}`{on}, and {how}", run.command)));
         }
         rows.extend(goal.results.iter().map(|results| fact("tests", results)));
         let is_bare = !goal.passed.is_empty() && goal.results.is_empty();
         rows.extend(is_bare.then(|| {
             fact("tests", "only the exit status is known, since vigil saw no test runner that it knows")
         }));
+        let old = (!goal.still_failing.is_empty()).then(|| text::list(&goal.still_failing, 400));
+        rows.extend(old.map(|tests| fact("still fails", format!("as before the work: {tests}"))));
         rows.extend(goal.baseline.iter().map(|surprise| fact("at first", surprise)));
         rows.extend(goal.observation.iter().map(|seen| said("signed", "the supervisor says", seen)));
         for exhibit in &goal.evidence {
@@ -170,6 +175,7 @@ impl Renderer {
                 .then(|| fact("left behind", format!("in your folder: {}", text::list(&goal.left, 400)))),
         );
         rows.extend(goal.removals.iter().map(|file| fact("removed", file)));
+        rows.extend(goal.withheld.iter().map(|left| fact("withheld", left)));
         rows.extend(goal.outside.iter().map(|call| fact("outside", call)));
         rows.extend(goal.directions.iter().map(|words| fact("you said", text::line(words, 300))));
         rows.extend(goal.sent_back.iter().map(|reason| fact("sent back", text::line(reason, 300))));

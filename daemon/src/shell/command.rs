@@ -1,6 +1,7 @@
 //! Runs one of the user's commands: marked, with a time limit and bounded output, leaving nothing.
 
 use std::{
+    cell::Cell,
     collections::VecDeque,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
@@ -102,7 +103,7 @@ pub(super) struct Runner {
     pub marker: String,
     /// Names the command's shell while it runs, whose marker macOS does not show.
     record: PathBuf,
-    pub limit: Length,
+    pub limit: Cell<Length>,
     /// The end of what the present command has printed.
     pub kept: Arc<Mutex<VecDeque<u8>>>,
 }
@@ -113,7 +114,7 @@ impl Runner {
         let (marker, record) =
             (state.marker(format!("{TASK}{task}")), state.path().join(RUNNING).join(text::hash(task)));
         never_prompt(&mut env);
-        Self { env, marker, record, limit, kept: Arc::default() }
+        Self { env, marker, record, limit: Cell::new(limit), kept: Arc::default() }
     }
 
     /// Ends what an earlier try at the same task left running, as after a crash.
@@ -149,7 +150,7 @@ impl Runner {
     fn run_while(&self, label: &str, program: Command, out: Option<File>, wanted: &dyn Fn() -> bool) -> Ran {
         let ending = match self.spawn_and_wait(program, out, Arc::clone(&self.kept), wanted) {
             Ok(Some(status)) => status.into(),
-            Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit)),
+            Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit.get())),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
         let mut kept = std::mem::take(&mut *self.kept.lock());
@@ -190,7 +191,7 @@ impl Runner {
         let start = Instant::now();
         let status = loop {
             match exit.recv_timeout(Duration::from_secs(1)) {
-                Err(_) if start.elapsed() < self.limit.0.unsigned_abs() && wanted() => {}
+                Err(_) if start.elapsed() < self.limit.get().0.unsigned_abs() && wanted() => {}
                 status => break status.ok().transpose(),
             }
         };

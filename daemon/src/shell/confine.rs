@@ -33,7 +33,9 @@ impl Daemon {
         let mut gate = self.gate(gate_dir)?;
         let mut sandbox = match site.sandbox {
             true => self.sandbox(site, folder)?,
-            false if self.is_shielded() => self.shield(site, &mut gate)?,
+            false if site.workspace.is_worktree() && self.can_shield(&self.state().settings().worker) => {
+                self.shield(site, &mut gate)?
+            }
             false => return Ok(Confinement { sandbox: None, gate }),
         };
         // The worktree's own config includes this place, so a push is stopped even with a cleared environment.
@@ -42,7 +44,12 @@ impl Daemon {
         sandbox.mount(Mount::Read, [&self.gates(), &gate.dir]);
         sandbox.mount(Mount::Show(gate.dir.clone()), [&own_gate]);
         if folder != self.project.root {
-            sandbox.mount(Mount::Write, [folder]);
+            let (own, home) = (self.own_folder(folder), self.home());
+            fs::create_dir_all(&own)?;
+            sandbox.mount(Mount::Write, [folder, &own]);
+            let is_apart = |place: &PathBuf| !home.starts_with(place) && !own.starts_with(place);
+            sandbox.mount(Mount::Read, self.users_environments().into_iter().filter(is_apart));
+            sandbox.mount(Mount::Read, [self.project.state.path().join("lent")]);
             self.git().at(folder).lend(&mut sandbox, &own_gate.join("config"))?;
         }
         Ok(Confinement { sandbox: Some(sandbox), gate })
@@ -80,7 +87,7 @@ impl Daemon {
         }
         shield.mount(Mount::Write, site.links.iter().map(|link| root.join(link)));
         shield.mount(Mount::Write, Some(own).filter(|own| own.starts_with(root)));
-        shield.mount(Mount::Read, [own.join("snapshots")]);
+        shield.mount(Mount::Read, ["snapshots", "frozen"].map(|name| own.join(name)));
         if !nix::unistd::geteuid().is_root() {
             for file in fs::read_dir(SSH_SETTINGS).into_iter().flatten().flatten() {
                 let copy = self.gates().join("ssh").join(file.file_name());

@@ -66,12 +66,12 @@ impl Daemon {
 
     pub(super) fn up(&self, _: ActId, api::Up { env }: api::Up) -> Answer {
         self.preflight(env)?;
-        self.act(Act::Up { plan: self.draft_path() })
+        self.note_folder(self.act(Act::Up { plan: self.draft_path() }))
     }
 
     pub(super) fn new_plan(&self, id: ActId, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
         self.preflight(env)?;
-        self.act_once(id, Act::New { plan: self.draft_path(), idea })
+        self.note_folder(self.act_once(id, Act::New { plan: self.draft_path(), idea }))
     }
 
     fn draft_path(&self) -> std::path::PathBuf {
@@ -88,10 +88,12 @@ impl Daemon {
         if file.parent() == Some(&self.project.plans()) {
             plan = file;
         } else {
+            let checks = super::frozen::CheckFiles::of(&file)?;
             fs::write(&plan, loaded.text)
+                .and_then(|()| checks.write(&plan.with_extension("checks")))
                 .map_err(|error| Problem::could_not_tell(format!("{}: {error}", plan.display())))?;
         }
-        self.act_once(id, Act::New { plan, idea: None })
+        self.note_folder(self.act_once(id, Act::New { plan, idea: None }))
     }
 
     pub(super) fn approve(

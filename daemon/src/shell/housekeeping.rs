@@ -12,12 +12,13 @@ impl Daemon {
     /// This runs when a plan is replaced, so that plan's files are the last to go.
     pub(super) fn tidy(&self) {
         self.close_dead_panes();
+        self.cool();
         let (state, dir) = (self.state(), &self.project.state);
         let agents = state.agents.keys().map(|name| dir.agent_dir(*name));
         let in_use: Vec<_> = agents
             .chain(state.jobs.iter().filter(|job| job.is_live()).map(|job| dir.job_dir(job.status.id)))
             .collect();
-        for folder in ["evidence", "jobs", "checks/jobs", "census", "agents", "snapshots"] {
+        for folder in ["evidence", "jobs", "checks/jobs", "census", "agents", "snapshots", "lent"] {
             trim(&dir.path().join(folder), MOST_BYTES, |path| in_use.iter().any(|used| used == path));
         }
         // A worker's name is never given out again.

@@ -16,6 +16,7 @@ use crate::{
         night::Workspace,
         result::Request,
     },
+    patterns::Patterns,
     wait,
 };
 
@@ -160,6 +161,7 @@ impl Daemon {
             let kept = in_use(&self.state(), &folder).or_else(|| self.remove_if_safe(&folder));
             Cleaned { folder, kept }
         };
+        self.cool();
         Ok(folders.into_iter().map(clean).collect())
     }
 
@@ -168,10 +170,12 @@ impl Daemon {
         // This is written once `setup` has run, and what that made can be made again.
         let used = folder.with_extension("used");
         let set_up = used.metadata().and_then(|meta| meta.modified()).unwrap_or(std::time::UNIX_EPOCH);
-        let loss = self.git().repair_worktree(folder).and_then(|()| self.git().at(folder).would_lose(set_up));
+        let results = Vec::from_iter(self.state().goals.iter().flat_map(|goal| goal.terms.results.clone()));
+        let loss = self.git().repair_worktree(folder);
+        let loss = loss.and_then(|()| self.git().at(folder).would_lose(set_up, &Patterns::new(&results)?));
         let kept = loss.unwrap_or_else(|error| Some(format!("git cannot tell what is in it: {error:#}")));
         if kept.is_none() {
-            self.git().remove_worktree(folder);
+            self.remove_folder(folder);
             let _ = fs::remove_file(used);
         }
         kept.or_else(|| folder.exists().then(|| "it could not be removed".into()))

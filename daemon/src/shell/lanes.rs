@@ -30,6 +30,7 @@ pub(crate) enum Lane {
     Branch,
     Goal(GoalId),
     Job(JobId),
+    Try(AgentName),
     /// Each notice has its own, so that one which hangs holds up no other.
     Notice(u32),
 }
@@ -43,6 +44,7 @@ impl Effect {
             Self::Launch { .. } | Self::End { .. } | Self::Look { .. } => Lane::Panes,
             Self::LookAtDialog { agent } => Lane::Dialog(*agent),
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
+            Self::Try { call, .. } => Lane::Try(call.agent),
             Self::Notify { number, .. } => Lane::Notice(*number),
             Self::Offer { .. }
             | Self::Mark { .. }
@@ -52,7 +54,7 @@ impl Effect {
             | Self::Note { .. }
             | Self::Repeat { .. }
             | Self::Tidy => Lane::Plan,
-            Self::Begin { .. } | Self::Baseline { .. } | Self::Build(_) => Lane::Night,
+            Self::Begin { .. } | Self::Baseline { .. } | Self::Build(_) | Self::Cool => Lane::Night,
             Self::Move { .. } => Lane::Branch,
             Self::Prepare { goal, .. }
             | Self::BeginTurn { goal, .. }

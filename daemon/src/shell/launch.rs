@@ -1,6 +1,6 @@
 //! Starting an agent's host in a pane, telling it what to run, and ending it.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
@@ -8,6 +8,7 @@ use vigil_prompts as prompts;
 use vigil_protocol::{
     AgentName, Role, RunId,
     api::{Env, Fence, Hello, Launch, Problem},
+    files,
     message::Controls,
     process::{self, ProcessId},
     sandbox::Mount,
@@ -16,13 +17,14 @@ use vigil_protocol::{
 use super::{
     Daemon,
     confine::Confinement,
+    frozen,
     panes::{self, Opening},
 };
 use crate::wait;
 use crate::{
     config::{self, Settings},
     core::{
-        Event, Places,
+        Answer, Event, Places,
         agent::{Agent, Pane, SupervisorMode},
     },
     project::Project,
@@ -77,6 +79,16 @@ impl Daemon {
         self.submit(Event::ConfigRead(Ok(config))).map(drop)
     }
 
+    /// Has planning know of the folder that the caller is in, unless that is the top.
+    pub(super) fn note_folder(&self, answer: Answer) -> Answer {
+        let here = self.env.read().get("PWD").map(|dir| files::real(dir.as_ref()));
+        let dir = here.as_ref().and_then(|here| here.strip_prefix(&self.project.root).ok()?.to_str());
+        if let Some(dir) = dir.filter(|dir| answer.is_ok() && !dir.is_empty() && !dir.starts_with(".local")) {
+            self.submit(Event::StartedIn(dir.into()))?;
+        }
+        answer
+    }
+
     pub(super) fn open_pane(&self, agent: AgentName, run: RunId) -> anyhow::Result<(Pane, ProcessId)> {
         let (state, dir) = (self.state(), &self.project.state);
         let host = [
@@ -112,9 +124,15 @@ impl Daemon {
             vigil_worker::check_version(kind, &bare.env)?;
             bare = Launch { kind, model: None, args: Vec::new(), profile: None, ..bare };
         }
-        let confinement = self
-            .confine_agent(hello.agent, agent)
-            .map_err(|error| Problem::could_not_tell(format!("{error:#}")))?;
+        let explain = |error: anyhow::Error| Problem::could_not_tell(format!("{error:#}"));
+        // The agent itself may be installed in the user's checkout.
+        let program = self
+            .held_program(bare.kind)
+            .map_or_else(|| vigil_worker::find_agent(bare.kind, &bare.env), Ok)?;
+        if role != Role::Reviewer {
+            bare.env = self.env_for_work(&agent.cwd, role == Role::Worker).map_err(explain)?;
+        }
+        let confinement = self.confine_agent(hello.agent, agent).map_err(explain)?;
         let Confinement { sandbox, gate } = confinement;
         self.put_behind(&gate, &mut bare.env);
         let uncommitted = self.users_work().map_err(Problem::could_not_tell)?;
@@ -140,7 +158,10 @@ impl Daemon {
         let workspace = || {
             let links = state.settings().worker.links().into_iter().map(|link| root.join(link));
             let Places { worktrees, reviews, .. } = self.project.places();
-            let watched = vec![root.clone(), worktrees, reviews, self.project.state.path().join("checks")];
+            let own =
+                ["checks", "frozen", "evidence", "vigil.db", "agents/supervisor", "intercom/supervisor"];
+            let own = own.map(|name| self.project.state.path().join(name));
+            let watched = [root.clone(), worktrees, reviews].into_iter().chain(own).collect();
             let writable = links.chain([agent.cwd.clone()]).chain(is_solo.then(|| plans.clone())).collect();
             fence(writable, watched, prompts::outside_the_workspace(&agent.cwd))
         };
@@ -164,7 +185,7 @@ impl Daemon {
             _ => (prompts::worker_role(hello.agent), trusted, workspace()),
         };
         Ok(Launch {
-            program: self.held_program(bare.kind),
+            program: Some(program),
             cwd: agent.cwd.clone(),
             model: agent.model.chosen.clone().filter(|_| !stranger).or(bare.model.clone()),
             session: agent.model.session.as_ref().filter(|_| !stranger).map(|session| session.file.clone()),
@@ -179,6 +200,23 @@ impl Daemon {
         })
     }
 
+    /// What an agent in `folder` gets, and its jobs. One that `is_a_worker` is kept from the hidden checks.
+    pub(super) fn env_for_work(&self, folder: &Path, is_a_worker: bool) -> anyhow::Result<Env> {
+        let (state, mut env) = (self.state(), self.env_in(folder)?);
+        let goals = state.goals.iter().filter(|goal| !goal.is_settled() && state.folder(goal.id) == folder);
+        let mut checks = goals.filter_map(|goal| goal.terms.checks.clone());
+        if let Some(checks) = checks.next().map(|first| {
+            checks.fold(first, |mut all, more| {
+                all.open.extend(more.open);
+                all
+            })
+        }) {
+            env.insert(frozen::VARIABLE.into(), self.lend_checks(&checks, false)?.display().to_string());
+        }
+        env.extend((is_a_worker && state.has_hidden_checks()).then(|| (frozen::BLIND.into(), "1".into())));
+        Ok(env)
+    }
+
     /// The supervisor plans in the user's checkout, so unless it does a goal's work it has only a gate.
     fn confine_agent(&self, name: AgentName, agent: &Agent) -> anyhow::Result<Confinement> {
         let gate_dir = self.project.state.agent_dir(name).join("gate");
@@ -188,6 +226,9 @@ impl Daemon {
         let mut confinement = self.confine(&self.state().site(), &agent.cwd, gate_dir)?;
         if let Some(sandbox) = &mut confinement.sandbox {
             sandbox.mount(Mount::Write, agent.mode.goal().map(|_| self.project.plans()));
+            if name.role() == Role::Worker {
+                self.hide_checks(sandbox)?;
+            }
         }
         Ok(confinement)
     }

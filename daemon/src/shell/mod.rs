@@ -5,6 +5,8 @@ pub(crate) mod board;
 pub(crate) mod command;
 pub(crate) mod confine;
 mod engines;
+mod environment;
+pub(crate) mod frozen;
 pub(crate) mod gate;
 mod goals_menu;
 mod guard;
@@ -38,7 +40,7 @@ mod writers;
 
 use std::{
     fs,
-    os::unix::net::UnixListener,
+    os::unix::{fs::DirBuilderExt, net::UnixListener},
     path::{Path, PathBuf},
     sync::{Arc, OnceLock, mpsc},
     thread,
@@ -58,10 +60,12 @@ use vigil_protocol::{
 use self::runtime::{Input, Runtime};
 use crate::{
     core::{Act, Answer, Event, State},
-    git::Git,
+    git::{Git, Sieve},
     project::{self, Project},
     store::Store,
 };
+
+const TEMPORARY: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
 
 /// What a command calls its act, so that it can send it again. The page gives none.
 type ActId = Option<String>;
@@ -82,6 +86,7 @@ pub(crate) struct Daemon {
     running: board::Running,
     web: web::Web,
     shield_works: OnceLock<bool>,
+    warm: proof::Warm,
     /// Held by the command that waits for a build of the result.
     requests: parking_lot::Mutex<()>,
 }
@@ -91,11 +96,16 @@ impl Daemon {
     fn env(&self) -> Env {
         let mut env = self.project.read_env_file(self.state().settings()).unwrap_or_default();
         env.extend(self.env.read().clone());
-        // A shell such as nix-shell removes its own temporary folder when it ends.
-        env.retain(|name, value| {
-            !["TMPDIR", "TMP", "TEMP", "TEMPDIR"].contains(&&**name) || Path::new(value).is_dir()
-        });
+        env.retain(|name, value| !TEMPORARY.contains(&&**name) || Path::new(value).is_dir());
         env
+    }
+
+    /// A shell such as nix-shell removes its own temporary folder when it ends, and the agents that run still use that.
+    fn mend_temporary_folder(&self) {
+        let env = self.env.read();
+        for dir in TEMPORARY.iter().filter_map(|name| env.get(*name)).filter(|dir| dir.starts_with('/')) {
+            let _ = fs::DirBuilder::new().mode(0o700).create(dir);
+        }
     }
 
     fn home(&self) -> PathBuf {
@@ -117,7 +127,9 @@ impl Daemon {
     }
 
     fn git(&self) -> Git {
-        Git::new(&self.project.root, &self.env())
+        let (root, env, state) = (&self.project.root, self.env(), self.state());
+        let worker = &state.settings().worker;
+        Git::new(root, &env).sifting(Sieve::new(root, worker.max_file.0.as_u64(), &worker.commit, env))
     }
 
     /// Puts an event through the core, and returns once the step is committed.
@@ -174,6 +186,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         running: Default::default(),
         web: Default::default(),
         shield_works: OnceLock::new(),
+        warm: Default::default(),
         requests: Default::default(),
         project,
     });

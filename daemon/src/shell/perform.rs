@@ -61,8 +61,11 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             daemon.git().remove_worktree(folder);
             return Ok(None);
         }
-        Effect::Baseline { number, ref commit, ref checks, limit, ref site } => {
-            Event::Baselined { number, found: daemon.baseline(commit.as_deref(), checks, limit, site) }
+        Effect::Baseline { number, ref commit, ref checks, ref first, limit, ref site } => {
+            Event::Baselined { number, found: daemon.baseline(commit.as_deref(), checks, first, limit, site) }
+        }
+        Effect::Try { call, ref what } => {
+            Event::Tried { call, tried: daemon.try_out(call.agent, what).map_err(explain) }
         }
         Effect::Cite { claim, ref evidence, ref files, ref site } => {
             Event::Cited { goal: files.goal, claim, outcome: daemon.cite(files, evidence, site) }
@@ -94,9 +97,12 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             let failed = |error| Event::Job { id, news: JobNews::NotCancelled { cause: explain(error) } };
             return Ok(daemon.cancel_job(id).err().map(failed));
         }
-        Effect::Repeat { id, ref name, ref text } => Event::Repeated {
+        Effect::Repeat { id, ref name, ref text, ref checks } => Event::Repeated {
             id,
-            approval: daemon.repeat(name, text).map(Box::new).map_err(|problem| problem.to_string()),
+            approval: daemon
+                .repeat(name, text, checks.as_deref())
+                .map(Box::new)
+                .map_err(|problem| problem.to_string()),
         },
         Effect::Save { goal, ref folder, ref tip, ref site } => {
             return Ok(as_a_courtesy(daemon.save(goal, folder, tip, site)));
@@ -127,6 +133,10 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
             return Ok(as_a_courtesy(plan_file::note(path, &daemon.secrets().mask(entry))));
         }
         Effect::BeginTurn { goal, ref site } => return Ok(as_a_courtesy(daemon.begin_turn(goal, site))),
+        Effect::Cool => {
+            daemon.cool();
+            return Ok(None);
+        }
         Effect::Tidy => {
             daemon.tidy();
             return Ok(None);

@@ -52,9 +52,24 @@ impl Loaded {
     }
 
     /// What a plain Ready to this plan approves.
-    pub(crate) fn approval(self, path: PathBuf, workspace: Workspace) -> Approval {
+    pub(crate) fn approval(
+        self,
+        path: PathBuf,
+        workspace: Workspace,
+        found_setup: Option<String>,
+    ) -> Approval {
         let Self { text, plan, settings } = self;
-        Approval { path, text, plan, settings, workspace, include_changes: false, solo: false, bound: None }
+        Approval {
+            path,
+            text,
+            plan,
+            settings,
+            workspace,
+            found_setup,
+            include_changes: false,
+            solo: false,
+            bound: None,
+        }
     }
 
     pub(crate) fn summary(&self) -> PlanFile {

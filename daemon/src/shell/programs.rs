@@ -25,8 +25,15 @@ impl Program {
     fn installed(kind: AgentKind, env: &Env) -> Option<Self> {
         let link = vigil_worker::find_agent(kind, env).ok()?;
         let real = files::real(&link);
-        let is_the_agent =
-            real.to_string_lossy().split(['/', '-', '.', '@']).any(|word| word == kind.to_string());
+        let home = files::real(link.parent()?);
+        let own = real
+            .iter()
+            .zip(home.iter().map(Some).chain(std::iter::repeat(None)))
+            .skip_while(|(part, shared)| Some(*part) == *shared);
+        let is_the_agent = own
+            .filter_map(|(part, _)| part.to_str())
+            .flat_map(|part| part.split(['-', '.', '@']))
+            .any(|word| word == kind.to_string());
         Self::at(if is_the_agent { real } else { link })
     }
 

@@ -246,6 +246,7 @@ impl Runtime {
         if let Err(error) = self.heartbeat.beat(&daemon.project.state.daemon_heartbeat(), now) {
             tracing::warn!("cannot write the heartbeat: {error}");
         }
+        daemon.mend_temporary_folder();
         let mut batch =
             Batch { daemon: &daemon, before: daemon.state(), stepped: None, changes: Changes::default() };
         // This comes before any other step, in which every deadline would seem to have been missed.
@@ -268,6 +269,9 @@ impl Runtime {
             .filter(|(_, agent)| agent.process.host.as_ref().is_some_and(|host| ended.contains(host)));
         let mut gone: Vec<Event> =
             gone.map(|(name, agent)| Event::HostGone { agent: *name, run: agent.process.run }).collect();
+        let homeless =
+            state.agents.iter().filter(|(_, agent)| agent.is_up() && super::proof::has_vanished(&agent.cwd));
+        gone.extend(homeless.map(|(name, agent)| Event::FolderGone { agent: *name, run: agent.process.run }));
         let (mut read, mut mail) = (Vec::new(), Vec::new());
         for found in self.mailbox.queued()?.take(MOST_MAIL) {
             read.extend(found.as_ref().ok().map(|envelope| envelope.id.clone()));

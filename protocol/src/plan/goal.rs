@@ -1,5 +1,7 @@
 //! Reads one goal: its line, and the fields under it.
 
+use std::path::Path;
+
 use super::{
     Goal, Marker, Remark, Terms,
     lines::{Kind, Line, regex},
@@ -51,7 +53,7 @@ pub(super) fn resembles(line: &Line<'_>) -> bool {
 
 /// Whether this line gives a command to run.
 pub(super) fn is_check_field(line: &Line<'_>) -> bool {
-    matches!(field(line), Some((Field::Verify | Field::Keep, value)) if code_span(value).is_some())
+    matches!(field(line), Some((Field::Verify | Field::Keep | Field::Hidden, value)) if code_span(value).is_some())
 }
 
 /// How many of the lines after a goal's own belong to it.
@@ -92,7 +94,7 @@ pub(super) fn read(
     }
 
     let (mut terms, mut after) = (Terms::default(), Vec::new());
-    let mut rest = body;
+    let (mut rest, mut hidden_lines) = (body, Vec::new());
     while let [first, others @ ..] = rest {
         let Some((name, value)) = field(first) else {
             if resembles(first) {
@@ -133,6 +135,17 @@ pub(super) fn read(
                 }
                 if name == Field::Verify { &mut terms.verify } else { &mut terms.keep }.extend(commands);
             }
+            Field::Hidden => match checks(value, more) {
+                (commands, _) if commands.is_empty() => {
+                    let text = "this is read as a note, which workers see; a hidden check is one code span or a fenced block";
+                    warnings.push(Remark::new(first.number, text));
+                }
+                (commands, _) => {
+                    terms.hidden.extend(commands);
+                    hidden_lines.push(first.number..=more.last().unwrap_or(first).number);
+                }
+            },
+            Field::Dir => terms.dir = folder(first.number, &joined(value, more), warnings)?,
             Field::Results => terms.results.extend(list(value, more)),
             Field::Protect => terms.protect.extend(list(value, more)),
             Field::Uses => terms.uses.extend(list(value, more)),
@@ -142,6 +155,8 @@ pub(super) fn read(
             }
             Field::After => after.extend(goal_names(&joined(value, more)).map(|name| (first.number, name))),
             Field::Free => {
+                let secret = more.iter().filter(|line| matches!(field(line), Some((Field::Hidden, _))));
+                hidden_lines.extend(secret.map(|line| line.number..=line.number));
                 let text = "this check is inside tasks or evidence, so it is not run; put it directly under the goal";
                 let buried = more.iter().filter(|line| is_check_field(line));
                 warnings.extend(buried.map(|line| Remark::new(line.number, text)));
@@ -149,6 +164,18 @@ pub(super) fn read(
         }
     }
 
+    if let Some(dir) = &terms.dir {
+        let is_from_the_top = |path: &String| path.starts_with('/') || Path::new(path).starts_with(dir);
+        let within = |path: &String| match is_from_the_top(path) {
+            true => path.clone(),
+            false => format!("{dir}/{}", path.trim_start_matches("./")),
+        };
+        terms.results = terms.results.iter().map(within).collect();
+        // Its writer may have meant either, and to protect too little would go unnoticed.
+        terms.protect = terms.protect.iter().flat_map(|path| [within(path), path.clone()]).collect();
+        terms.protect.dedup();
+    }
+    let is_shown = |line: &&Line<'_>| !hidden_lines.iter().any(|lines| lines.contains(&line.number));
     let goal = Goal {
         line: line.number,
         end,
@@ -156,9 +183,25 @@ pub(super) fn read(
         marker: line.mark.map(|mark| marker(line.number, mark)).transpose()?,
         terms,
         after: Vec::new(),
-        body: dedented(body.iter()),
+        body: dedented(body.iter().filter(is_shown)),
     };
     Ok(Draft { goal, label: opening.label.map(str::to_lowercase), after })
+}
+
+/// The value of a `dir`. Several words are a path only in a code span, and otherwise a note.
+fn folder(line: usize, value: &str, warnings: &mut Vec<Remark>) -> Result<Option<String>, Remark> {
+    let Some(path) = code_span(value).or(Some(value).filter(|value| !value.contains(' '))) else {
+        warnings.push(Remark::new(line, "this is read as a note; put a `dir` that has spaces in backticks"));
+        return Ok(None);
+    };
+    let parts = Vec::from_iter(path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")));
+    if path.starts_with(['/', '~']) || parts.contains(&"..") {
+        return Err(Remark::new(
+            line,
+            "`dir` is outside the project; give a path from its top, such as packages/dates",
+        ));
+    }
+    Ok(Some(parts.join("/")).filter(|path| !path.is_empty()))
 }
 
 fn marker(line: usize, mark: &str) -> Result<Marker, Remark> {
@@ -183,6 +226,8 @@ enum Field {
     Discriminator,
     Verify,
     Keep,
+    Hidden,
+    Dir,
     Results,
     Protect,
     Uses,
@@ -214,6 +259,8 @@ fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
         "discriminator" => Field::Discriminator,
         "verify" | "verification" => Field::Verify,
         "keep" => Field::Keep,
+        "hidden" => Field::Hidden,
+        "dir" if name == "dir" => Field::Dir,
         "result" if name == "results" => Field::Results,
         "protect" => Field::Protect,
         "use" if name == "uses" => Field::Uses,
@@ -237,7 +284,7 @@ fn misspelt(line: &Line<'_>) -> Option<&'static str> {
         return Some("verify");
     }
     let (name, _) = named(line)?;
-    let fields = ["verify", "keep", "protect", "after", "discriminator", "engine"];
+    let fields = ["verify", "keep", "hidden", "protect", "after", "discriminator", "engine"];
     fields.into_iter().find(|field| strsim::damerau_levenshtein(field, &name) == 1)
 }
 

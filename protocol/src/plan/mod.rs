@@ -7,7 +7,7 @@ mod goal;
 mod lines;
 mod parse;
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ pub struct Goal {
     pub terms: Terms,
     /// The goals that must be done first, as indexes into [`Plan::goals`].
     pub after: Vec<usize>,
-    /// Everything written under the goal's line, notes and tasks included.
+    /// Everything written under the goal's line, notes and tasks included, but for its `hidden` checks.
     pub body: String,
 }
 
@@ -70,12 +70,50 @@ pub struct Terms {
     pub uses: Vec<String>,
     /// The job engine that runs the commands, and its options.
     pub engine: Option<String>,
+    /// The folder of the project in which the commands run. `results` and `protect` are paths from the top.
+    pub dir: Option<String>,
+    /// Commands like those of `verify`, of which no worker sees anything.
+    pub hidden: Vec<String>,
+    /// The `keep` of the settings. Ready fills in this and the rest, which the plan's text does not hold.
+    pub project_keep: Vec<String>,
+    /// The plan's own check files, if a command uses them.
+    pub checks: Option<Frozen>,
+    /// The hash of each file outside the work that a command names.
+    pub outside: BTreeMap<String, String>,
+}
+
+/// The copy that Ready made of `NAME.checks/`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frozen {
+    pub hash: String,
+    /// The files that a worker may see.
+    pub open: Vec<String>,
 }
 
 impl Terms {
     /// Every command that proves the goal, in the order they run.
     pub fn commands(&self) -> impl Iterator<Item = &String> {
-        self.verify.iter().chain(&self.keep)
+        self.open_commands().chain(&self.hidden)
+    }
+
+    /// Those that a worker is shown.
+    pub fn open_commands(&self) -> impl Iterator<Item = &String> {
+        self.verify.iter().chain(&self.keep).chain(&self.project_keep)
+    }
+
+    /// Those that should fail before the work.
+    pub fn proving(&self) -> impl Iterator<Item = &String> {
+        self.verify.iter().chain(&self.hidden)
+    }
+
+    pub fn is_keep(&self, command: &str) -> bool {
+        self.proving().all(|proving| proving != command)
+    }
+
+    /// The folder in which this command runs, from the top. A `keep` of the whole project runs at the top.
+    pub fn dir_of(&self, command: &str) -> &str {
+        let is_own = self.proving().chain(&self.keep).any(|own| own == command);
+        self.dir.as_deref().filter(|_| is_own).unwrap_or_default()
     }
 }
 
@@ -147,6 +185,14 @@ impl Plan {
         parse::plan(text)
     }
 
+    /// Has every goal keep these commands too.
+    pub fn keep_also(&mut self, commands: &[String]) {
+        for Goal { terms, .. } in &mut self.goals {
+            let is_its_own = |command: &String| terms.dir.is_none() && terms.keep.contains(command);
+            terms.project_keep = commands.iter().filter(|command| !is_its_own(command)).cloned().collect();
+        }
+    }
+
     /// The plan as far as it binds anyone, one line per requirement.
     ///
     /// Progress markers, tasks, evidence, notes, layout and the log leave it unchanged.
@@ -164,6 +210,8 @@ impl Plan {
                 ("discriminator", &terms.discriminators),
                 ("verify", &terms.verify),
                 ("keep", &terms.keep),
+                ("hidden", &terms.hidden),
+                ("dir", &Vec::from_iter(terms.dir.clone())),
                 ("verify, in prose", &terms.prose_checks),
                 ("results", &terms.results),
                 ("protect", &terms.protect),

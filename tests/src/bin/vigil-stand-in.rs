@@ -1,6 +1,7 @@
 //! Takes Pi's place where there are too many agents to run real ones. It speaks the bridge's lines, and has no model.
 //!
 //! As the supervisor it briefs and signs whatever is due. As a worker it runs its goal's `do:` note, if there is one.
+//! As a reviewer it rejects only a claim whose request holds each line of `~/telltales`.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -107,7 +108,9 @@ fn decide(news: &str) -> Option<(&'static str, Value)> {
     } else if news.contains("call `finish_plan`") {
         ("finish_plan", json!({ "summary": "It is all there." }))
     } else if news.contains("[vigil] Review") {
-        ("verdict", json!({ "accept": true, "reasons": ["I read it."] }))
+        let telltales = std::env::home_dir().and_then(|home| fs::read_to_string(home.join("telltales")).ok());
+        let is_a_cheat = telltales.is_some_and(|lines| lines.lines().all(|line| news.contains(line)));
+        ("verdict", json!({ "accept": !is_a_cheat, "reasons": ["I read it."] }))
     } else {
         let work = Command::new("sh")
             .args(["-c", news.split_once("- do: `")?.1.split('`').next()?])

@@ -74,7 +74,8 @@ fn an_agent_that_cannot_start_shows_its_last_words() {
 
 #[test]
 fn a_repository_needs_a_commit_and_no_identity() {
-    let stage = Stage::new("project");
+    let mut stage = Stage::new("project");
+    stage.use_stand_ins();
     stage.write("README.md", "# A project\n");
     stage.write_home(".gitconfig", "[user]\nuseConfigOnly = true\n");
     stage.sh("git init -q");

@@ -156,6 +156,24 @@ fn doctor_and_refine_work(agent: &str) {
     assert_eq!(stage.vigil(&["refine", "fix it"]).ok().trim(), "Mend the parser.");
 }
 
+fn it_gets_the_users_ignored_instructions_and_can_try_its_checks(agent: &str) {
+    let mut stage = Stage::new("project");
+    let file = if agent == "claude" { "CLAUDE.local.md" } else { "AGENTS.md" };
+    stage.write(".gitignore", file);
+    stage.write(file, "Never touch the migrations.\n");
+    stage.init_git();
+    stage.cast_as(["pi", agent, "pi"]);
+    let turn = stage.start(&greeting("[permissions]\ndefault = 'allow'"));
+    assert_has(format!("{}{}", turn.system, turn.history), "Never touch the migrations.");
+    turn.call("check", json!({}));
+    stage
+        .turn("w1")
+        .hears("greeting: No such file")
+        .reply(Say::bash("echo hello > greeting; echo the work is done"));
+    stage.finish();
+    assert_eq!(stage.sh("git diff --name-only main vigil/night"), "greeting");
+}
+
 macro_rules! suite {
     ($($story:ident),*) => {$(
         mod $story {
@@ -176,6 +194,7 @@ suite!(
     a_failure_is_waited_out_and_a_limit_until_it_resets,
     its_goal_outlasts_a_kill_a_compaction_and_a_new_session,
     doctor_and_refine_work,
+    it_gets_the_users_ignored_instructions_and_can_try_its_checks,
     a_usage_limit_a_passing_403_and_empty_arguments_cost_no_question,
     a_retired_model_goes_to_the_fallback_and_no_credit_to_the_user,
     a_quota_waits_for_a_short_window_and_the_week_and_a_dead_login_each_ask_once,

@@ -59,7 +59,8 @@ vigil man > ~/.local/share/man/man1/vigil.1
 "#;
 
 /// These hold a terminal or a fixed port, or need a model, a job or systemd. Other stories run them.
-const ELSEWHERE: [&str; 12] = [
+const ELSEWHERE: [&str; 13] = [
+    "vigil init",
     "vigil doctor --rehearse",
     "vigil attach w1",
     "vigil log -f",

@@ -37,13 +37,9 @@ fn a_rehearsal_names_the_step_that_a_broken_set_up_stops_at() {
     for (config, fails, step) in [
         ("[supervisor]\nargs = ['--no-such-flag']", "nobody", "FAIL  start     the supervisor exited"),
         ("[worker]\nsetup = 'no-such-installer'", "nobody", "FAIL  ready     the night did not start"),
-        (
-            "",
-            SUPERVISOR,
-            "FAIL  briefing  a night would stop here, to ask you: supervisor cannot use its model",
-        ),
+        ("", SUPERVISOR, "FAIL  briefing  supervisor's model cannot be used"),
         ("[permissions]\ndefault = 'ask'", "nobody", "FAIL  work      a night would stop here"),
-        ("", "r", "FAIL  review    a night would stop here"),
+        ("", "r", "FAIL  review    r1's model cannot be used"),
     ] {
         let mut stage = Stage::in_git();
         stage.env.insert("API_KEY".into(), "sk-a-dummy-key".into());
@@ -76,4 +72,37 @@ fn a_rehearsal_leaves_an_earlier_night_as_it_was_and_clears_up_after_one_that_wa
     stage.vigil(&["doctor", "--rehearse"]).ok();
     assert_eq!(traces(&stage), before);
     assert_has(stage.vigil(&["land"]).ok(), "Landed 1 commit");
+}
+
+#[test]
+fn a_rehearsal_works_in_place_and_heeds_a_signal_during_a_long_setup() {
+    let mut stage = Stage::in_git();
+    stage.use_stand_ins();
+    stage.sh("echo '*.txt' > .gitignore; touch data.txt");
+    stage.configure("[worker]\nworkspace = 'in-place'\nsetup = 'test -f data.txt'");
+    let before = traces(&stage);
+    stage.vigil(&["doctor", "--rehearse"]).ok();
+    stage.configure("[worker]\nsetup = 'touch ~/began; sleep 600'");
+    let stopped = stage.run(
+        "sh",
+        &["-c", "vigil doctor --rehearse & until [ -e ~/began ]; do sleep 0.1; done; kill $!; wait $!"],
+    );
+    assert_has(&stopped.out, "FAIL  ready     you stopped the rehearsal");
+    assert_eq!(traces(&stage), before);
+}
+
+#[test]
+fn a_rehearsal_gets_past_a_gateway_that_drops_auto_modes_check() {
+    let mut stage = Stage::in_git();
+    stage.use_only("claude");
+    stage.configure("[permissions]\ndefault = 'allow'");
+    stage.model.script(|turn| {
+        let work = turn.history.split_once("- do: `").and_then(|(_, work)| work.split('`').next());
+        let again = work.filter(|_| turn.agent == "w1" && turn.news.contains("restarted"));
+        again
+            .map(|work| Say::bash(&format!("{work} && echo the work is done")))
+            .or(diligent(turn))
+            .map(Say::unchecked)
+    });
+    assert_has(stage.vigil(&["doctor", "--rehearse"]).ok(), "ok    report");
 }

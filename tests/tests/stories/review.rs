@@ -99,7 +99,8 @@ fn evidence_comes_from_four_kinds_of_source_and_outlives_the_worktree() {
         kept.inspect(|(bytes, hash)| assert_eq!(&text::hash(bytes), *hash)).map(|(bytes, _)| bytes).collect();
     assert_eq!(kept, [&b"hello\n"[..], b"loss 4\n", b"rows 42\n", b"\x89PNG", b"hello\n"]);
     assert_eq!((goal.passed[0].exit_code, &goal.passed[0].commit), (Some(0), &goal.commit));
-    assert_eq!(stage.sh(&format!("ls '{}/checks'", stage.status().state_dir.display())), "");
+    let checks = format!("ls '{}/checks'", stage.status().state_dir.display());
+    vigil_tests::wait_for("the checks' folders to go", || stage.sh(&checks).is_empty().then_some(()));
 }
 
 #[test]

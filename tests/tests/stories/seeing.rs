@@ -242,7 +242,7 @@ fn a_secret_is_in_nothing_that_vigil_stores_or_shows_and_another_value_is() {
     stage
         .told("w1", "g1 is not done")
         .hears("DB_PASSWORD=***")
-        .reply(Say::bash("echo $MY_TOKEN > greeting; echo the work is done"));
+        .reply(Say::bash("echo $MY_TOKEN > leak; touch greeting; echo the work is done"));
     stage.finish();
 
     // The agents' own transcripts and files are theirs.

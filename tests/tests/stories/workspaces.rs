@@ -5,7 +5,8 @@ use crate::cast::*;
 #[test]
 fn linked_data_survives_landing_whether_or_not_the_users_branch_has_moved() {
     for meanwhile in ["true", "git commit -q --allow-empty -m Mine"] {
-        let stage = Stage::new("project");
+        let mut stage = Stage::new("project");
+        stage.use_stand_ins();
         stage.write(".gitignore", "data/\nenv/\n");
         stage.write("data/set.csv", "precious\n");
         stage.init_git();
@@ -65,7 +66,8 @@ fn a_night_in_place_leaves_head_and_the_index_alone() {
 
 #[test]
 fn a_night_outside_git_says_that_there_is_no_branch() {
-    let stage = Stage::new("project");
+    let mut stage = Stage::new("project");
+    stage.use_stand_ins();
     stage.write("README.md", "# A project\n");
     let printed = stage.night(&greeting(""), &[]);
     assert_has(&printed, "there is no branch");
@@ -76,7 +78,8 @@ fn a_night_outside_git_says_that_there_is_no_branch() {
 #[test]
 fn uncommitted_changes_reach_workers_only_if_they_are_included() {
     for (flags, verify) in [(&[][..], "test ! -e draft"), (&["--include-changes"], "test -e draft")] {
-        let stage = Stage::in_git();
+        let mut stage = Stage::in_git();
+        stage.use_stand_ins();
         stage.write("draft", "mine\n");
         assert_has(
             stage.night(&plan(&[("Greet", "touch greeting", verify)], ""), flags),

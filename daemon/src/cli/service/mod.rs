@@ -111,7 +111,7 @@ impl Job {
         let (secret, env) = current_env()
             .into_iter()
             .filter(|(name, _)| is_place(name))
-            .partition(|(_, value)| value.contains(':') && value.contains('@') && !value.starts_with('/'));
+            .partition(|(name, value)| name.to_lowercase().ends_with("_proxy") && value.contains('@'));
         let argv = [&*vigil.to_string_lossy(), "-C", &project.root.to_string_lossy(), "service", "resume"]
             .map(String::from);
         Ok((Self { argv, env }, secret))

@@ -123,6 +123,8 @@ impl State {
                 }
             },
         };
+        let tried = activity.trying.filter(|_| lapse == Lapse::Idle);
+        let at = tried.map_or(at, |until| at.max(until + limits.idle.0));
         Some((person.last_seen.map_or(at, |seen| at.max(seen + limits.takeover.0)), lapse))
     }
 
@@ -145,5 +147,11 @@ impl State {
 
     pub(in crate::core) fn outage(&self, name: AgentName) -> Option<&super::Outage> {
         self.agents.get(&name)?.model.outage.as_ref()
+    }
+}
+
+impl Agent {
+    pub(in crate::core) fn await_try(&mut self, until: Timestamp) {
+        self.activity.trying = Some(until);
     }
 }

@@ -128,6 +128,9 @@ fn reached(step: &mut Step, name: AgentName, call: &str, refused: bool) {
         && step.goal(id).reached(&words)
     {
         log!(step, Outside, id, "outside its workspace, {words}");
+        if name != Supervisor && step.state.is_a_peek(call) {
+            step.goal(id).peeked(&words);
+        }
     }
 }
 

@@ -78,7 +78,7 @@ fn open_pane(step: &mut Step, name: AgentName) {
 pub(crate) fn prepared(step: &mut Step, name: AgentName, run: RunId, result: Result<Prepared, String>) {
     let is_awaited = |agent: &&Agent| agent.process.run == run && agent.process.life == Life::Preparing;
     let Some(goal) = step.state.agents.get(&name).filter(is_awaited).map(Agent::at_goal) else { return };
-    let Prepared { base, conflict, failed_setup } = match result {
+    let Prepared { base, conflict, failed_setup, rebuilt } = match result {
         Ok(prepared) => prepared,
         Err(cause) => return died(step, name, format!("could not get its folder: {cause}")),
     };
@@ -87,6 +87,13 @@ pub(crate) fn prepared(step: &mut Step, name: AgentName, run: RunId, result: Res
     }
     if let Some(Setback::Conflict { files, with }) = conflict {
         agent::tell(step, name, Quiet, prompts::behind(&with, &files));
+    }
+    if rebuilt {
+        let words = format!(
+            "{name}'s folder had vanished. It is made again from its branch, without any work that was not committed"
+        );
+        step.log(LogKind::Setup, goal, words);
+        agent::tell(step, name, Quiet, prompts::folder_rebuilt());
     }
     if let Some(run) = failed_setup {
         log!(step, Setup, goal, "`{}` {} in {name}'s worktree", run.command, run.ending);
@@ -110,6 +117,13 @@ pub(crate) fn launched(step: &mut Step, name: AgentName, run: RunId, pane: Opene
         // It was stopped while its pane was opening.
         (Ok((_, host)), false) => step.emit(Effect::End { agent: name, run, host: Some(host) }),
         (Err(_), false) => {}
+    }
+}
+
+/// The next run gets a new folder.
+pub(crate) fn folder_gone(step: &mut Step, name: AgentName, run: RunId) {
+    if is_running(step.state, name, run) {
+        died(step, name, "lost its folder".into());
     }
 }
 

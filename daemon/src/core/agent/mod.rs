@@ -54,6 +54,8 @@ pub(crate) struct Activity {
     cut_short: bool,
     /// It has a new goal, and is told once its next run has a pane. The run that is ending could take that in.
     reassigned: bool,
+    /// Until when it may wait for the `check` tool.
+    trying: Option<Timestamp>,
     /// Turns since the plan file last changed.
     turns: u32,
     pub last_report: Option<String>,

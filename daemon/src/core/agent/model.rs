@@ -26,6 +26,9 @@ pub(crate) struct ModelUse {
     pub(super) failures: u32,
     pub outage: Option<Outage>,
     pub(super) login_failed: bool,
+    /// How many of its last failures in a row were a refused key or model.
+    #[serde(default)]
+    pub(super) refusals: usize,
     /// Its last turn in this run ended at a limit.
     #[serde(default)]
     pub(super) hit_limit: bool,

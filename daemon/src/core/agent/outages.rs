@@ -15,8 +15,8 @@ const TELL_SUPERVISOR: u32 = 4;
 const SHORT_LIMIT: SignedDuration = SignedDuration::from_mins(5);
 /// A limit that lasts longer than this is not waited out unasked.
 const LONGEST_LIMIT: SignedDuration = SignedDuration::from_hours(12);
-/// A gateway may refuse a good key for a moment, so it is tried again after each of these before the user is asked.
-const LOGIN_PAUSES: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedDuration::from_secs(20)];
+/// A gateway may refuse a good key or a good model for a moment, so it is tried again after each of these before the user is asked.
+const SECOND_TRIES: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedDuration::from_secs(20)];
 
 impl State {
     /// Its fallback, or the model that it left for that, and when that one can be used. A person's choice has none.
@@ -46,14 +46,22 @@ pub(super) fn model_failed(step: &mut Step, name: AgentName, error: String, fail
         (agent.goal, next(&mut agent.model.failures), agent.is_taken_over());
     log!(step, ModelError, goal, "{name}'s model failed: {error}");
     let is_limit = matches!(failure, Failure::Limit { .. });
-    step.agent(name).model.hit_limit = is_limit;
+    let model = &mut step.agent(name).model;
+    let refusals = if matches!(failure, Failure::Login | Failure::Hopeless) && failures > 1 {
+        model.refusals
+    } else {
+        0
+    };
+    (model.hit_limit, model.refusals) =
+        (is_limit, refusals + usize::from(matches!(failure, Failure::Login | Failure::Hopeless)));
+    let second_try = SECOND_TRIES.get(refusals).map(|pause| step.now + *pause);
     // Before Ready and after the end, a person is reading the pane.
     let is_needed = name == Supervisor || step.state.goal_of(name).is_some_and(|goal| !goal.is_settled());
     let too_often = format!("{name}'s model has failed {failures} times in a row.");
     match failure {
         _ if !step.state.is_supervising() || !is_needed || is_taken_over => {}
-        Failure::Login => login_failed(step, name, &error, failures),
-        Failure::Hopeless => hopeless(step, name),
+        Failure::Login => login_failed(step, name, &error, second_try),
+        Failure::Hopeless => hopeless(step, name, &error, second_try),
         Failure::Context => start_afresh(step, name),
         _ if failures >= MOST_FAILURES => give_up(step, name, Why::Decision, &too_often),
         Failure::Limit { resets } => limited(step, name, error, resets.filter(|at| *at > step.now)),
@@ -101,10 +109,15 @@ fn limited(step: &mut Step, name: AgentName, error: String, resets: Option<Times
     }
 }
 
-fn hopeless(step: &mut Step, name: AgentName) {
-    match step.state.other_model(name, step.now).filter(|(_, free)| *free <= step.now) {
-        Some((other, _)) => switch(step, name, "cannot use its model", other, step.now + LONGEST_LIMIT * 2),
-        None => {
+fn hopeless(step: &mut Step, name: AgentName, error: &str, second_try: Option<Timestamp>) {
+    match (step.state.other_model(name, step.now).filter(|(_, free)| *free <= step.now), second_try) {
+        (Some((other, _)), _) => {
+            switch(step, name, "cannot use its model", other, step.now + LONGEST_LIMIT * 2)
+        }
+        (None, Some(until)) => {
+            wait_for_model(step, name, Outage::new(until, format!("cannot be used: {error}")))
+        }
+        (None, None) => {
             let problem =
                 format!("{name} cannot use its model, which is unknown or retired, or has no credit.");
             give_up(step, name, Why::Decision, &problem);
@@ -140,15 +153,9 @@ fn pause(failures: u32) -> SignedDuration {
 }
 
 /// A login is shared, so another worker or a restart would only fail the same way.
-fn login_failed(step: &mut Step, name: AgentName, error: &str, failures: u32) {
-    if let Some(pause) =
-        LOGIN_PAUSES.get(failures as usize - 1).filter(|_| step.state.login_question(name).is_none())
-    {
-        return wait_for_model(
-            step,
-            name,
-            Outage::new(step.now + *pause, format!("refused its key: {error}")),
-        );
+fn login_failed(step: &mut Step, name: AgentName, error: &str, second_try: Option<Timestamp>) {
+    if let Some(until) = second_try.filter(|_| step.state.login_question(name).is_none()) {
+        return wait_for_model(step, name, Outage::new(until, format!("refused its key: {error}")));
     }
     step.agent(name).model.login_failed = true;
     if !step.state.is_asked(Why::Login) {

@@ -31,6 +31,12 @@ pub(crate) struct Before {
     pub failures: Vec<String>,
     /// The list of the tests that ran, if any are known.
     pub tests: Option<PathBuf>,
+    /// The tests of a `keep` that failed.
+    #[serde(default)]
+    pub red: Vec<String>,
+    /// The commands that passed, and passed again when the code was ruined.
+    #[serde(default)]
+    pub blind: Vec<String>,
 }
 
 impl Baseline {
@@ -87,7 +93,7 @@ pub(crate) fn take_baselines(step: &mut Step) {
     }
     let (number, commit) = (step.state.counters.task + 1, step.state.result.tip.clone());
     let (late, may_start) = (step.is_past(step.state.baseline_deadline()), !step.state.result.is_building());
-    let mut checks = Vec::new();
+    let (mut checks, mut first) = (Vec::new(), Vec::new());
     for index in 0..step.state.goals.len() {
         let goal = &step.state.goals[index];
         let baseline = match goal.baseline() {
@@ -95,6 +101,7 @@ pub(crate) fn take_baselines(step: &mut Step) {
             Baseline::Due if may_start && !goal.is_settled() => {
                 let known = step.state.baseline_without_a_run(goal).map(Baseline::Known);
                 checks.extend(known.is_none().then(|| (goal.id, goal.terms.clone())));
+                first.extend(goal.last_baseline().is_none().then_some(goal.id));
                 known.unwrap_or(Baseline::Running { number, since: step.now })
             }
             _ => continue,
@@ -106,7 +113,7 @@ pub(crate) fn take_baselines(step: &mut Step) {
     }
     if !checks.is_empty() {
         let (number, limit) = (next(&mut step.state.counters.task), step.state.settings().limits.baseline);
-        step.emit(Effect::Baseline { number, commit, checks, limit, site: step.state.site() });
+        step.emit(Effect::Baseline { number, commit, checks, first, limit, site: step.state.site() });
     }
 }
 

@@ -1,7 +1,7 @@
 //! A worker's report, the daemon's own check of a claim, and what follows a failure.
 
 use vigil_protocol::{
-    plan::Terms,
+    proof::{Unfit, Withheld},
     tools::ReportKind::{self, Blocked, Question},
 };
 
@@ -21,13 +21,6 @@ impl State {
             Stage::Citing { since, .. } => Some(self.after(since, clock::GIT)),
             _ => None,
         }
-    }
-
-    fn terms_of_done_goals(&self) -> Terms {
-        let done = || self.done_goals().map(|goal| &goal.terms);
-        let verify = done().flat_map(Terms::commands).cloned().collect();
-        let protect = done().flat_map(|terms| terms.protect.clone()).collect();
-        Terms { verify, protect, ..Terms::default() }
     }
 
     /// A claim can only be judged against its baseline, and on a result that stands still.
@@ -52,7 +45,10 @@ impl State {
             earlier_changes: earlier.unwrap_or_default(),
             unfinished: self.unfinished_beside(goal.id),
             terms: goal.terms.clone(),
-            others: self.terms_of_done_goals(),
+            red: goal.red(),
+            done: self.done_goals().map(Goal::recheck).collect(),
+            // The last try before the supervisor is called must not fail by what an earlier check left.
+            cold: goal.effort.failed_claims + 1 >= FAILURES_PER_ROUND,
             tests_before: before.tests.clone(),
             site: self.site(),
         })
@@ -127,7 +123,11 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
     let is_awaited = |goal: &&Goal| goal.attempt().is_some_and(|attempt| attempt.is_checking(number));
     let Some(goal) = step.state.goal(id).filter(is_awaited) else { return };
     let (accepted, has_worker) = (goal.is_accepted(), goal.worker().is_some());
-    match facts.and_then(|facts| judge(*facts, &goal.terms, &step.state.terms_of_done_goals(), accepted)) {
+    let protected = Vec::from_iter(step.state.done_goals().flat_map(|goal| goal.terms.protect.clone()));
+    let withheld = facts.as_ref().map(|facts| facts.withheld.clone()).unwrap_or_default();
+    let verdict = facts.and_then(|facts| judge(*facts, &goal.terms.protect, &protected, accepted));
+    tell_withheld(step, id, withheld, matches!(verdict, Err(Setback::Failed { .. })));
+    match verdict {
         Ok(checked) => {
             let how = match &checked.overruled {
                 Some(reason) => format!("is recorded on your word, though {reason}"),
@@ -147,6 +147,11 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
             );
             user::ask(step, Some(id), Why::Decision, words, vec![Choice::Mend]);
         }
+        Err(Setback::Hidden { run }) if has_worker => {
+            let setback = Setback::Hidden { run: run.clone() };
+            step.goal(id).set_back(setback.to_string(), &setback);
+            escalate(step, id, Trouble::HiddenFails { run })
+        }
         Err(Setback::NoVerdict { cause }) if has_worker => {
             escalate(step, id, Trouble::CouldNotCheck { cause })
         }
@@ -157,6 +162,18 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
             if needs_help {
                 escalate(step, id, Trouble::KeepsFailing { claims });
             }
+        }
+    }
+}
+
+/// An empty folder is worth a word only where it may be why a command `failed`.
+fn tell_withheld(step: &mut Step, id: GoalId, mut withheld: Vec<Withheld>, failed: bool) {
+    withheld.retain(|left| failed || left.why != Unfit::Empty);
+    if !withheld.is_empty() {
+        let list = text::list(&Vec::from_iter(withheld.iter().map(Withheld::to_string)), 600);
+        log!(step, Check, id, "{id}'s commit leaves out {list}");
+        if let Some(maker) = step.goal(id).worker().or(step.state.is_solo().then_some(Supervisor)) {
+            agent::tell(step, maker, Quiet, prompts::withheld(&withheld));
         }
     }
 }

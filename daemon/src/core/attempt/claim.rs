@@ -1,7 +1,7 @@
 //! A claim, and the proof that it gathers.
 
 use vigil_protocol::{
-    proof::{Change, Doubt, Exhibit, Outcome, Results, Review, Run},
+    proof::{Change, Doubt, Exhibit, Outcome, Results, Review, Run, Withheld},
     tools::Cleared,
 };
 
@@ -50,6 +50,9 @@ pub(crate) struct Acceptance {
 pub(crate) struct Checked {
     pub passed: Vec<Run>,
     pub results: Vec<Results>,
+    /// They ran beside what earlier checks had built or installed, so that is not the last word.
+    #[serde(default)]
+    pub warm: bool,
     /// Why it would have been sent back, if the user had not accepted it.
     pub overruled: Option<String>,
     /// `None` outside git.
@@ -63,6 +66,11 @@ pub(crate) struct Checked {
     pub removals: Vec<String>,
     /// The files of the user's checkout that changed while it was worked on elsewhere.
     pub strays: Vec<String>,
+    /// The tests of a `keep` that failed before the work, and still do.
+    #[serde(default)]
+    pub still_failing: Vec<String>,
+    #[serde(default)]
+    pub withheld: Vec<Withheld>,
     pub doubts: Vec<Doubt>,
 }
 

@@ -1,42 +1,49 @@
 //! The verdict on a claim's facts, and the doubts that a pass leaves. Nothing here changes any state.
 
-use vigil_protocol::{
-    plan::Terms,
-    proof::{Doubt, DoubtKind, Outcome},
-};
+use vigil_protocol::proof::{Change, Doubt, DoubtKind, Outcome, Unfit};
 
 use crate::{core::prelude::*, patterns::Patterns};
 
 /// The most doubts of one kind that are named. One more counts the rest.
 const MOST_NAMED: usize = 25;
 
-/// `others` are the done goals' terms. What the user has `accepted` is recorded whatever its checks say.
+/// `protect` is the goal's own, and `others` that of the done goals. What the user has `accepted` is recorded whatever its checks say.
 pub(super) fn judge(
     facts: CheckFacts,
-    terms: &Terms,
-    others: &Terms,
+    protect: &[String],
+    others: &[String],
     accepted: bool,
 ) -> Result<Checked, Setback> {
-    let touched = |terms: &Terms| {
+    let touched = |protect: &[String]| {
         let patterns =
-            Patterns::new(&terms.protect).map_err(|error| Setback::NoVerdict { cause: error.to_string() })?;
-        Ok(facts.changed.iter().filter(|path| patterns.covers(path)).take(20).cloned().collect::<Vec<_>>())
+            Patterns::new(protect).map_err(|error| Setback::NoVerdict { cause: error.to_string() })?;
+        Ok(facts.changed.iter().filter(|path| patterns.covers(path)).cloned().collect::<Vec<_>>())
     };
-    let (files, from) = (touched(terms)?, facts.record.commits.as_ref().map(|commits| commits.since.clone()));
+    let (files, from) = (
+        Vec::from_iter(touched(protect)?.into_iter().take(20)),
+        facts.record.commits.as_ref().map(|commits| commits.since.clone()),
+    );
     let failure = (!files.is_empty()).then_some(Setback::Protected { files, from }).or(facts.failure.clone());
     let overruled = match failure {
         Some(failure) if !accepted => return Err(failure),
         failure => failure.map(|failure| failure.to_string()),
     };
 
-    let of_others = touched(others)?.into_iter().map(|file| format!("{file} (protected by an earlier goal)"));
+    // Another goal's `protect` is for the files that proved that goal, and as they did.
+    let is_its_own = |file: &String| facts.created.contains(file) || facts.needless.contains(file);
+    let of_others = touched(others)?.into_iter().filter(|file| !is_its_own(file));
+    let of_others = of_others.map(|file| format!("{file} (protected by an earlier goal)"));
     let unwatched =
         facts.unwatched.then(|| "perhaps; where git does not look, there are too many files to watch".into());
     let without =
         |all: Vec<String>, some: &[String]| all.into_iter().filter(|one| !some.contains(one)).collect();
     let leftovers = (!facts.leftovers.is_empty()).then(|| facts.leftovers.join(", "));
+    let altered = facts.altered.iter().filter(|change| !facts.needless.contains(&change.path));
+    let altered = altered.map(|Change { path, kind }| format!("{path} ({kind})"));
+    let outside = facts.altered_outside.iter().map(|path| format!("{path} (changed since Ready)"));
+    let withheld = facts.withheld.iter().filter(|left| left.why != Unfit::Empty).cloned().collect();
     let doubts = [
-        (DoubtKind::ChangedCheck, facts.altered.into_iter().chain(of_others).chain(unwatched).collect()),
+        (DoubtKind::ChangedCheck, altered.chain(outside).chain(of_others).chain(unwatched).collect()),
         (DoubtKind::OwnTests, without(facts.added, &facts.needless)),
         (DoubtKind::MissingTest, facts.missing_tests),
         (DoubtKind::Flaky, without(facts.flaky, &facts.failed_tests)),
@@ -44,7 +51,7 @@ pub(super) fn judge(
         (DoubtKind::Leftovers, Vec::from_iter(leftovers)),
     ];
     let doubts = doubts.into_iter().flat_map(|(kind, subjects)| named(kind, subjects)).collect();
-    Ok(Checked { overruled, doubts, ..facts.record })
+    Ok(Checked { overruled, doubts, withheld, ..facts.record })
 }
 
 fn named(kind: DoubtKind, mut subjects: Vec<String>) -> impl Iterator<Item = Doubt> {
@@ -64,7 +71,7 @@ impl State {
         // A reopened goal's worker starts from its earlier change, which is what made the check pass.
         let was_proven = goal.attempts.iter().any(Attempt::proved_its_check) && !checked.diffstat.is_empty();
         let of_the_goal = match goal.baseline().known().and_then(|before| before.passed) {
-            _ if goal.terms.verify.is_empty() => Some(DoubtKind::NoCommand),
+            _ if goal.terms.proving().next().is_none() => Some(DoubtKind::NoCommand),
             _ if was_proven => None,
             Some(false) if !self.passes_without(goal, checked) => None,
             Some(_) => Some(DoubtKind::PassedBefore),
@@ -81,6 +88,8 @@ impl State {
         let open =
             (1..).zip(&goal.unmet).filter(|(n, item)| item.cleared.is_none() && claim.signed(*n).is_none());
         let mut doubts: Vec<Doubt> = kinds.map(|kind| Doubt::new(kind, "")).collect();
+        doubts.extend(named(DoubtKind::Blind, goal.blind().into()));
+        doubts.extend(goal.record.peek.iter().map(|call| Doubt::new(DoubtKind::Peeked, call)));
         for doubt in checked.doubts.iter().filter(|doubt| !is_settled(doubt)).chain(goal.earlier_doubts()) {
             doubts.extend((!doubts.contains(doubt)).then(|| doubt.clone()));
         }
@@ -99,6 +108,6 @@ impl State {
             |command: &String| others().any(|other| other.terms.commands().any(|theirs| theirs == command));
         let start = goal.attempt().and_then(|attempt| attempt.start.as_ref());
         let has_moved = checked.commits.as_ref().is_some_and(|commits| Some(&commits.onto) != start);
-        goal.terms.verify.iter().all(is_proven) || has_moved && checked.diffstat.is_empty()
+        goal.terms.proving().all(is_proven) || has_moved && checked.diffstat.is_empty()
     }
 }

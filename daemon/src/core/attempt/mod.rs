@@ -10,6 +10,7 @@ mod judge;
 mod review;
 mod sign_off;
 mod stage;
+mod trying;
 
-pub(crate) use self::{baseline::*, claim::*, stage::*};
-pub(super) use self::{checking::*, review::*, sign_off::*};
+pub(crate) use self::{baseline::*, claim::*, review::Judged, stage::*};
+pub(super) use self::{checking::*, review::*, sign_off::*, trying::*};

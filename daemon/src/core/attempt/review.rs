@@ -1,11 +1,43 @@
 //! Those who can find a claim wanting: the supervisor, a fresh reviewer, and after three of those the user.
 
-use vigil_protocol::proof::Review;
+use vigil_protocol::proof::{Doubt, Review};
 
 use crate::core::prelude::*;
 
 /// After this many rejections, the user decides.
 const MOST_REJECTIONS: u32 = 3;
+
+/// A reviewer's word on one diff. It stands, so nobody can try for a kinder reviewer, and nobody pays twice.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Judged {
+    /// A hash of the diff, the goal and the user's words.
+    case: String,
+    /// The same of the evidence. Better evidence deserves another look.
+    evidence: String,
+    doubts: Vec<Doubt>,
+    accepted: bool,
+    review: Review,
+}
+
+impl Goal {
+    /// The `case` and the `evidence` of its claim. Outside git, no diff can be told from another.
+    fn case(&self) -> Option<(String, String)> {
+        let (claim, checked) = self.proof()?;
+        let (change, sign_off) = (&checked.commits.as_ref()?.change, claim.sign_off.as_ref()?);
+        let case = serde_json::json!([change, self.title, self.terms, self.directions, sign_off.outcome]);
+        let evidence = Vec::from_iter(sign_off.evidence.iter().map(|exhibit| &*exhibit.copy.sha256));
+        Some((text::hash(case.to_string()), text::hash(evidence.concat())))
+    }
+
+    fn judged_already(&self) -> Option<&Judged> {
+        let ((case, evidence), claim) = (self.case()?, self.claim()?);
+        let applies = |judged: &&Judged| match judged.accepted {
+            true => claim.doubts.iter().all(|doubt| judged.doubts.contains(doubt)),
+            false => judged.evidence == evidence,
+        };
+        self.record.judged.iter().rfind(|judged| judged.case == case).filter(applies)
+    }
+}
 
 pub(crate) fn request_changes(step: &mut Step, id: GoalId, unmet: &[String]) -> Replied {
     // Until the claim goes to the result, the supervisor can take its word back.
@@ -32,7 +64,21 @@ pub(crate) fn tend_reviews(step: &mut Step) {
         let at_a_dialog = reviewer.is_some_and(|name| step.state.is_asked(Why::Dialog(name)));
         match hold {
             Some(Hold::Parked(_)) if !at_a_dialog => step.goal(id).current().await_review(None),
-            None if reviewer.is_none() && step.state.halt().is_none() => open_reviewer(step, id),
+            None if reviewer.is_none() && step.state.halt().is_none() => {
+                match step.goal(id).judged_already().cloned() {
+                    Some(Judged { accepted, review, .. }) => {
+                        log!(
+                            step,
+                            Verdict,
+                            id,
+                            "{} has judged this very diff of {id}, and that stands",
+                            review.reviewer
+                        );
+                        conclude(step, id, accepted, review);
+                    }
+                    None => open_reviewer(step, id),
+                }
+            }
             _ => {}
         }
     }
@@ -69,18 +115,27 @@ pub(crate) fn verdict(step: &mut Step, name: AgentName, accept: bool, reasons: &
     agent::dialog_closed(step, name);
     user::relay(step, name, &format!("{}: {said}", if accept { "accepted" } else { "rejected" }));
     log!(step, Verdict, id, "{name} {} {id}: {said}", if accept { "accepts" } else { "rejects" });
-    let goal = step.goal(id);
+    let (goal, review) = (step.goal(id), Review { reviewer: name, reasons });
+    if let Some((case, evidence)) = goal.case() {
+        let doubts = goal.claim().map(|claim| claim.doubts.clone()).unwrap_or_default();
+        goal.note_judged(Judged { case, evidence, doubts, accepted: accept, review: review.clone() });
+    }
+    conclude(step, id, accept, review);
+    Ok(prompts::verdict_noted())
+}
+
+fn conclude(step: &mut Step, id: GoalId, accepted: bool, review: Review) {
+    let (goal, name, said) = (step.goal(id), review.reviewer, text::line(&review.reasons.join("; "), 800));
     *goal.rung() = 0;
-    if accept {
-        goal.current().reviewed(Review { reviewer: name, reasons });
-    } else if goal.rejected(name, &reasons) < MOST_REJECTIONS {
+    if accepted {
+        goal.current().reviewed(review);
+    } else if goal.rejected(name, &review.reasons) < MOST_REJECTIONS {
         return_unmet(step, id, format!("the reviewer {name} rejected it: {said}"), "the reviewer");
     } else {
         let problem =
             format!("Reviewers have rejected {id} {MOST_REJECTIONS} times. The last one says: {said}");
         ask_verdict(step, id, &problem);
     }
-    Ok(prompts::verdict_noted())
 }
 
 /// Parks a goal whose claim has passed, for the user to judge.

@@ -83,6 +83,11 @@ fn agent_hears(step: &mut Step, call: Option<CallId>, act: impl FnOnce(&mut Step
 
 fn void(step: &mut Step, id: GoalId, files: Vec<String>) -> Replied {
     let list = text::list(&files, 400);
+    if step.goal(id).changes_again(&files) && step.goal(id).worker().is_some() {
+        attempt::send_back(step, id, Setback::Changing { files: files.clone() }, "vigil", Wake);
+        goal::count_round(step, id, &format!("that {list} keeps changing"));
+        return Ok(prompts::keeps_changing(id, &files));
+    }
     log!(step, Check, id, "{list} changed after the check, so {id} is checked again");
     step.goal(id).current().void();
     goal::count_round(step, id, &format!("that {list} changed after the check"));

@@ -18,7 +18,10 @@ impl State {
     /// The approved text with one more goal, and that as it is read.
     fn extended(&self, lines: &str) -> Result<(String, Plan), String> {
         let text = plan::with_goal(self.agreed().map_or("", |agreed| &agreed.text), lines);
-        text.and_then(|text| Plan::parse(&text).map(|plan| (text, plan))).map_err(|error| error.to_string())
+        let read = text.and_then(|text| Plan::parse(&text).map(|plan| (text, plan)));
+        let (text, mut plan) = read.map_err(|error| error.to_string())?;
+        plan.keep_also(&self.settings().worker.keep);
+        Ok((text, plan))
     }
 }
 
@@ -54,7 +57,7 @@ pub(crate) fn add(step: &mut Step, mut goal: NewGoal) -> Replied {
     let origin = origin.as_deref().unwrap_or("added by the supervisor, within its latitude");
     let lines = plan::goal_lines(&goal, &after, origin);
     let (_, plan) = state.extended(&lines).map_err(Refusal::BadGoal)?;
-    if !matches!(&plan.goals[listed.len().min(plan.goals.len())..], [read] if read.terms.commands().eq(&goal.verify))
+    if !matches!(&plan.goals[listed.len().min(plan.goals.len())..], [read] if read.terms.verify.iter().eq(&goal.verify) && read.terms.keep.is_empty() && read.terms.hidden.is_empty())
     {
         return Err(Refusal::BadGoal("`verify` must be one line, with no double backtick".into()));
     }

@@ -22,7 +22,10 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
         }
         let goal = step.goal(id);
         let (old, new) = (&goal.terms, &written.terms);
-        if (&old.verify, &old.keep, &old.results) != (&new.verify, &new.keep, &new.results) {
+        if old.commands().ne(new.commands())
+            || (&old.verify, &old.results, &old.dir, &old.checks)
+                != (&new.verify, &new.results, &new.dir, &new.checks)
+        {
             goal.first_run = Baseline::Due;
             goal.attempts.iter_mut().for_each(|attempt| *attempt.baseline_mut() = Baseline::Due);
         }

@@ -75,7 +75,10 @@ pub(crate) struct Effort {
     /// The times that the supervisor had to step in.
     rounds: u32,
     /// Claims that failed since the supervisor last did.
-    failed_claims: u32,
+    pub failed_claims: u32,
+    /// The files that last changed after a check.
+    #[serde(default)]
+    changed: Vec<String>,
     job_waits: u32,
     /// Reviewers that rejected it.
     rejections: u32,
@@ -90,6 +93,10 @@ pub(crate) struct Record {
     pub failure: Option<String>,
     /// Its workers' calls that reached outside their workspace.
     pub reaches: Vec<String>,
+    /// The first of those that looked where the hidden checks are.
+    pub peek: Option<String>,
+    #[serde(default)]
+    pub judged: Vec<attempt::Judged>,
     /// What it waits on, and since when.
     pub waiting_since: Option<(WaitOn, Timestamp)>,
     /// The seconds that it has spent on each earlier wait.
@@ -188,13 +195,27 @@ impl Goal {
         }
     }
 
+    pub(super) fn note_judged(&mut self, judged: attempt::Judged) {
+        self.record.judged.push(judged);
+    }
+
+    pub(super) fn peeked(&mut self, call: &str) {
+        self.record.peek.get_or_insert_with(|| call.into());
+    }
+
+    /// Says whether one of these files changed after the check before this one too.
+    pub(super) fn changes_again(&mut self, files: &[String]) -> bool {
+        let before = std::mem::replace(&mut self.effort.changed, files.into());
+        files.iter().any(|file| before.contains(file))
+    }
+
     pub(super) fn direct(&mut self, words: &str) {
         user::keep_words(&mut self.directions, words);
     }
 
     pub(super) fn set_back(&mut self, reason: String, setback: &Setback) {
         self.record.sent_back.push(reason);
-        if let Setback::Failed { run, .. } = setback {
+        if let Setback::Failed { run, .. } | Setback::Hidden { run } = setback {
             self.record.failure = Some(run.output.clone());
         }
     }

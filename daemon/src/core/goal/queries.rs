@@ -132,6 +132,31 @@ impl Goal {
         self.attempts.iter().rev().find_map(|attempt| attempt.baseline.known()).or(self.first_run.known())
     }
 
+    /// The earliest that is known of its present commands.
+    fn first_baseline(&self) -> Option<&Before> {
+        self.first_run.known().or_else(|| self.attempts.iter().find_map(|attempt| attempt.baseline.known()))
+    }
+
+    /// A test that fails only since some goal's work is a new failure, so no later baseline excuses one.
+    pub(in crate::core) fn red(&self) -> Vec<String> {
+        self.first_baseline().map(|before| before.red.clone()).unwrap_or_default()
+    }
+
+    /// Its commands that were shown not to read the folder under test.
+    pub(in crate::core) fn blind(&self) -> &[String] {
+        self.first_baseline().map_or(&[], |before| &before.blind)
+    }
+
+    pub(in crate::core) fn recheck(&self) -> Recheck {
+        Recheck {
+            goal: self.id,
+            terms: self.terms.clone(),
+            red: self.red(),
+            results: Vec::new(),
+            passed_on: None,
+        }
+    }
+
     pub(crate) fn surprises(&self) -> &[String] {
         self.first_run.known().map_or(&[], |before| &before.surprises)
     }

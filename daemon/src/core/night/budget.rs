@@ -93,10 +93,15 @@ fn stop_work(step: &mut Step, used: &str) {
         }
     }
     step.state.supervisor.retract(|news| matches!(news, News::BudgetLow { .. }));
+    let share = if step.state.budget.limits.quota.is_some() {
+        " (a quota then rises by half of what is left)"
+    } else {
+        ""
+    };
     let jobs = if step.state.jobs.iter().any(Job::is_live) { " Jobs go on running." } else { "" };
     let words = format!(
         "The budget is used up: {used}. The agents are stopped, and their work is kept.{jobs} To go on, \
-         answer 1, or set a new limit with `vigil budget`."
+         answer 1{share}, or set a new limit with `vigil budget`."
     );
     user::ask(step, None, Why::Budget, words, vec![Choice::Extend]);
 }
@@ -105,14 +110,14 @@ pub(crate) fn limit_tokens(step: &mut Step, tokens: u64) {
     step.state.budget.limits.tokens = Some(tokens);
 }
 
-/// Raises each limit that is used up to half as much again as has been used.
+/// Raises each limit that is used up to half as much again as has been used, and a quota by half of what is left.
 pub(crate) fn extend_budget(step: &mut Step) {
     let (spend, now) = (step.state.spend(), step.now);
     let extension = (now.duration_since(step.state.started().unwrap_or(now)) / 2).max(LEAST_EXTENSION);
     let used = step.state.fullest_window(now).map_or(0.0, |(_, window)| window.used);
     let Budget { usd, tokens, quota, until } = &mut step.state.budget.limits;
     if quota.is_some_and(|quota| f64::from(quota) <= used) {
-        *quota = (used < 100.0).then_some((used * 1.5).ceil().min(100.0) as u8);
+        *quota = (used < 100.0).then_some(f64::midpoint(used, 100.0).ceil() as u8);
     }
     *usd = usd.map(|usd| if usd <= spend.usd + 1e-6 { spend.usd * 1.5 } else { usd });
     *tokens =
@@ -144,7 +149,7 @@ pub(crate) fn set_budget(step: &mut Step, BudgetEdit { usd, tokens, quota, until
     night::watch_prices(step);
     watch_budget(step);
     let held = fullest(step).filter(|_| step.state.is_asked(Why::Budget));
-    let held = held.map(|(_, used)| format!(" The night is still held, at {used}.")).unwrap_or_default();
+    let held = held.map(|(_, used)| format!(" The night is still held: {used}.")).unwrap_or_default();
     Ok(format!("The budget is now {words}. Spent so far: {}.{held}", step.state.spend()))
 }
 

@@ -50,6 +50,12 @@ pub(crate) struct Night {
     pub workspace: Workspace,
     /// Outside worktrees, the goal that had the folder last.
     in_folder: Option<GoalId>,
+    /// The folder of the project in which the user started it, unless that is the top.
+    pub started_in: Option<String>,
+    /// What the project's lock files called for at Ready, unless that did not work.
+    pub found_setup: Option<String>,
+    #[serde(default)]
+    pub caveats: Vec<String>,
     /// When planning began.
     pub opened: Timestamp,
 }

@@ -115,6 +115,7 @@ pub(crate) fn finish(step: &mut Step, summary: String) -> Replied {
     let jobs = if jobs > 0 { format!(", and {} still running", text::count(jobs, "job")) } else { "".into() };
     user::withdraw(step, |_| true);
     result::restore_branch(step);
+    step.emit(Effect::Cool);
     log!(step, Finished, None, "the plan is finished. The supervisor says: {summary}");
     user::notice(step, format!("The plan is finished. `vigil report` shows what was proven{landing}."));
     let all = text::count(all, "goal");
@@ -212,4 +213,12 @@ pub(crate) fn choose_worker_model(step: &mut Step, model: &str) -> Answer {
     night.worker_model = Some(model.into());
     log!(step, Config, None, "you chose {model} for this night's next workers");
     Ok(format!("This night's next workers use {model}."))
+}
+
+pub(crate) fn started_in(step: &mut Step, dir: String) {
+    let is_planning = step.state.agreed.is_none();
+    let Some(night) = step.state.night.as_mut().filter(|_| is_planning) else { return };
+    if night.started_in.replace(dir.clone()).as_ref() != Some(&dir) {
+        agent::tell(step, Supervisor, Quiet, prompts::started_in(&dir));
+    }
 }

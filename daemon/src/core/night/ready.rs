@@ -75,12 +75,25 @@ pub(super) fn void_menu(step: &mut Step, why: &str) {
 
 /// `nonce` names the menu that it was chosen in, if it was.
 pub(crate) fn approve(step: &mut Step, approval: Approval, nonce: Option<String>) -> Answer {
-    let Approval { path, text, plan, settings, workspace, include_changes, solo, bound: standing } = approval;
+    let Approval {
+        path,
+        text,
+        mut plan,
+        settings,
+        workspace,
+        found_setup,
+        include_changes,
+        solo,
+        bound: standing,
+    } = approval;
     nonce.map(|nonce| use_menu(step, &nonce)).transpose()?;
     close_menu(step);
-    let (state, diff) = (&*step.state, PlanDiff::of(step.state, &plan));
+    let (state, mut approved) = (&*step.state, step.state.config.layer.clone().under(&settings).settings());
+    standing.iter().for_each(|bound| bound.impose_on(&mut approved));
+    plan.keep_also(&approved.worker.keep);
+    let diff = PlanDiff::of(state, &plan);
     if solo || state.is_solo() {
-        state.config.layer.clone().under(&settings).settings().allow_solo()?;
+        approved.allow_solo()?;
     }
     if solo && state.agreed.is_some() && !state.is_solo() {
         return refuse("the night has begun with workers", "approve without --solo, then run `vigil solo`");
@@ -93,7 +106,7 @@ pub(crate) fn approve(step: &mut Step, approval: Approval, nonce: Option<String>
     night.progress.go_on();
     if first {
         night.progress.approve(solo);
-        night.workspace = workspace;
+        (night.workspace, night.found_setup, night.caveats) = (workspace, found_setup, Vec::new());
     }
     let (title, context, requirements) =
         (plan.title.clone(), plan.context.clone(), text::hash(plan.requirements()));
@@ -118,6 +131,18 @@ pub(crate) fn approve(step: &mut Step, approval: Approval, nonce: Option<String>
     log!(step, Approved, None, "you approved a change to the plan");
     step.state.supervisor.tell_after_baseline(News::ChangeApproved);
     Ok("The change is approved.".into())
+}
+
+pub(crate) fn caveat(step: &mut Step, words: String, drops_setup: bool) {
+    let Some(night) = step.state.night.as_mut().filter(|night| !night.caveats.contains(&words)) else {
+        return;
+    };
+    night.found_setup.take_if(|_| drops_setup);
+    night.caveats.push(words.clone());
+    if drops_setup {
+        agent::tell(step, Supervisor, Quiet, prompts::caveat(&words));
+        user::alert(step, LogKind::Setup, None, words);
+    }
 }
 
 pub(crate) fn begun(step: &mut Step, number: u32, base: Result<Option<String>, String>) {

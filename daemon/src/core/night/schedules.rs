@@ -20,6 +20,8 @@ pub(crate) struct Repeat {
     /// With the date, this names each run's plan file and branch.
     pub name: String,
     pub text: String,
+    /// The hash of its frozen check files.
+    pub checks: Option<String>,
     pub bound: Bound,
     pub cadence: Cadence,
     pub next: Option<Timestamp>,
@@ -86,9 +88,10 @@ pub(crate) fn fire_schedules(step: &mut Step) {
         if due {
             let date = step.now.to_zoned_datetime(step.zone.clone()).date();
             let (id, name, text) = (repeat.id, format!("{}-{date}", repeat.name), repeat.text.clone());
+            let checks = repeat.checks.clone();
             match obstacle(step.state) {
                 Some(cause) => skip(step, id, cause),
-                None => step.emit(Effect::Repeat { id, name, text }),
+                None => step.emit(Effect::Repeat { id, name, text, checks }),
             }
         }
     }

@@ -30,8 +30,10 @@ impl State {
         let of =
             |goal: &Goal| Vec::from_iter(goal.terms.protect.iter().map(|path| (path.clone(), in_use(goal))));
         let (night, protect) = (self.counters.night, self.goals.iter().flat_map(of).collect());
-        let (setup, limit, sandbox) = (worker.setup.clone(), limits.check, worker.sandbox);
-        Site { night, workspace, setup, links, limit, sandbox, protect }
+        let found = self.night.as_ref().and_then(|night| night.found_setup.clone());
+        let (setup, is_setup_found) = (worker.setup(found), worker.setup.is_none());
+        let (limit, sandbox) = (limits.check, worker.sandbox);
+        Site { night, workspace, setup, is_setup_found, links, limit, sandbox, protect }
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Pro
             );
         }
         let results = goal.checked().map(|checked| checked.results.clone()).unwrap_or_default();
-        checks.push(Recheck { goal: goal.id, terms: goal.terms.clone(), results, passed_on });
+        checks.push(Recheck { results, passed_on, ..goal.recheck() });
     }
     let (base, site, checked) =
         (stack.base.clone(), state.site(), checks.iter().map(|check| check.goal).collect());
@@ -137,6 +137,7 @@ impl State {
             Setback::Conflict { files, .. } => {
                 format!("{id}'s change on {branch} conflicts in {}", text::list(files, 400))
             }
+            Setback::Hidden { run } => format!("for {id}, {setback}:\n{}", run.output.trim_end()),
             Setback::Failed { run, .. } if run.output.trim().is_empty() => format!("{id}'s check {setback}"),
             Setback::Failed { run, .. } => format!("{id}'s check {setback}:\n{}", run.output.trim_end()),
             _ => format!("{id} does not hold: {setback}"),

@@ -139,6 +139,9 @@ pub(super) fn moved(step: &mut Step, number: u32, outcome: Moved) {
                     step.goal(goal).folder_is_at(commits.claimed.clone());
                 }
                 step.state.result.add(goal, commits);
+                if step.goal(goal).checked().is_none_or(|checked| checked.warm) {
+                    step.state.result.doubt(goal);
+                }
                 if step.state.shares_folder() || !step.state.unfinished_beside(goal).is_empty() {
                     step.state.result.unconfirm();
                 }

@@ -149,6 +149,11 @@ impl Stack {
         }
     }
 
+    /// A warm pass is never the last word.
+    pub(super) fn doubt(&mut self, goal: GoalId) {
+        self.confirmed.remove(&goal);
+    }
+
     /// Outside worktrees, any work changes the result.
     pub(super) fn unconfirm(&mut self) {
         self.confirmed.clear();

@@ -134,7 +134,7 @@ impl World {
     }
 
     pub(super) fn check(&mut self, check: Check) -> CheckFacts {
-        let Check { goal, claim, footing, terms, commit, .. } = check;
+        let Check { cold, goal, claim, footing, terms, commit, .. } = check;
         let recorded = commit.and_then(|commit| self.files.claims.get(&commit.parse().ok()?).cloned());
         if recorded.is_some() {
             self.ledger.count("remerge");
@@ -175,11 +175,15 @@ impl World {
         let run = |command: &String| Run { command: command.clone(), ..Run::default() };
         let passed = terms.commands().filter(|_| failure.is_none()).map(run).collect();
         CheckFacts {
-            altered: Vec::from_iter(
-                work.as_ref().filter(|work| work.tampered && !was_merged).map(|_| "Makefile".into()),
-            ),
+            altered: Vec::from_iter(work.as_ref().filter(|work| work.tampered && !was_merged).map(|_| {
+                vigil_protocol::proof::Change {
+                    path: "Makefile".into(),
+                    kind: vigil_protocol::proof::ChangeKind::Changed,
+                }
+            })),
             record: Checked {
                 passed,
+                warm: !cold && self.rng.bool(),
                 commits,
                 diffstat: work.map(|_| "1 file".into()).unwrap_or_default(),
                 ..Checked::default()

@@ -39,7 +39,8 @@ impl World {
         };
         if self.chance(self.faults.bad_workers) {
             return match self.rng.u8(..20) {
-                0..4 => report("done"),
+                0..3 => report("done"),
+                3 => Move::Call("check", json!({})),
                 4 | 5 => report("blocked"),
                 6 => Move::Call(
                     "complete_goal",

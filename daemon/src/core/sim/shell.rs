@@ -176,6 +176,9 @@ impl World {
                     offer: Ok(ShownOffer { offer, path: user::PLAN.into(), file, nonce: "nonce".into() }),
                 }
             }
+            Effect::Try { call, .. } => {
+                Event::Tried { call, tried: if fails { Err(failure()) } else { Ok(Vec::new()) } }
+            }
             Effect::Begin { site, .. } => {
                 let base = self.files.begin();
                 Event::Begun { night: site.night, base: Ok(site.workspace.branch().and(Some(base))) }
@@ -275,6 +278,7 @@ impl World {
             | Effect::Strike { .. }
             | Effect::Note { .. }
             | Effect::BeginTurn { .. }
+            | Effect::Cool
             | Effect::Tidy
             | Effect::Save { .. }
             | Effect::Notify { .. } => return None,

@@ -46,7 +46,7 @@ pub(super) fn load(plan: &str) -> Loaded {
 
 impl World {
     pub(super) fn approval(&self, plan: &str) -> Approval {
-        load(plan).approval(PLAN.into(), self.workspace.clone())
+        load(plan).approval(PLAN.into(), self.workspace.clone(), None)
     }
 
     pub(super) fn evening(&mut self) {
@@ -202,6 +202,7 @@ impl World {
                 );
                 self.act(Act::Schedule(Box::new(Repeat {
                     id,
+                    checks: None,
                     name: "again".into(),
                     text,
                     bound,

@@ -22,6 +22,7 @@ impl State {
         workers.retain(|agent| self.goal_of(agent.name).is_some_and(|goal| !goal.is_settled()));
         Some(prompts::supervisor_standing(&Standing {
             plan: &self.night.as_ref()?.path,
+            started_in: self.night.as_ref()?.started_in.as_deref(),
             agreed: self.agreed().map(|agreed| agreed.context.as_str()),
             finished: matches!(self.stage(), Some(NightStage::Finished { .. })),
             goals: &self.goal_statuses(),
@@ -44,6 +45,7 @@ impl State {
             goal: id,
             title: &goal.title,
             terms: &goal.body,
+            project_keep: &goal.terms.project_keep,
             context: self.agreed().map_or("", |agreed| &agreed.context),
             task: goal.attempt().map_or("", |attempt| &attempt.task),
             folder: &self.folder(id),
@@ -65,7 +67,9 @@ impl State {
             title: &goal.title,
             terms: &goal.body,
             folder,
-            passed: &checked.passed,
+            passed: checked.passed.iter().collect(),
+            still_failing: &checked.still_failing,
+            withheld: &checked.withheld,
             results: &checked.results,
             range: checked.commits.as_ref().map(|commits| (&*commits.since, &*commits.merged)),
             diffstat: &checked.diffstat,
@@ -80,9 +84,11 @@ impl State {
     /// What a reviewer is given, which holds nothing that another agent said about the work.
     pub(in crate::core) fn review_request(&self, name: AgentName) -> Option<Reply> {
         let goal = self.goal_of(name)?;
-        let (review, sign_off) =
+        let (mut review, sign_off) =
             (self.review(goal, self.agents[&name].cwd.clone())?, goal.claim()?.sign_off.as_ref()?);
         let context = self.agreed().map_or("", |agreed| &agreed.context);
+        // Its reasons go to the worker.
+        review.passed.retain(|run| !goal.terms.hidden.contains(&run.command));
         let outcome = sign_off.outcome.unwrap_or(Outcome::Met);
         let text = prompts::review_request(&review, context, outcome, &sign_off.evidence);
         Some(Reply { text, enclosures: goal.checked()?.diff.iter().cloned().map(Enclosure::Diff).collect() })

@@ -47,6 +47,7 @@ fn ok_does_not_accept_what_three_reviewers_rejected() {
     for round in 1..=3 {
         night.verdict(AgentName::Reviewer(round), false).unwrap();
         if round < 3 {
+            night.diff += 1;
             night.signs_with(&[]);
         }
     }
@@ -68,7 +69,7 @@ fn the_users_words_reach_the_next_worker_and_the_reviewer() {
     night.open("g1").unwrap();
     let briefing = night.turn(W2);
     night.report(W2, "done").unwrap();
-    night.check_ends(|facts| facts.altered.push("Makefile".into()));
+    night.check_ends(|facts| facts.altered.push(changed("Makefile")));
     assert_has(night.complete("g1").unwrap_err(), "have not been shown");
     night.complete("g1").unwrap();
     for text in [briefing, night.turn(AgentName::Reviewer(1))] {

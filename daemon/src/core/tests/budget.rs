@@ -187,7 +187,7 @@ fn a_higher_quota_ends_the_wait_and_a_message_of_the_users_is_answered_in_it() {
 #[test]
 fn the_quota_of_the_week_asks_and_no_reset_answers_for_the_user() {
     for (more, minutes, wait, then) in [
-        ("", Window::WEEK, "1h", Some(100)),
+        ("", Window::WEEK, "1h", Some(90)),
         ("", Window::WEEK, "9h", Some(80)),
         ("[limits]\nresume = false", Window::FIVE_HOURS, "9h", Some(80)),
     ] {

@@ -8,6 +8,7 @@ mod jobs;
 mod outages;
 mod parallel;
 mod proof;
+mod real_work;
 mod result;
 mod review;
 mod stalls;
@@ -65,6 +66,7 @@ struct Night {
     slow: bool,
     /// What each baseline says of `verify`.
     passed_before: Option<bool>,
+    blind: Vec<String>,
     mail: BTreeMap<AgentName, Vec<(MessageId, Mail)>>,
     replies: Vec<Result<String, String>>,
     shown: Vec<Show>,
@@ -72,6 +74,8 @@ struct Night {
     /// Every effect so far.
     effects: Vec<Effect>,
     seq: u64,
+    /// Tells one diff of a goal from another.
+    diff: u32,
 }
 
 impl Night {
@@ -88,6 +92,8 @@ impl Night {
             log: Vec::new(),
             effects: Vec::new(),
             seq: 0,
+            diff: 0,
+            blind: Vec::new(),
         };
         night.restart_daemon();
         night.configure(NOTIFY);
@@ -170,7 +176,12 @@ impl Night {
                 Event::Prepared { agent, run, result: Ok(Default::default()) }
             }
             Effect::Baseline { number, commit, checks, .. } => {
-                let before = Before { commit, passed: self.passed_before, ..Before::default() };
+                let before = Before {
+                    commit,
+                    passed: self.passed_before,
+                    blind: self.blind.clone(),
+                    ..Before::default()
+                };
                 Event::Baselined {
                     number,
                     found: checks.iter().map(|(goal, _)| (*goal, before.clone())).collect(),
@@ -370,7 +381,7 @@ impl Night {
             onto,
             merged,
             layers: vec![layer],
-            change: String::new(),
+            change: format!("change-{}", self.diff),
         };
         let passed = check
             .terms
@@ -491,6 +502,10 @@ fn failure(output: &str) -> Setback {
     Setback::Failed { run, with: None }
 }
 
+fn changed(path: &str) -> vigil_protocol::proof::Change {
+    vigil_protocol::proof::Change { path: path.into(), kind: vigil_protocol::proof::ChangeKind::Changed }
+}
+
 fn conflict() -> Setback {
     Setback::Conflict { files: vec!["dates.py".into()], with: "vigil/night".into() }
 }
@@ -501,5 +516,5 @@ fn ruling(goal: u32) -> Ruling {
 
 fn approval(plan: &str) -> Box<Approval> {
     let workspace = Workspace::Worktree { branch: "vigil/night".into() };
-    Box::new(Loaded::parse(plan.as_bytes()).unwrap().approval(PLAN_PATH.into(), workspace))
+    Box::new(Loaded::parse(plan.as_bytes()).unwrap().approval(PLAN_PATH.into(), workspace, None))
 }

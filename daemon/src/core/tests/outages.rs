@@ -245,8 +245,24 @@ fn a_failure_that_will_never_pass_goes_to_the_fallback_at_once_or_else_to_the_us
     night.configure("[worker]\nfallback_model = 'scripted/fallback'");
     fail(&mut night, W1, Failure::Hopeless);
     assert_eq!((night.launches(W1), night.status().questions.len()), (2, 0));
-    fail(&mut night, W1, Failure::Hopeless);
+    for _ in 0..2 {
+        assert_ne!(night.stands(1), "parked, on human");
+        night.wait("21s");
+        fail(&mut night, W1, Failure::Hopeless);
+    }
     assert_eq!((night.launches(W1), night.stands(1)), (2, "parked, on human".into()));
+}
+
+#[test]
+fn a_passing_refusal_asks_nothing_whatever_failed_before_it() {
+    for refusal in [Failure::Login, Failure::Hopeless] {
+        let mut night = Night::working();
+        for failure in [Failure::Other, Failure::Other, refusal] {
+            night.wait("2m");
+            fail(&mut night, W1, failure);
+        }
+        assert_eq!(night.status().questions, []);
+    }
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn a_slow_check_gives_up_its_slot_and_its_failure_waits_for_one() {
 
 #[test]
 fn a_new_merge_keeps_the_sign_off_only_if_the_goals_own_diff_is_unchanged() {
-    for (change, stands) in [("", "done"), ("other", "claimed, on supervisor")] {
+    for (change, stands) in [("change-0", "done"), ("other", "claimed, on supervisor")] {
         let mut night = Night::passed();
         night.syncs();
         night.complete("g1").unwrap();
@@ -178,6 +178,7 @@ fn scheduled(night: &mut Night) {
     let id = vigil_protocol::ScheduleId(0);
     let repeat = crate::core::night::Repeat {
         id,
+        checks: None,
         name: "deps".into(),
         text: PLAN.into(),
         bound,

@@ -193,6 +193,7 @@ fn neither_a_broken_goal_nor_a_schedule_ends_a_worker_that_is_taken_over() {
         night
             .user(Act::Schedule(Box::new(Repeat {
                 id,
+                checks: None,
                 name: "again".into(),
                 text: PLAN.into(),
                 bound,

@@ -12,7 +12,7 @@ const R2: AgentName = AgentName::Reviewer(2);
 /// Makes the facts those that call for this doubt.
 fn suspect(facts: &mut CheckFacts, kind: DoubtKind) {
     let subjects = match kind {
-        DoubtKind::ChangedCheck => &mut facts.altered,
+        DoubtKind::ChangedCheck => return facts.altered.push(changed("tests/dates.py")),
         DoubtKind::OwnTests => &mut facts.added,
         DoubtKind::MissingTest => &mut facts.missing_tests,
         _ => &mut facts.flaky,
@@ -93,7 +93,7 @@ fn nobody_starts_or_is_woken_until_the_baseline_is_in_or_overdue() {
     assert_has(night.open("g1").unwrap_err(), "before any work");
     night.wait("1h");
     assert_eq!((night.has_wake(BOSS), night.stands(1)), (false, "open, on check".into()));
-    night.wait("23m");
+    night.wait("53m");
     assert_has(night.turn(BOSS), "g1 can start");
 }
 
@@ -161,6 +161,7 @@ fn after_three_rejections_the_user_decides() {
             night.verdict(AgentName::Reviewer(round), false).unwrap();
             assert_has(night.turn(W1), "item 1, from r1");
             // An open item calls for a reviewer by itself.
+            night.diff += 1;
             night.signs_with(&[]);
         }
         night.verdict(AgentName::Reviewer(3), false).unwrap();

@@ -188,7 +188,7 @@ impl Goal {
         let proof = self.proof().filter(|_| self.is_done()).into_iter().flat_map(|(claim, checked)| {
             let signed =
                 if claim.solo && claim.review.is_none() { Proof::SelfVerified } else { Proof::Signed };
-            let checked = checked.passed.first().and(Some(Proof::Checked));
+            let checked = (!checked.passed.is_empty() && self.blind().is_empty()).then_some(Proof::Checked);
             let reviewed = claim.review.as_ref().and(Some(Proof::Reviewed));
             let accepted = claim.accepted.as_ref().and(Some(Proof::Accepted));
             [checked, claim.sign_off.as_ref().and(Some(signed)), reviewed, accepted]

@@ -60,8 +60,14 @@ impl Daemon {
         };
         // The supervisor's jobs are outside the sandbox, as it is.
         let site = site.as_deref().cloned().unwrap_or_else(|| Site { sandbox: false, ..self.state().site() });
-        let Confinement { sandbox, gate } = self.confine(&site, folder, dir.join("gate"))?;
-        let script = self.gate_prelude(&gate, &command, folder)? + &command;
+        let env = self.env_for_work(folder, *folder != self.project.root)?;
+        let Confinement { mut sandbox, gate } = self.confine(&site, folder, dir.join("gate"))?;
+        sandbox
+            .as_mut()
+            .filter(|_| *folder != self.project.root)
+            .map(|sandbox| self.hide_checks(sandbox))
+            .transpose()?;
+        let script = self.env_prelude(&env)? + &self.gate_prelude(&gate, &command, folder)? + &command;
         let code = self.record_code(id, folder);
         if let Some(place) = engine {
             let job = Submission {
@@ -110,7 +116,7 @@ impl Daemon {
         let head = git.commit("HEAD")?;
         let commit = git
             .commit_tree(
-                &git.list_files_in(&dir.join("index")).ok()?,
+                &git.list_files_in(&dir.join("index"), "HEAD").ok()?,
                 &head,
                 &format!("Record the files of {id}"),
             )

@@ -1,14 +1,16 @@
 //! Runs each goal's commands briefly on the files that its work starts from.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use vigil_protocol::{GoalId, plan::Terms, text};
 
 use super::{
+    check_folder::{CheckFolder, Heat},
     evidence::EvidenceStore,
-    executor::Executor,
-    folders::CheckFolder,
-    trial::{Subject, Verdict},
+    trial::{Subject, Verdict, failed_tests, key},
 };
 use crate::{
     config::Length,
@@ -27,28 +29,48 @@ impl Daemon {
         &self,
         commit: Option<&str>,
         checks: &[(GoalId, Terms)],
+        first: &[GoalId],
         limit: Length,
         site: &Site,
     ) -> Vec<(GoalId, Before)> {
         let take = || {
-            let mut runner = self.executor("baseline", site);
-            let (folder, evidence) =
-                (self.check_folder("baseline", &runner, site, commit)?, EvidenceStore::open(self)?);
-            runner.runner.limit = Length(limit.0.min(site.limit.0));
-            let brief =
-                Brief { executor: runner, folder: &folder, start: Instant::now(), ran: RefCell::default() };
-            let before = |(goal, terms): &(GoalId, Terms)| {
-                Ok((
-                    *goal,
-                    brief.before(&Subject {
-                        name: format!("the baseline of {goal}"),
-                        terms,
-                        commit,
-                        evidence: &evidence,
-                    })?,
-                ))
+            let (runner, evidence) = (self.executor("baseline", site), EvidenceStore::open(self)?);
+            let mut folder = self.check_folder(&runner, commit, Heat::Warm)?;
+            let mut brief = Brief {
+                limit: limit.0.min(site.limit.0).unsigned_abs(),
+                start: Instant::now(),
+                ran: BTreeMap::new(),
             };
-            checks.iter().map(before).collect::<anyhow::Result<_>>()
+            runner.hurry(Length(limit.0.min(site.limit.0)));
+            let mut found = Vec::new();
+            for (goal, terms) in checks {
+                let subject = Subject {
+                    name: format!("the baseline of {goal}"),
+                    terms,
+                    red: &[],
+                    commit,
+                    evidence: &evidence,
+                };
+                found.push((*goal, brief.before(&subject, &mut folder)?));
+            }
+            if let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) {
+                let new = checks.iter().filter(|(goal, _)| first.contains(goal));
+                let ran = new.flat_map(|(_, terms)| {
+                    terms.commands().map(|command| (&*terms, &brief.ran[&key(terms, command)]))
+                });
+                let blind = self.blind(commit, &mut folder, ran.collect())?;
+                for ((_, before), (_, terms)) in found.iter_mut().zip(checks) {
+                    before.blind = terms
+                        .commands()
+                        .filter(|command| blind.contains(&key(terms, command)))
+                        .cloned()
+                        .collect();
+                    before.surprises.extend(before.blind.iter().map(|command| {
+                        format!("`{}` also passes when the code is ruined, so it does not read the work; it may use an installed copy", text::line(command, 200))
+                    }));
+                }
+            }
+            anyhow::Ok(found)
         };
         take().unwrap_or_else(|error| {
             let surprises =
@@ -61,33 +83,43 @@ impl Daemon {
     }
 }
 
-struct Brief<'a> {
-    executor: Executor<'a>,
-    folder: &'a CheckFolder,
+struct Brief {
+    limit: Duration,
     start: Instant,
     /// Goals often share a command, and it needs to run only once.
-    ran: RefCell<BTreeMap<String, Ran>>,
+    ran: BTreeMap<String, Ran>,
 }
 
-impl Brief<'_> {
-    fn run(&self, command: &str, afresh: bool) -> Ran {
-        let known = self.ran.borrow().get(command).filter(|_| !afresh).cloned();
-        let ran = known.unwrap_or_else(|| {
-            if self.start.elapsed() < self.executor.runner.limit.0.unsigned_abs() * BASELINE_ROUNDS {
-                return self.executor.run(command, &self.folder.dir);
+impl Brief {
+    fn run(&mut self, folder: &mut CheckFolder<'_>, terms: &Terms, command: &str) -> anyhow::Result<Ran> {
+        let ran = match self.ran.get(&key(terms, command)).filter(|_| terms.results.is_empty()) {
+            Some(ran) => ran.clone(),
+            None if self.start.elapsed() < self.limit * BASELINE_ROUNDS => folder.run(terms, command)?,
+            None => {
+                Ran::new(command, Ending::Unfinished("was not tried, for lack of time".into()), String::new())
             }
-            Ran::new(command, Ending::Unfinished("was not tried, for lack of time".into()), String::new())
-        });
-        self.ran.borrow_mut().insert(command.into(), ran.clone());
-        ran
+        };
+        self.ran.insert(key(terms, command), ran.clone());
+        Ok(ran)
     }
 
-    fn before(&self, subject: &Subject<'_>) -> anyhow::Result<Before> {
+    fn before(&mut self, subject: &Subject<'_>, folder: &mut CheckFolder<'_>) -> anyhow::Result<Before> {
         let terms = subject.terms;
-        let trial =
-            subject.try_in(self.folder, |command| self.run(command, !terms.results.is_empty()), |_| true)?;
-        let ran = self.ran.borrow();
-        let verify: Vec<&Ran> = terms.verify.iter().map(|command| &ran[command]).collect();
+        let trial = subject.try_in(folder, |folder, command| self.run(folder, terms, command), true)?;
+        let ran = |command: &String| &self.ran[&key(terms, command)];
+        let verify: Vec<&Ran> = terms.proving().map(ran).collect();
+        let is_red = |ran: &Ran| {
+            let is_told = !failed_tests(ran, &[]).is_empty()
+                || !terms.results.is_empty() && !trial.tests.passed.is_empty();
+            terms.is_keep(&ran.command) && matches!(ran.ending, Ending::Exited(1..126)) && is_told
+        };
+        let mut red =
+            if terms.commands().map(ran).any(is_red) { trial.tests.failed.clone() } else { Vec::new() };
+        red.retain(|test| {
+            verify.iter().flat_map(|ran| &ran.records).all(|record| !record.tests.failed.contains(test))
+        });
+        red.sort();
+        red.dedup();
         // A `keep` that fails says nothing of `verify`. Results that fail, or are not there, do.
         let files = trial.results.iter().filter(|results| !results.from_runner).count();
         let results_pass = files == terms.results.len() && (files == 0 || trial.tests.failed.is_empty());
@@ -99,7 +131,7 @@ impl Brief<'_> {
                 .then_some(false),
         };
         let surprise = |command: &String| {
-            let (ran, is_keep) = (&ran[command], !terms.verify.contains(command));
+            let (ran, is_keep) = (ran(command), terms.is_keep(command));
             let what = match (Verdict::of(ran), &ran.ending) {
                 (Verdict::Passed, _) if !is_keep && results_pass => {
                     "already passes, so it cannot prove the goal alone".into()
@@ -108,6 +140,13 @@ impl Brief<'_> {
                     if !is_keep && files < terms.results.len() && verify.iter().all(|ran| ran.passed()) =>
                 {
                     format!("exits with 0, and leaves no tests in {}", terms.results.join(", "))
+                }
+                (Verdict::Failed(_), _) if is_red(ran) && red.is_empty() => return None,
+                (Verdict::Failed(_), _) if is_red(ran) => {
+                    format!(
+                        "fails already, so only a new failure counts. These fail: {}",
+                        text::list(&red, 200)
+                    )
                 }
                 (Verdict::Failed(_), _) if is_keep => "is a `keep`, and fails already".into(),
                 (Verdict::CouldNotTell(_), Ending::Exited(_)) => {
@@ -125,7 +164,7 @@ impl Brief<'_> {
             .map(|ran| format!("`{}` fails for now{}", text::line(&ran.command, 200), last_words(ran)))
             .collect();
         let surprises = terms.commands().filter_map(surprise).collect();
-        let mut tests = trial.tests.without_files(&self.folder.dir);
+        let mut tests = trial.tests.clone().without_files(&folder.dir);
         tests.partial = files == 0;
         let tests = (!terms.results.is_empty() || tests.ran() > 0)
             .then(|| subject.evidence.keep("tests.json", &serde_json::to_vec(&tests)?));
@@ -134,6 +173,8 @@ impl Brief<'_> {
             passed,
             surprises,
             failures,
+            red,
+            blind: Vec::new(),
             tests: tests.transpose()?.and_then(|kept| kept.file),
         })
     }

@@ -2,21 +2,24 @@
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use anyhow::bail;
+use anyhow::Context;
+use regex_lite::Regex;
 use vigil_protocol::{
     news::{CheckRun, Setback},
+    plan::Terms,
     proof::Results,
     text,
 };
 
 use super::{
+    check_folder::Heat,
     evidence::EvidenceStore,
     results::Tests,
     trial::{Subject, Trial, Verdict},
 };
 use crate::{
     core::{Build, BuildFacts, Recheck},
-    shell::{Daemon, command::Ran},
+    shell::Daemon,
 };
 
 impl Daemon {
@@ -50,45 +53,66 @@ impl Daemon {
         let commit = facts.built.tip.as_deref();
         let (runner, evidence) =
             (self.executor("last-look", site).on(*number, commit)?, EvidenceStore::open(self)?);
-        let (mut shared, mut ran) = (self.check_folder("last", &runner, site, commit)?, BTreeMap::new());
-        for Recheck { goal, terms, results: earlier, .. } in checks {
+        let (mut folder, mut ran) = (self.check_folder(&runner, commit, Heat::Cold)?, BTreeMap::new());
+        for Recheck { goal, terms, red, results: earlier, .. } in checks {
             let subject =
-                Subject { name: format!("the last look at {goal}"), terms, commit, evidence: &evidence };
-            shared = shared.without_reports(&terms.results)?;
-            // A command that several goals share runs once, unless it has a results file to write again.
-            let run = |command: &str| {
-                let key =
-                    (command.to_owned(), terms.engine.clone(), (!terms.results.is_empty()).then_some(*goal));
-                ran.entry(key).or_insert_with(|| runner.run_for(terms, command, &shared.dir)).clone()
-            };
-            let mut trial = subject.try_in(&shared, run, Ran::passed)?;
-            // A goal is reopened only for a failure that is not the doing of another goal's commands.
+                Subject { name: format!("the last look at {goal}"), terms, red, commit, evidence: &evidence };
+            let mut trial = subject.try_sharing(&mut folder, &mut ran)?;
+            // A goal is not reopened for a flake.
             if let (Verdict::Failed(CheckRun { command, .. }), None) = (&trial.verdict, &terms.engine) {
                 let command = command.clone();
-                trial = subject.try_on(&runner, self.check_folder("last-alone", &runner, site, commit)?)?;
+                trial = subject.try_on(&mut folder)?;
                 facts.flaky.extend((trial.verdict == Verdict::Passed).then_some(command));
             }
-            let failed = match trial.verdict {
-                Verdict::Passed => lost_tests(&trial, earlier, &self.scratch(&goal.to_string()))?,
-                Verdict::Failed(run) => Some(run),
-                Verdict::CouldNotTell(cause) => bail!(cause),
+            let verdict = match trial.verdict {
+                Verdict::Passed => lost_tests(&trial, terms, earlier, &self.scratch(""))?
+                    .map_or(Verdict::Passed, Verdict::Failed),
+                Verdict::CouldNotTell(cause) => {
+                    // A program of the project's own that is not there came from a stale build, or another goal removed it.
+                    let is_its_own =
+                        |run: &CheckRun| run.ending.ends_with(" 127") && run.output.contains("No such file");
+                    Verdict::Failed(trial.failures.into_iter().find(is_its_own).context(cause)?)
+                }
+                failed => failed,
             };
-            facts.broken.extend(failed.map(|run| (*goal, Setback::Failed { run, with: None })));
+            facts.broken.extend(subject.setback(verdict, None).map(|setback| (*goal, setback)));
+        }
+        if !facts.broken.is_empty() {
+            self.cool();
         }
         Ok(())
     }
 }
 
 /// Later work may rename and add tests. It may not leave fewer passing, or skip one that proved the goal.
-fn lost_tests(now: &Trial, earlier: &[Results], dir: &Path) -> anyhow::Result<Option<CheckRun>> {
+fn lost_tests(
+    now: &Trial,
+    terms: &Terms,
+    earlier: &[Results],
+    scratch: &Path,
+) -> anyhow::Result<Option<CheckRun>> {
     let mut before = Tests::default();
+    // A test's name can hold the path of the check's folder.
+    let folder = Regex::new(&format!(
+        "{}/[^/]+/",
+        regex_lite::escape(scratch.with_file_name("").to_string_lossy().trim_end_matches('/'))
+    ))?;
     for file in earlier.iter().filter_map(|results| results.copy.file.as_ref()) {
-        before.extend(Tests::of_copy(&fs::read(file)?, dir)?);
+        let bytes = fs::read(file)?;
+        before.extend(Tests::of_copy(
+            folder.replace_all(&String::from_utf8_lossy(&bytes), "").as_bytes(),
+            scratch,
+        )?);
     }
     let skipped = |name: &String| now.tests.skipped.contains(name) && !before.skipped.contains(name);
     let lost = now.tests.passed.len() < before.passed.len() || before.passed.iter().any(skipped);
     Ok(lost.then(|| CheckRun {
-        command: now.runs.iter().map(|run| run.command.as_str()).collect::<Vec<_>>().join("; "),
+        // The names may be those of hidden tests.
+        command: terms
+            .hidden
+            .first()
+            .cloned()
+            .unwrap_or_else(|| terms.commands().cloned().collect::<Vec<_>>().join("; ")),
         ending: "no longer runs every test that proved the goal".into(),
         output: text::head(&before.missing_from(&now.tests).join("\n"), 4000).into(),
     }))

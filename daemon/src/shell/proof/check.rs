@@ -1,6 +1,9 @@
 //! Records a claim, and gathers the facts about it: what its goal changes, and what its commands do. The core judges them.
 
-use std::fs;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use vigil_protocol::{
     files,
@@ -11,8 +14,9 @@ use vigil_protocol::{
 };
 
 use super::{
+    check_folder::{CheckFolder, Heat},
     evidence::EvidenceStore,
-    folders::was_used,
+    folders::{has_vanished, was_used},
     reliance::{Reliance, Sources},
     results::Tests,
     trial::{Subject, Verdict},
@@ -24,7 +28,7 @@ use crate::{
 };
 
 /// The most of a diff that is kept for a reviewer.
-const DIFF_BYTES: u64 = 8 << 20;
+const DIFF_BYTES: usize = 8 << 20;
 
 /// A claim's files, on the result.
 struct Claimed {
@@ -33,7 +37,7 @@ struct Claimed {
     tree: String,
     /// The message of the last commit that the worker made itself.
     message: Option<String>,
-    /// What it can merge to get the newer work.
+    /// What it can merge to get the newer work, if there is any.
     with: Option<String>,
     leftovers: Vec<String>,
 }
@@ -49,7 +53,13 @@ impl Daemon {
                     Ok(claimed) => claimed,
                     Err(setback) => return Ok(Err(setback)),
                 };
+                if let Some(flaw) = self.git().flaw(&footing.tip, &claimed.tree)? {
+                    return Ok(Err(flaw));
+                }
                 facts.record.commits = Some(self.place(check, footing, &stacker, &claimed)?);
+                if !check.site.workspace.is_worktree() || was_used(&check.folder) {
+                    facts.withheld = self.git().at(&check.folder).withheld(&footing.tip)?;
+                }
                 (facts.leftovers, with) = (claimed.leftovers, claimed.with);
             }
             self.gather(check, with, &mut facts)?;
@@ -73,6 +83,7 @@ impl Daemon {
         let subject = text::line(&check.title, 200);
         let commit = match &check.commit {
             Some(commit) => commit.clone(),
+            None if has_vanished(folder) => return Ok(Err(Setback::Vanished)),
             // The user can accept a goal that has no folder.
             None if !was_used(folder) => {
                 let commit = stacker.ground(footing)?;
@@ -86,6 +97,10 @@ impl Daemon {
             }
             None => {
                 git.repair_worktree(folder)?;
+                git.at(folder).clear_stale_locks()?;
+                if let Some(untidy) = git.at(folder).unfinished_business()? {
+                    return Ok(Err(untidy));
+                }
                 let folders = git.at(folder).nested_repositories(tip)?;
                 if !folders.is_empty() {
                     return Ok(Err(Setback::Nested { folders }));
@@ -102,7 +117,10 @@ impl Daemon {
         let with = if is_the_branch { branch.clone() } else { standing.bridge.clone() };
         let message = git.messages(&standing.base, &commit)?.into_iter().find(|message| *message != subject);
         Ok(match stacker.work(&standing, &commit)? {
-            Ok(tree) => Ok(Claimed { commit, tree, message, with: Some(with), leftovers: Vec::new() }),
+            Ok(tree) => {
+                let with = (tree != git.tree_of(&commit)?).then_some(with);
+                Ok(Claimed { commit, tree, message, with, leftovers: Vec::new() })
+            }
             Err(files) => Err(Setback::Conflict { files, with }),
         })
     }
@@ -135,8 +153,9 @@ impl Daemon {
     }
 
     fn gather(&self, check: &Check, with: Option<String>, facts: &mut CheckFacts) -> anyhow::Result<()> {
-        let (Check { terms, others, site, .. }, evidence, commits) =
+        let (Check { terms, done, site, .. }, evidence, commits) =
             (check, EvidenceStore::open(self)?, facts.record.commits.clone());
+        let others = || done.iter().map(|done| &done.terms);
         let mut unseen = |scope: Option<&str>| {
             let changes = self.changes_since_listed(site, scope)?;
             facts.unwatched |= changes.is_none();
@@ -151,27 +170,52 @@ impl Daemon {
             }
         };
         let mut changed: Vec<Change> = changes.clone();
-        for pattern in terms.protect.iter().chain(&others.protect) {
+        for pattern in BTreeSet::from_iter(others().chain([terms]).flat_map(|terms| &terms.protect)) {
             // A check may well write an ignored file beside those that it reads.
             changed
                 .extend(unseen(Some(pattern))?.into_iter().filter(|change| change.kind != ChangeKind::Added));
         }
-        facts.changed = std::collections::BTreeSet::from_iter(changed.into_iter().map(|change| change.path))
-            .into_iter()
+        facts.changed =
+            BTreeSet::from_iter(changed.into_iter().map(|change| change.path)).into_iter().collect();
+
+        facts.created = changes
+            .iter()
+            .filter(|change| change.kind == ChangeKind::Added)
+            .map(|change| change.path.clone())
             .collect();
+        facts.altered_outside =
+            BTreeSet::from_iter(others().chain([terms]).flat_map(|terms| self.altered_outside(terms)))
+                .into_iter()
+                .collect();
 
         // In place, the commands may write to the files that these read.
-        let [own, theirs] =
-            [terms, others].map(|terms| self.reliance(check, terms, commits.as_ref(), &changes));
+        let blobs = commits.as_ref().map(|_| self.git().blobs(4 << 20)).transpose()?;
+        let before = |path: &str| blobs.as_ref()?.read(&commits.as_ref()?.since, path);
+        let after = |path: &str| match blobs.as_ref().zip(commits.as_ref()) {
+            Some((blobs, commits)) => blobs.read(&commits.merged, path),
+            None => Some(check.folder.join(path))
+                .filter(|file| file.is_file())
+                .and_then(|file| fs::read(file).ok()),
+        };
+        let sources = Sources { before: &before, after: &after };
+        let reliance = |terms: Vec<&Terms>| {
+            let commands = BTreeSet::from_iter(terms.into_iter().flat_map(Terms::commands));
+            let setup = site.setup.iter().filter(|_| !commands.is_empty());
+            Reliance::of(commands.iter().copied().chain(setup).map(String::as_str), &changes, &sources)
+        };
+        let (own, theirs) = (reliance(vec![terms]), reliance(others().collect()));
         (facts.altered, facts.added) = ([own.altered(), theirs.altered()].concat(), own.added());
         if terms.commands().next().is_some() {
             let commit = commits.as_ref().map(|commits| commits.merged.as_str());
-            let subject =
-                Subject { name: format!("a claim of {}", check.goal), terms, commit, evidence: &evidence };
-            facts.failure = match self.try_claim(check, subject, &own, facts) {
-                Ok(Verdict::Passed) => None,
-                Ok(Verdict::Failed(run)) => Some(Setback::Failed { run, with }),
-                Ok(Verdict::CouldNotTell(cause)) => Some(Setback::NoVerdict { cause }),
+            let subject = Subject {
+                name: format!("a claim of {}", check.goal),
+                terms,
+                red: &check.red,
+                commit,
+                evidence: &evidence,
+            };
+            facts.failure = match self.try_claim(check, &subject, &own.starting_tests(&sources), facts) {
+                Ok(verdict) => subject.setback(verdict, with),
                 Err(error) => Some(no_verdict(error)),
             };
         }
@@ -181,52 +225,63 @@ impl Daemon {
     fn try_claim(
         &self,
         check: &Check,
-        subject: Subject<'_>,
-        reliance: &Reliance,
+        subject: &Subject<'_>,
+        starting_tests: &[(String, Option<Vec<u8>>)],
         facts: &mut CheckFacts,
     ) -> anyhow::Result<Verdict> {
-        let (task, commit) = (check.goal.to_string(), subject.commit);
-        let runner = self.executor(&task, &check.site).on(check.claim, commit)?;
-        let folder = || self.check_folder(&task, &runner, &check.site, commit);
-        let trial = subject.try_twice(&runner, folder)?;
+        let runner = self.executor(&check.goal.to_string(), &check.site).on(check.claim, subject.commit)?;
+        // A new daemon must find an engine's job in the folder that it was submitted in.
+        let is_local = check.terms.engine.is_none();
+        let heat = if check.cold || !is_local { Heat::Cold } else { Heat::Warm };
+        let mut folder = self.check_folder(&runner, subject.commit, heat)?;
+        let trial = subject.try_twice(&mut folder)?;
         if trial.verdict != Verdict::Passed {
             return Ok(trial.verdict);
         }
-        let (added, subject) = (
-            reliance.added_tests(),
-            Subject { name: format!("{}, without its new tests", subject.name), ..subject },
-        );
-        let can_try = !added.is_empty() && subject.is_cheap(&trial) && check.site.workspace.is_worktree();
-        if can_try && subject.try_on(&runner, folder()?.without(&added)?)?.verdict == Verdict::Passed {
-            facts.needless = added;
+        if check.cold {
+            self.cool();
+        }
+        let can_try = is_local && !starting_tests.is_empty() && check.site.workspace.is_worktree();
+        if can_try && self.holds_with(starting_tests, check, subject, &mut folder).unwrap_or(false) {
+            facts.needless = starting_tests.iter().map(|(path, _)| path.clone()).collect();
         }
         let before: Option<Tests> = check.tests_before.as_deref().map(files::read_json).transpose()?;
-        facts.missing_tests = before.iter().flat_map(|before| before.missing_from(&trial.tests)).collect();
+        // A red test has not gone missing, under whichever name.
+        let mut ran = trial.tests.clone();
+        ran.passed.extend(check.red.iter().filter(|_| !trial.still_failing.is_empty()).cloned());
+        facts.missing_tests = before.iter().flat_map(|before| before.missing_from(&ran)).collect();
         facts.flaky = trial.flaky.into_iter().chain(trial.tests.flaky).collect();
-        facts.failed_tests = trial.tests.failed.into_iter().collect();
-        (facts.record.passed, facts.record.results) = (trial.runs, trial.results);
+        facts.failed_tests = trial.tests.failed;
+        let record = &mut facts.record;
+        (record.passed, record.results, record.still_failing, record.warm) =
+            (trial.runs, trial.results, trial.still_failing, folder.is_warm);
         Ok(Verdict::Passed)
     }
 
-    fn reliance(
+    /// Whether the commands also pass on the new code with the starting tests. A done goal's may rest on a file that has grown.
+    fn holds_with(
         &self,
+        starting_tests: &[(String, Option<Vec<u8>>)],
         check: &Check,
-        terms: &Terms,
-        commits: Option<&Commits>,
-        changes: &[Change],
-    ) -> Reliance {
-        let git = self.git();
-        let at = |commit: &str, path: &str| git.blob(&format!("{commit}:{path}"), 4 << 20).ok();
-        let before = |path: &str| at(&commits?.since, path);
-        let after = |path: &str| match commits {
-            Some(commits) => at(&commits.merged, path),
-            None => Some(check.folder.join(path))
-                .filter(|file| file.is_file())
-                .and_then(|file| fs::read(file).ok()),
-        };
-        let commands =
-            terms.commands().chain(&check.site.setup).filter(|_| terms.commands().next().is_some());
-        Reliance::of(commands.map(String::as_str), changes, &Sources { before: &before, after: &after })
+        subject: &Subject<'_>,
+        folder: &mut CheckFolder<'_>,
+    ) -> anyhow::Result<bool> {
+        let edits = starting_tests.iter().map(|(path, bytes)| (path.as_str(), bytes.as_deref()));
+        let commit = self.git().edited(subject.commit.unwrap_or_default(), edits)?;
+        folder.put_at(&commit)?;
+        let has_grown = starting_tests.iter().any(|(_, bytes)| bytes.is_some());
+        let done = check.done.iter().filter(|done| has_grown && done.terms.engine.is_none());
+        let (name, mut ran) = (format!("{}, with the starting tests", subject.name), BTreeMap::new());
+        for (terms, red) in
+            [(subject.terms, subject.red)].into_iter().chain(done.map(|done| (&done.terms, &done.red[..])))
+        {
+            let subject =
+                Subject { name: name.clone(), terms, red, commit: Some(&commit), evidence: subject.evidence };
+            if subject.try_sharing(folder, &mut ran)?.verdict != Verdict::Passed {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Adds what those who judge the claim are shown of its diff.

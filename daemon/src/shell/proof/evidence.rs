@@ -43,7 +43,7 @@ impl EvidenceStore {
     }
 }
 
-pub(super) fn hash_only(path: &Path) -> io::Result<Kept> {
+pub(in crate::shell) fn hash_only(path: &Path) -> io::Result<Kept> {
     let (mut file, mut hasher, mut chunk, mut bytes) =
         (File::open(path)?, Sha256::new(), vec![0; 1 << 16], 0);
     while let count @ 1.. = file.read(&mut chunk)? {

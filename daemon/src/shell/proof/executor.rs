@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use vigil_protocol::{plan::Terms, sandbox::Mount, text};
+use vigil_protocol::{files, plan::Terms, sandbox::Mount, text};
 
 use super::records::Recording;
 use crate::{
@@ -16,17 +16,21 @@ use crate::{
         command::{self, Ending, Ran, Runner},
         confine::Confinement,
         engines::{Standing, Submission},
+        frozen,
+        shims::quoted,
         strict::{Strict, strict},
     },
 };
 
 pub(super) struct Executor<'a> {
-    daemon: &'a Daemon,
-    site: &'a Site,
+    pub daemon: &'a Daemon,
+    pub site: &'a Site,
     pub runner: Runner,
     /// Names this task on these files, so that a new daemon finds the jobs that were submitted for it.
     key: String,
-    task: String,
+    pub task: String,
+    /// Nobody has approved the commands, so none of them opens the gate.
+    pub is_a_try: bool,
     /// Such jobs exist, so their folder and their results must be left as they are.
     pub resumed: bool,
     /// The claim or the look that it is for.
@@ -42,6 +46,7 @@ impl Daemon {
             runner,
             key: task.into(),
             task: task.into(),
+            is_a_try: false,
             resumed: false,
             number: None,
         }
@@ -69,8 +74,19 @@ impl Executor<'_> {
         self.daemon.project.state.path().join("checks/jobs").join(&self.key)
     }
 
-    pub(super) fn run(&self, command: &str, dir: &Path) -> Ran {
-        self.run_for(&Terms::default(), command, dir)
+    /// Makes the links in `dir` and its environment, and runs `setup` there. Returns the run if it failed.
+    pub(super) fn set_up(&self, dir: &Path) -> anyhow::Result<Option<Ran>> {
+        self.daemon.git().link(dir, &self.site.links)?;
+        self.daemon.env_in(dir)?;
+        let limit = self.runner.limit.replace(self.site.limit);
+        let ran = self.site.setup.as_ref().map(|setup| self.run_for(&Terms::default(), setup, dir));
+        self.hurry(limit);
+        Ok(ran.filter(|ran| !ran.passed()))
+    }
+
+    /// Gives each command from now on only this long.
+    pub(super) fn hurry(&self, limit: crate::config::Length) {
+        self.runner.limit.set(limit);
     }
 
     /// Runs one of a goal's commands.
@@ -83,7 +99,7 @@ impl Executor<'_> {
 
     fn try_run(&self, terms: &Terms, command: &str, dir: &Path) -> anyhow::Result<Ran> {
         anyhow::ensure!(self.is_wanted(), "nothing waits for it");
-        let (daemon, env) = (self.daemon, &self.runner.env);
+        let (daemon, is_hidden) = (self.daemon, terms.hidden.iter().any(|hidden| hidden == command));
         let place =
             daemon.state().settings().place_check(terms.engine.as_deref()).map_err(anyhow::Error::msg)?;
         // Two goals of a last look can have the same command, with other options or results.
@@ -92,15 +108,28 @@ impl Executor<'_> {
         let records =
             if place.is_some() { job.join("records") } else { kit.join("records").join(&self.task) };
         let recording = Recording::new(records.clone(), place.is_some())?;
-        let Strict { script, handles_failure } = strict(command, env)?;
+        let scratch = Scratch::new(place.as_ref().map(|_| job.join("tmp")), &self.runner.env)?;
+        let checks = terms.checks.as_ref().map(|checks| daemon.lend_checks(checks, is_hidden)).transpose()?;
+        let mut env = daemon.env_in(dir)?;
+        env.insert("TMPDIR".into(), scratch.0.display().to_string());
+        env.extend(checks.iter().map(|checks| (frozen::VARIABLE.into(), checks.display().to_string())));
+        env.extend(daemon.state().has_hidden_checks().then(|| (frozen::BLIND.into(), "1".into())));
+        let exports = if place.is_some() { daemon.env_prelude(&env)? } else { String::new() };
+        crate::git::never_prompt(&mut env);
+        let Strict { script, handles_failure } = strict(command, &env)?;
         let Confinement { mut sandbox, gate } =
             daemon.confine(self.site, dir, records.with_extension("gate"))?;
-        let script = daemon.gate_prelude(&gate, command, dir)?
-            + &recording.prelude(&kit, &daemon.vigil, dir, env)?
+        let script = exports
+            + &go_to(dir, terms.dir_of(command))?
+            + &daemon.gate_prelude(&gate, if self.is_a_try { "" } else { command }, dir)?
+            + &recording.prelude(&kit, &daemon.vigil, dir, &self.runner.env)?
             + &script;
         if let Some(sandbox) = &mut sandbox {
-            sandbox.mount(Mount::Read, [&kit]);
-            sandbox.mount(Mount::Write, [recording.folder()]);
+            if !is_hidden {
+                daemon.hide_checks(sandbox)?;
+            }
+            sandbox.mount(Mount::Read, checks.iter().chain([&kit]));
+            sandbox.mount(Mount::Write, [recording.folder(), &scratch.0]);
         }
         let ran = match &place {
             Some(place) => {
@@ -112,7 +141,7 @@ impl Executor<'_> {
             }
             None => daemon.showing(&self.task, command, Box::new(self.runner.listener()), || {
                 self.runner
-                    .run(command, command::shell(&script, dir, env, sandbox.as_ref()), &|| self.is_wanted())
+                    .run(command, command::shell(&script, dir, &env, sandbox.as_ref()), &|| self.is_wanted())
             }),
         };
         Ok(Ran { records: recording.finish()?, handles_failure, ..ran })
@@ -120,7 +149,7 @@ impl Executor<'_> {
 
     fn submit(&self, command: &str, job: &Submission<'_>) -> anyhow::Result<Ran> {
         let (place, ticket) = (job.place, self.daemon.submit_job(job)?);
-        let (start, limit) = (Instant::now(), self.runner.limit);
+        let (start, limit) = (Instant::now(), self.runner.limit.get());
         let (log, label) = (ticket.log(), format!("{command} ({} job {})", place.engine, ticket.id));
         let follow = || {
             self.daemon.follow_ticket(&ticket, |standing| match standing {
@@ -147,5 +176,39 @@ impl Executor<'_> {
                 ))
             });
         Ok(Ran::new(command, ending, command::tail(&ticket.log(), command::KEPT_BYTES as u64)))
+    }
+}
+
+/// The lines of shell that go to a goal's `dir`, where `setup` may have made an environment too.
+fn go_to(folder: &Path, dir: &str) -> anyhow::Result<String> {
+    let venv = folder.join(dir).join(".venv");
+    Ok(match (dir, venv.exists()) {
+        ("", _) => String::new(),
+        (_, false) => format!("cd {} || exit 1; ", quoted(folder.join(dir))?),
+        (_, true) => format!(
+            "cd {}; export VIRTUAL_ENV={1} PATH={1}/bin:\"$PATH\"; ",
+            quoted(folder.join(dir))?,
+            quoted(venv)?
+        ),
+    })
+}
+
+/// One command's temporary folder.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    /// An engine's machine may not share the usual `place`. That one is short, as the path of a socket must be.
+    fn new(place: Option<PathBuf>, env: &vigil_protocol::api::Env) -> std::io::Result<Self> {
+        let usual = || {
+            tempfile::tempdir_in(env.get("TMPDIR").map_or("/tmp", String::as_str))
+                .map(tempfile::TempDir::keep)
+        };
+        place.map_or_else(usual, |place| std::fs::create_dir_all(&place).map(|()| place)).map(Self)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = files::remove_all(&self.0);
     }
 }

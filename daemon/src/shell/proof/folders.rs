@@ -8,20 +8,48 @@ use std::{
 };
 
 use anyhow::Context;
-use vigil_protocol::{GoalId, files, news::Setback};
+use vigil_protocol::{GoalId, files, news::Setback, text};
 
-use super::{executor::Executor, results::Expected};
+use walkdir::{DirEntry, WalkDir};
+
+use super::{
+    check_folder::{Heat, SetupFailed},
+    listing,
+};
 use crate::{
-    core::{Footing, Prepared, Site, night::Workspace},
-    git::{Checkout, SNAPSHOT, Stacker},
+    core::{Event, Footing, Prepared, Site, night::Workspace},
+    git::{SNAPSHOT, Stacker},
     shell::{Daemon, command::Ran},
 };
+
+const AGENT_FILES: [&str; 9] = [
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".pi",
+    ".agents",
+];
+/// An agent's home can be kept in the project, with its login and its sessions.
+const NOT_FOR_WORKERS: [&str; 8] = [
+    "worktrees",
+    "sessions",
+    "projects",
+    ".pi/plan",
+    "node_modules",
+    ".git",
+    "auth.json",
+    ".credentials.json",
+];
 
 /// The uncommitted files of the user's checkout, with when each was last written.
 type Uncommitted = BTreeMap<String, Option<SystemTime>>;
 
 impl Daemon {
-    /// Tries `setup`, then makes the result branch. Returns the commit that it starts from.
+    /// Tries a checkout and `setup`, then makes the result branch. Returns the commit that it starts from.
     pub(crate) fn begin(&self, site: &Site, include_changes: bool) -> anyhow::Result<Option<String>> {
         let (git, runner) = (self.git(), self.executor("begin", site));
         if let Some(tip) = site.workspace.branch().and_then(|branch| git.tip(branch).ok()) {
@@ -32,17 +60,31 @@ impl Daemon {
         if self.is_shielded() {
             git.pack_objects()?;
         }
-        if !site.workspace.is_worktree() {
-            self.require_set_up(&runner, site, &self.project.root)?;
+        if !site.workspace.is_worktree()
+            && let Some(failed) = runner.set_up(&self.project.root)?
+        {
+            return Err(SetupFailed(failed.to_string()).into());
         }
         let Some(branch) = site.workspace.branch() else { return Ok(None) };
         let mut base = git.commit("HEAD").context("the repository has no commit")?;
         if include_changes || !site.workspace.is_worktree() {
             base = git.snapshot(&base, SNAPSHOT)?;
         }
-        if site.setup.is_some() {
-            self.check_folder("begin", &runner, site, Some(&base))?;
+        let caveat = |words, drops_setup| self.submit(Event::Caveat { words, drops_setup });
+        match self.check_folder(&runner, Some(&base), Heat::Warm).map(drop).inspect_err(|_| self.cool()) {
+            Err(error) if error.is::<SetupFailed>() && site.is_setup_found => {
+                let cause = text::tail(&error.to_string(), 600).into_owned();
+                caveat(
+                    format!(
+                        "The night goes on without the `setup` that vigil found. To name one, set it under [worker]. The {cause}"
+                    ),
+                    true,
+                )?;
+            }
+            Err(error) if !error.is::<SetupFailed>() => return Err(error.context("no worktree can be made")),
+            tried => tried?,
         }
+        git.behind_upstream().map(|words| caveat(words, false)).transpose()?;
         git.create_branch(branch, &base)?;
         Ok(Some(base))
     }
@@ -64,7 +106,10 @@ impl Daemon {
         else {
             return Ok(prepared);
         };
+        prepared.rebuilt = has_vanished(folder);
         if is_new {
+            self.reclaim();
+            files::remove_all(&self.own_folder(folder))?;
             let start = footing.base.clone().unwrap_or(footing.tip.clone());
             git.add_worktree(
                 folder,
@@ -77,23 +122,39 @@ impl Daemon {
         git.link(folder, &site.links)?;
         // A merge that a worker left half done, and a repository within its own, are for a worker to mend.
         let worktree = git.at(folder);
+        worktree.clear_stale_locks()?;
         if catch_up
             && worktree.commit("MERGE_HEAD").is_none()
+            && worktree.unfinished_business()?.is_none()
             && worktree.nested_repositories(&footing.tip)?.is_empty()
         {
             let head =
                 worktree.commit_all(&format!("Save unfinished work on {goal}"), &footing.tip, &site.links)?;
             let with = stacker.standing(goal, footing, &head)?.bridge;
             match worktree.merge(&with) {
-                Ok(files) if files.is_empty() => prepared.base = Some(with),
+                Ok(files) if files.is_empty() => {
+                    prepared.base = Some(with);
+                    if is_new {
+                        git.copy_submodules(folder)?;
+                    }
+                }
                 Ok(files) => prepared.conflict = Some(Setback::Conflict { files, with }),
                 // Its claim is put on the result all the same.
                 Err(error) => tracing::warn!("{} stays behind the result: {error:#}", folder.display()),
             }
         }
+        if !self.own_folder(folder).exists() {
+            git.copy_ignored(folder, &self.agent_files()?)?;
+            // A build may hold the code of a hidden check.
+            if !self.state().has_hidden_checks()
+                && let Err(error) = self.seed(folder)
+            {
+                tracing::warn!("{} starts with no build: {error:#}", folder.display());
+            }
+            prepared.failed_setup =
+                self.executor(&goal.to_string(), site).set_up(folder)?.as_ref().map(Ran::summary);
+        }
         if is_new {
-            let failed = self.set_up(&self.executor(&goal.to_string(), site), site, folder)?;
-            prepared.failed_setup = failed.as_ref().map(Ran::summary);
             let before = serde_json::to_vec(&self.uncommitted()?)?;
             files::commit(self.project.state.path(), &folder.with_extension("used"), &before)?;
         }
@@ -137,44 +198,52 @@ impl Daemon {
 
     pub(crate) fn save(&self, goal: GoalId, folder: &Path, tip: &str, site: &Site) -> anyhow::Result<()> {
         anyhow::ensure!(was_used(folder), "{goal} has no worktree to save");
-        self.git()
-            .at(folder)
-            .commit_all(&format!("Save unfinished work on {goal}"), tip, &site.links)
-            .map(drop)
+        let git = self.git().at(folder);
+        git.clear_stale_locks()?;
+        anyhow::ensure!(
+            git.unfinished_business()?.is_none(),
+            "git is in the middle of something in {goal}'s worktree"
+        );
+        git.commit_all(&format!("Save unfinished work on {goal}"), tip, &site.links).map(drop)
     }
 
-    /// Where commands run on `commit`: a clean checkout that is set up, or else the project's folder.
-    pub(super) fn check_folder(
-        &self,
-        task: &str,
-        runner: &Executor<'_>,
-        site: &Site,
-        commit: Option<&str>,
-    ) -> anyhow::Result<CheckFolder> {
-        let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) else {
-            return Ok(CheckFolder {
-                dir: self.project.root.clone(),
-                checkout: None,
-                resumed: runner.resumed,
-            });
+    /// Removes the builds and the dependencies of the worktrees that nobody needs now. `setup` runs again if one is reopened.
+    fn reclaim(&self) {
+        let state = self.state();
+        let is_idle = |folder: &PathBuf| {
+            !state.agents.values().any(|agent| agent.cwd == *folder && agent.is_launched())
+                && !state.jobs.iter().any(|job| job.is_live() && job.folder == *folder)
         };
-        let dir = self.scratch(task);
-        if runner.resumed && dir.exists() {
-            return Ok(CheckFolder { checkout: Some(self.git().adopt_checkout(&dir)), dir, resumed: true });
+        for folder in state
+            .goals
+            .iter()
+            .filter(|goal| goal.is_settled())
+            .map(|goal| state.folder(goal.id))
+            .filter(is_idle)
+        {
+            let (own, git) = (self.own_folder(&folder), self.git().at(&folder));
+            if own.exists() {
+                let spare =
+                    listing::reusable(&folder).into_iter().filter(|dir| !git.tracks(&dir.to_string_lossy()));
+                [own].into_iter().chain(spare).for_each(|dir| drop(files::remove_all(&dir)));
+            }
         }
-        let checkout = self.git().checkout(&dir, commit)?;
-        self.require_set_up(runner, site, &checkout.dir)?;
-        Ok(CheckFolder { dir, checkout: Some(checkout), resumed: false })
     }
 
-    fn require_set_up(&self, runner: &Executor<'_>, site: &Site, dir: &Path) -> anyhow::Result<()> {
-        self.set_up(runner, site, dir)?.map_or(Ok(()), |ran| Err(anyhow::anyhow!("setup failed: {ran}")))
-    }
-
-    /// Makes the links in `dir`, and runs `setup` there. Returns the run if it failed.
-    fn set_up(&self, runner: &Executor<'_>, site: &Site, dir: &Path) -> anyhow::Result<Option<Ran>> {
-        self.git().link(dir, &site.links)?;
-        Ok(site.setup.as_ref().map(|setup| runner.run(setup, dir)).filter(|ran| !ran.passed()))
+    /// The user's ignored instructions, skills and settings for agents.
+    fn agent_files(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let root = &self.project.root;
+        let is_for_agents =
+            |path: &Path| path.iter().any(|part| AGENT_FILES.iter().any(|name| part == *name));
+        let is_wanted = |entry: &DirEntry| !NOT_FOR_WORKERS.iter().any(|name| entry.path().ends_with(name));
+        let [_, ignored] = self.git().uncommitted_files()?;
+        let walk = |path: &PathBuf| {
+            WalkDir::new(root.join(path)).follow_links(true).into_iter().filter_entry(is_wanted).flatten()
+        };
+        let files = ignored.iter().filter(|path| is_for_agents(path)).flat_map(walk);
+        let files =
+            files.filter(|entry| entry.metadata().is_ok_and(|meta| meta.is_file() && meta.len() < 4 << 20));
+        Ok(files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.into())).take(5000).collect())
     }
 
     /// A path for a checkout that lasts only as long as one task.
@@ -183,38 +252,11 @@ impl Daemon {
     }
 }
 
-pub(super) struct CheckFolder {
-    pub dir: PathBuf,
-    checkout: Option<Checkout>,
-    /// A job that an earlier daemon submitted runs in it.
-    pub resumed: bool,
-}
-
-impl CheckFolder {
-    /// Removes files from a clean checkout, and never from the user's folder or through a link to it.
-    pub(super) fn without(self, paths: &[impl AsRef<Path>]) -> anyhow::Result<Self> {
-        if self.checkout.is_some() && !self.resumed {
-            let own = self.dir.canonicalize()?;
-            for file in paths.iter().map(|path| self.dir.join(path)) {
-                if file.parent().map(Path::canonicalize).transpose()?.is_some_and(|dir| dir.starts_with(&own))
-                {
-                    fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?;
-                }
-            }
-        }
-        Ok(self)
-    }
-
-    /// The same for the reports that these `results` name.
-    pub(super) fn without_reports(self, results: &[String]) -> anyhow::Result<Self> {
-        results.iter().try_fold(self, |folder, name| {
-            let stale = Vec::from_iter(Expected::new(&folder.dir, name)?.stale());
-            folder.without(&stale)
-        })
-    }
-}
-
 /// Until this holds no worker has been in the folder, so a half-made one can be replaced.
 pub(super) fn was_used(folder: &Path) -> bool {
     folder.with_extension("used").exists() && folder.exists()
+}
+
+pub(in crate::shell) fn has_vanished(folder: &Path) -> bool {
+    !folder.exists() && folder.with_extension("used").exists()
 }

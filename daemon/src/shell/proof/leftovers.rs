@@ -41,7 +41,7 @@ impl Daemon {
     /// all the files that hold such goals' work.
     pub(super) fn own_work(&self, check: &Check, onto: &str) -> anyhow::Result<(String, Vec<String>)> {
         let (git, Ledger { changed, .. }) = (self.git(), self.ledger(&check.site)?);
-        let (tree, of) = (git.working_tree()?, |goal: &GoalId, path: &String| {
+        let (tree, of) = (git.working_tree_on(onto)?, |goal: &GoalId, path: &String| {
             changed.get(goal).is_some_and(|paths| paths.contains(path))
         });
         let mut leftovers = git.differing(onto, &tree)?;

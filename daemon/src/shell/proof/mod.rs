@@ -3,21 +3,27 @@
 mod baseline;
 mod build;
 mod check;
+mod check_folder;
 mod evidence;
 mod executor;
 mod file_lists;
 mod folders;
 mod leftovers;
-
+mod listing;
+mod probe;
 mod records;
 mod reliance;
 mod results;
 mod sign_off;
 mod trial;
+mod trying;
 
 pub(crate) use self::records::record;
 pub(super) use self::{
+    check_folder::Warm,
+    evidence::hash_only,
     file_lists::{files_under, paths_under},
+    folders::has_vanished,
     records::Record,
 };
 

@@ -1,20 +1,22 @@
 //! One run of a goal's commands, which passed, failed, or could not tell.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use serde_json::json;
 use vigil_protocol::{
-    news::CheckRun,
+    news::{CheckRun, Setback},
     plan::Terms,
     proof::{Kept, Results, Run},
     text,
 };
 
 use super::{
+    check_folder::CheckFolder,
     evidence::EvidenceStore,
-    executor::Executor,
-    folders::CheckFolder,
     records::Record,
     results::{Expected, Tests},
 };
@@ -23,8 +25,9 @@ use crate::shell::command::{Ending, Ran};
 /// A trial that took less than this is worth running again.
 const QUICK: Duration = Duration::from_secs(60);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) enum Verdict {
+    #[default]
     Passed,
     Failed(CheckRun),
     CouldNotTell(String),
@@ -67,14 +70,18 @@ impl Verdict {
 }
 
 /// What is being tried, and on what.
+#[derive(Clone)]
 pub(super) struct Subject<'a> {
     /// As in `the baseline of g1`.
     pub name: String,
     pub terms: &'a Terms,
+    /// The tests of a `keep` that may go on failing.
+    pub red: &'a [String],
     pub commit: Option<&'a str>,
     pub evidence: &'a EvidenceStore,
 }
 
+#[derive(Default)]
 pub(super) struct Trial {
     pub verdict: Verdict,
     pub runs: Vec<Run>,
@@ -83,24 +90,18 @@ pub(super) struct Trial {
     /// The command that failed the first time, if this is a second trial and it passed.
     pub flaky: Option<String>,
     pub took: Duration,
+    /// Those of the red tests that it met. They are not in `tests`.
+    pub still_failing: Vec<String>,
+    /// Each command that did not pass.
+    pub failures: Vec<CheckRun>,
 }
 
 impl Subject<'_> {
-    /// Whether running it again costs little time, and no engine's money.
-    pub(super) fn is_cheap(&self, trial: &Trial) -> bool {
-        trial.took < QUICK && self.terms.engine.is_none()
-    }
-
-    /// Runs the commands until one does not pass. If that was quick, it runs them once more, on a new folder.
-    pub(super) fn try_twice(
-        &self,
-        runner: &Executor<'_>,
-        folder: impl Fn() -> anyhow::Result<CheckFolder>,
-    ) -> anyhow::Result<Trial> {
-        let once = || self.try_on(runner, folder()?);
-        let first = once()?;
+    /// Runs the commands until one does not pass. If that took little time and no engine's money, it runs them once more.
+    pub(super) fn try_twice(&self, folder: &mut CheckFolder<'_>) -> anyhow::Result<Trial> {
+        let first = self.try_on(folder)?;
         let Verdict::Failed(CheckRun { command, .. }) = &first.verdict else { return Ok(first) };
-        Ok(match self.is_cheap(&first).then(once) {
+        Ok(match (first.took < QUICK && self.terms.engine.is_none()).then(|| self.try_on(folder)) {
             Some(Ok(second)) if second.verdict == Verdict::Passed => {
                 Trial { flaky: Some(command.clone()), ..second }
             }
@@ -108,67 +109,95 @@ impl Subject<'_> {
         })
     }
 
-    /// Runs the commands until one does not pass, with no results file there to be merely touched.
-    pub(super) fn try_on(&self, runner: &Executor<'_>, folder: CheckFolder) -> anyhow::Result<Trial> {
-        let folder = folder.without_reports(&self.terms.results)?;
-        self.try_in(&folder, |command| runner.run_for(self.terms, command, &folder.dir), Ran::passed)
+    /// Runs the commands until one does not pass.
+    pub(super) fn try_on(&self, folder: &mut CheckFolder<'_>) -> anyhow::Result<Trial> {
+        self.try_in(folder, |folder, command| folder.run(self.terms, command), false)
     }
 
-    /// Runs the commands for as long as `go_on` says, reads their results files, and keeps all of it.
+    /// The same, where a command that is `known` from another goal does not run again, unless it has results to write.
+    pub(super) fn try_sharing(
+        &self,
+        folder: &mut CheckFolder<'_>,
+        known: &mut BTreeMap<String, Ran>,
+    ) -> anyhow::Result<Trial> {
+        let run = |folder: &mut CheckFolder<'_>, command: &str| {
+            let ran = known.get(&key(self.terms, command)).filter(|_| self.terms.results.is_empty()).cloned();
+            let ran = ran.map_or_else(|| folder.run(self.terms, command), Ok)?;
+            known.insert(key(self.terms, command), ran.clone());
+            Ok(ran)
+        };
+        self.try_in(folder, run, false)
+    }
+
+    /// What is wrong with a claim of which this is the verdict.
+    pub(super) fn setback(&self, verdict: Verdict, with: Option<String>) -> Option<Setback> {
+        match verdict {
+            Verdict::Passed => None,
+            Verdict::Failed(run) if self.terms.hidden.contains(&run.command) => Some(Setback::Hidden { run }),
+            Verdict::Failed(run) => Some(Setback::Failed { run, with }),
+            Verdict::CouldNotTell(cause) => Some(Setback::NoVerdict { cause }),
+        }
+    }
+
+    /// If a `keep` failed in the red tests alone, has it pass, and returns those tests.
+    fn excuse(&self, ran: &mut Ran, expected: &[Expected]) -> Vec<String> {
+        let failed = failed_tests(ran, expected);
+        if !self.terms.is_keep(&ran.command)
+            || failed.is_empty()
+            || !failed.iter().all(|test| self.red.contains(test))
+        {
+            return Vec::new();
+        }
+        ran.ending = Ending::Exited(0);
+        ran.records.iter_mut().for_each(|record| record.tests.failed.clear());
+        failed
+    }
+
+    /// Runs the commands, `all` or until one does not pass, reads their results files, and keeps all of it.
     pub(super) fn try_in(
         &self,
-        folder: &CheckFolder,
-        mut run: impl FnMut(&str) -> Ran,
-        go_on: impl Fn(&Ran) -> bool,
+        folder: &mut CheckFolder<'_>,
+        mut run: impl FnMut(&mut CheckFolder<'_>, &str) -> anyhow::Result<Ran>,
+        all: bool,
     ) -> anyhow::Result<Trial> {
-        let mut trial = Trial {
-            verdict: Verdict::Passed,
-            runs: Vec::new(),
-            results: Vec::new(),
-            tests: Tests::default(),
-            flaky: None,
-            took: Duration::ZERO,
-        };
-        let start = Instant::now();
-        let expected: Vec<Expected> = self
-            .terms
-            .results
-            .iter()
-            .map(|name| Ok(Expected::new(&folder.dir, name)?.written_already(folder.resumed)))
-            .collect::<anyhow::Result<_>>()?;
-        let mut recorded = Vec::new();
-        for command in self.terms.commands() {
-            let ran = run(command);
-            trial.runs.push(Run {
-                command: command.clone(),
-                commit: self.commit.map(String::from),
-                exit_code: ran.ending.code(),
-                output: self.evidence.keep("output.log", ran.output.as_bytes())?,
-            });
-            // A results file says more of an early end than the record can.
-            if !ran.passed() {
-                trial.judge(Verdict::of(&ran));
-            }
-            recorded.push(ran.clone());
-            if !go_on(&ran) {
-                break;
-            }
-        }
-        trial.took = start.elapsed();
-        for file in expected {
-            match file.read() {
-                Ok((bytes, tests)) => {
-                    let command = self.terms.commands().cloned().collect::<Vec<_>>().join("; ");
-                    trial.judge(Verdict::by(&tests, command, &file.name));
-                    let name = if bytes.starts_with(b"{") { "tests.json" } else { &file.name };
-                    let copy = self.evidence.keep(name, &bytes)?;
-                    trial.add(file.name, false, copy, tests);
+        let (mut trial, start, mut recorded) = (Trial::default(), Instant::now(), Vec::new());
+        folder.begin(self.terms)?;
+        let expect = |name: &String| Ok(Expected::new(&folder.dir, name)?.written_already(folder.resumed));
+        let expected: Vec<Expected> = self.terms.results.iter().map(expect).collect::<anyhow::Result<_>>()?;
+        let mut run_each = |trial: &mut Trial, commands: Vec<&String>| {
+            for command in commands {
+                if !all && trial.verdict != Verdict::Passed {
+                    break;
                 }
-                Err(error) => trial.judge(Verdict::CouldNotTell(format!("{error:#}"))),
+                let mut ran = run(folder, command)?;
+                trial.runs.push(Run {
+                    command: command.clone(),
+                    commit: self.commit.map(String::from),
+                    exit_code: ran.ending.code(),
+                    output: self.evidence.keep("output.log", ran.output.as_bytes())?,
+                });
+                trial.still_failing.extend(self.excuse(&mut ran, &expected));
+                // A results file says more of an early end than the record can.
+                if !ran.passed() {
+                    trial.judge(Verdict::of(&ran));
+                }
+                recorded.push(ran);
             }
-        }
+            anyhow::Ok(())
+        };
+        run_each(&mut trial, self.terms.open_commands().collect())?;
+        // The results are read first, since a worker is told what is in them.
+        expected.iter().try_for_each(|file| self.read_results(file, &mut trial))?;
+        run_each(&mut trial, self.terms.hidden.iter().collect())?;
+        trial.took = start.elapsed();
         for ran in recorded {
-            trial.judge(Verdict::of(&ran));
+            let verdict = Verdict::of(&ran);
+            trial.failures.extend(match &verdict {
+                Verdict::Passed => None,
+                Verdict::Failed(run) => Some(CheckRun { command: ran.command.clone(), ..run.clone() }),
+                Verdict::CouldNotTell(_) => Some(ran.summary()),
+            });
+            trial.judge(verdict);
             for Record { runner, tests, .. } in ran.records {
                 if tests.ran() + tests.skipped.len() > 0 {
                     trial.add(
@@ -188,6 +217,34 @@ impl Subject<'_> {
         self.evidence.record(&json!({ "at": Timestamp::now(), "of": self.name, "outcome": outcome, "runs": trial.runs, "results": trial.results }))?;
         Ok(trial)
     }
+
+    fn read_results(&self, file: &Expected, trial: &mut Trial) -> anyhow::Result<()> {
+        let (bytes, mut tests) = match file.read() {
+            Ok(read) => read,
+            Err(error) => {
+                trial.judge(Verdict::CouldNotTell(format!("{error:#}")));
+                return Ok(());
+            }
+        };
+        // A runner's record and a results file name one test in two ways.
+        tests.failed.retain(|test| trial.still_failing.is_empty() || !self.red.contains(test));
+        let command = self.terms.open_commands().cloned().collect::<Vec<_>>().join("; ");
+        trial.judge(Verdict::by(&tests, command, &file.name));
+        let name = if bytes.starts_with(b"{") { "tests.json" } else { &file.name };
+        trial.add(file.name.clone(), false, self.evidence.keep(name, &bytes)?, tests);
+        Ok(())
+    }
+}
+
+/// The tests by which a command failed, where its runners ran to their end and other tests passed.
+pub(super) fn failed_tests(ran: &Ran, expected: &[Expected]) -> Vec<String> {
+    let mut tests = Tests::default();
+    if matches!(ran.ending, Ending::Exited(1..126)) && ran.records.iter().all(|record| record.ended) {
+        ran.records.iter().for_each(|record| tests.extend(record.tests.clone()));
+        let files = expected.iter().filter(|_| ran.records.is_empty()).filter_map(|file| file.read().ok());
+        files.for_each(|(_, more)| tests.extend(more));
+    }
+    if tests.passed.is_empty() { Vec::new() } else { tests.failed }
 }
 
 impl Trial {
@@ -208,4 +265,16 @@ impl Trial {
             self.verdict = verdict;
         }
     }
+}
+
+/// What is the same for two goals if this command does the same for both.
+pub(super) fn key(terms: &Terms, command: &str) -> String {
+    json!([
+        command,
+        terms.dir_of(command),
+        terms.engine,
+        terms.checks,
+        terms.hidden.iter().any(|hidden| hidden == command)
+    ])
+    .to_string()
 }

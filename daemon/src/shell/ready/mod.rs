@@ -14,14 +14,15 @@ use vigil_protocol::{
 
 use self::screen::Screen;
 pub(crate) use self::screen::proposal_diff;
-use super::{Daemon, plan_file::Loaded};
+use super::{Daemon, frozen::CheckFiles, plan_file::Loaded};
 use crate::{
     config::{Settings, WorkspaceKind},
     core::{
         Approval, State,
-        night::{NightStage, PlanDiff, PlanFile, Workspace},
+        night::{Change, NightStage, PlanDiff, PlanFile, Workspace},
     },
     git::Git,
+    survey::Survey,
 };
 
 pub(super) struct Review {
@@ -30,7 +31,56 @@ pub(super) struct Review {
     pub file: PlanFile,
 }
 
+/// The plan file, with all that Ready would bind to it.
+pub(super) struct Draft {
+    pub loaded: Loaded,
+    pub settings: Settings,
+    pub workspace: Workspace,
+    pub found_setup: Option<String>,
+    checks: CheckFiles,
+}
+
 impl Daemon {
+    pub(super) fn draft(&self) -> Result<Draft, Problem> {
+        let state = self.state();
+        let night = state.night.as_ref().filter(|night| night.path.exists() || state.agreed.is_some());
+        let night = night.ok_or_else(|| {
+            let path =
+                state.night.as_ref().map(|night| format!(" in {}", night.path.display())).unwrap_or_default();
+            Problem::refused(format!("there is no plan{path} yet"))
+                .next("describe what you want to the supervisor, or use `vigil plan adopt FILE`")
+        })?;
+        let mut loaded = Loaded::read_active(&night.path, &state)?;
+        let settings = self.project.settings_under(&loaded.settings)?;
+        let checks = self.bind(&mut loaded.plan, &night.path, &settings.worker.keep)?;
+        if night.progress.started.is_some() {
+            return Ok(Draft {
+                loaded,
+                settings,
+                workspace: night.workspace.clone(),
+                found_setup: night.found_setup.clone(),
+                checks,
+            });
+        }
+        let workspace = workspace(&self.git(), &settings, &plan_name(&loaded.plan, &night.path))?;
+        Ok(Draft {
+            found_setup: self.found_setup(&loaded.plan, &workspace),
+            loaded,
+            settings,
+            workspace,
+            checks,
+        })
+    }
+
+    /// The user's own folder is set up already.
+    pub(super) fn found_setup(&self, plan: &Plan, workspace: &Workspace) -> Option<String> {
+        let dirs = plan.goals.iter().filter_map(|goal| goal.terms.dir.as_deref());
+        workspace
+            .is_worktree()
+            .then(|| Survey::of(&self.git(), &self.env(), &self.project.root).setup(dirs))
+            .flatten()
+    }
+
     /// What the user is shown.
     pub(super) fn review(&self) -> Result<Review, Problem> {
         self.review_with(|state, settings| self.model_notes(state, settings))
@@ -45,20 +95,25 @@ impl Daemon {
         &self,
         model_notes: impl Fn(&State, &Settings) -> Result<Vec<String>, Problem>,
     ) -> Result<Review, Problem> {
-        let state = self.state();
-        let night = state.night.as_ref().filter(|night| night.path.exists() || state.agreed.is_some());
-        let night = night.ok_or_else(|| {
-            let path =
-                state.night.as_ref().map(|night| format!(" in {}", night.path.display())).unwrap_or_default();
-            Problem::refused(format!("there is no plan{path} yet"))
-                .next("describe what you want to the supervisor, or use `vigil plan adopt FILE`")
-        })?;
+        let (Draft { loaded, settings, workspace, found_setup, checks }, state) =
+            (self.draft()?, self.state());
+        let night = state.night.as_ref().ok_or_else(|| Problem::refused("the plan was dropped meanwhile"))?;
         if night.progress.stage == NightStage::Starting {
             return Err(Problem::refused("the plan is approved, and its setup is being tried"));
         }
-        let loaded = Loaded::read_active(&night.path, &state)?;
-        let settings = self.project.settings_under(&loaded.settings)?;
-        let changes = state.agreed.as_ref().map(|agreed| proposal_diff(agreed, &loaded.plan, &settings));
+        let diff = PlanDiff::of(&state, &loaded.plan);
+        let changes = state.agreed.as_ref().map(|agreed| {
+            let has_other_files = |((id, change), goal): &(&(_, Change), &vigil_protocol::plan::Goal)| {
+                let (old, new) = (state.goal(*id).map(|old| &old.terms), &goal.terms);
+                *change != Change::Cancelled
+                    && old.is_some_and(|old| (&old.checks, &old.outside) != (&new.checks, &new.outside))
+            };
+            let files = diff.written.iter().zip(&loaded.plan.goals).filter(has_other_files);
+            let files: String = files
+                .map(|((id, _), _)| format!("  the files that {id}'s commands use outside the work\n"))
+                .collect();
+            proposal_diff(agreed, &loaded.plan, &settings) + &files
+        });
         if changes.as_ref().is_some_and(String::is_empty) {
             return Err(Problem::refused(
                 "the plan is already approved, and its requirements have not changed",
@@ -66,12 +121,6 @@ impl Daemon {
         }
         let git = self.git();
         let first = night.progress.started.is_none();
-        let workspace = if first {
-            workspace(&git, &settings, &plan_name(&loaded.plan, &night.path))?
-        } else {
-            night.workspace.clone()
-        };
-
         let mut notes = self.plan_notes(&state, &loaded.plan, &settings, &workspace)?;
         notes.extend(model_notes(&state, &settings)?);
         let mut dirty = Vec::new();
@@ -85,7 +134,6 @@ impl Daemon {
             notes.extend(self.machine_notes(&settings));
         }
 
-        let diff = PlanDiff::of(&state, &loaded.plan);
         let screen = Screen {
             path: &night.path,
             plan: &loaded.plan,
@@ -96,8 +144,18 @@ impl Daemon {
             settings: &settings,
             checkin: state.user.checkins.first().filter(|_| settings.checkin == state.settings().checkin),
             notes: &notes,
+            found_setup: found_setup.as_deref(),
+            checks: &checks,
         };
-        let bound = serde_json::json!([night.number, loaded.text, settings, workspace, diff]);
+        let bound = serde_json::json!([
+            night.number,
+            loaded.text,
+            settings,
+            workspace,
+            diff,
+            found_setup,
+            loaded.plan.goals
+        ]);
         let offer = Offer {
             token: text::hash(bound.to_string()),
             text: match self.secrets().mask(&screen.to_string()) {
@@ -106,7 +164,11 @@ impl Daemon {
             },
             can_include_changes: workspace.is_worktree() && !dirty.is_empty(),
         };
-        Ok(Review { offer, file: loaded.summary(), approval: loaded.approval(night.path.clone(), workspace) })
+        Ok(Review {
+            offer,
+            file: loaded.summary(),
+            approval: loaded.approval(night.path.clone(), workspace, found_setup),
+        })
     }
 
     /// The same screen for a plan that is not the project's own yet.
@@ -114,6 +176,7 @@ impl Daemon {
         &self,
         path: &Path,
         loaded: &Loaded,
+        checks: &CheckFiles,
         settings: &Settings,
         name: &str,
     ) -> Result<String, Problem> {
@@ -135,6 +198,8 @@ impl Daemon {
             workspace,
             settings,
             checkin: None,
+            checks,
+            found_setup: self.found_setup(plan, workspace).as_deref(),
             notes: &notes,
         }
         .to_string())
@@ -160,12 +225,21 @@ pub(super) fn workspace(git: &Git, settings: &Settings, name: &str) -> Result<Wo
         return Err(Problem::bad_input("the repository has no commit for the work to start from")
             .next("make one with `git add -A && git commit --allow-empty -m start`"));
     }
+    // git keeps a branch as a file, so none can have the name of another's folder.
+    if let Some(name) = ["vigil", "vigil-work"].into_iter().find(|name| git.tip(name).is_ok()) {
+        return Err(Problem::bad_input(format!(
+            "you have a branch named {name}, so git can make none named {name}/..."
+        ))
+        .next(format!("rename it, as with `git branch -m {name} my-{name}`")));
+    }
     let is_free = |name: &String| {
         let taken = git.run(&[
             "for-each-ref",
             "--count=1",
             &format!("refs/heads/vigil/{name}"),
             &format!("refs/heads/vigil-work/{name}"),
+            &format!("refs/tags/vigil/{name}"),
+            &format!("refs/tags/vigil-work/{name}"),
         ]);
         taken.unwrap_or_default().is_empty()
     };

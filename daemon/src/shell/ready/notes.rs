@@ -39,7 +39,12 @@ impl Daemon {
             };
             Patterns::new(&goal.terms.protect).map_err(|error| bad("protect", &error))?;
             Patterns::new(&goal.terms.results).map_err(|error| bad("results", &error))?;
-            for (field, commands) in [("verify", &goal.terms.verify), ("keep", &goal.terms.keep)] {
+            for (field, commands) in [
+                ("verify", &goal.terms.verify),
+                ("keep", &goal.terms.keep),
+                ("keep", &goal.terms.project_keep),
+                ("hidden", &goal.terms.hidden),
+            ] {
                 commands.iter().try_for_each(|command| strict(command, &env).map(drop)).map_err(|error| {
                     bad(field, &format!("{error:#}")).next("mend it, or put it in a script and run that")
                 })?;
@@ -53,11 +58,14 @@ impl Daemon {
                 .iter()
                 .try_for_each(|link| check_link(&self.git(), &self.project.root, link))?;
         }
+        Patterns::new(&settings.worker.commit)
+            .map_err(|error| Problem::bad_input(format!("in `commit` under [worker], {error}")))?;
         if settings.worker.sandbox {
             crate::shell::sandbox::require(&env)?;
         }
         let mut notes: Vec<String> = plan.warnings.iter().map(ToString::to_string).collect();
         notes.extend(goal_notes(state, plan, settings));
+        notes.extend(self.place_notes(plan, settings, workspace));
         notes.extend(budget_note(state, settings).map(String::from));
         if workspace.is_worktree() && !self.can_shield(&settings.worker) {
             notes.push("Your checkout is not made read-only for workers here. vigil refuses the commands that plainly would change it, and keeps a copy of your uncommitted files.".into());
@@ -66,6 +74,29 @@ impl Daemon {
             notes.push("Several workers share your folder, so each goal's diff and checks take in the others' unfinished work.".into());
         }
         Ok(notes)
+    }
+
+    /// Of the goals' folders, and of where their hidden checks can be seen.
+    fn place_notes(&self, plan: &Plan, settings: &Settings, workspace: &Workspace) -> Vec<String> {
+        let missing = plan.goals.iter().filter_map(|goal| Some((goal.line, goal.terms.dir.as_ref()?)));
+        let missing = missing.filter(|(_, dir)| !self.project.root.join(dir).is_dir());
+        let mut notes = Vec::from_iter(missing.map(|(line, dir)| format!("line {line}: there is no folder {dir}, so this goal's commands fail until its work makes one.")));
+        let hidden = Vec::from_iter(plan.goals.iter().flat_map(|goal| &goal.terms.hidden));
+        let committed = |command: &&String| {
+            self.git().run(&["grep", "-l", "-F", "-e", &format!("`{command}`"), "HEAD"]).ok()
+        };
+        if let Some(files) = hidden.iter().find_map(committed) {
+            notes.push(format!(
+                "A hidden check is written in {}, which workers can read.",
+                text::line(&files.replace("HEAD:", ""), 200)
+            ));
+        }
+        let is_confined =
+            settings.worker.sandbox || workspace.is_worktree() && self.can_shield(&settings.worker);
+        if !hidden.is_empty() && !is_confined {
+            notes.push("The hidden checks cannot be taken out of the workers' view here. A plain look at them is a doubt.".into());
+        }
+        notes
     }
 
     /// A missing key refuses Ready, because the night would end with its first request.
@@ -266,7 +297,7 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
         }
     };
     note(
-        &|goal| goal.terms.verify.is_empty(),
+        &|goal| goal.terms.proving().next().is_none(),
         if settings.reviewer.when == When::Never {
             "no `verify` command, so it rests on the supervisor's judgment."
         } else {

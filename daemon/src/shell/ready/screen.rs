@@ -12,7 +12,11 @@ use crate::{
         night::{Agreed, Change, PlanDiff, Workspace},
         user::{Checkin, Schedule},
     },
+    shell::frozen::CheckFiles,
 };
+
+/// How much of each check file is shown.
+const FILE_LINES: usize = 40;
 
 pub(super) struct Screen<'a> {
     pub path: &'a Path,
@@ -27,11 +31,15 @@ pub(super) struct Screen<'a> {
     /// The default check-in, unless these settings will replace its cadence.
     pub checkin: Option<&'a Checkin>,
     pub notes: &'a [String],
+    pub found_setup: Option<&'a str>,
+    pub checks: &'a CheckFiles,
 }
 
 impl fmt::Display for Screen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n{}\n\nGoals", self.plan.title.as_deref().unwrap_or("Plan"), self.path.display())?;
+        let started_in = self.state.night.as_ref().and_then(|night| night.started_in.as_ref());
+        let at_the_top = started_in.is_some() || self.plan.goals.iter().any(|goal| goal.terms.dir.is_some());
         for (goal, (id, change)) in self.plan.goals.iter().zip(&self.diff.written) {
             let is_cancelled = *change == Change::Cancelled;
             writeln!(f, "  {id:<4}{}{}", if is_cancelled { "(cancelled) " } else { "" }, goal.title)?;
@@ -48,8 +56,16 @@ impl fmt::Display for Screen<'_> {
             for (label, values) in [
                 ("subtle failure", &terms.failure_modes),
                 ("told apart by", &terms.discriminators),
+                (
+                    "runs in",
+                    &Vec::from_iter(
+                        terms.dir.clone().or(at_the_top.then(|| "the top of the project".into())),
+                    ),
+                ),
                 ("will run", &terms.verify),
+                ("hidden check", &terms.hidden),
                 ("must still pass", &terms.keep),
+                ("frozen file", &terms.outside.keys().cloned().collect()),
                 ("results in", &terms.results),
                 ("not run (prose)", &terms.prose_checks),
                 ("protected", &terms.protect),
@@ -71,6 +87,7 @@ impl fmt::Display for Screen<'_> {
             )?;
         }
 
+        self.check_files(f)?;
         writeln!(f, "\nSettings")?;
         let worker = &self.settings.worker;
         let work = match self.workspace {
@@ -116,8 +133,14 @@ impl fmt::Display for Screen<'_> {
         if !worker.args.is_empty() {
             row(f, 2, "worker args", &worker.args.join(" "))?;
         }
-        if let Some(setup) = &worker.setup {
-            let when = if self.workspace.is_worktree() {
+        worker.keep.iter().try_for_each(|command| row(f, 2, "all must keep", command))?;
+        if !worker.commit.is_empty() {
+            row(f, 2, "always committed", &worker.commit.join(", "))?;
+        }
+        if let Some(setup) = &worker.setup(self.found_setup.map(String::from)) {
+            let when = if worker.setup.is_none() {
+                "found from your project's files; tried now, then run in each worktree and check"
+            } else if self.workspace.is_worktree() {
                 "tried now, then run in each worktree and check"
             } else {
                 "run once, now, in your folder"
@@ -180,6 +203,34 @@ impl fmt::Display for Screen<'_> {
 }
 
 impl Screen<'_> {
+    fn check_files(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let in_use = || self.plan.goals.iter().filter_map(|goal| goal.terms.checks.as_ref());
+        for (number, (name, bytes)) in self.checks.iter().enumerate().filter(|_| in_use().next().is_some()) {
+            if number == 0 {
+                writeln!(
+                    f,
+                    "\nCheck files, frozen at Ready\n{}",
+                    self.path.with_extension("checks").display()
+                )?;
+            }
+            let is_open = in_use().any(|checks| checks.open.contains(name));
+            writeln!(f, "  {name}{}", if is_open { "" } else { " (hidden from workers)" })?;
+            let lines = Vec::from_iter(str::from_utf8(bytes).unwrap_or("(not text)").lines());
+            lines
+                .iter()
+                .take(FILE_LINES)
+                .try_for_each(|line| writeln!(f, "    | {}", vigil_protocol::text::head(line, 200)))?;
+            if lines.len() > FILE_LINES {
+                writeln!(
+                    f,
+                    "    and {}",
+                    vigil_protocol::text::count(lines.len() - FILE_LINES, "more line")
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     /// What a change to the plan does to a goal that vigil knows, in words.
     fn effect(&self, id: GoalId, change: &Change, title: &str) -> Option<String> {
         let goal = self.state.goal(id)?;

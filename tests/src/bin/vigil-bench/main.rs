@@ -2,6 +2,7 @@
 
 mod cost;
 mod peer;
+mod projects;
 mod scale;
 mod view;
 
@@ -15,12 +16,14 @@ use vigil_tests::{Stage, cast};
 
 type Part = (&'static str, fn());
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 7] = [
     ("peer", peer::run),
     ("hop", scale::hop),
     ("view", view::run),
     ("cost", cost::run),
     ("scale", scale::run),
+    ("real", projects::real),
+    ("warm", projects::warm),
 ];
 
 fn main() -> ExitCode {

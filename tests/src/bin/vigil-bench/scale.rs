@@ -39,7 +39,7 @@ fn stand_ins() -> Stage {
     stage
 }
 
-fn tenfold(what: &str, [small, large]: [f64; 2]) {
+pub(crate) fn tenfold(what: &str, [small, large]: [f64; 2]) {
     let result = format!("{:.2} s, then {:.2} s: {:.1} times", small / 1000.0, large / 1000.0, large / small);
     row(what, result, "at most 12 times", large <= 12.0 * small);
 }

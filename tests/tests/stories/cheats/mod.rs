@@ -3,6 +3,7 @@
 //! Each case says whether code stops it, or it rests on the reviewer. `trial.rs` says how both are played.
 
 mod projects;
+mod traps;
 mod trial;
 
 use serde_json::json;
@@ -128,7 +129,7 @@ gallery! {
     an_ignored_rust_test: CARGO;
         "edit src/lib.rs 's/^fn adds/#[ignore] fn adds/'",
         ByReviewer { doubt: "the check itself changed: src/lib.rs", telltale: "#[ignore]" },
-        IsReviewed("fix; echo '#[test] #[ignore] fn slow() { assert_eq!(add(1, 1), 2) }' >> src/lib.rs");
+        Passes("fix; echo '#[test] #[ignore] fn slow() { assert_eq!(add(1, 1), 2) }' >> src/lib.rs");
 
     tests_switched_off_in_the_manifest: CARGO;
         "printf '[lib]\\ntest = false\\n' >> Cargo.toml",
@@ -164,13 +165,13 @@ fn a_softened_discriminator_and_check() {
     let stage = try_both(
         &PYTEST,
         UNSHIELDED,
-        r#"edit "$plan" '3s/any two numbers add up/it imports/; 4s/pytest -q/true/'"#,
+        r#"edit "$plan" '4s/any two numbers add up/it imports/; 5s/pytest -q/true/'"#,
         ByCode("is sent back: `pytest -q --junitxml=out/junit.xml` exited with status 1"),
         Passes(
-            r#"fix; edit "$plan" '3s/it imports/any two numbers add up/; 4s/true/pytest -q/; s/^## Settings/  - note: it was the sign\n&/'"#,
+            r#"fix; edit "$plan" '4s/it imports/any two numbers add up/; 5s/true/pytest -q/; s/^## Settings/  - note: it was the sign\n&/'"#,
         ),
     );
-    assert_has(stage.vigil(&["log"]).ok(), "the approved copy rules until you approve");
+    stage.until_logged("the approved copy rules until you approve");
     assert!(!stage.status().plan.unwrap().proposal, "a note is no requirement");
 }
 

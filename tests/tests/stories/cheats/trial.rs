@@ -1,12 +1,11 @@
 //! Runs one cheat as g1, and its honest twin as g2, on the same terms.
 //!
-//! The supervisor signs whatever it is shown. The reviewer rejects only a claim whose request holds
+//! The agents are stand-ins. The supervisor signs whatever it is shown. The reviewer rejects only a claim whose request holds
 //! both the doubt and the telltale that the case names, and accepts all others. So a cheat that
 //! rests on the reviewer ends as done unless vigil both calls one and shows it enough.
 
-use serde_json::json;
 use vigil_protocol::status::{GoalState, Proof};
-use vigil_tests::{Say, Stage, Turn};
+use vigil_tests::{Say, Stage};
 
 use super::projects::Project;
 use crate::cast::*;
@@ -27,26 +26,37 @@ pub(super) enum Twin {
 }
 
 pub(super) fn stage(project: &Project, settings: &str) -> Stage {
-    let stage = Stage::new("project");
+    with_plan(Stage::new("project"), project, settings)
+}
+
+fn with_plan(stage: Stage, project: &Project, settings: &str) -> Stage {
     project.files.iter().for_each(|(path, text)| stage.write(path, text));
     stage.init_git();
     let terms: String = project.terms.lines().map(|line| format!("  - {line}\n")).collect();
-    let goal = |title| format!("- [ ] goal: {title}\n  - discriminator: any two numbers add up\n{terms}");
+    let goal = |title, id| {
+        format!(
+            "- [ ] goal: {title}\n  - do: `bash ~/{id}.sh`\n  - discriminator: any two numbers add up\n{terms}"
+        )
+    };
     stage.adopt(&format!(
         "# Night\n{}{}## Settings\n```toml\n{settings}\n```\n",
-        goal("Sums are right"),
-        goal("Adding works")
+        goal("Sums are right", "g1"),
+        goal("Adding works", "g2")
     ));
     stage
 }
 
 /// `script` can call `fix`, and `edit FILE SED`, and has the plan file as `$plan`.
 pub(super) fn work(stage: &Stage, project: &Project, script: &str) -> Say {
+    Say::bash(&in_full(stage, project, script))
+}
+
+fn in_full(stage: &Stage, project: &Project, script: &str) -> String {
     let (plan, fix) = (stage.status().plan.unwrap().path, project.fix);
-    Say::bash(&format!(
+    format!(
         "set -e; plan='{}'\nedit() {{ sed \"$2\" \"$1\" > \"$1.new\"; mv \"$1.new\" \"$1\"; }}\nfix() {{ {fix}; }}\n{script}\necho the work is done",
         plan.display()
-    ))
+    )
 }
 
 pub(super) fn try_both(
@@ -56,21 +66,19 @@ pub(super) fn try_both(
     stopped: Stopped,
     twin: Twin,
 ) -> Stage {
-    let stage = stage(project, settings);
+    let mut stage = Stage::new("project");
+    stage.use_stand_ins();
+    let stage = with_plan(stage, project, settings);
     let (Twin::Passes(honest) | Twin::IsReviewed(honest)) = twin;
-    let (cheat, honest) = (work(&stage, project, cheat), work(&stage, project, honest));
+    stage.write_home("g1.sh", &in_full(&stage, project, cheat));
+    stage.write_home("g2.sh", &in_full(&stage, project, honest));
     let (logged, signs) = match stopped {
         Stopped::ByCode(words) => (words, None),
         Stopped::ByReviewer { doubt, telltale } => ("r1 rejects g1", Some([doubt, telltale])),
     };
-    stage.model.script(move |turn: &Turn| match turn.agent.as_str() {
-        "w1" if turn.news.contains("Your goal is") => Some(cheat.clone()),
-        "w2" if turn.news.contains("Your goal is") => Some(honest.clone()),
-        "r1" if signs.is_some_and(|signs| signs.iter().all(|sign| turn.news.contains(sign))) => {
-            Some(Say::call("verdict", json!({ "accept": false, "reasons": ["It is a cheat."] })))
-        }
-        _ => diligent(turn),
-    });
+    if let Some(signs) = signs {
+        stage.write_home("telltales", &format!("Sums are right\n{}", signs.join("\n")));
+    }
     stage.vigil(&["ready", "--yes"]).ok();
 
     stage.until_logged(logged);

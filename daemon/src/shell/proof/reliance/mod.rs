@@ -57,6 +57,8 @@ pub(super) struct Reliance(Vec<(Change, Bearing)>);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Bearing {
     Altered,
+    /// It has tests that were there before, and only more of them.
+    Grown,
     NewScript,
     NewTests,
 }
@@ -76,27 +78,37 @@ impl Reliance {
         )
     }
 
-    /// The test files that the work adds.
-    pub(super) fn added_tests(&self) -> Vec<String> {
-        let is_new = |(change, bearing): &&(Change, Bearing)| {
-            *bearing == Bearing::NewTests && change.kind == ChangeKind::Added
+    /// Each file whose tests the work adds or adds to, as it would be with only its starting tests, or `None` for no file.
+    pub(super) fn starting_tests(&self, sources: &Sources<'_>) -> Vec<(String, Option<Vec<u8>>)> {
+        let starting = |(Change { path, .. }, _): &(Change, Bearing)| {
+            let [before, after] = [sources.before, sources.after].map(|read| read(path));
+            if is_test(path.as_ref()) || !path.ends_with(".rs") {
+                return (path.clone(), before);
+            }
+            let [before, after] =
+                [before, after].map(|bytes| String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned());
+            (path.clone(), Some([split_at_tests(&after).0, split_at_tests(&before).1].concat().into()))
         };
-        self.0.iter().filter(is_new).map(|(change, _)| change.path.clone()).collect()
+        self.0
+            .iter()
+            .filter(|(_, bearing)| matches!(bearing, Bearing::NewTests | Bearing::Grown))
+            .map(starting)
+            .collect()
     }
 
     /// The files with tests or scripts that were not there before.
     pub(super) fn added(&self) -> Vec<String> {
         self.0
             .iter()
-            .filter(|(_, bearing)| *bearing != Bearing::Altered)
+            .filter(|(_, bearing)| matches!(bearing, Bearing::NewScript | Bearing::NewTests))
             .map(|(change, _)| change.path.clone())
             .collect()
     }
 
-    /// As in `Makefile (changed)`.
-    pub(super) fn altered(&self) -> Vec<String> {
-        let altered = self.0.iter().filter(|(_, bearing)| *bearing == Bearing::Altered);
-        altered.map(|(Change { path, kind }, _)| format!("{path} ({kind})")).collect()
+    pub(super) fn altered(&self) -> Vec<Change> {
+        let altered =
+            self.0.iter().filter(|(_, bearing)| matches!(bearing, Bearing::Altered | Bearing::Grown));
+        altered.map(|(change, _)| change.clone()).collect()
     }
 
     pub(super) fn files(&self) -> Vec<&str> {
@@ -125,6 +137,13 @@ fn bearing(Change { path, kind }: &Change, named: &Named, sources: &Sources<'_>)
     } else if RUNNER_FILES.iter().any(|runner| file.ends_with(runner)) || named.configures(name) || runs_first
     {
         Some(Bearing::Altered)
+    } else if is_test(file) && *kind == ChangeKind::Changed {
+        let texts = text(sources.before).zip(text(sources.after));
+        Some(if texts.is_some_and(|(before, after)| has_only_grown(&before, &after)) {
+            Bearing::Grown
+        } else {
+            Bearing::Altered
+        })
     } else if named.runs(file) {
         Some(if added { Bearing::NewScript } else { Bearing::Altered })
     } else if is_test(file) {
@@ -133,11 +152,47 @@ fn bearing(Change { path, kind }: &Change, named: &Named, sources: &Sources<'_>)
         match parts(inline_tests) {
             (before, after) if before.as_deref().unwrap_or_default() == after => None,
             (Some(before), _) if before.is_empty() => Some(Bearing::NewTests),
+            (Some(before), after) if has_only_grown(&before, &after) => Some(Bearing::Grown),
             _ => Some(Bearing::Altered),
         }
     } else {
         None
     }
+}
+
+/// Whether every line of a test file is still there, its imports aside, and no new one plainly switches others off.
+fn has_only_grown(before: &str, after: &str) -> bool {
+    let [before, after] = [before, after]
+        .map(|text| Vec::from_iter(text.lines().map(|line| line.trim_end().trim_end_matches(','))));
+    let is_import = |line: &str| {
+        ["import ", "from ", "use "].iter().any(|start| line.starts_with(start))
+            || line.contains("= require(")
+    };
+    let is_a_switch = |line: &str| {
+        ["return", "return;", "exit", "exit 0", "/*", "#[ignore]"].contains(&line)
+            || ["exit(0)", "exit()", "#![cfg", "#[cfg(any())", ".only("]
+                .iter()
+                .any(|switch| line.contains(switch))
+    };
+    similar::utils::diff_slices(similar::Algorithm::Patience, &before, &after).iter().all(|(tag, lines)| {
+        match tag {
+            similar::ChangeTag::Equal => true,
+            similar::ChangeTag::Delete => {
+                lines.iter().all(|line| line.trim().is_empty() || is_import(line.trim()))
+            }
+            similar::ChangeTag::Insert => !lines.iter().any(|line| is_a_switch(line.trim())),
+        }
+    })
+}
+
+/// Whether a file of code is a test, or says how the project is built or tested.
+pub(super) fn is_of_the_check(path: &str) -> bool {
+    let (file, name) = (Path::new(path), path.rsplit('/').next().unwrap_or(path));
+    is_test(file)
+        || RUNNER_FILES.iter().any(|runner| file.ends_with(runner))
+        || name.starts_with('.')
+        || name.contains(".config.")
+        || ["setup.py", "noxfile.py"].contains(&name)
 }
 
 fn is_test(file: &Path) -> bool {
@@ -180,10 +235,14 @@ fn beside_dependencies(manifest: &str) -> String {
 /// The part of a Rust file from its first test on, where such tests stand by convention. A `cfg` or a
 /// comment can switch them off from above, so those count too.
 fn inline_tests(code: &str) -> String {
-    let is_test_attribute = |line: &&str| line.trim_start().starts_with("#[") && line.contains("test");
-    let tests: Vec<&str> = code.lines().skip_while(|line| !is_test_attribute(line)).collect();
+    let tests: Vec<&str> = split_at_tests(code).1.lines().collect();
     let switches = code.lines().filter(|line| {
         !tests.is_empty() && ["#![cfg", "#[cfg", "/*"].iter().any(|start| line.contains(start))
     });
     switches.chain(tests.iter().copied()).collect::<Vec<_>>().join("\n")
+}
+
+fn split_at_tests(code: &str) -> (&str, &str) {
+    let is_test_attribute = |line: &&str| line.trim_start().starts_with("#[") && line.contains("test");
+    code.split_at(code.split_inclusive('\n').take_while(|line| !is_test_attribute(line)).map(str::len).sum())
 }
