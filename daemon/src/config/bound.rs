@@ -92,7 +92,7 @@ impl Bound {
         format!(
             "setup: {setup}\nkeep: {:?}\nmax_file: {}\ncommit: {:?}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
             self.keep,
-            self.max_file.0,
+            String::from(self.max_file),
             self.commit,
             self.args,
             self.shield != Some(false),

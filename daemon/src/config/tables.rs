@@ -90,8 +90,17 @@ pub(crate) enum WorkspaceKind {
 
 /// A number of bytes, written as in `10MB`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(into = "String")]
 pub(crate) struct Size(pub bytesize::ByteSize);
+
+/// `ByteSize` itself rounds.
+impl From<Size> for String {
+    fn from(Size(size): Size) -> Self {
+        let units = [(bytesize::GB, "GB"), (bytesize::MB, "MB"), (bytesize::KB, "KB")];
+        let (unit, name) = units.into_iter().find(|(unit, _)| size.as_u64() % unit == 0).unwrap_or((1, "B"));
+        format!("{}{name}", size.as_u64() / unit)
+    }
+}
 
 impl Default for Size {
     fn default() -> Self {
