@@ -2,8 +2,8 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use serde_json::Value;
@@ -53,26 +53,31 @@ const MANIFESTS: [&str; 13] = [
 /// The commands that only install what the manifests name.
 const INSTALLS: &str = r"^(cd \S+|(npm|pnpm|yarn|bun) (ci|install|i)( --\S+)*|yarn|uv (sync|venv)( --\S+)*|poetry install( --\S+)*|pdm sync|pipenv sync --dev|bundle install|cargo fetch( --\S+)*|go mod download|\S*python3? -m venv \S+|(\S*python3? -m pip|uv pip|\S*pip3?) install( -q| -[re] \S+)+)$";
 
-/// One folder of the user's checkout, as far as git tracks it.
+/// One folder of a commit.
+#[derive(Clone)]
 pub(crate) struct Survey<'a> {
     git: &'a Git,
     env: &'a Env,
+    commit: &'a str,
+    files: Rc<BTreeSet<PathBuf>>,
     dir: PathBuf,
 }
 
 impl<'a> Survey<'a> {
-    pub(crate) fn of(git: &'a Git, env: &'a Env, dir: &Path) -> Self {
-        Self { git, env, dir: dir.into() }
+    /// Its top. Where there is no such commit, it finds nothing.
+    pub(crate) fn of(git: &'a Git, env: &'a Env, commit: &'a str) -> Self {
+        let files = Rc::new(git.entries(commit).unwrap_or_default().into_keys().map(PathBuf::from).collect());
+        Self { git, env, commit, files, dir: PathBuf::new() }
     }
 
     fn has(&self, name: &str) -> bool {
-        self.dir.join(name).exists() && self.git.tracks(&self.dir.join(name).to_string_lossy())
+        let path = self.dir.join(name);
+        self.files.range(path.clone()..).next().is_some_and(|file| file.starts_with(path))
     }
 
     fn manifest(&self, name: &str) -> Option<Value> {
-        let text =
-            vigil_protocol::text::decode(&fs::read(self.dir.join(name)).ok().filter(|_| self.has(name))?)
-                .ok()?;
+        let object = self.has(name).then(|| format!("{}:{}", self.commit, self.dir.join(name).display()))?;
+        let text = vigil_protocol::text::decode(&self.git.blob(&object, 1 << 20).ok()?).ok()?;
         serde_json::from_str(&text).ok().or_else(|| toml::from_str(&text).ok())
     }
 
@@ -141,7 +146,7 @@ impl<'a> Survey<'a> {
         let places = dirs.into_iter().chain([""]).flat_map(|dir| Path::new(dir).ancestors());
         let (mut commands, mut is_covered) = (Vec::new(), [false; 3]);
         for place in BTreeSet::from_iter(places) {
-            let here = Self::of(self.git, self.env, &self.dir.join(place));
+            let here = Self { dir: place.into(), ..self.clone() };
             let has_a_lock =
                 NODE.iter().any(|(lock, ..)| here.has(lock)) || PYTHON.iter().any(|(lock, _)| here.has(lock));
             let found =
@@ -214,7 +219,7 @@ mod tests {
         }
         let git = Git::new(dir.path(), &Env::from([("PATH".into(), std::env::var("PATH").unwrap())]));
         [&["init"][..], &["add", "."]].iter().for_each(|args| drop(git.run(args).unwrap()));
-        ask(&Survey::of(&git, &env, dir.path()))
+        ask(&Survey::of(&git, &env, &git.run(&["write-tree"]).unwrap()))
     }
 
     #[test]

@@ -99,26 +99,25 @@ time. Follow any shortcut or order of work that the user asks for.
 ## Settings
 ```toml
 [worker]
-workspace = \"worktree\"  # or \"in-place\", for big data
-setup = \"npm ci\"        # only where the lock files do not say it all
-link = [\".env\", \"data\"] # ignored paths to share; never .venv or node_modules
-model = \"provider/id\"   # a cheaper model than yours
-max = 3                 # workers at once; goals with the same `uses` take turns
+workspace = \"worktree\" # or \"in-place\", for big data
+setup = \"npm ci\" # the default goes by the lock files
+link = [\".env\", \"data\"] # ignored paths to share
+model = \"provider/id\" # a cheaper model than yours
+max = 3 # workers at once; goals with the same `uses` take turns
 [permissions]
 allow = [\"bash(pytest *)\"]
 ask = [\"bash(terraform *)\"] # and `deny`; a request can wait all night
 [budget]
-usd = 20                # always propose a budget; on a subscription, quota = 80 (percent); or tokens, or until = \"07:00\"
+usd = 20 # always propose a budget; on a subscription, quota = 80 (percent); or tokens, or until = \"07:00\"
 ```
 ## Log
 ````
 
-Workers and reviewers read all but the Log, so put decisions above the goals. Proven work collects on a \
-branch, which later goals start from and the user merges. `verify` runs only when it is one code \
-span or a fenced block. Each command runs by itself in a clean checkout, which has no ignored files but those that \
-`setup` makes and `link` shares; try them with `check`. Put a check script of your own in `NAME.checks/` beside the \
-plan `NAME.md`; commands find it in `$VIGIL_CHECKS`. Where code could special-case a test, offer a `hidden` check with \
-other inputs, which no worker sees. Any command in a check that fails, fails it. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
+Workers and reviewers read all but the Log, so put decisions above the goals. Later goals start from \
+the proven ones. A command is one code \
+span or a fenced block. Each runs alone in a clean checkout, with what `setup` makes and `link` shares, and any failure in it \
+fails it. Your own scripts go in `NAME.checks/` beside `NAME.md`, which is `$VIGIL_CHECKS`. Where code could \
+special-case a test, offer a `hidden` one, which no worker sees. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
 for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
@@ -130,7 +129,7 @@ menu. A \"yes\" in the chat is not approval.
 
 - A worker's \"done\" is a claim. vigil runs the checks and returns failures to the worker. You \
 hear of a pass, and a pass is not yet proof: read the diff and the real outputs, look for the \
-goal's subtle failure, and apply its discriminator. Activity, summaries and counts in a report \
+goal's subtle failure, and apply its discriminator. A report's words \
 are not results. Then call `complete_goal` or `request_changes`. Where the checks leave doubt, a fresh \
 reviewer judges next, from the goal, the diff and your evidence alone.
 - A negative result, or \"no change was needed\", is a valid ending: sign it with that `outcome`. If \
@@ -226,11 +225,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             ("timeout?", string("By default 12h.")),
         ],
     );
-    let check = tool(
-        "check",
-        "Try `setup` and a goal's commands as vigil would, in a clean checkout. It proves nothing.",
-        &[("goal?", plain())],
-    );
+    let check = tool("check", "Try `setup` and a goal's commands as vigil would.", &[("goal?", plain())]);
     if role == Role::Reviewer {
         return vec![tool(
             "verdict",

@@ -183,7 +183,7 @@ pub enum Unfit {
 impl fmt::Display for Withheld {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let why = match self.why {
-            Unfit::Secret => "it holds a secret",
+            Unfit::Secret => "it holds a secret, or is named like one",
             Unfit::Large => "it is new, and larger than `max_file`",
             Unfit::Cache => "it is a cache, or installed dependencies",
             Unfit::Empty => "git keeps no empty folder, so it needs a file such as .gitkeep",

@@ -349,6 +349,10 @@ fn a_hidden_check_is_in_the_terms_and_not_in_what_a_worker_reads() {
             (&["sh more.sh".to_owned()][..], "- verify: `make`")
         );
     }
+    assert_eq!(
+        Plan::parse("1. [ ] goal: A\n   - Hidden tests: `make`\n").unwrap().goals[0].terms.hidden,
+        ["make"]
+    );
     let prose = Plan::parse("1. [ ] goal: A\n   - hidden: the cost of parsing\n").unwrap();
     assert!(
         prose.goals[0].terms.hidden.is_empty()
@@ -362,7 +366,7 @@ fn a_dir_is_a_path_within_the_project_and_moves_the_goals_other_paths() {
     let read = |dir: &str| {
         Plan::parse(&format!("1. [ ] goal: A\n   - results: out.xml\n   - dir: {dir}\n   - protect: tests\n"))
     };
-    for dir in ["web/app", "./web/app/", "`web/app`", r"web\app"] {
+    for dir in ["web/app", "./web/app/", "`web/app`", "\"web/app\"", r"web\app"] {
         let terms = read(dir).unwrap().goals.remove(0).terms;
         assert_eq!((terms.dir.as_deref(), terms.results), (Some("web/app"), vec!["web/app/out.xml".into()]));
         assert_eq!(terms.protect, ["web/app/tests", "tests"]);

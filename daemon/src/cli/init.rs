@@ -1,4 +1,4 @@
-//! `vigil init`: writes down what vigil found out about the project, and changes nothing that the user wrote.
+//! `vigil init`: writes down what vigil found out about the project, and changes none of the user's settings.
 
 use std::{fs, io};
 
@@ -23,7 +23,7 @@ impl Session {
         let mut config: DocumentMut =
             text::decode(&bytes).map_err(|error| bad(&error))?.parse().map_err(|error| bad(&error))?;
 
-        let survey = Survey::of(&git, &env, root);
+        let survey = Survey::of(&git, &env, "HEAD");
         let setup = survey.setup([]).filter(|_| settings.worker.setup.is_none());
         let keep = Some(survey.keep()).filter(|keep| !keep.is_empty() && settings.worker.keep.is_empty());
         let found = [("setup", setup.map(value)), ("keep", keep.map(|keep| value(Array::from_iter(keep))))];

@@ -141,7 +141,7 @@ pub(crate) struct Site {
     pub night: u32,
     pub workspace: Workspace,
     pub setup: Option<String>,
-    /// vigil found that `setup` by itself, and the night can begin without it.
+    /// vigil finds the `setup` by itself, and the night can begin without it.
     #[serde(default)]
     pub is_setup_found: bool,
     pub links: Vec<String>,

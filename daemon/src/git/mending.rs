@@ -1,8 +1,8 @@
 //! The states in which a worktree can be found, and which no commit should be made of.
 
-use std::{fs, path::PathBuf};
+use std::{cell::LazyCell, fs, path::PathBuf};
 
-use vigil_protocol::{news::Setback, process};
+use vigil_protocol::{news::Setback, process, proof::ChangeKind};
 
 use super::Git;
 
@@ -65,13 +65,23 @@ impl Git {
     /// Why the change between two trees must not be in the result: it adds a secret, or a conflict's markers.
     pub(crate) fn flaw(&self, from: &str, to: &str) -> anyhow::Result<Option<Setback>> {
         let (blobs, mut secret, mut marked) = (self.blobs(MOST_BYTES)?, Vec::new(), Vec::new());
+        let changes = self.changes_between(from, to)?;
+        let removed = changes.iter().filter(|change| change.kind == ChangeKind::Removed);
+        let removed = LazyCell::new(|| {
+            Vec::from_iter(removed.filter_map(|change| blobs.read(from, &change.path)).flatten())
+        });
         for path in
-            self.sieve.unless_allowed(self.differing(from, to)?.iter().map(PathBuf::from).collect())?
+            self.sieve.unless_allowed(changes.iter().map(|change| PathBuf::from(&change.path)).collect())?
         {
             let path = path.to_string_lossy();
             let [before, after] = [from, to].map(|tree| blobs.read(tree, &path).unwrap_or_default());
-            secret.extend(self.sieve.adds_a_secret(&before, &after).then(|| path.to_string()));
-            marked.extend((conflicts(&after) > conflicts(&before)).then(|| path.to_string()));
+            // What a removed file held has only moved.
+            let adds_a_secret = self.sieve.adds_a_secret(&before, &after)
+                && self.sieve.adds_a_secret(&[&before, &removed[..]].concat(), &after);
+            let adds_a_conflict = conflicts(&after) > conflicts(&before)
+                && conflicts(&after) > conflicts(&before) + conflicts(&removed);
+            secret.extend(adds_a_secret.then(|| path.to_string()));
+            marked.extend(adds_a_conflict.then(|| path.to_string()));
         }
         let untidy = (!marked.is_empty()).then_some(Setback::Untidy { operation: None, files: marked });
         Ok((!secret.is_empty()).then_some(Setback::Secret { files: secret }).or(untidy))

@@ -39,10 +39,10 @@ const CACHES: [&str; 18] = [
 const TAGS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const CACHED_FILES: [&str; 6] =
     [".pyc", ".tsbuildinfo", ".eslintcache", ".coverage", ".DS_Store", "nohup.out"];
-/// A `.env` file that ends in one of these is there to be copied.
+/// A `.env` file with one of these in its name is there to be copied.
 const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
 /// A private key, and the tokens of GitHub, Anthropic, OpenAI, Stripe and Slack, whoever's they are.
-const KEYS: &str = r"-----BEGIN [A-Z ]*PRIVATE KEY-----\s+[A-Za-z0-9+/]{40}|\b(?:gh[pousr]_|github_pat_|sk-ant-|sk-proj-|sk_live_|xox[bp]-)[\w-]{24,}";
+const KEYS: &str = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}|\b(?:gh[pousr]_|github_pat_|sk-ant-|sk-proj-|sk_live_|xox[bp]-)[\w-]{24,}";
 const KEY_STARTS: [&str; 12] = [
     "PRIVATE KEY",
     "ghp_",
@@ -63,7 +63,7 @@ const KEY_STARTS: [&str; 12] = [
 pub(crate) struct Sieve {
     /// The user's checkout. `None` is no sieve.
     pub(super) project: Option<PathBuf>,
-    max_file: u64,
+    pub(super) max_file: u64,
     /// The patterns of the paths that the user wants all the same.
     allowed: Vec<String>,
     env: Env,
@@ -101,8 +101,8 @@ impl Sieve {
             return Some(Withheld { path: format!("{}/", cache.display()), why: Unfit::Cache });
         }
         let meta = dir.join(path).symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-        let is_env =
-            (name == ".env" || name.starts_with(".env.")) && !SAMPLES.iter().any(|end| name.ends_with(end));
+        let is_env = (name.ends_with(".env") || name.starts_with(".env."))
+            && !name.split('.').any(|part| SAMPLES.contains(&part));
         if CACHED_FILES.iter().any(|end| name.ends_with(end)) {
             withheld(Unfit::Cache)
         } else if meta.len() > self.max_file {

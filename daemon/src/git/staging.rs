@@ -1,7 +1,7 @@
 //! Turning a folder's files into a tree or a commit, with only the work in it.
 
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
@@ -128,8 +128,20 @@ impl Git {
             let ask = || self.succeeds(&["cat-file", "-e", &format!("{onto}:{}", folder.display())]);
             *known.borrow_mut().entry(folder.to_owned()).or_insert_with(ask)
         };
+        let gone = OnceCell::new();
         for path in self.sieve.unless_allowed([self.files(&added)?, untracked.clone()].concat())? {
-            if let Some(withheld) = self.sieve.judge(&self.dir, &path, tracks) {
+            let Some(withheld) = self.sieve.judge(&self.dir, &path, tracks) else { continue };
+            let is_a_pointer = || {
+                self.run(&["check-attr", "filter", "--", &path.to_string_lossy()])
+                    .is_ok_and(|said| said.ends_with(": lfs"))
+            };
+            let gone = gone.get_or_init(|| {
+                self.files(&["diff", "--name-only", "-z", "--no-renames", "--diff-filter=D", onto, "--"])
+                    .unwrap_or_default()
+            });
+            if !(withheld.why == Unfit::Large && is_a_pointer()
+                || gone.iter().any(|old| self.has_moved(onto, old, &path, &withheld)))
+            {
                 sifted.withheld.insert(withheld);
                 sifted.unfit.push(path);
             }
@@ -137,6 +149,27 @@ impl Git {
         let unfit = BTreeSet::from_iter(&sifted.unfit);
         sifted.fit = untracked.into_iter().filter(|path| !unfit.contains(path)).collect();
         Ok(sifted)
+    }
+
+    /// Whether the file at `path` is the project's own `old` one. To commit only its removal would lose it.
+    fn has_moved(&self, onto: &str, old: &Path, path: &Path, withheld: &Withheld) -> bool {
+        let object = format!("{onto}:{}", old.display());
+        let is_as_large = || {
+            self.run(&["cat-file", "-s", &object])
+                .is_ok_and(|size| size.parse().is_ok_and(|size: u64| size > self.sieve.max_file))
+        };
+        let is_the_same = || {
+            self.run(&["rev-parse", &object]).ok()
+                == self.run(&["hash-object", "--", &path.to_string_lossy()]).ok()
+        };
+        match withheld.why {
+            Unfit::Cache => Path::new(&withheld.path)
+                .parent()
+                .and_then(|above| path.strip_prefix(above).ok())
+                .is_some_and(|within| old.ends_with(within)),
+            Unfit::Large => is_as_large() && (old.extension() == path.extension() || is_the_same()),
+            _ => old.file_name() == path.file_name() || is_the_same(),
+        }
     }
 
     /// What a commit of this folder would leave out, ignored files aside.

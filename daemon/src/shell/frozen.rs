@@ -5,9 +5,11 @@ use std::{
     fs, io,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use anyhow::{Context, ensure};
+use regex_lite::{Captures, Regex};
 use vigil_protocol::{
     AgentName,
     api::Problem,
@@ -19,12 +21,17 @@ use vigil_protocol::{
 use walkdir::WalkDir;
 
 use super::{Daemon, proof::hash_only};
-use crate::git::is_cache;
+use crate::{
+    git::is_cache,
+    patterns::{Patterns, fixed_start},
+};
 
 pub(super) const VARIABLE: &str = "VIGIL_CHECKS";
 /// Set for those from whom the plan is kept, so that `vigil` shows them none of it.
 pub(crate) const BLIND: &str = "VIGIL_BLIND";
 const MOST_BYTES: usize = 64 << 20;
+/// Of a folder outside the work.
+const MOST_FILES: usize = 5000;
 
 /// Each file's mode and bytes, by its path.
 #[derive(Default, PartialEq)]
@@ -73,37 +80,37 @@ impl CheckFiles {
         format!("{:.20}", text::hash(lines))
     }
 
-    /// The files that this goal's open commands name, and those that they mention in turn. A file that a hidden command
-    /// names is open only if an open command names it too. With no hidden check in the plan, all are.
+    /// The files that this goal's open commands name, and those that they use in turn. Where a hidden command names one
+    /// too, the longer path wins. With no hidden check in the plan, all are open.
     fn open_for(&self, terms: &Terms, hidden: &[&String]) -> Vec<String> {
-        let is_named = |name: &str, command: &str| {
-            Path::new(name).ancestors().filter(|part| part.file_name().is_some()).any(|part| {
-                let rests =
-                    command.split(VARIABLE).skip(1).map(|rest| rest.trim_start_matches(['}', '"', '/']));
-                rests.filter_map(|rest| rest.strip_prefix(part.to_str()?)).any(|rest| {
-                    rest.trim_start_matches('/')
-                        .chars()
-                        .next()
-                        .is_none_or(|next| " \"';|&)<>*:\n".contains(next))
-                })
-            })
+        let shown = Vec::from_iter(terms.open_commands());
+        let (secret, mut rest): (Vec<&String>, Vec<&String>) =
+            self.0.keys().partition(|name| naming(hidden, name) > naming(&shown, name));
+        let is_open = |name: &mut &String| match naming(&shown, name) {
+            Some(length) => length == name.len() || !secret.iter().any(|file| self.uses(file, name)),
+            None => hidden.is_empty(),
         };
-        let is_open = |name: &&String| {
-            hidden.is_empty() || terms.open_commands().any(|command| is_named(name, command))
-        };
-        let (mut open, mut rest): (Vec<&String>, Vec<&String>) = self.0.keys().partition(is_open);
-        rest.retain(|name| !hidden.iter().any(|command| is_named(name, command)));
-        let mut next = 0;
-        while let Some(name) = open.get(next) {
-            let text = String::from_utf8_lossy(&self.0[*name].1);
-            let words = Vec::from_iter(text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)));
-            let is_mentioned = |name: &mut &String| {
-                Path::new(name).file_stem().is_some_and(|stem| words.iter().any(|word| stem == *word))
-            };
-            open.extend(rest.extract_if(.., is_mentioned));
+        let (mut open, mut next) = (Vec::from_iter(rest.extract_if(.., is_open)), 0);
+        while let Some(file) = open.get(next).copied() {
+            open.extend(rest.extract_if(.., |name| self.uses(file, name)));
             next += 1;
         }
         open.into_iter().cloned().collect()
+    }
+
+    /// Whether `file` gives the other's name, or imports it as a module.
+    fn uses(&self, file: &str, other: &str) -> bool {
+        let (text, other) = (String::from_utf8_lossy(&self.0[file].1), Path::new(other));
+        let has = |line: &str, word: Option<&std::ffi::OsStr>, within: &str| {
+            line.split(|c: char| !c.is_alphanumeric() && !within.contains(c))
+                .any(|found| word.is_some_and(|word| word == found))
+        };
+        let is_a_module = other
+            .extension()
+            .is_some_and(|kind| ["py", "js", "ts", "mjs", "cjs", "rb"].iter().any(|code| kind == *code));
+        let mut imports =
+            text.lines().filter(|line| is_a_module && (line.contains("import") || line.contains("require")));
+        has(&text, other.file_name(), "_-.") || imports.any(|line| has(line, other.file_stem(), "_-"))
     }
 }
 
@@ -151,21 +158,26 @@ impl Daemon {
                 })?;
                 terms.checks = Some(Frozen { hash, open: checks.open_for(terms, &Vec::from_iter(&hidden)) });
             }
-            let hashed = |file: PathBuf| Some((file.to_str()?.to_owned(), hash_only(&file).ok()?.sha256));
+            let hashed = |path: PathBuf| Some((path.to_str()?.to_owned(), fingerprint(&path)?));
             terms.outside = self.named_outside(terms).into_iter().filter_map(hashed).collect();
         }
         Ok(checks)
     }
 
-    /// The files that the commands name by their full path, but for those that they plainly write.
+    /// The files and folders that the commands name by their full path, but for those that they plainly write.
     fn named_outside(&self, terms: &Terms) -> Vec<PathBuf> {
-        let home = self.home();
-        let expanded = |command: &String| {
-            ["${HOME}", "$HOME"]
-                .iter()
-                .fold(command.clone(), |text, name| text.replace(name, &home.to_string_lossy()))
+        static NAMED: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\$\{?(\w+)\}?").expect("a valid pattern"));
+        let (home, env) = (self.home(), self.env.read().clone());
+        // A path into the checkout is another in a check's folder.
+        let value = |found: &Captures<'_>| {
+            let value = env
+                .get(&found[1])
+                .filter(|value| found[1] != *"TMPDIR" && !Path::new(value).starts_with(&self.project.root));
+            value.cloned().unwrap_or_else(|| found[0].into())
         };
-        let commands = Vec::from_iter(terms.commands().map(expanded));
+        let commands =
+            Vec::from_iter(terms.commands().map(|command| NAMED.replace_all(command, value).into_owned()));
         let runs = Vec::from_iter(
             commands.iter().flat_map(|command| plain::runs(command, &self.project.root, &home)),
         );
@@ -175,7 +187,7 @@ impl Daemon {
                     run.outputs
                         .iter()
                         .chain(run.args.iter().filter(|_| ["tee", "touch", "rm"].contains(&&*run.program)))
-                        .any(|output| run.path(output) == *file)
+                        .any(|output| run.path(output).starts_with(file))
                 })
         };
         let words = commands.iter().flat_map(|command| {
@@ -185,10 +197,14 @@ impl Daemon {
         });
         let files =
             words.map(|word| word.strip_prefix("~/").map_or(PathBuf::from(&word), |rest| home.join(rest)));
-        let is_the_systems =
-            |file: &PathBuf| ["/proc", "/sys", "/dev"].iter().any(|dir| file.starts_with(dir));
+        let is_the_systems = |file: &PathBuf| {
+            ["/proc", "/sys", "/dev"].iter().any(|dir| file.starts_with(dir))
+                || [&home, self.project.state.path(), "/tmp".as_ref()]
+                    .iter()
+                    .any(|busy| busy.starts_with(file))
+        };
         let mut files = Vec::from_iter(files.filter(|file| {
-            file.is_absolute() && file.is_file() && !is_the_systems(file) && !is_written(file)
+            file.is_absolute() && file.exists() && !is_the_systems(file) && !is_written(file)
         }));
         files.sort();
         files.dedup();
@@ -199,7 +215,7 @@ impl Daemon {
     pub(super) fn altered_outside(&self, terms: &Terms) -> Vec<String> {
         let began = self.state().started().map_or(0, jiff::Timestamp::as_second);
         let is_altered = |file: &PathBuf| match file.to_str().and_then(|file| terms.outside.get(file)) {
-            Some(hash) => hash_only(file).is_ok_and(|now| now.sha256 != *hash),
+            Some(hash) => fingerprint(file).as_ref() != Some(hash),
             None => file.metadata().is_ok_and(|meta| meta.ctime() >= began),
         };
         self.named_outside(terms)
@@ -241,6 +257,42 @@ impl Daemon {
     }
 }
 
+/// The length of the longest path within `$VIGIL_CHECKS` by which these commands name this file, if they do.
+fn naming(commands: &[&String], name: &str) -> Option<usize> {
+    let rests = commands.iter().flat_map(|command| command.split(VARIABLE).skip(1));
+    let paths = rests.filter_map(|rest| {
+        rest.trim_start_matches(['}', '"', '/'])
+            .split(|c: char| c.is_whitespace() || "\"';|&)<>:".contains(c))
+            .next()
+    });
+    let covers = |path: &&str| {
+        path.is_empty() || Patterns::new(&[(*path).into()]).is_ok_and(|pattern| pattern.covers(name))
+    };
+    paths
+        .filter(covers)
+        .map(|path| if path == name { name.len() } else { fixed_start(path).as_os_str().len() })
+        .max()
+}
+
+/// A hash of a file, or of the first files of a folder. A large file counts by its size and its time.
+fn fingerprint(path: &Path) -> Option<String> {
+    let entries = WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || !is_cache(entry.path()));
+    let line = |entry: walkdir::DirEntry| {
+        let meta = entry.path().metadata().ok().filter(fs::Metadata::is_file)?;
+        let hash =
+            (meta.len() < 1 << 20).then(|| hash_only(entry.path()).ok()).flatten().map(|kept| kept.sha256);
+        Some(format!(
+            "{:?}{}",
+            entry.path(),
+            hash.unwrap_or_else(|| format!("{} {}.{}", meta.len(), meta.ctime(), meta.ctime_nsec()))
+        ))
+    };
+    path.exists().then(|| text::hash(String::from_iter(entries.flatten().take(MOST_FILES).filter_map(line))))
+}
+
 /// Has `dir` hold these files and no others.
 fn put(checks: &CheckFiles, dir: &Path) -> anyhow::Result<()> {
     fs::create_dir_all(dir)?;
@@ -262,7 +314,7 @@ mod tests {
     #[test]
     fn a_worker_sees_what_its_commands_name_and_what_that_mentions_and_nothing_of_a_hidden_check() {
         let files = [
-            ("open.py", "import helper # see more"),
+            ("open.py", "import helper\ncases = more = 1"),
             ("helper.py", ""),
             ("more.py", "cases.json"),
             ("cases.json", ""),
@@ -271,6 +323,13 @@ mod tests {
         let checks = CheckFiles(files.map(|(name, text)| (name.into(), (0o644, text.into()))).into());
         let terms = Terms { verify: vec![r#"python "$VIGIL_CHECKS"/open.py"#.into()], ..Terms::default() };
         assert_eq!(checks.open_for(&terms, &[]).len(), files.len());
+        for all in ["pytest $VIGIL_CHECKS", "python $VIGIL_CHECKS/*.*"] {
+            let terms = Terms { verify: vec![all.into()], ..Terms::default() };
+            assert_eq!(
+                checks.open_for(&terms, &[&"python $VIGIL_CHECKS/more.py".into()]),
+                ["helper.py", "open.py", "opener.py"]
+            );
+        }
         assert_eq!(
             checks.open_for(&terms, &[&"python ${VIGIL_CHECKS}/more.py".into()]),
             ["open.py", "helper.py"]

@@ -190,7 +190,8 @@ pub(super) fn read(
 
 /// The value of a `dir`. Several words are a path only in a code span, and otherwise a note.
 fn folder(line: usize, value: &str, warnings: &mut Vec<Remark>) -> Result<Option<String>, Remark> {
-    let Some(path) = code_span(value).or(Some(value).filter(|value| !value.contains(' '))) else {
+    let quoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+    let Some(path) = code_span(value).or(quoted).or(Some(value).filter(|value| !value.contains(' '))) else {
         warnings.push(Remark::new(line, "this is read as a note; put a `dir` that has spaces in backticks"));
         return Ok(None);
     };
@@ -259,7 +260,7 @@ fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
         "discriminator" => Field::Discriminator,
         "verify" | "verification" => Field::Verify,
         "keep" => Field::Keep,
-        "hidden" => Field::Hidden,
+        "hidden" | "hidden check" | "hidden test" | "hidden verify" => Field::Hidden,
         "dir" if name == "dir" => Field::Dir,
         "result" if name == "results" => Field::Results,
         "protect" => Field::Protect,

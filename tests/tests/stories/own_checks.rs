@@ -70,13 +70,17 @@ fn a_look_at_the_hidden_files_calls_a_reviewer() {
 
 #[test]
 fn a_rewritten_outside_script_is_a_doubt_and_an_untouched_one_is_none() {
-    for (work, is_reviewed) in [("echo true > ~/check.sh", true), ("touch greeting", false)] {
+    for (work, verify, is_reviewed) in [
+        ("echo true > ~/own/check.sh", "sh ~/own/check.sh > ~/printed", true),
+        ("touch greeting", "sh ~/own/check.sh > ~/printed", false),
+        ("echo true > ~/own/check.sh", "cd $HOME/own && sh check.sh", true),
+    ] {
         let mut stage = Stage::in_git();
         stage.use_stand_ins();
-        stage.write_home("check.sh", "test -f greeting\n");
-        let printed = stage.night(&plan(&[("Greet", work, "sh ~/check.sh > ~/printed")], ""), &[]);
+        stage.write_home("own/check.sh", "test -f greeting\n");
+        let printed = stage.night(&plan(&[("Greet", work, verify)], ""), &[]);
         assert_has(&printed, "frozen file");
-        assert_eq!(printed.contains("check.sh (changed since Ready)"), is_reviewed, "{printed}");
+        assert_eq!(printed.contains(" (changed since Ready)"), is_reviewed, "{printed}");
         assert_eq!(stage.status().goals[0].proof.contains(&Proof::Reviewed), is_reviewed);
     }
 }

@@ -16,8 +16,12 @@ fn only_the_work_is_committed_whoever_commits_it_and_the_user_can_allow_a_path()
     for commit in ["true", "git add -A; git commit -qm Mine"] {
         let mut stage = quick();
         stage.env.insert("PAY_API_KEY".into(), "pay-0123456789abcdef".into());
+        stage.write_home(
+            "key.json",
+            &format!(r#"{{"key": "-----BEGIN {} KEY-----\n{}"}}"#, "PRIVATE", "Ab1".repeat(20)),
+        );
         let work = format!(
-            "mkdir -p node_modules/x __pycache__; touch node_modules/x/i.js __pycache__/a.pyc .env .env.example greeting; \
+            "mkdir -p node_modules/x __pycache__; touch node_modules/x/i.js __pycache__/a.pyc .env prod.env .env.example greeting; cp ~/key.json .; \
              echo $PAY_API_KEY > debug.txt; head -c 2000 /dev/zero | tee model.bin > dump.bin; {commit}"
         );
         let printed = stage.night(
@@ -27,7 +31,7 @@ fn only_the_work_is_committed_whoever_commits_it_and_the_user_can_allow_a_path()
             ),
             &[],
         );
-        assert_has(&printed, "debug.txt (it holds a secret)");
+        assert_has(&printed, "debug.txt (it holds a secret");
         stage.vigil(&["land"]).ok();
         assert_eq!(
             stage.sh("git log --format= --name-only | sort"),
@@ -245,4 +249,40 @@ fn a_found_setup_is_shown_and_runs_once_for_warm_checks_and_one_that_fails_stops
         // One warm folder, and the cold one of the last look.
         assert_eq!(stage.sh("grep -c /checks/ ~/installs"), if works { "2" } else { "1" });
     }
+}
+
+#[test]
+fn a_tracked_file_that_would_be_withheld_if_it_were_new_can_be_moved() {
+    let mut stage = quick();
+    stage.env.insert("PAY_API_KEY".into(), "pay-0123456789abcdef".into());
+    stage.sh("mkdir -p data/node_modules; cd data; head -c 2000 /dev/zero > model.bin; echo $PAY_API_KEY > dev.key; touch .env.test node_modules/x; git add .; git commit -qm Data");
+    let work = "mv data assets; cd assets; mv dev.key test.key; echo >> model.bin; mv model.bin weights.bin";
+    stage.night(&plan(&[("Move", work, "test -d assets")], "[worker]\nmax_file = '1KB'"), &[]);
+    stage.vigil(&["land"]).ok();
+    assert_eq!(stage.sh("cd assets; git ls-files"), ".env.test\nnode_modules/x\ntest.key\nweights.bin");
+}
+
+#[test]
+fn a_goal_can_add_the_first_dependency_and_a_check_of_another_language_is_not_taken_for_blind() {
+    let mut stage = quick();
+    stage.provide("npm", "mkdir -p node_modules/ms");
+    stage.sh("mkdir docs; touch docs/conf.py; echo 'echo hello' > greet; echo 'sh greet' > test.sh; git add .; git commit -qm Greet");
+    stage.night(
+        &plan(
+            &[("Use", "echo {} > package-lock.json", "test -d node_modules/ms")],
+            "[worker]\nkeep = ['sh test.sh']",
+        ),
+        &[],
+    );
+    assert_eq!(stage.status().goals[0].proof, [Proof::Checked, Proof::Signed]);
+}
+
+#[test]
+fn a_red_suite_that_stops_at_its_old_failure_is_a_doubt() {
+    let stage = quick();
+    stage.sh("printf 'def test_a(): pass\ndef test_b(): assert False\ndef test_c(): pass\n' > test_it.py; git add .; git commit -qm Tests");
+    assert_has(
+        stage.night(&greeting("[worker]\nkeep = ['pytest -x']"), &[]),
+        "an old one, at which `pytest -x` stops",
+    );
 }

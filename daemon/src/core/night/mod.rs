@@ -52,7 +52,7 @@ pub(crate) struct Night {
     in_folder: Option<GoalId>,
     /// The folder of the project in which the user started it, unless that is the top.
     pub started_in: Option<String>,
-    /// What the project's lock files called for at Ready, unless that did not work.
+    /// What the project's lock files called for at Ready. It is empty if that did not work.
     pub found_setup: Option<String>,
     #[serde(default)]
     pub caveats: Vec<String>,

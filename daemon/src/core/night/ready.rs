@@ -137,9 +137,9 @@ pub(crate) fn caveat(step: &mut Step, words: String, drops_setup: bool) {
     let Some(night) = step.state.night.as_mut().filter(|night| !night.caveats.contains(&words)) else {
         return;
     };
-    night.found_setup.take_if(|_| drops_setup);
     night.caveats.push(words.clone());
     if drops_setup {
+        night.found_setup = Some(String::new());
         agent::tell(step, Supervisor, Quiet, prompts::caveat(&words));
         user::alert(step, LogKind::Setup, None, words);
     }

@@ -31,7 +31,9 @@ impl State {
             |goal: &Goal| Vec::from_iter(goal.terms.protect.iter().map(|path| (path.clone(), in_use(goal))));
         let (night, protect) = (self.counters.night, self.goals.iter().flat_map(of).collect());
         let found = self.night.as_ref().and_then(|night| night.found_setup.clone());
-        let (setup, is_setup_found) = (worker.setup(found), worker.setup.is_none());
+        let is_setup_found =
+            worker.setup.is_none() && workspace.is_worktree() && found.as_deref() != Some("");
+        let setup = worker.setup(found);
         let (limit, sandbox) = (limits.check, worker.sandbox);
         Site { night, workspace, setup, is_setup_found, links, limit, sandbox, protect }
     }

@@ -58,8 +58,7 @@ pub(super) fn layer(users: &Env, moves: &Moves, place: &Path) -> anyhow::Result<
         .iter()
         .map(|name| moves.from.join(name))
         .find(|venv| venv.join("pyvenv.cfg").exists()));
-    let is_wanted =
-        users.contains_key("CONDA_PREFIX") || MANIFESTS.iter().any(|name| moves.to.join(name).exists());
+    let is_wanted = users.contains_key("CONDA_PREFIX") || has_a_manifest(&moves.to);
     let program = venv.map(|venv| venv.join("bin/python"));
     let program =
         program.or_else(|| which::which_in("python3", users.get("PATH"), "/").ok().filter(|_| is_wanted));
@@ -81,6 +80,15 @@ pub(super) fn layer(users: &Env, moves: &Moves, place: &Path) -> anyhow::Result<
         format!("home = {home}\ninclude-system-site-packages = false\nversion = {}\n", python.version),
     )?;
     Ok(Some(place.into()))
+}
+
+fn has_a_manifest(folder: &Path) -> bool {
+    let is_the_projects = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || entry.file_type().is_file() || !crate::git::is_cache(entry.path())
+    };
+    let mut entries =
+        walkdir::WalkDir::new(folder).max_depth(4).into_iter().filter_entry(is_the_projects).flatten();
+    entries.any(|entry| MANIFESTS.iter().any(|name| entry.file_name() == *name))
 }
 
 /// A version manager picks the interpreter by the folder that it is started in.

@@ -251,7 +251,9 @@ impl Daemon {
         ran.passed.extend(check.red.iter().filter(|_| !trial.still_failing.is_empty()).cloned());
         facts.missing_tests = before.iter().flat_map(|before| before.missing_from(&ran)).collect();
         facts.flaky = trial.flaky.into_iter().chain(trial.tests.flaky).collect();
-        facts.failed_tests = trial.tests.failed;
+        let cut_short =
+            trial.cut_short.iter().map(|command| format!("an old one, at which `{command}` stops"));
+        facts.failed_tests = trial.tests.failed.into_iter().chain(cut_short).collect();
         let record = &mut facts.record;
         (record.passed, record.results, record.still_failing, record.warm) =
             (trial.runs, trial.results, trial.still_failing, folder.is_warm);

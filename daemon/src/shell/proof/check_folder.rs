@@ -41,6 +41,7 @@ struct Contents {
 struct Inputs {
     /// A hash of the settings, the environment and the files that say what is installed.
     manifests: String,
+    has_setup: bool,
     /// The whole tree, if `setup` does more than install.
     sources: Option<String>,
 }
@@ -91,8 +92,7 @@ impl Daemon {
             self.remove_folder(&folder.dir);
         }
         let reused = !listing::builds(&folder.dir).is_empty();
-        folder.is_warm =
-            folder.put_at(commit)? && runner.site.setup.is_some() || reused && heat == Heat::Warm;
+        folder.is_warm = folder.put_at(commit)? || reused && heat == Heat::Warm;
         Ok(folder)
     }
 
@@ -219,7 +219,7 @@ impl CheckFolder<'_> {
             path.starts_with(&own)
                 || path.iter().any(|part| listing::DEPENDENCIES.iter().any(|name| part == *name))
         };
-        let must_move = old.commit != commit || !missing.is_empty();
+        let (has_setup, must_move) = (inputs.has_setup, old.commit != commit || !missing.is_empty());
         let is_set_up = old.inputs.as_ref() == Some(&inputs)
             && missing.iter().all(is_tracked)
             && !(must_move && old.setup_edits);
@@ -245,20 +245,23 @@ impl CheckFolder<'_> {
             let mut kept = if keeps_installs { listing::reusable(&self.dir) } else { builds };
             kept.retain(|folder| keeps_python || !folder.ends_with(".venv"));
             self.check_out(commit, kept, keeps_python)?;
-            self.set_up()?
+            if let Some(failed) = self.runner.set_up(&self.dir)? {
+                return Err(SetupFailed(failed.to_string()).into());
+            }
+            has_setup && git.at(&self.dir).run(&["diff", "--quiet"]).is_err()
         };
         let listing = if is_set_up && !must_move { old.listing } else { Listing::of(&places) };
         (self.contents, self.is_used) =
             (Some(Contents { commit: commit.into(), inputs: Some(inputs), listing, setup_edits }), false);
-        Ok(is_set_up || keeps_installs && !listing::reusable(&self.dir).is_empty())
+        Ok(has_setup && (is_set_up || keeps_installs && !listing::reusable(&self.dir).is_empty()))
     }
 
     fn inputs(&self, commit: &str, tracked: &BTreeMap<String, (String, String)>) -> anyhow::Result<Inputs> {
         let (daemon, site) = (self.runner.daemon, self.runner.site);
         let (git, env) = (daemon.git(), daemon.env());
-        let manifests = Vec::from_iter(
-            tracked.iter().filter(|(path, _)| site.setup.is_some() && survey::is_manifest(path)),
-        );
+        let setup = self.runner.setup_of(&git, commit);
+        let manifests =
+            Vec::from_iter(tracked.iter().filter(|(path, _)| setup.is_some() && survey::is_manifest(path)));
         let tools = ["PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(|name| env.get(name));
         let only_installs = |setup: &String| {
             let blobs = git.blobs(1 << 20).ok();
@@ -267,10 +270,9 @@ impl CheckFolder<'_> {
             })
         };
         Ok(Inputs {
-            sources: (!site.setup.as_ref().is_none_or(only_installs))
-                .then(|| git.tree_of(commit))
-                .transpose()?,
-            manifests: text::hash(serde_json::to_vec(&(&site.setup, &site.links, tools, &manifests))?),
+            has_setup: setup.is_some(),
+            sources: (!setup.as_ref().is_none_or(only_installs)).then(|| git.tree_of(commit)).transpose()?,
+            manifests: text::hash(serde_json::to_vec(&(&setup, &site.links, tools, &manifests))?),
         })
     }
 
@@ -297,14 +299,5 @@ impl CheckFolder<'_> {
             .filter(|(_, folder)| has_room(folder))
             .try_for_each(|(aside, folder)| fs::rename(aside, folder))?;
         Ok(files::remove_all(&aside)?)
-    }
-
-    /// Says whether that changed a tracked file.
-    fn set_up(&self) -> anyhow::Result<bool> {
-        if let Some(failed) = self.runner.set_up(&self.dir)? {
-            return Err(SetupFailed(failed.to_string()).into());
-        }
-        let git = self.runner.daemon.git().at(&self.dir);
-        Ok(self.runner.site.setup.is_some() && git.run(&["diff", "--quiet"]).is_err())
     }
 }

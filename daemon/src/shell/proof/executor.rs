@@ -11,6 +11,7 @@ use vigil_protocol::{files, plan::Terms, sandbox::Mount, text};
 use super::records::Recording;
 use crate::{
     core::Site,
+    git::Git,
     shell::{
         Daemon,
         command::{self, Ending, Ran, Runner},
@@ -20,6 +21,7 @@ use crate::{
         shims::quoted,
         strict::{Strict, strict},
     },
+    survey::Survey,
 };
 
 pub(super) struct Executor<'a> {
@@ -74,12 +76,24 @@ impl Executor<'_> {
         self.daemon.project.state.path().join("checks/jobs").join(&self.key)
     }
 
+    /// Where the user has named none, each commit gets what its own files call for, since a goal may add a first dependency.
+    pub(super) fn setup_of(&self, git: &Git, commit: &str) -> Option<String> {
+        if !self.site.is_setup_found {
+            return self.site.setup.clone();
+        }
+        let state = self.daemon.state();
+        Survey::of(git, &self.runner.env, commit)
+            .setup(state.goals.iter().filter_map(|goal| goal.terms.dir.as_deref()))
+    }
+
     /// Makes the links in `dir` and its environment, and runs `setup` there. Returns the run if it failed.
     pub(super) fn set_up(&self, dir: &Path) -> anyhow::Result<Option<Ran>> {
         self.daemon.git().link(dir, &self.site.links)?;
         self.daemon.env_in(dir)?;
         let limit = self.runner.limit.replace(self.site.limit);
-        let ran = self.site.setup.as_ref().map(|setup| self.run_for(&Terms::default(), setup, dir));
+        let ran = self
+            .setup_of(&self.daemon.git().at(dir), "HEAD")
+            .map(|setup| self.run_for(&Terms::default(), &setup, dir));
         self.hurry(limit);
         Ok(ran.filter(|ran| !ran.passed()))
     }

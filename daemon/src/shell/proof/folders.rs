@@ -207,7 +207,7 @@ impl Daemon {
         git.commit_all(&format!("Save unfinished work on {goal}"), tip, &site.links).map(drop)
     }
 
-    /// Removes the builds and the dependencies of the worktrees that nobody needs now. `setup` runs again if one is reopened.
+    /// Removes the ignored builds and dependencies of the worktrees that nobody needs now. `setup` runs again if one is reopened.
     fn reclaim(&self) {
         let state = self.state();
         let is_idle = |folder: &PathBuf| {
@@ -223,8 +223,9 @@ impl Daemon {
         {
             let (own, git) = (self.own_folder(&folder), self.git().at(&folder));
             if own.exists() {
-                let spare =
-                    listing::reusable(&folder).into_iter().filter(|dir| !git.tracks(&dir.to_string_lossy()));
+                let spare = listing::reusable(&folder).into_iter().filter(|dir| {
+                    git.is_ignored(&dir.to_string_lossy()) && !git.tracks(&dir.to_string_lossy())
+                });
                 [own].into_iter().chain(spare).for_each(|dir| drop(files::remove_all(&dir)));
             }
         }

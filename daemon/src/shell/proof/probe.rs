@@ -12,7 +12,13 @@ use super::{
     reliance,
     trial::{failed_tests, key},
 };
-use crate::shell::{Daemon, command::Ran};
+use crate::{
+    shell::{Daemon, command::Ran},
+    survey,
+};
+
+/// Each by its [`key`].
+type Runs<'a> = BTreeMap<String, (&'a Terms, &'a Ran)>;
 
 /// No language takes this for a program.
 const RUIN: &[u8] = b"<?php )( vigil ruined this file to see whether a check reads it '\"\n";
@@ -59,26 +65,48 @@ impl Daemon {
             Path::new(path).extension().is_some_and(|kind| CODE.iter().any(|code| kind == *code))
         };
         let is_plain = |path: &&String| files[*path].0.starts_with("100");
-        let code = files
-            .keys()
-            .filter(is_code)
-            .filter(is_plain)
-            .filter(|path| !reliance::is_of_the_check(path) && !is_a_checker(path));
-        let ruined = Vec::from_iter(code.map(|path| (path.as_str(), Some(RUIN))));
-        if ran.is_empty() || ruined.is_empty() {
-            return Ok(BTreeSet::new());
+        let is_spared = |path: &&String| {
+            reliance::is_of_the_check(path)
+                || is_a_checker(path)
+                || survey::is_manifest(path)
+                || path.to_lowercase().ends_with("makefile")
+        };
+        let (code, rest): (Vec<&String>, Vec<&String>) =
+            files.keys().filter(is_plain).filter(|path| !is_spared(path)).partition(is_code);
+        let mut blind =
+            if code.is_empty() { BTreeMap::new() } else { self.unmoved(folder, commit, &code, ran)? };
+        // A command that runs no tests may be about the docs, the data, or a language that is not listed.
+        let unsure = blind.extract_if(.., |_, (_, ran)| ran.records.is_empty()).collect();
+        blind.extend(self.unmoved(folder, commit, &[code, rest].concat(), unsure)?);
+        Ok(blind.into_keys().collect())
+    }
+
+    /// Those of these runs that go the same way when these files are ruined.
+    fn unmoved<'a>(
+        &self,
+        folder: &mut CheckFolder<'_>,
+        commit: &str,
+        files: &[&String],
+        runs: Runs<'a>,
+    ) -> anyhow::Result<Runs<'a>> {
+        if runs.is_empty() {
+            return Ok(runs);
         }
-        match folder.put_at(&git.edited(commit, ruined)?) {
+        match folder.put_at(&self.git().edited(commit, files.iter().map(|path| (path.as_str(), Some(RUIN))))?)
+        {
             // What `setup` builds comes from this folder.
-            Err(error) if error.is::<SetupFailed>() => return Ok(BTreeSet::new()),
+            Err(error) if error.is::<SetupFailed>() => return Ok(Runs::new()),
             put => put?,
         };
         let passed = |ran: &Ran| ran.records.iter().map(|record| record.tests.passed.len()).sum::<usize>();
-        let mut blind = BTreeSet::new();
-        for (key, (terms, before)) in ran {
+        let mut unmoved = Runs::new();
+        for (key, (terms, before)) in runs {
             let now = folder.run(terms, &before.command)?;
-            blind.extend((now.ending == before.ending && passed(&now) == passed(before)).then_some(key));
+            unmoved.extend(
+                (now.ending == before.ending && passed(&now) == passed(before))
+                    .then_some((key, (terms, before))),
+            );
         }
-        Ok(blind)
+        Ok(unmoved)
     }
 }

@@ -92,6 +92,8 @@ pub(super) struct Trial {
     pub took: Duration,
     /// Those of the red tests that it met. They are not in `tests`.
     pub still_failing: Vec<String>,
+    /// The commands that stopped at one of those, and may hide a new failure.
+    pub cut_short: Vec<String>,
     /// Each command that did not pass.
     pub failures: Vec<CheckRun>,
 }
@@ -176,7 +178,11 @@ impl Subject<'_> {
                     exit_code: ran.ending.code(),
                     output: self.evidence.keep("output.log", ran.output.as_bytes())?,
                 });
-                trial.still_failing.extend(self.excuse(&mut ran, &expected));
+                let excused = self.excuse(&mut ran, &expected);
+                trial
+                    .cut_short
+                    .extend((!excused.is_empty() && stops_early(&ran)).then(|| ran.command.clone()));
+                trial.still_failing.extend(excused);
                 // A results file says more of an early end than the record can.
                 if !ran.passed() {
                     trial.judge(Verdict::of(&ran));
@@ -234,6 +240,25 @@ impl Subject<'_> {
         trial.add(file.name.clone(), false, self.evidence.keep(name, &bytes)?, tests);
         Ok(())
     }
+}
+
+/// Whether a failed test kept later ones from running, as the runners say it, or a later part of the command.
+fn stops_early(ran: &Ran) -> bool {
+    let says = |words: &[&str]| words.iter().any(|words| ran.output.contains(words));
+    let is_told_to = ran
+        .command
+        .split_whitespace()
+        .any(|word| ["--bail", "-failfast"].iter().any(|flag| word.starts_with(flag)));
+    let last = ran
+        .command
+        .trim()
+        .rsplit(['&', ';', '\n'])
+        .find(|part| part.contains(char::is_alphabetic))
+        .unwrap_or_default();
+    says(&["stopping after", "not run due to"])
+        || is_told_to
+        || says(&["to rerun pass"]) && !says(&["target failed", "targets failed"])
+        || last != ran.command.trim() && !last.contains("test")
 }
 
 /// The tests by which a command failed, where its runners ran to their end and other tests passed.

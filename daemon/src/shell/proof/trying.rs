@@ -62,6 +62,7 @@ impl Daemon {
         let site = Site {
             workspace: draft.workspace.clone(),
             setup,
+            is_setup_found: false,
             links,
             sandbox: worker.sandbox || state.site().sandbox,
             ..state.site()

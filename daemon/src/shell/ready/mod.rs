@@ -75,10 +75,7 @@ impl Daemon {
     /// The user's own folder is set up already.
     pub(super) fn found_setup(&self, plan: &Plan, workspace: &Workspace) -> Option<String> {
         let dirs = plan.goals.iter().filter_map(|goal| goal.terms.dir.as_deref());
-        workspace
-            .is_worktree()
-            .then(|| Survey::of(&self.git(), &self.env(), &self.project.root).setup(dirs))
-            .flatten()
+        workspace.is_worktree().then(|| Survey::of(&self.git(), &self.env(), "HEAD").setup(dirs)).flatten()
     }
 
     /// What the user is shown.
