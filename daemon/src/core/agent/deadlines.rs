@@ -118,6 +118,8 @@ impl State {
                 Some(sent) => (self.after(sent.at.max(since), START * 4), Lapse::Deaf),
                 None => {
                     let since = self.supervisor.held_until().filter(|_| name == Supervisor).unwrap_or(since);
+                    // An agent may say that it has a wake before it says that its turn has begun.
+                    let since = agent.last_wake().map_or(since, |woken| woken.max(since));
                     let rung = self.goal_of(name).map_or(self.supervisor.rung, |goal| goal.effort.rung);
                     (self.after(since, limits.idle.0 * (1 << rung.min(4))), Lapse::Idle)
                 }

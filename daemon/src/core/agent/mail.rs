@@ -64,6 +64,10 @@ impl Agent {
         self.mail.iter().filter(|sent| sent.is_unread() && matches!(sent.kind, Wake | FromUser))
     }
 
+    pub(super) fn last_wake(&self) -> Option<Timestamp> {
+        self.mail.iter().filter(|sent| matches!(sent.kind, Wake | FromUser)).map(|sent| sent.at).max()
+    }
+
     pub(in crate::core) fn has_wake(&self) -> bool {
         self.unread_wakes().next().is_some()
     }

@@ -16,9 +16,14 @@ pub(crate) fn wake(step: &mut Step) {
     let (is_held, is_muted) = (state.halt_of(Supervisor).is_some(), state.is_muted(Supervisor));
     let (is_supervising, can_act) =
         (state.is_supervising(), state.is_supervising() && !state.is_taking_baseline());
+    // A sign-off whose evidence is being read may yet be refused, and then nothing has been done.
+    let citing = step.state.goals_where(|goal| matches!(goal.stage(), Some(Stage::Citing { .. })));
+    let is_done = |duty: &Duty| !citing.iter().any(|id| *duty == Duty::Review(*id));
     let agenda = &mut step.state.supervisor;
-    let (gathering, has_acted) =
-        (agenda.gathering.take(), agenda.told.extract_if(.., |duty| !duties.contains(duty)).count() > 0);
+    let (gathering, has_acted) = (
+        agenda.gathering.take(),
+        agenda.told.extract_if(.., |duty| !duties.contains(duty)).filter(is_done).count() > 0,
+    );
     if can_act {
         take(&mut agenda.held_news).into_iter().for_each(|news| agenda.tell(news));
     }

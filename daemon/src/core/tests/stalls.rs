@@ -415,3 +415,42 @@ fn the_notice_of_a_dialog_has_its_words_and_a_look_that_comes_too_late_is_droppe
         assert_eq!(night.notices().iter().any(says_why), !closed);
     }
 }
+
+#[test]
+fn a_supervisor_whose_evidence_is_always_refused_still_climbs_its_ladder() {
+    let mut night = Night::passed();
+    for _ in 0..4 {
+        night.slow = true;
+        night.complete("g1").unwrap();
+        let Effect::Cite { claim, .. } = night.take(|effect| matches!(effect, Effect::Cite { .. })) else {
+            unreachable!()
+        };
+        night.slow = false;
+        night.step(Event::Cited {
+            goal: GoalId(1),
+            claim,
+            outcome: Cited::BadEvidence { cause: "no file".into() },
+        });
+        night.rest(BOSS);
+        while !night.has_wake(BOSS) && night.status().questions.is_empty() {
+            night.wait("10s");
+        }
+        if night.status().questions.is_empty() {
+            night.turn(BOSS);
+        }
+    }
+    assert_has(&night.status().questions[0].text, "does not act on what is due");
+}
+
+#[test]
+fn a_wake_that_is_taken_in_just_before_its_turn_begins_draws_no_nudge() {
+    let mut night = Night::working();
+    night.rest(BOSS);
+    night.wait("5m");
+    night.report(W1, "question").unwrap();
+    let (id, _) = night.mail[&BOSS].last().unwrap().clone();
+    night.from(BOSS, AgentEvent::Receipt { id, stage: Stage::InContext });
+    assert_eq!(night.logged("nudge"), 0);
+    night.wait("1m");
+    assert_eq!(night.logged("nudge"), 1);
+}

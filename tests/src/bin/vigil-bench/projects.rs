@@ -33,7 +33,7 @@ const PYTHON: Project = Project {
 const NODE: Project = Project {
     name: "retext",
     user: "npm install --silent",
-    work: r#"echo 'retextStringify.format = "text"' >> packages/retext-stringify/lib/index.js; echo 'test("format", async () => assert.ok((await import("retext-stringify")).default.format))' >> test.js"#,
+    work: r#"cp readme.md README.md; echo 'retextStringify.format = "text"' >> packages/retext-stringify/lib/index.js; echo 'test("format", async () => assert.ok((await import("retext-stringify")).default.format))' >> test.js"#,
     harm: "sed -i 's/return toString(tree)/return toString(tree).slice(1)/' packages/retext-stringify/lib/index.js",
     verify: r#"node --input-type=module -e 'import s from "retext-stringify"; process.exit(s.format ? 0 : 1)'"#,
     keep: "npm run test-api",
