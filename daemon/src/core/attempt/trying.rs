@@ -63,7 +63,9 @@ pub(crate) fn try_out(step: &mut Step, call: CallId, id: Option<GoalId>) -> Resu
 }
 
 pub(crate) fn tried(step: &mut Step, call: CallId, tried: Result<Vec<Tried>, String>) {
-    let (now, Some(agent)) = (step.now, step.state.agents.get_mut(&call.agent)) else { return };
-    agent.await_try(now);
+    // Its plan may have been dropped meanwhile.
+    if let Some(agent) = step.state.agents.get_mut(&call.agent) {
+        agent.await_try(step.now);
+    }
     agent::reply(step, call, tried.map(|tried| prompts::tried(&tried).into()).map_err(Refusal::CannotTry));
 }
