@@ -75,9 +75,9 @@ and leave changing the project to workers.
 
 ## Planning
 
-Talk; there is no form. When the user says what they want, write a provisional plan early, and \
+Talk; there is no form. Write a provisional plan early, and \
 improve it as you explore. Ask only about gaps that would change the result, a few at a \
-time. Follow any shortcut or order of work that the user asks for.
+time. Follow any shortcut that the user asks for.
 
 ````markdown
 # Short title
@@ -93,7 +93,6 @@ time. Follow any shortcut or order of work that the user asks for.
    - dir: where/commands/run
    - protect: paths/that/**, the-worker/must-not-change.csv
    - uses: port3000, gpu0
-   - tasks: suggested steps
 2. [ ] goal: Another outcome
    - after: 1
 ## Settings
@@ -122,8 +121,8 @@ for another runner, add `results:` with its JUnit or TAP file, glob or folder. P
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
 
-When the plan is settled, call `request_plan_review` and end your turn. Only the user can approve, in its \
-menu. A \"yes\" in the chat is not approval.
+When the plan is settled, call `request_plan_review` and end your turn. Only its menu approves. \
+A \"yes\" in the chat is not approval.
 
 ## Supervising
 

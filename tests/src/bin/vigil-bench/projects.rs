@@ -165,8 +165,8 @@ fn subscription() {
     );
 }
 
-pub(crate) fn warm() {
-    const GOALS: usize = 8;
+/// Returns the number of cold builds for checks.
+fn one_line_claims(what: &str, tests: &str, goals: usize) -> usize {
     let mut stage = clone(&RUST);
     // A cold build is one that compiles a dependency.
     stage.write_home(
@@ -175,19 +175,18 @@ pub(crate) fn warm() {
     );
     stage.env.insert("RUSTC_WRAPPER".into(), stage.sh("chmod +x ~/bin/counting; echo ~/bin/counting"));
     let change = |n| format!("echo 'const _PART_{n}: u8 = {n};' >> src/lib.rs");
-    stage.sh(RUST.keep);
-    let own =
-        median((1..=GOALS).map(|n| millis(|| drop(stage.sh(&format!("{}; {}", change(n), RUST.keep))))));
+    stage.sh(tests);
+    let own = median((1..=goals).map(|n| millis(|| drop(stage.sh(&format!("{}; {}", change(n), tests))))));
     stage.sh("git checkout -q .");
 
     let goal = |n| {
         format!(
             "- [ ] goal: Part {n}\n  - do: `{}`\n  - verify: `grep -q PART_{n} src/lib.rs`\n  - keep: `{}`\n",
             change(n),
-            RUST.keep
+            tests
         )
     };
-    stage.write_home("night.md", &(1..=GOALS).map(goal).collect::<String>());
+    stage.write_home("night.md", &(1..=goals).map(goal).collect::<String>());
     stage.sh("vigil run ~/night.md --yes --timeout 20m");
     let (log, builds) = (log(&stage), fs::read_to_string(stage.home.join("builds")).expect("a build"));
     let at = |kind| log.iter().filter(move |entry| entry.kind == kind).map(|entry| entry.at);
@@ -197,8 +196,22 @@ pub(crate) fn warm() {
             .map(|(claim, verdict)| verdict.duration_since(claim).as_millis_f64()),
     );
     let result = format!("{:.1} s; the developer's own run {:.1} s", took / 1000.0, own / 1000.0);
-    row("A one-line claim to its verdict, on rust-csv", result, "at most 1.5 times", took <= 1.5 * own);
-    let cold = builds.lines().filter(|line| line.contains("/checks/")).count();
+    row(
+        &format!("A one-line claim to its verdict, with {what}"),
+        result,
+        "at most 1.5 times",
+        took <= 1.5 * own,
+    );
+    builds.lines().filter(|line| line.contains("/checks/")).count()
+}
+
+pub(crate) fn warm() {
+    one_line_claims(
+        "rust-csv's unit and integration tests",
+        "cargo build --examples && cargo test --workspace --tests",
+        3,
+    );
+    let cold = one_line_claims("its unit tests alone", RUST.keep, 8);
     row("Cold builds for the checks of eight goals", cold.to_string(), "at most 3", cold <= 3);
 
     let nights = [8, 80].map(|goals| night_millis(&clone(&RUST), goals, "part#"));
