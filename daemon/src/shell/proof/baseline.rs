@@ -55,9 +55,9 @@ impl Daemon {
             }
             if let Some(commit) = commit.filter(|_| site.workspace.is_worktree()) {
                 let new = checks.iter().filter(|(goal, _)| first.contains(goal));
-                let ran = new.flat_map(|(_, terms)| {
-                    terms.commands().map(|command| (&*terms, &brief.ran[&key(terms, command)]))
-                });
+                let commands =
+                    new.flat_map(|(_, terms)| terms.commands().map(move |command| (terms, command)));
+                let ran = commands.map(|(terms, command)| (terms, &brief.ran[&key(terms, command)]));
                 let blind = self.blind(commit, &mut folder, ran.collect())?;
                 for ((_, before), (_, terms)) in found.iter_mut().zip(checks) {
                     before.blind = terms
