@@ -198,7 +198,7 @@ impl World {
                     ScheduleId(0),
                     self.plan.clone(),
                     Bound::of(self.state.settings()),
-                    "2h".parse().unwrap(),
+                    "20m".parse().unwrap(),
                 );
                 self.act(Act::Schedule(Box::new(Repeat {
                     id,
