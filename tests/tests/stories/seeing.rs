@@ -171,6 +171,7 @@ fn vigil_opens_the_board_and_its_keys_run_a_night() {
     after(&["End", "t"], "human");
     after(&["h"], "w1 is handed back");
     work.reply(Say::bash("echo hello > greeting"));
+    let _once_it_has_run = stage.turn("w1");
     after(&[], "bash echo hello");
     after(&["v"], "Files changed: greeting");
     after(&["q", "p"], "The night is paused");
