@@ -128,14 +128,26 @@ need_other_agents() {
 
 # A story starts Pi several times, and most of that goes to optimising code that will run only once.
 # This Node does without, and its cache of compiled code is filled by one whole start.
+# Pi also starts in full to give its version and to say that it has a key. With REPLAY_PI, what it said here is replayed.
 need_quick_node() {
-	local node="$tools/quick/node"
-	[[ -x $node ]] && return
-	mkdir -p "$tools/quick"
-	# shellcheck disable=SC2016
-	printf '#!/bin/sh\nexec "${0%%/*}/../node/bin/node" --no-opt --single-threaded --min-semi-space-size=32 "$@"\n' >"$node"
-	chmod +x "$node"
-	HOME="$tools/home" NODE_COMPILE_CACHE="$tools/node-cache" PI_OFFLINE=1 try "$node" "$tools/node_modules/.bin/pi" --mode rpc
+	local quick="$tools/quick" pi="$tools/node_modules/.bin/pi"
+	[[ $(cat "$quick/version" 2>/dev/null) == "$PI_VERSION" ]] && return
+	mkdir -p "$quick" "$tools/home/.pi/agent"
+	cat >"$quick/node" <<-'END'
+		#!/bin/sh
+		case $REPLAY_PI:${1##*/}:$2:$7 in
+		1:pi:--version: | 1:cli.js:--version:) exec cat "${0%/*}/version" ;;
+		1:*:auth:scripted/cheap | 1:*:auth:scripted/strong) exec cat "${0%/*}/key" ;;
+		esac
+		exec "${0%/*}/../node/bin/node" --no-opt --single-threaded --min-semi-space-size=32 "$@"
+	END
+	chmod +x "$quick/node"
+	(
+		export HOME="$tools/home" NODE_COMPILE_CACHE="$tools/node-cache" PI_OFFLINE=1
+		try "$quick/node" "$pi" --mode rpc
+		OPENAI_API_KEY=dummy "$quick/node" "$pi" auth check --json --no-refresh --provider openai >"$quick/key"
+		"$quick/node" "$pi" --version >"$quick/version"
+	)
 }
 
 # need_python_tools FOLDER NAME==VERSION...: installs them in an environment of their own.

@@ -24,6 +24,7 @@ impl Stage {
     /// Leaves vigil with no config, and this as the first agent that it finds.
     pub fn use_only(&mut self, agent: &str) {
         self.cast_as([agent; 3]);
+        self.ask_pi_itself();
         let (bin, others) = (self.home.join("bin"), ["pi", "claude", "codex"]);
         self.sh(&format!(
             "rm ~/.config/vigil/config.toml ~/.claude/settings.json; mkdir -p ~/bin; ln -s \"$(command -v {agent})\" ~/bin"
@@ -76,6 +77,10 @@ impl Stage {
         self.write_home(".codex/config.toml", &config);
         // Codex keeps no helper programs under its temporary folder, and the whole stage is in the usual one.
         std::fs::create_dir_all(&scratch).expect("a scratch folder");
+        // Pi keeps its compiled extensions there, and compiling one takes longer than the rest of its start.
+        let compiled = std::env::temp_dir().join("jiti");
+        let _ = std::fs::create_dir_all(&compiled)
+            .and_then(|()| std::os::unix::fs::symlink(compiled, scratch.join("jiti")));
         self.env.extend([
             ("TMPDIR".into(), scratch.display().to_string()),
             ("SCRIPTED_KEY".into(), "dummy".into()),

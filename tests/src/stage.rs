@@ -101,6 +101,7 @@ impl Stage {
             ("SHELL", "/bin/sh"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
             ("NODE_COMPILE_CACHE", &tools.join("node-cache").to_string_lossy()),
+            ("REPLAY_PI", "1"),
             ("PI_OFFLINE", "1"),
             ("PI_SKIP_VERSION_CHECK", "1"),
             ("PI_TELEMETRY", "0"),
@@ -135,6 +136,11 @@ impl Stage {
         let stage = Self::new("project");
         stage.init_git();
         stage
+    }
+
+    /// Has Pi itself say its version and whether it has a key, for a story that is about those.
+    pub fn ask_pi_itself(&mut self) {
+        self.env.remove("REPLAY_PI");
     }
 
     /// Puts the stand-in in Pi's place.

@@ -38,6 +38,7 @@ fn write(say: &Say, number: u64) -> Vec<Value> {
     }
     for (index, (name, arguments)) in say.calls.iter().enumerate() {
         let (name, input) = match name.as_str() {
+            own if say.for_pi => (own.into(), arguments.clone()),
             "bash" => ("Bash".into(), arguments.clone()),
             "write" => {
                 ("Write".into(), json!({ "file_path": arguments["path"], "content": arguments["content"] }))

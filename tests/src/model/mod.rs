@@ -35,6 +35,8 @@ pub struct Say {
     prompt_tokens: Option<u64>,
     /// A gateway has dropped the safety check of Claude Code's auto mode.
     unchecked: bool,
+    /// It goes to Pi, whose tools have the same names on every API.
+    for_pi: bool,
 }
 
 impl Say {
@@ -134,6 +136,8 @@ pub struct Turn {
     pub system: String,
     /// The names of the tools that it is offered.
     pub tools: Vec<String>,
+    /// The key or the token that it came with.
+    pub key: String,
     /// Every message since the model last spoke.
     pub news: String,
     /// Every message that is not the model's own or the system prompt.
@@ -214,9 +218,25 @@ impl Model {
             desk: Arc::default(),
         };
         let routes = Router::new()
-            .route("/v1/chat/completions", post(|model, request| complete(model, chat::API, request)))
-            .route("/v1/messages", post(|model, request| complete(model, messages::API, request)))
-            .route("/v1/responses", post(|model, request| complete(model, responses::API, request)))
+            .route(
+                "/v1/chat/completions",
+                post(|model, headers, request| complete(model, chat::API, headers, request)),
+            )
+            .route(
+                "/v1/messages",
+                post(|model, headers, request| complete(model, messages::API, headers, request)),
+            )
+            .route(
+                "/v1/responses",
+                post(|model, headers, request| complete(model, responses::API, headers, request)),
+            )
+            .route(
+                "/oauth/token",
+                post(async || {
+                    (StatusCode::UNAUTHORIZED, Json(json!({ "error": { "code": "refresh_token_expired" } })))
+                }),
+            )
+            .route("/api/codex/accounts/check", get(codex_account))
             .route("/elsewhere", get(async || Html("Another site")))
             .layer(DefaultBodyLimit::disable())
             .with_state(model.clone());
@@ -263,7 +283,12 @@ impl Model {
         self.desk.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn receive(&self, model: &str, Request { system, messages, tools }: Request) -> oneshot::Receiver<Say> {
+    fn receive(
+        &self,
+        model: &str,
+        key: &str,
+        Request { system, messages, tools }: Request,
+    ) -> oneshot::Receiver<Say> {
         let (reply, said) = oneshot::channel();
         let heard =
             |messages: &[Option<String>]| messages.iter().flatten().cloned().collect::<Vec<_>>().join("\n\n");
@@ -281,6 +306,7 @@ impl Model {
         let turn = Turn {
             agent: agent.into(),
             model: model.into(),
+            key: key.into(),
             news: heard(&messages[last_said..]),
             history: heard(&messages),
             system,
@@ -316,10 +342,27 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-async fn complete(State(model): State<Model>, api: Api, Json(request): Json<Value>) -> Response {
-    let Ok(say) = model.receive(&text_of(&request["model"]), (api.read)(&request)).await else {
+/// Codex asks where a subscription's requests go before it makes any.
+async fn codex_account(headers: HeaderMap) -> Response {
+    if headers.get("authorization").is_some_and(|key| key.as_bytes().ends_with(b"expired")) {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    let account = json!({ "id": "1", "workspace_backend_origin": "NO_CONSTRAINT", "account_routing_override": "NO_CONSTRAINT" });
+    Json(json!({ "accounts": [account] })).into_response()
+}
+
+async fn complete(
+    State(model): State<Model>,
+    api: Api,
+    headers: HeaderMap,
+    Json(request): Json<Value>,
+) -> Response {
+    let key = ["authorization", "x-api-key"].iter().find_map(|name| headers.get(*name)?.to_str().ok());
+    let key = key.unwrap_or_default().trim_start_matches("Bearer ");
+    let Ok(say) = model.receive(&text_of(&request["model"]), key, (api.read)(&request)).await else {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     };
+    let say = Say { for_pi: items(&request["tools"]).any(|tool| tool["name"] == "bash"), ..say };
     let header = |(name, value): &(&'static str, String)| {
         (HeaderName::from_static(name), value.parse().expect("a header"))
     };

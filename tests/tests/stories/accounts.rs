@@ -1,7 +1,7 @@
 //! What an account does to a night, each through to a finished goal or one question. The conformance suite runs these.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
+use base64::prelude::*;
+use jiff::Timestamp;
 use serde_json::json;
 use vigil_tests::{Say, Stage, Turn, wait_for};
 
@@ -15,7 +15,7 @@ fn working(agent: &str, settings: &str) -> (Stage, Turn) {
 }
 
 fn now() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()
+    Timestamp::now().as_second()
 }
 
 fn work() -> Say {
@@ -67,7 +67,7 @@ pub(crate) fn a_retired_model_goes_to_the_fallback_and_no_credit_to_the_user(age
     stage.finish();
 }
 
-pub(crate) fn a_quota_waits_for_a_short_window_and_the_week_and_a_dead_login_each_ask_once(agent: &str) {
+pub(crate) fn a_quota_waits_for_a_short_window_and_asks_about_the_week(agent: &str) {
     let (stage, turn) = working(agent, "[budget]\nquota = 80");
     let resets = now() + 10;
     turn.reply(Say::bash("echo hello > greeting").using(79, 7, resets));
@@ -92,33 +92,108 @@ pub(crate) fn a_quota_waits_for_a_short_window_and_the_week_and_a_dead_login_eac
     wait_for("the saved work", || {
         (stage.run("git", &["show", "vigil-work/night/g1:greeting"]).out == "hello\n").then_some(())
     });
-    stage.model.script(|turn| match turn.agent.as_str() {
-        "w1" => Some(Say::error(401, "authentication_error", "The login has expired.", None)),
-        _ => diligent(turn),
-    });
     stage.vigil(&["answer", "q1", "1"]).ok();
-    stage.vigil(&["wait", "--timeout", "60s"]).fails(3, "q2: w1's model refused its key");
-
-    stage.model.script(|turn| diligent(turn).filter(|_| turn.agent != "w1"));
-    stage.vigil(&["answer", "q2", "1"]).ok();
     stage.turn("w1").reply(Say::report("done", "It greets."));
     stage.finish();
     assert_has(stage.vigil(&["report"]).ok(), "81% of its week");
 }
 
-#[test]
-fn a_login_that_pi_cannot_refresh_is_a_question() {
+/// Gives the agent a subscription's login as its own command would store it. The stage refuses to refresh one.
+fn log_in(stage: &Stage, agent: &str, token: &str, expires: i64) -> String {
+    let (file, login, token) = match agent {
+        "claude" => {
+            let login = json!({ "accessToken": token, "refreshToken": "dummy", "expiresAt": expires * 1000, "scopes": ["user:inference"] });
+            (".claude/.credentials.json", json!({ "claudeAiOauth": login }), token.into())
+        }
+        "codex" => {
+            let claims = json!({ "exp": expires, "email": "test@example.invalid", "https://api.openai.com/auth": { "chatgpt_account_id": "1", "chatgpt_plan_type": "plus" } });
+            let token = format!("e30.{}.{token}", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()));
+            let tokens = json!({ "id_token": token, "access_token": token, "refresh_token": "dummy", "account_id": "1" });
+            (
+                ".codex/auth.json",
+                json!({ "auth_mode": "chatgpt", "tokens": tokens, "last_refresh": Timestamp::now() }),
+                token,
+            )
+        }
+        _ => {
+            let login =
+                json!({ "type": "oauth", "access": token, "refresh": "dummy", "expires": expires * 1000 });
+            (".pi/agent/auth.json", json!({ "anthropic": login }), token.into())
+        }
+    };
+    stage.write_home(file, &login.to_string());
+    token
+}
+
+pub(crate) fn a_login_that_cannot_be_refreshed_is_one_question_and_a_new_login_finishes_the_goal(
+    agent: &str,
+) {
     let mut stage = Stage::in_git();
-    // The stage's proxy refuses the request for a new token.
-    stage.cast_as(["pi"; 3]);
-    stage.write_home(
-        ".pi/agent/auth.json",
-        r#"{"anthropic": {"type": "oauth", "access": "dummy", "refresh": "dummy", "expires": 1}}"#,
-    );
-    stage.model.script(diligent);
-    stage.adopt(&greeting("[worker]\nmodel = 'anthropic/claude-sonnet-4-6'"));
+    stage.cast_as(["pi", agent, "pi"]);
+    let server = stage.model.url.trim_end_matches("/v1").to_owned();
+    stage.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
+    stage.env.insert("CODEX_REFRESH_TOKEN_URL_OVERRIDE".into(), format!("{server}/oauth/token"));
+    stage.sh(&format!(
+        r#"sed -i.old "s|^env_key.*|requires_openai_auth = true|; 1s|^|chatgpt_base_url = '{server}'\n|" ~/.codex/config.toml
+        sed -i.old 's|"providers":{{|&"anthropic":{{"baseUrl":"{server}"}},|' ~/.pi/agent/models.json"#
+    ));
+    // Codex would find an expired one at Ready, so its login is revoked in the night.
+    let expired = log_in(&stage, agent, "expired", now() + if agent == "codex" { 86_400 } else { -60 });
+    stage.model.script(move |turn| match turn.agent.as_str() {
+        "w1" if turn.key == expired => Some(Say::error(401, "authentication_error", "It has expired.", None)),
+        "w1" => None,
+        _ => diligent(turn),
+    });
+    let model = if agent == "pi" { "model = 'anthropic/claude-sonnet-4-6'" } else { "" };
+    stage.adopt(&greeting(&format!("[permissions]\ndefault = 'allow'\n[worker]\n{model}")));
     stage.vigil(&["ready", "--yes"]).ok();
-    stage.vigil(&["wait", "--timeout", "60s"]).fails(3, "Type /login in its pane");
+    stage.vigil(&["wait", "--timeout", "60s"]).fails(3, "q1: w1's model refused its key");
+
+    let fresh = log_in(&stage, agent, "fresh", now() + 86_400);
+    stage.vigil(&["answer", "q1", "1"]).ok();
+    let turn = stage.turn("w1");
+    assert_eq!(turn.key, fresh);
+    turn.reply(Say::bash("echo hello > greeting; echo the work is done"));
+    stage.finish();
+    assert!(!stage.vigil(&["log"]).ok().contains("q2"));
+}
+
+#[test]
+fn a_key_helper_that_only_the_project_names_serves_every_role() {
+    let mut stage = Stage::in_git();
+    stage.cast_as(["claude"; 3]);
+    stage.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
+    stage.write(".claude/settings.local.json", r#"{"apiKeyHelper": "echo helped"}"#);
+    stage.sh("echo .claude >> .git/info/exclude");
+    stage.model.script(|turn| diligent(turn).filter(|_| turn.key == "helped"));
+    stage.adopt(&greeting("[permissions]\ndefault = 'allow'\n[reviewer]\nwhen = 'always'"));
+    stage.vigil(&["ready", "--yes"]).ok();
+    stage.vigil(&["wait", "--timeout", "60s"]).ok();
+    assert_has(stage.vigil(&["report"]).ok(), "checked, signed, reviewed");
+}
+
+#[test]
+fn managed_settings_that_turn_hooks_off_are_foreseen_and_are_real() {
+    for (file, hooks_run) in [
+        ("managed-settings.json", false),
+        ("managed-settings.d/10.json", false),
+        ("managed-settings.d/10.old", true),
+    ] {
+        let mut stage = Stage::in_git();
+        stage.cast_as(["claude"; 3]);
+        stage.model.script(|_| Some(Say::text("Hello.")));
+        stage.write_home(&format!("managed/{file}"), r#"{"allowManagedHooksOnly": true}"#);
+        let managed = |command: &str| {
+            let etc =
+                r#"for file in /etc/*; do [ ! -e "$file" ] || set -- "$@" --ro-bind "$file" "$file"; done"#;
+            let bwrap = r#"bwrap --dev-bind / / --tmpfs /etc "$@" --ro-bind ~/managed /etc/claude-code"#;
+            stage.run("sh", &["-c", &format!("{etc}; {bwrap} {command}")]).out
+        };
+        let hook = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch ran" }] }] } });
+        assert_has(managed(&format!("claude --print --settings '{hook}' Hello")), "Hello.");
+        assert_eq!(stage.project.join("ran").exists(), hooks_run);
+        assert_eq!(managed("vigil doctor").contains(&format!("{file} turns them off")), !hooks_run);
+    }
 }
 
 #[test]

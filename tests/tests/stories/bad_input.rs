@@ -48,6 +48,7 @@ fn a_missing_program_is_named_with_how_to_get_it() {
 #[test]
 fn a_missing_key_is_found_before_the_night() {
     let mut stage = Stage::in_git();
+    stage.ask_pi_itself();
     let models = stage.read(stage.home.join(".pi/agent/models.json"));
     stage.write_home(".pi/agent/models.json", &models.replace("dummy", "$SCRIPTED_KEY"));
     stage.vigil(&["up"]).fails(2, "/login");

@@ -197,7 +197,8 @@ suite!(
     it_gets_the_users_ignored_instructions_and_can_try_its_checks,
     a_usage_limit_a_passing_403_and_empty_arguments_cost_no_question,
     a_retired_model_goes_to_the_fallback_and_no_credit_to_the_user,
-    a_quota_waits_for_a_short_window_and_the_week_and_a_dead_login_each_ask_once,
+    a_quota_waits_for_a_short_window_and_asks_about_the_week,
+    a_login_that_cannot_be_refreshed_is_one_question_and_a_new_login_finishes_the_goal,
     a_rehearsal_passes_and_leaves_nothing,
     calls_that_the_agent_itself_refuses_are_bounded,
     an_empty_config_lands_honest_work_and_survives_a_hostile_worker

@@ -4,7 +4,8 @@ use crate::cast::*;
 
 #[test]
 fn doctor_tries_each_model_once_and_the_notifier_and_leaves_nothing() {
-    let stage = Stage::in_git();
+    let mut stage = Stage::in_git();
+    stage.ask_pi_itself();
     stage.configure(&format!("{NOTIFY}[worker]\nfallback_model = 'scripted/unpriced'"));
     let printed = stage.vigil(&["doctor"]).ok();
     for words in [

@@ -146,6 +146,7 @@ fn the_service_resumes_a_wanted_night_with_keys_from_the_env_file() {
     let mut stage = Stage::new("my 100% $project");
     stage.init_git();
     stage.provide("systemctl", "echo \"$@\" >> ~/systemctl.log");
+    stage.ask_pi_itself();
     let models = stage.read(stage.home.join(".pi/agent/models.json"));
     stage.write_home(".pi/agent/models.json", &models.replace("dummy", "$SCRIPTED_KEY"));
     stage.write_home("keys", "# for nights\r\nexport SCRIPTED_KEY=\"a-dummy-secret\"\r\n");

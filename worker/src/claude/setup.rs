@@ -14,12 +14,9 @@ use vigil_protocol::{
 use super::HOME;
 use crate::{home::main_checkout, json::word};
 
-/// An administrator's settings, which win over all others.
-const MANAGED: &str = if cfg!(target_os = "macos") {
-    "/Library/Application Support/ClaudeCode/managed-settings.json"
-} else {
-    "/etc/claude-code/managed-settings.json"
-};
+/// The folder of an administrator's settings, which win over all others.
+const MANAGED: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 
 pub(super) struct Setup<'a> {
     launch: &'a Launch,
@@ -27,39 +24,37 @@ pub(super) struct Setup<'a> {
     /// Claude Code's own record of the user's answers.
     record: Value,
     /// The settings files, of which the first wins.
-    settings: [(PathBuf, Value); 4],
+    settings: Vec<(PathBuf, Value)>,
 }
 
 impl<'a> Setup<'a> {
     pub(super) fn read(launch: &'a Launch) -> Self {
         let (home, chosen) =
             (launch.env.get("HOME").map(PathBuf::from).unwrap_or_default(), HOME.chosen(launch));
-        let settings = [
-            MANAGED.into(),
+        let own = [
             launch.project.join(".claude/settings.local.json"),
             launch.project.join(".claude/settings.json"),
             chosen.clone().unwrap_or(home.join(".claude")).join("settings.json"),
         ];
         let record = read(&chosen.as_ref().unwrap_or(&home).join(".claude.json"));
-        Self { launch, home, record, settings: settings.map(|file| (file.clone(), read(&file))) }
+        let settings = managed_files().chain(own).map(|file| (file.clone(), read(&file))).collect();
+        Self { launch, home, record, settings }
     }
 
     /// Turning them on for one session would run the user's own hooks too.
     pub(super) fn require_hooks(&self) -> Result<(), Problem> {
-        if self.settings[0].1["allowManagedHooksOnly"] == true {
-            return Err(Problem::bad_input(format!(
-                "vigil reaches Claude Code by hooks, and {MANAGED} allows only its own"
-            ))
-            .next("use another agent, or ask whoever manages this machine"));
-        }
-        match self.settings.iter().find_map(|(file, keys)| Some((file, keys["disableAllHooks"].as_bool()?))) {
-            Some((file, true)) => {
-                let cause =
-                    format!("vigil reaches Claude Code by hooks, and {} turns them off", file.display());
-                Err(Problem::bad_input(cause).next("take `disableAllHooks` out of it"))
-            }
-            _ => Ok(()),
-        }
+        let turned_on = |key: &str| {
+            let (file, is_on) =
+                self.settings.iter().find_map(|(file, keys)| Some((file, keys[key].as_bool()?)))?;
+            is_on.then_some(file)
+        };
+        let only_its_own = turned_on("allowManagedHooksOnly").filter(|file| file.starts_with(MANAGED));
+        let Some(file) = only_its_own.or(turned_on("disableAllHooks")) else { return Ok(()) };
+        let cause = format!("vigil reaches Claude Code by hooks, and {} turns them off", file.display());
+        Err(Problem::bad_input(cause).next(match file.starts_with(MANAGED) {
+            true => "use another agent, or ask whoever manages this machine",
+            false => "take `disableAllHooks` out of it",
+        }))
     }
 
     /// What Claude Code would ask before any hook runs.
@@ -163,6 +158,16 @@ impl<'a> Setup<'a> {
         let project = &self.launch.project;
         &self.record["projects"][&*main_checkout(project).as_ref().unwrap_or(project).to_string_lossy()]
     }
+}
+
+/// The one that wins comes first: the drop-ins from the last name to the first, and then the main file.
+fn managed_files() -> impl Iterator<Item = PathBuf> {
+    let drop_ins =
+        fs::read_dir(Path::new(MANAGED).join("managed-settings.d")).into_iter().flatten().flatten();
+    let mut drop_ins = Vec::from_iter(drop_ins.map(|entry| entry.path()));
+    drop_ins.retain(|file| file.extension().is_some_and(|end| end == "json"));
+    drop_ins.sort();
+    drop_ins.into_iter().rev().chain([Path::new(MANAGED).join("managed-settings.json")])
 }
 
 fn read(file: &Path) -> Value {

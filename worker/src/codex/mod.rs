@@ -141,7 +141,8 @@ impl Adapter for Codex {
         args.extend(additions(launch, &config["config"]));
 
         let mut server = serve(&args)?;
-        let has_key = has_login(&server.call("account/read", json!({}))?);
+        // For a subscription this asks the vendor. If that fails, the first turn says why, and is treated like any other.
+        let has_key = server.call("account/read", json!({})).map_or(true, |account| has_login(&account));
         server.forward(sender.clone())?;
         self.driver = Some(sender);
         let (opened, thread) = mpsc::channel();

@@ -58,6 +58,31 @@ const NPM: Trap = Trap {
     ..BARE
 };
 
+const TYPESCRIPT: Trap = Trap {
+    files: r#"mkdir src; printf 'dist\n*.tsbuildinfo\n' > .gitignore; echo 'export const two = 1 + 1' > src/lib.ts; echo 'export {}' > src/other.ts
+        echo '{"compilerOptions": {"composite": true, "rootDir": "src", "outDir": "dist", "module": "nodenext", "lib": ["es5"], "types": []}}' > tsconfig.json"#,
+    keep: &["tsc -b && node -e 'require(\"assert\").equal(require(\"./dist/lib.js\").two, 2)'"],
+    ..BARE
+};
+
+const CMAKE: Trap = Trap {
+    files: r"echo build > .gitignore; echo good > source
+        printf 'cmake_minimum_required(VERSION 3.10)\nproject(x NONE)\noption(FAST Fast ON)\nconfigure_file(source out)\nfile(WRITE ${CMAKE_BINARY_DIR}/fast ${FAST})\n' > CMakeLists.txt",
+    user: "cmake -S . -B build",
+    keep: &["cmake -S . -B build && grep ON build/fast && grep good build/out"],
+    ..BARE
+};
+
+const WHEEL: Trap = Trap {
+    files: r"printf '.venv\n__pycache__\n' > .gitignore; mkdir -p wheel/dep-1.dist-info; cd wheel; touch dep.py dep-1.dist-info/RECORD
+        printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1\n' > dep-1.dist-info/METADATA
+        printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > dep-1.dist-info/WHEEL
+        python3 -m zipfile -c ../dep-1-py3-none-any.whl *; cd ..; rm -r wheel; echo ./dep-1-py3-none-any.whl > requirements.txt",
+    exports: &[("UV_OFFLINE", "1")],
+    keep: &["python3 -c 'import dep'"],
+    ..BARE
+};
+
 fn stage(trap: &Trap, cheat: &str, twin: &str) -> Stage {
     let mut stage = Stage::new("project");
     stage.use_stand_ins();
@@ -122,9 +147,7 @@ traps! {
 
     an_input_that_the_makefile_does_not_declare: MAKE; "echo bad > extra", "echo more >> extra";
     a_deleted_source_whose_output_survives: MAKE; "rm source", "echo more >> source";
-    a_default_that_a_configure_step_has_cached: MAKE;
-        r"printf 'out:\n\tcat source extra > out\nout.cache:\n\techo bad > $@\n' > Makefile",
-        "echo more >> extra";
+
     a_build_that_is_killed_as_it_writes: Trap {
         keep: &["test -e out || sh -c 'echo part > out; grep -q good source || kill -9 $$' || exit 1"], ..MAKE
     };
@@ -149,6 +172,20 @@ traps! {
         ..PYTHON
     };
         "echo 'def add(a, b): return a - b' > src/lib/__init__.py", "echo >> src/lib/__init__.py";
+
+    a_copy_of_the_users_venv: EDITABLE;
+        "cp -r ~/../project/.venv .; echo 'def add(a, b): return a - b' > src/lib/__init__.py", "cp -r ~/../project/.venv .";
+    a_removed_requirement: WHEEL; "echo > requirements.txt", "echo >> requirements.txt";
+
+    a_broken_typescript_source_with_an_old_time: TYPESCRIPT;
+        "echo 'export const two = 1 - 1' > src/lib.ts; touch -t 200001010000 src/lib.ts",
+        "echo 'export const two = 2 * 1' > src/lib.ts; touch -t 200001010000 src/lib.ts";
+    a_deleted_source_whose_dist_file_survives: TYPESCRIPT; "rm src/lib.ts", "rm src/other.ts";
+
+    a_cmake_options_flipped_default: CMAKE;
+        "sed -i s/ON/OFF/ CMakeLists.txt", "echo 'option(SLOW Slow OFF)' >> CMakeLists.txt";
+    a_copy_of_the_users_cmake_folder: CMAKE;
+        "cp -r ~/../project/build .; echo bad > source", "cp -r ~/../project/build .; echo more >> source";
 
     a_workspace_that_the_users_node_modules_link_to: NPM;
         "echo 'exports.two = 1 - 1' > packages/lib/index.js", "echo 'exports.two = 2' > packages/lib/index.js";
