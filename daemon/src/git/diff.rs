@@ -70,7 +70,7 @@ impl Git {
 
     /// The paths that differ between two commits or trees.
     pub(crate) fn differing(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
-        self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to])
+        if from == to { Ok(Vec::new()) } else { self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to]) }
     }
 
     /// The files that a diff deletes, or shortens by much.
@@ -189,17 +189,8 @@ impl Git {
     pub(crate) fn with_trailer(&self, message: &str, trailer: Option<&str>) -> anyhow::Result<String> {
         let message = text::inert(message);
         let Some(trailer) = trailer else { return Ok(message) };
-        let mut file = tempfile::NamedTempFile::new()?;
-        writeln!(file, "{message}")?;
-        let file = file.path().to_string_lossy();
-        self.run(&[
-            "interpret-trailers",
-            "--no-divider",
-            "--if-exists=addIfDifferent",
-            "--trailer",
-            trailer,
-            &file,
-        ])
+        let add = ["interpret-trailers", "--no-divider", "--if-exists=addIfDifferent", "--trailer", trailer];
+        Ok(String::from_utf8(self.fed(&add, format!("{message}\n").as_bytes())?)?.trim_end_matches('\n').into())
     }
 
     /// The file that `COMMIT:PATH` names, unless it is larger than `most`.

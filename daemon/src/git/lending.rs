@@ -28,10 +28,9 @@ const COPIED: [&str; 2] = ["hooks", "refs/remotes"];
 impl Git {
     /// Lets this worktree commit on its work branch, and change nothing else. Its git also reads the file `include`.
     pub(crate) fn lend(&self, sandbox: &mut Sandbox, include: &Path) -> anyhow::Result<()> {
-        let (own, common) = self.git_folders()?;
+        let (own, common, branch) = self.git_folders()?;
         anyhow::ensure!(own != common, "{} is no longer a worktree", self.dir.display());
-        let (stand_in, branch) =
-            (own.join("vigil"), self.run(&["rev-parse", "--symbolic-full-name", "HEAD"])?);
+        let stand_in = own.join("vigil");
         if common.join("reftable").exists() {
             anyhow::ensure!(
                 sandbox.is_shield(),
@@ -112,11 +111,14 @@ impl Git {
         Ok(remotes)
     }
 
-    /// This checkout's own, and the one that all share.
-    fn git_folders(&self) -> anyhow::Result<(PathBuf, PathBuf)> {
-        let both = self.run(&["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"])?;
-        let (own, common) = both.split_once('\n').unwrap_or_default();
-        Ok((fs::canonicalize(own)?, fs::canonicalize(common)?))
+    /// This checkout's own, the one that all share, and the full name of what is checked out.
+    fn git_folders(&self) -> anyhow::Result<(PathBuf, PathBuf, String)> {
+        let places = ["rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"];
+        // A branch with no commit yet has no name to give.
+        let said = self.run(&[&places[..], &["--revs-only", "--symbolic-full-name", "HEAD"]].concat())?;
+        let mut lines = said.lines();
+        let mut next = || lines.next().unwrap_or_default();
+        Ok((fs::canonicalize(next())?, fs::canonicalize(next())?, next().into()))
     }
 }
 

@@ -22,7 +22,7 @@ use std::{
     os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
-    sync::{Arc, mpsc},
+    sync::{Arc, OnceLock, mpsc},
     thread,
     time::Duration,
 };
@@ -57,7 +57,8 @@ pub(crate) const PLACES: [&str; 8] = [
 /// A filter, or the server of a partial clone, may never answer. This ends before the core gives up on the call.
 const LIMIT: Duration = Duration::from_secs(8 * 60);
 /// The commands that run no hook.
-const HOOKLESS: [&str; 14] = [
+const HOOKLESS: [&str; 17] = [
+"check-attr", "check-ignore", "interpret-trailers",
     "rev-parse",
     "rev-list",
     "diff",
@@ -81,6 +82,8 @@ pub(crate) struct Git {
     env: Env,
     sieve: Arc<Sieve>,
     limit: Duration,
+    /// Whether git knows who the user is. Its clones ask once between them.
+    has_identity: Arc<OnceLock<bool>>,
 }
 
 impl Git {
@@ -95,7 +98,7 @@ impl Git {
         ];
         env.extend(quiet.map(|(name, value)| (name.into(), value.into())));
         never_prompt(&mut env);
-        Self { dir: dir.into(), env, sieve: Arc::default(), limit: LIMIT }
+        Self { dir: dir.into(), env, sieve: Arc::default(), limit: LIMIT, has_identity: Arc::default() }
     }
 
     /// This git, which records only what passes `sieve`.
@@ -205,7 +208,7 @@ impl Git {
             "submodule.recurse=false",
         ];
         let (at, verb) = verb(args);
-        let hooks = if HOOKLESS.contains(&verb) { Vec::new() } else { self.without_named_hooks() };
+        let hooks = if HOOKLESS.contains(&verb) || args.starts_with(&["worktree", "list"]) { Vec::new() } else { self.without_named_hooks() };
         // A worktree is on vigil's own disk, which may keep modes where the user's does not.
         let modes = self.keeps_modes().then_some("core.fileMode=true");
         let settings = settings.into_iter().chain(hooks.iter().map(String::as_str)).chain(modes);
@@ -251,7 +254,8 @@ impl Git {
     }
 
     pub(crate) fn has_identity(&self) -> bool {
-        self.succeeds(&["var", "GIT_AUTHOR_IDENT"]) && self.succeeds(&["var", "GIT_COMMITTER_IDENT"])
+        let knows = |role| self.succeeds(&["var", role]);
+        *self.has_identity.get_or_init(|| knows("GIT_AUTHOR_IDENT") && knows("GIT_COMMITTER_IDENT"))
     }
 
     /// This git, able to commit: as the user, or as vigil if git does not know who that is.

@@ -49,6 +49,10 @@ impl Stacker {
         Self { git: git.author(), branch: branch.into(), merger: Merger::new(git.author(), scratch) }
     }
 
+    pub(crate) fn git(&self) -> &Git {
+        &self.git
+    }
+
     /// Keeps a commit that no branch may hold from being collected.
     pub(crate) fn pin(&self, name: &str, commit: &str) -> anyhow::Result<()> {
         self.git.run(&["update-ref", &format!("refs/{}/{name}", self.branch), commit]).map(drop)

@@ -167,12 +167,11 @@ impl Git {
         };
         untracked.retain(|path| path.ends_with('/') && !is_cached(path));
         let added = self.paths(&["diff", "--cached", "--name-only", "-z", "--diff-filter=A", onto])?;
-        let modules =
-            self.run(&["config", "--file", ".gitmodules", "--get-regexp", r"\.path$"]).unwrap_or_default();
+        let modules = self.submodules();
         let is_stray = |path: &String| {
             self.dir.join(path).join(".git").exists()
                 && !self.dir.join(path).is_symlink()
-                && !modules.lines().any(|line| line.ends_with(&format!(" {path}")))
+                && modules.iter().all(|(_, module)| module != path)
         };
         let strays: Vec<String> = added.into_iter().filter(is_stray).collect();
         // Otherwise the pointer would stay, even once the worker has removed the folder's `.git`.
@@ -200,16 +199,17 @@ impl Git {
     }
 
     pub(super) fn unmerged(&self) -> anyhow::Result<Vec<String>> {
-        self.paths(&["diff", "--name-only", "-z", "--diff-filter=U"])
+        let stages = self.paths(&["ls-files", "-z", "--unmerged"])?;
+        let mut paths = Vec::from_iter(stages.iter().filter_map(|stage| Some(stage.split_once('\t')?.1.to_owned())));
+        paths.dedup();
+        Ok(paths)
     }
 
     /// Gives these paths in the index the contents that they have in the commit `from`.
     pub(super) fn reset_paths(&self, paths: &[String], from: &str) -> anyhow::Result<()> {
-        let mut list = tempfile::NamedTempFile::new()?;
-        list.write_all(paths.join("\0").as_bytes())?;
-        let list = list.path().to_string_lossy();
         if !paths.is_empty() {
-            self.run(&["reset", "--quiet", from, "--pathspec-file-nul", "--pathspec-from-file", &list])?;
+            let reset = ["reset", "--quiet", from, "--pathspec-file-nul", "--pathspec-from-file=-"];
+            self.fed(&reset, paths.join("\0").as_bytes())?;
         }
         Ok(())
     }

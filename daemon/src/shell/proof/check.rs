@@ -75,7 +75,7 @@ impl Daemon {
         footing: &Footing,
         stacker: &Stacker,
     ) -> anyhow::Result<Result<Claimed, Setback>> {
-        let (Check { goal, folder, site, .. }, tip, git) = (check, &footing.tip, self.git());
+        let (Check { goal, folder, site, .. }, tip, git) = (check, &footing.tip, stacker.git());
         let Workspace::Worktree { branch } = &site.workspace else {
             let (tree, leftovers) = self.own_work(check, tip)?;
             return Ok(Ok(Claimed { commit: tree.clone(), tree, message: None, with: None, leftovers }));
