@@ -11,6 +11,7 @@ readonly UV_VERSION=0.13.15
 readonly NEXTEST_VERSION=0.9.132
 readonly PEER_VERSION=2.5.4
 readonly PUEUE_VERSION=4.0.3
+readonly GITEA_VERSION=1.25.5
 readonly CROSS_RUST_VERSION=1.94.0
 readonly ZIG_VERSION=0.15.2
 readonly FIRST_RELEASE=89c0398
@@ -202,6 +203,16 @@ need_runners() {
 	need_package go golang-go
 	try go version
 	need_rust_tool cargo-nextest "$NEXTEST_VERSION" cargo-nextest
+}
+
+need_gitea() {
+	local gitea="$tools/gitea"
+	if [[ ! -x $gitea/bin/gitea ]]; then
+		has micromamba || die "Getting Gitea takes micromamba. Install it from https://mamba.readthedocs.io, and run this again."
+		say "Getting Gitea $GITEA_VERSION into $gitea"
+		micromamba create --yes --quiet --prefix "$gitea" --channel conda-forge "gitea=$GITEA_VERSION" >&2
+	fi
+	try "$gitea/bin/gitea" --version
 }
 
 need_engines() {

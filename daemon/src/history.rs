@@ -38,13 +38,29 @@ pub(crate) fn reports(dir: &StateDir, state: &State) -> Result<Vec<Report>, Prob
 
 /// Branches move without vigil, so only git can say where the result is now.
 fn ask_git(mut report: Report, project: &std::path::Path) -> Report {
-    if let Some((tip, branch)) =
-        report.tip.as_ref().zip(report.plan.branch.as_ref()).filter(|_| !report.in_place)
-    {
-        let git = Git::new(project, &vigil_protocol::api::current_env());
-        report.landed = report.copies.iter().chain([tip]).any(|commit| git.is_landed(commit));
-        report.branch_is_off = git.tip(branch).ok().as_ref() != Some(tip);
+    let Some((tip, branch)) = report.tip.clone().zip(report.plan.branch.clone()) else { return report };
+    let git = Git::new(project, &vigil_protocol::api::current_env());
+    // A later goal may have amended a commit since it was checked.
+    let changing = report.goals.iter().filter(|goal| goal.parent.is_some() && goal.parent != goal.commit);
+    let stats = git.diffstats(changing.filter_map(|goal| goal.commit.as_ref())).unwrap_or_default();
+    for goal in report.goals.iter_mut().filter(|goal| goal.parent.is_some() && goal.parent != goal.commit) {
+        goal.diffstat =
+            goal.commit.as_ref().and_then(|commit| stats.get(commit)).cloned().or(goal.diffstat.take());
     }
+    if report.in_place {
+        return report;
+    }
+    let own = report.goals.iter().flat_map(|goal| goal.commit.iter().chain(&goal.copies));
+    let landed = git.landed_among(report.copies.iter().chain([&tip]).chain(own)).unwrap_or_default();
+    let is_whole = report.copies.iter().chain([&tip]).any(|commit| landed.contains(commit));
+    for goal in report.goals.iter_mut().filter(|goal| goal.commit.is_some() && goal.parent != goal.commit) {
+        goal.landed =
+            is_whole || goal.commit.iter().chain(&goal.copies).any(|commit| landed.contains(commit));
+    }
+    let mut changing =
+        report.goals.iter().filter(|goal| goal.commit.is_some() && goal.parent != goal.commit).peekable();
+    report.landed = is_whole || changing.peek().is_some() && changing.all(|goal| goal.landed);
+    report.branch_is_off = git.tip(&branch).ok() != Some(tip);
     report
 }
 

@@ -2,11 +2,13 @@
 //!
 //! `docs/architecture.md` maps the code.
 
+mod changes;
 mod cli;
 mod config;
 mod core;
 mod git;
 mod history;
+mod landing;
 mod patterns;
 mod program;
 mod project;

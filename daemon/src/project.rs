@@ -33,6 +33,21 @@ pub(crate) struct Project {
 }
 
 impl Project {
+    /// git in the user's checkout, which records only what these settings allow.
+    pub(crate) fn git(
+        &self,
+        settings: &crate::config::Settings,
+        env: vigil_protocol::api::Env,
+    ) -> crate::git::Git {
+        let (root, worker) = (&self.root, &settings.worker);
+        crate::git::Git::new(root, &env).sifting(crate::git::Sieve::new(
+            root,
+            worker.max_file.0.as_u64(),
+            &worker.commit,
+            env,
+        ))
+    }
+
     /// The project that `dir` is in. Nothing is created until [`Project::create`].
     pub(crate) fn find(dir: &Path) -> Result<Self, Problem> {
         let dir = dir.canonicalize().ok().filter(|dir| dir.is_dir());

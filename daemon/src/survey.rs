@@ -53,6 +53,12 @@ const MANIFESTS: [&str; 13] = [
 /// The commands that only install what the manifests name.
 const INSTALLS: &str = r"^(cd \S+|(npm|pnpm|yarn|bun) (ci|install|i)( --\S+)*|yarn|uv (sync|venv)( --\S+)*|poetry install( --\S+)*|pdm sync|pipenv sync --dev|bundle install|cargo fetch( --\S+)*|go mod download|\S*python3? -m venv \S+|(\S*python3? -m pip|uv pip|\S*pip3?) install( -q| -[re] \S+)+)$";
 
+/// Whether a program writes this file, and nobody reads it line by line.
+pub(crate) fn is_lock_file(path: &str) -> bool {
+    let is_listed = NODE.iter().any(|(lock, ..)| Path::new(path).ends_with(lock));
+    is_listed || [".lock", "go.sum", ".min.js"].iter().any(|end| path.ends_with(end))
+}
+
 /// One folder of a commit.
 #[derive(Clone)]
 pub(crate) struct Survey<'a> {

@@ -113,6 +113,7 @@ impl Facts {
 
     fn review(&self) -> Review<'_> {
         Review {
+            feedback: &[],
             still_failing: &[],
             withheld: &[],
             goal: G1,
@@ -208,6 +209,7 @@ fn whatever_a_tools_schema_allows_is_a_call_of_that_role() {
 #[test]
 fn standings() {
     let question = Question {
+        permission: false,
         id: QuestionId(1),
         goal: None,
         text: "Which licence?".into(),
@@ -303,6 +305,7 @@ fn work() {
         let (title, context, task) =
             ("Export fast", "## User voice\n- > \"keep the columns\"", "Start in export.py.");
         assignment(&Assignment {
+            feedback: &[],
             project_keep: &[],
             crowded: false,
             sandbox: false,
@@ -601,7 +604,8 @@ fn sent_back_for(setback: Setback) -> Prompt {
 }
 
 fn failed(command: &str, ending: &str, output: &str, with: Option<&str>) -> Setback {
-    let run = CheckRun { command: command.into(), ending: ending.into(), output: output.into() };
+    let run =
+        CheckRun { command: command.into(), ending: ending.into(), output: output.into(), in_colour: None };
     Setback::Failed { run, with: with.map(String::from) }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, CheckinId, GoalId, JobId, QuestionId, RunId, ScheduleId,
+    forge::Comment,
     message::Controls,
     outward::Gate,
     proof::Outcome,
@@ -94,6 +95,8 @@ pub struct Down {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewPlan {
     pub idea: Option<String>,
+    /// The number of an issue on the forge to start from.
+    pub issue: Option<u64>,
     pub env: Option<Env>,
 }
 
@@ -109,6 +112,9 @@ pub struct Offer {
     /// Names the exact plan bytes and settings that `text` describes.
     pub token: String,
     pub text: String,
+    /// What the user should know before they go. `text` ends with these.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// Whether there are uncommitted changes that the night could start from.
     pub can_include_changes: bool,
 }
@@ -279,6 +285,30 @@ pub struct Ruling {
     pub outcome: Option<Outcome>,
 }
 
+/// The user's comments on a goal's change, with which it goes back to a worker.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SendBack {
+    pub goal: GoalId,
+    pub comments: Vec<Comment>,
+}
+
+/// With no goal named, it is of every one that is done. So is [`Publish`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Land {
+    pub goals: Vec<GoalId>,
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Publish {
+    pub goals: Vec<GoalId>,
+    pub each: bool,
+    /// The forge's token is taken from this, and nothing else is.
+    pub env: Option<Env>,
+}
+
 /// A host's request for its [`Launch`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hello {
@@ -313,6 +343,9 @@ pub struct Launch {
     pub state: PathBuf,
     pub cwd: PathBuf,
     pub env: Env,
+    /// What a daemon that the host starts needs beside that, and the agent must not get.
+    #[serde(default)]
+    pub for_daemon: Env,
     pub model: Option<String>,
     pub args: Vec<String>,
     /// A folder of agent config to use in place of the user's own.

@@ -11,6 +11,9 @@ use crate::{AgentName, JobId, status::Status};
 pub struct Board {
     pub project: PathBuf,
     pub status: Status,
+    /// The user has run `vigil down`.
+    #[serde(default)]
+    pub stopped: bool,
     /// The titles of the first goals of a plan that is not approved yet.
     pub draft: Vec<String>,
     /// The supervisor has called `request_plan_review` for the plan as it stands.

@@ -8,6 +8,7 @@ pub mod board;
 pub mod client;
 pub mod digest;
 pub mod files;
+pub mod forge;
 mod ids;
 pub mod intercom;
 pub mod message;

@@ -19,6 +19,11 @@ use crate::{
 pub enum News {
     Approved,
     ChangeApproved,
+    /// A done goal is open again for this.
+    CameBack {
+        goal: GoalId,
+        feedback: Vec<crate::forge::Feedback>,
+    },
     Proposal,
     /// What the checks did before any work that nobody expected.
     Baseline {
@@ -87,13 +92,15 @@ pub enum JobEvent {
 }
 
 /// A command that did not pass.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CheckRun {
     pub command: String,
     /// As in `exited with status 1`.
     pub ending: String,
-    /// The end of what it printed.
     pub output: String,
+    /// The same with its colours, if it had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_colour: Option<String>,
 }
 
 /// Why a claim is not done. `with` is what its worker can merge to get the newer work.

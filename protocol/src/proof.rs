@@ -24,6 +24,9 @@ pub struct Run {
     /// `None` if it did not start, was killed or ran out of time.
     pub exit_code: Option<i32>,
     pub output: Kept,
+    /// A copy that keeps its colours, if it had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_colour: Option<PathBuf>,
 }
 
 /// A results file as a check wrote it, or a test runner's own record.
@@ -138,6 +141,15 @@ pub struct Review {
     pub reviewer: AgentName,
     /// The reviewer's words.
     pub reasons: Vec<String>,
+    #[serde(default)]
+    pub caveats: Vec<String>,
+}
+
+/// An agent's words on what a goal's proof leaves open.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caveat {
+    pub by: AgentName,
+    pub text: String,
 }
 
 /// Something that a review found wanting. Its number is its place in the goal's list, from 1.

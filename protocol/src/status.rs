@@ -9,7 +9,8 @@ use crate::{
     AgentName, CheckinId, GoalId, JobId, QuestionId, Role, ScheduleId,
     allowance::Account,
     digest::Spend,
-    proof::{Doubt, Exhibit, Outcome, Results, Review, Run, Unmet},
+    forge::PullStatus,
+    proof::{Caveat, Doubt, Exhibit, Outcome, Results, Review, Run, Unmet},
 };
 
 /// Declares an enum whose variants are printed and stored as the given words.
@@ -125,6 +126,8 @@ pub struct Status {
     /// The subscriptions that the agents use.
     #[serde(default)]
     pub accounts: Vec<Account>,
+    #[serde(default)]
+    pub pulls: Vec<PullStatus>,
     /// What the user should put right, such as a broken config file.
     pub problems: Vec<String>,
 }
@@ -208,6 +211,9 @@ pub struct Question {
     pub text: String,
     pub options: Vec<String>,
     pub asked: Timestamp,
+    /// It asks for permission, so an answer in words denies the call.
+    #[serde(default)]
+    pub permission: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -325,6 +331,7 @@ words!(
         Plan = "plan",
         Progress = "progress",
         Proposal = "proposal",
+        Pull = "pull",
         Question = "question",
         Receipt = "receipt",
         Refused = "refused",
@@ -403,6 +410,9 @@ pub struct Report {
     pub caveats: Vec<String>,
     /// Whether a branch of the user's holds the result, as git says now.
     pub landed: bool,
+    /// Where the result starts.
+    #[serde(default)]
+    pub base: Option<String>,
     /// The top of the result, and the commits that `land` built from it for the user's branch.
     #[serde(default)]
     pub tip: Option<String>,
@@ -424,6 +434,8 @@ pub struct Report {
     pub summary: Option<String>,
     pub questions: Vec<Question>,
     pub goals: Vec<GoalReport>,
+    #[serde(default)]
+    pub pulls: Vec<PullStatus>,
     /// The jobs that are still running.
     pub jobs: Vec<JobStatus>,
     pub agents: Vec<AgentStatus>,
@@ -448,6 +460,11 @@ pub struct GoalReport {
     pub outcome: Option<Outcome>,
     /// What its checks did before any work, where that was a surprise.
     pub baseline: Vec<String>,
+    /// The commands that prove it, and whether vigil saw them fail before the work.
+    #[serde(default)]
+    pub verify: Vec<String>,
+    #[serde(default)]
+    pub failed_before: bool,
     /// The commands that the daemon ran and saw pass.
     pub passed: Vec<Run>,
     pub results: Vec<Results>,
@@ -461,6 +478,15 @@ pub struct GoalReport {
     pub overruled: Option<String>,
     /// The commit that holds it.
     pub commit: Option<String>,
+    /// The commit below that one. It is the same if the goal changes nothing.
+    #[serde(default)]
+    pub parent: Option<String>,
+    /// The other commits that were made of it, as for a landing.
+    #[serde(default)]
+    pub copies: Vec<String>,
+    /// Whether a branch of the user's holds one of those commits, as git says now.
+    #[serde(default)]
+    pub landed: bool,
     /// It is not done, and the result branch still has its earlier commit. `land` leaves that out.
     #[serde(default)]
     pub lingers: bool,
@@ -473,6 +499,9 @@ pub struct GoalReport {
     /// The supervisor's words.
     pub observation: Option<String>,
     pub evidence: Vec<Exhibit>,
+    /// What those who judged it say that the user should know.
+    #[serde(default)]
+    pub caveats: Vec<Caveat>,
     /// Why checks and a sign-off were not enough. A `review` accepts each of them.
     pub doubts: Vec<Doubt>,
     pub review: Option<Review>,
@@ -487,6 +516,9 @@ pub struct GoalReport {
     pub sent_back: Vec<String>,
     /// The end of what its last failing check printed.
     pub failure: Option<String>,
+    /// The same with its colours, if it had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure_in_colour: Option<String>,
     /// How long the goal waited on each thing, in seconds.
     pub seconds: std::collections::BTreeMap<WaitOn, i64>,
 }

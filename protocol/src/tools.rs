@@ -28,7 +28,7 @@ pub enum ToolCall {
     Permit { request: QuestionId, decision: Permission, reason: Option<String> },
     FinishPlan { summary: String },
     Report { kind: ReportKind, summary: String, message: Option<String> },
-    Verdict { accept: bool, reasons: Vec<String> },
+    Verdict { accept: bool, reasons: Vec<String>, caveats: Option<Vec<String>> },
 }
 
 impl ToolCall {
@@ -93,6 +93,7 @@ pub struct Completion {
     pub evidence: Vec<Evidence>,
     pub outcome: Option<Outcome>,
     pub cleared: Option<Vec<Cleared>>,
+    pub caveats: Option<Vec<String>>,
 }
 
 /// An `unmet` item that no longer holds.

@@ -85,14 +85,18 @@ impl Browser {
     #[track_caller]
     fn element(&self, selector: &str) -> String {
         let found = wait_for(selector, || {
-            self.eval(&format!("document.querySelector({})", json!(selector))).as_object().cloned()
+            // The page takes no press on a control that has only just appeared.
+            let settled = format!(":is({selector}):not([data-moved])");
+            self.eval(&format!("document.querySelector({})", json!(settled))).as_object().cloned()
         });
         format!("/element/{}", found.values().find_map(Value::as_str).expect("an element's id"))
     }
 
     #[track_caller]
     pub fn click(&self, selector: &str) {
-        self.post(&format!("{}/click", self.element(selector)), json!({}));
+        let element = self.element(selector);
+        self.eval(&format!("document.querySelector('#toast')?.click(), document.querySelector({}).scrollIntoView({{ block: 'center' }})", json!(selector)));
+        self.post(&format!("{element}/click"), json!({}));
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ mod agents;
 mod browser;
 pub mod cast;
 mod engines;
+pub mod forge;
 mod herdr;
 mod model;
 mod stage;

@@ -145,19 +145,14 @@ pub(crate) struct Using {
 }
 
 impl Using {
-    /// The call, for whoever must permit it.
+    /// The call, for whoever must permit it. The daemon refuses one long before it is cut here.
     pub(crate) fn in_full(&self) -> String {
         let call = if self.kind == UseKind::Other {
             self.exactly.clone()
         } else {
             format!("{} {}", self.tool, self.subject)
         };
-        let cut = if call.len() > 4000 {
-            format!("\n(That is only the start of {} bytes.)", call.len())
-        } else {
-            String::new()
-        };
-        format!("{}{cut}", text::head(&call, 4000))
+        text::head(&call, 100_000).into()
     }
 
     /// The call in short, for people.

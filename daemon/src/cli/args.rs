@@ -51,6 +51,9 @@ pub(super) enum Command {
     New {
         /// What you want, in your own words
         idea: Vec<String>,
+        /// Start from this issue on the project's forge
+        #[arg(long, value_name = "N", value_parser = issue)]
+        issue: Option<u64>,
     },
     /// Show, edit, compare, check or adopt a plan
     #[command(subcommand)]
@@ -117,15 +120,20 @@ pub(super) enum Command {
         #[arg(short, long)]
         follow: bool,
     },
-    /// Show what is proven and how, what is not and why, and what it cost
+    /// Show what needs you, what is proven and how, and what it cost
     Report {
+        /// Such as g1, for all about that goal
+        goal: Option<GoalId>,
+        /// Show all about every goal, and how the night went
+        #[arg(long)]
+        full: bool,
         #[arg(long, value_enum, default_value = "text")]
         format: Format,
         /// An earlier plan's number, from --list
         #[arg(long, value_name = "N")]
         plan: Option<u32>,
         /// List the plans that have a report
-        #[arg(long, conflicts_with_all = ["plan", "format"])]
+        #[arg(long, conflicts_with_all = ["plan", "format", "goal", "full"])]
         list: bool,
     },
     /// Write the project's config, with the setup and the tests that vigil finds
@@ -198,8 +206,24 @@ pub(super) enum Command {
     Reopen(Ruling),
     /// Drop a goal, and take it out of the result if it is done. Its files are kept
     Cancel(Ruling),
+    /// Show the whole result's change, or one goal's
+    Diff {
+        /// Such as g1. One that is not done shows its work so far
+        goal: Option<GoalId>,
+        /// List the files, with counts
+        #[arg(long)]
+        stat: bool,
+    },
     /// Put the done goals on the branch that you are on, one commit each, if their checks pass there
-    Land,
+    Land(Land),
+    /// Open or update a pull request, and follow its checks and reviews
+    Publish {
+        /// Such as g1 g3. The default is every goal that is done
+        goals: Vec<GoalId>,
+        /// One for each goal, stacked where one comes after another
+        #[arg(long)]
+        each: bool,
+    },
     /// Bring your new commits into the night, if every done goal's checks pass with them
     Sync,
     /// Remove the goals' worktrees in which nothing would be lost, and say what was kept
@@ -238,6 +262,25 @@ pub(super) struct Ruling {
     pub goal: GoalId,
     /// Why, for the agents and the report
     pub note: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Land {
+    /// Such as g1 g3. The default is every goal that is done
+    pub goals: Vec<GoalId>,
+    /// Run the checks and say what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Edit each commit's message
+    #[arg(short, long, conflicts_with = "dry_run")]
+    pub edit: bool,
+    /// Skip your git hooks
+    #[arg(long)]
+    pub no_verify: bool,
+}
+
+fn issue(word: &str) -> Result<u64, &'static str> {
+    word.trim_start_matches('#').parse().or(Err("give the issue's number, such as 42"))
 }
 
 /// One of the words that `T` is stored as.

@@ -4,13 +4,20 @@ use std::{thread, time::Duration};
 
 use serde_json::json;
 use vigil_protocol::{
-    api::{Cleaned, Done, Problem},
+    api::{self, Cleaned, Done, Problem},
     text,
 };
 
 use super::{
-    Outcome, print_json, say,
+    Outcome,
+    args::Land,
+    print_json, say,
     session::{POLL, Session},
+};
+
+use crate::{
+    git::Lander,
+    landing::{self, Offer},
 };
 
 impl Session {
@@ -21,6 +28,27 @@ impl Session {
             self.insist(route, body, |client| client.within(Duration::MAX))
         })?;
         self.tell(&done);
+        Ok(())
+    }
+
+    /// The daemon builds and checks. The commits are made here, where hooks, an editor and a passphrase have a terminal.
+    pub(super) fn land(&mut self, Land { goals, dry_run, edit, no_verify }: Land) -> Outcome {
+        self.require_used()?;
+        let (_turn, env) = (landing::take_turn(&self.project.state)?, api::current_env());
+        let offer: Offer = super::progress::during("checks", || {
+            self.insist("/v1/land/offer", &api::Land { goals, dry_run }, |client| {
+                client.within(Duration::MAX)
+            })
+        })?;
+        let lander = Lander { env: &env, is_present: true, edits: edit, skips_hooks: no_verify };
+        let (git, is_real) =
+            (self.project.git(self.state()?.settings(), env.clone()), !dry_run && offer.place.is_some());
+        let landed = offer.take(&git, &self.project.state, is_real.then_some(&lander))?;
+        if is_real {
+            // It has landed whether or not the daemon hears of it.
+            let _ = self.post::<Done>("/v1/land/record", &landed);
+        }
+        self.tell(&Done { text: landed.text });
         Ok(())
     }
 

@@ -20,7 +20,7 @@ use crate::core::State;
 use crate::{
     config::{Length, Notify},
     history,
-    render::{Renderer, html},
+    render::{Detail, Renderer, html},
     shell::{machine, view},
 };
 
@@ -40,17 +40,30 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn report(&self, format: Format, plan: Option<u32>) -> Outcome {
-        let (report, renderer) = (
+    pub(super) fn report(&self, format: Format, plan: Option<u32>, detail: Detail) -> Outcome {
+        let (mut report, renderer) = (
             self.secrets.scrub(history::report(&self.project.state, &self.state()?, plan)?)?,
             Renderer::here(),
         );
+        if let Detail::Goal(id) = detail {
+            report.goals.retain(|goal| goal.status.id == id);
+            report.questions.retain(|question| question.goal == Some(id));
+            report.pulls.retain(|pull| pull.goals.contains(&id));
+            if report.goals.is_empty() {
+                return Err(Problem::bad_input(format!("the plan has no {id}"))
+                    .next("`vigil report` lists the goals"));
+            }
+        }
+        let git = self.project.git(self.state()?.settings(), current_env());
         match format {
             _ if self.json => print_json(&report),
             Format::Json => print_json(&report),
-            Format::Text => say(renderer.report(&report)),
-            Format::Md => say(renderer.markdown(&report)),
-            Format::Html => say(html::report(&renderer, &report).into_string()),
+            Format::Text => say(renderer.report(&report, detail)),
+            Format::Md => say(renderer.markdown(&report, detail)),
+            Format::Html => {
+                say(html::report(&renderer, &report, &html::Source { git: &git, secrets: &self.secrets })
+                    .into_string())
+            }
         }
         Ok(())
     }
@@ -136,6 +149,7 @@ impl Session {
             print_json(&self.status()?);
         } else if ending.is_ok() {
             say("The plan is finished. `vigil report` shows what was proven.");
+            self.status()?.pulls.iter().for_each(|pull| say(crate::render::pull_line(pull)));
         }
         ending
     }
@@ -150,7 +164,7 @@ impl Session {
                 self.remark(Renderer::here().log_line(&entry, 140));
             }
             if let Some(ending) =
-                ending(&state.status(None, self.project.state.path()), state.is_moving() || state.is_down())
+                ending(&state.status(None, self.project.state.path()), state.is_moving(), state.is_down())
             {
                 return ending;
             }
@@ -170,22 +184,23 @@ impl Session {
     }
 }
 
-fn ending(status: &Status, moving: bool) -> Option<Outcome> {
+fn ending(status: &Status, moving: bool, is_down: bool) -> Option<Outcome> {
     let on_you =
         |cause: String, next: &str| Some(Err(Problem::new(ProblemKind::WaitingOnUser, cause).next(next)));
     match (status.mode, status.questions.first()) {
-        (Mode::Finished, _) => Some(Ok(())),
+        // A pull request may still wait on the forge, or on the user.
+        (Mode::Finished, None) if !moving => Some(Ok(())),
         (Mode::Idle, _) => Some(Err(Problem::refused("there is no plan").next("start one with `vigil new`"))),
         (Mode::Planning, _) if status.plan.as_ref().is_some_and(|plan| !plan.starting) => {
             on_you("the plan is not approved".into(), "see `vigil ready`")
         }
         (Mode::Planning, _) => None,
         (Mode::Paused, _) => on_you("the night is paused".into(), "vigil resume"),
-        (_, Some(question)) if !moving => on_you(
+        (_, Some(question)) if !moving && !is_down => on_you(
             format!("the night waits on {}: {}", question.id, text::line(&question.text, 600)),
             &format!("vigil answer {} TEXT", question.id),
         ),
-        _ if moving => None,
+        _ if moving || is_down => None,
         _ => {
             let waiting = status
                 .goals

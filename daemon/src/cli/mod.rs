@@ -3,6 +3,7 @@
 
 mod args;
 mod board;
+mod diff;
 mod doctor;
 mod everywhere;
 mod findings;
@@ -40,7 +41,10 @@ use self::{
     args::{Args, Command, PlanCommand, ScheduleCommand, ServiceCommand},
     session::Session,
 };
-use crate::{project::Project, render::Renderer};
+use crate::{
+    project::Project,
+    render::{Detail, Renderer},
+};
 
 /// A command's ending: success, or the problem that is printed and gives the exit code.
 type Outcome = Result<(), Problem>;
@@ -64,7 +68,7 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
     match command {
         Command::Up => open()?.up(),
         Command::Down { keep_agents } => open()?.down(keep_agents),
-        Command::New { idea } => open()?.new_plan(&idea),
+        Command::New { idea, issue } => open()?.new_plan(&idea, issue),
         Command::Plan(PlanCommand::Show { approved }) => open()?.show_plan(approved),
         Command::Plan(PlanCommand::Edit) => open()?.edit_plan(),
         Command::Plan(PlanCommand::Diff) => open()?.diff_plan(),
@@ -87,7 +91,11 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::View { worker, detail } => open()?.view(worker, detail),
         Command::Log { follow } => open()?.log(follow),
         Command::Report { list: true, .. } => open()?.list_reports(),
-        Command::Report { format, plan, .. } => open()?.report(format, plan),
+        Command::Report { format, plan, goal, full, .. } => {
+            let detail = if full { Detail::Full } else { Detail::Short };
+            open()?.report(format, plan, goal.map_or(detail, Detail::Goal))
+        }
+        Command::Diff { goal, stat } => open()?.diff(goal, stat),
         Command::Init => open()?.init(),
         Command::Config => open()?.print_config(),
         Command::Send { agent, text } => {
@@ -130,7 +138,9 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         Command::Schedule(ScheduleCommand::Remove { id }) => {
             open()?.act("/v1/schedule/remove", &api::RemoveSchedule { id })
         }
-        Command::Land => open()?.act_with_checks("/v1/land", &serde_json::json!({})),
+        Command::Land(land) => open()?.land(land),
+        Command::Publish { goals, each } => open()?
+            .act_with_checks("/v1/publish", &api::Publish { goals, each, env: Some(api::current_env()) }),
         // A hook's exit code is its answer, and is none of a command's.
         Command::Relay { socket } => std::process::exit(vigil_worker::relay(&socket).into()),
         Command::Record { words } => {

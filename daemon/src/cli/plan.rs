@@ -153,7 +153,7 @@ impl Session {
         self.approve(consent)?;
         let ending = self.follow(timeout);
         self.remark("");
-        self.report(Format::Text, None).and(ending)
+        self.report(Format::Text, None, crate::render::Detail::Short).and(ending)
     }
 
     pub(super) fn approve(&mut self, consent: &Consent) -> Result<Done, Problem> {

@@ -51,9 +51,9 @@ impl Session {
         self.meet_supervisor()
     }
 
-    pub(super) fn new_plan(&mut self, idea: &[String]) -> Outcome {
+    pub(super) fn new_plan(&mut self, idea: &[String], issue: Option<u64>) -> Outcome {
         let idea = (!idea.is_empty()).then(|| super::words(idea)).transpose()?;
-        let done = self.post("/v1/plan/new", &api::NewPlan { idea, env: self.env() })?;
+        let done = self.post("/v1/plan/new", &api::NewPlan { idea, issue, env: self.env() })?;
         self.tell(&done);
         if at_a_terminal() && !self.json { self.meet_supervisor() } else { self.await_supervisor() }
     }

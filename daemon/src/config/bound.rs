@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Engine, Link, Permissions, Reviewer, Settings, Size, Worker};
+use super::{Budget, Engine, Link, Permissions, Publish, Reviewer, Settings, Size, Worker};
 
 /// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when,
-/// what is permitted, and what may be spent.
+/// what is permitted, what is published, and what may be spent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bound {
     setup: Option<String>,
@@ -25,6 +25,8 @@ pub(crate) struct Bound {
     engines: BTreeMap<String, Engine>,
     reviewer: Reviewer,
     permissions: Permissions,
+    #[serde(default)]
+    publish: Publish,
     pub budget: Budget,
 }
 
@@ -45,6 +47,7 @@ impl Bound {
             engines: settings.engines.clone(),
             reviewer: settings.reviewer.clone(),
             permissions: settings.permissions.clone(),
+            publish: settings.forge.publish,
             budget: settings.budget,
         }
     }
@@ -52,6 +55,9 @@ impl Bound {
     /// Takes whatever in `wanted` is only stricter, which needs no approval.
     pub(crate) fn tighten(&mut self, wanted: &Self) {
         self.reviewer.when = self.reviewer.when.max(wanted.reviewer.when);
+        if wanted.publish == Publish::Never {
+            self.publish = Publish::Never;
+        }
         if wanted.permissions.is_within(&self.permissions) {
             self.permissions.clone_from(&wanted.permissions);
         }
@@ -72,6 +78,7 @@ impl Bound {
             engines: settings.engines,
             reviewer: settings.reviewer,
             permissions: settings.permissions,
+            publish: settings.forge.publish,
             budget: settings.budget,
         } = self.clone();
     }
@@ -90,7 +97,7 @@ impl Bound {
             .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
             .collect();
         format!(
-            "setup: {setup}\nkeep: {:?}\nmax_file: {}\ncommit: {:?}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}budget: {}\n",
+            "setup: {setup}\nkeep: {:?}\nmax_file: {}\ncommit: {:?}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}publish: {:?}\nbudget: {}\n",
             self.keep,
             String::from(self.max_file),
             self.commit,
@@ -98,6 +105,7 @@ impl Bound {
             self.shield != Some(false),
             self.sandbox,
             self.writable,
+            self.publish,
             self.budget
         )
     }

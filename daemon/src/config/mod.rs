@@ -4,6 +4,7 @@ mod bound;
 mod budget;
 mod cadence;
 mod engines;
+mod forge;
 mod parse;
 mod permissions;
 mod tables;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     budget::{Budget, Dollars, Percent, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
     engines::{Engine, Placement},
+    forge::{Forge, ForgeKind, Publish},
     permissions::{Decider, Permissions},
     tables::{
         Backend, Checkin, Limits, Link, Notify, Panes, Power, Refine, Reviewer, Size, Supervisor, Web,
@@ -79,6 +81,7 @@ pub(crate) struct Settings {
     pub checkin: Checkin,
     pub limits: Limits,
     pub budget: Budget,
+    pub forge: Forge,
     pub notify: Notify,
     pub web: Web,
     pub power: Power,

@@ -22,6 +22,13 @@ impl Layer {
     pub(crate) fn of_plan(block: Option<&SettingsBlock>) -> Result<Self, String> {
         let Some(block) = block else { return Ok(Self::default()) };
         let layer = parse(&block.toml, block.line)?;
+        let mut forge = layer.0.get("forge").and_then(|keys| keys.as_object()).into_iter().flatten();
+        if let Some((key, _)) = forge.find(|(key, _)| !["publish", "base"].contains(&key.as_str())) {
+            return Err(format!(
+                "line {}: a plan cannot set the forge's `{key}`; move it to config.toml",
+                block.line
+            ));
+        }
         // These are about the machine, or are in use before any plan is approved.
         match ["supervisor", "panes", "notify", "power", "refine", "engines", "web", "env_file"]
             .into_iter()
@@ -40,6 +47,8 @@ fn parse(toml: &str, first_line: usize) -> Result<Layer, String> {
         let start = error.span().map_or(0, |span| span.start);
         let index = toml[..toml.floor_char_boundary(start)].matches('\n').count();
         let line = toml.lines().nth(index).unwrap_or_default();
+        let line =
+            if line.trim_start().starts_with("token") && !line.contains('$') { "token = …" } else { line };
         format!("line {}: {}", first_line + index, advice(error.message(), line))
     };
     toml::from_str::<Settings>(toml).map_err(explain)?;

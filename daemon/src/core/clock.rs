@@ -50,7 +50,7 @@ impl State {
             .chain(self.user.requests.iter().map(|request| self.request_deadline(request)))
             .chain(self.schedules.repeats.iter().map(|repeat| repeat.next))
             .chain([self.supervisor.held_until(), self.budget_deadline()])
-            .chain([self.result_deadline(), self.baseline_deadline()]);
+            .chain([self.result_deadline(), self.baseline_deadline(), self.forge_deadline()]);
         all.flatten().min().filter(|_| !self.is_down())
     }
 
@@ -105,7 +105,7 @@ pub(super) fn jumped(step: &mut Step, by: SignedDuration) {
 
 /// Restarts every deadline from now, and brings times that now lie ahead back to now.
 pub(super) fn wake_up(step: &mut Step) {
-    let (State { uptime, supervisor, agents, goals, jobs, result, user, .. }, now) =
+    let (State { uptime, supervisor, agents, goals, jobs, result, pulls, user, .. }, now) =
         (&mut *step.state, step.now);
     uptime.awake_since = now;
     supervisor.stop_holding();
@@ -115,6 +115,7 @@ pub(super) fn wake_up(step: &mut Step) {
         goals.iter_mut().for_each(|goal| goal.rewind(&mut rewind));
         jobs.iter_mut().for_each(|job| job.rewind(&mut rewind));
         result.rewind(&mut rewind);
+        pulls.rewind(&mut rewind);
         user.rewind(&mut rewind);
     }
 }

@@ -8,7 +8,7 @@ use vigil_protocol::{
     tools::Evidence,
 };
 
-use super::{attempt::Commits, night::Workspace, prelude::*, result::Layer};
+use super::{attempt::Commits, night::Workspace, prelude::*, pull::Target, result::Layer};
 use crate::config::{Length, Placement};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -75,6 +75,12 @@ pub(crate) enum Effect {
     Check(Box<Check>),
     /// Make a stack, and run the done goals' commands on it.
     Build(Box<Build>),
+    /// Fetch the branch that pull requests go to, and this one if the remote has it. With no `target`, find that first.
+    Fetch { number: u32, target: Option<Target>, branch: String },
+    /// Push a checked commit, and open its pull request or bring that up to date.
+    Push { number: u32, push: Box<Push> },
+    /// See how these pull requests stand.
+    Follow { number: u32, target: Target, pulls: Vec<Watch> },
     /// Write a scheduled plan's file, and find a branch for it.
     Repeat { id: ScheduleId, name: String, text: String, checks: Option<String> },
     /// Find each quote in its source and keep a copy, if the files are still those that were checked.
@@ -153,7 +159,7 @@ pub(crate) struct Site {
 }
 
 /// The result as a goal's work stands on it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Footing {
     pub tip: String,
     /// The commit that the goal's folder was last brought up to. All that differs from it is the goal's own work.
@@ -185,9 +191,46 @@ pub(crate) struct Build {
     pub onto: Option<String>,
     /// Each with the earlier versions of it, which `onto` may hold.
     pub layers: Vec<(Layer, Vec<Layer>)>,
+    /// If any are named, the other goals are left out, and not checked, unless `onto` holds them.
+    #[serde(default)]
+    pub only: Vec<GoalId>,
+    /// It is to be published, so the uncommitted changes that the night began from stay out.
+    #[serde(default)]
+    pub public: bool,
     pub done: Vec<GoalId>,
     pub checks: Vec<Recheck>,
     pub site: Site,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Push {
+    pub target: Target,
+    pub branch: String,
+    pub commit: String,
+    /// Where the branch stood on the remote. If it has moved since, nothing is pushed.
+    pub found: Option<String>,
+    /// The pull request's own, once it is known, and the branch that it is to be merged into.
+    pub number: Option<u64>,
+    pub base: String,
+    pub text: PullText,
+}
+
+/// The last two are Markdown, for the project's template.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PullText {
+    pub title: String,
+    pub summary: String,
+    pub proof: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Watch {
+    pub pull: u32,
+    pub number: u64,
+    /// The comments that need not be reported.
+    pub heard: std::collections::BTreeSet<String>,
+    pub wants_logs: bool,
+    pub layers: Vec<Layer>,
 }
 
 /// A done goal whose commands are run again.

@@ -2,7 +2,8 @@
 
 use vigil_protocol::{
     ScheduleId,
-    api::{EditCheckin, Offer, Ruling, Said, Typed},
+    api::{EditCheckin, Offer, Ruling, Said, SendBack, Typed},
+    forge::{Checks, Comment, Feedback, Issue, PullState},
     message::ToDaemon,
     news::CheckRun,
     plan::Plan,
@@ -15,6 +16,7 @@ use super::{
     agent::Pane,
     night::{BudgetEdit, PlanFile, Repeat, Workspace},
     prelude::*,
+    pull::{Opening, Target},
     result::{Built, Request},
 };
 use crate::config::{Bound, Layer};
@@ -81,6 +83,12 @@ pub(crate) enum Event {
     Built { number: u32, facts: Result<BuildFacts, String> },
     /// The result branch was moved, or could not be.
     Moved { number: u32, outcome: Moved },
+    /// The remote's branches were fetched.
+    Fetched { number: u32, found: Result<Fetched, String> },
+    /// A pull request was opened or updated.
+    Pushed { number: u32, outcome: Result<PushOutcome, String> },
+    /// How each pull request stands, by its id.
+    Followed { number: u32, found: Result<Vec<(u32, Seen)>, String> },
     /// A scheduled plan's file was written.
     Repeated { id: ScheduleId, approval: Result<Box<Approval>, String> },
 }
@@ -92,6 +100,7 @@ pub(crate) enum Act {
     Up { plan: PathBuf },
     Down { keep_agents: bool },
     New { plan: PathBuf, idea: Option<String> },
+    NewFromIssue { plan: PathBuf, idea: Option<String>, issue: Issue },
     Clear,
     Approve { approval: Box<Approval>, nonce: Option<String> },
     Decline { nonce: String },
@@ -111,9 +120,11 @@ pub(crate) enum Act {
     Accept(Ruling),
     Reopen(Ruling),
     Cancel(Ruling),
+    SendBack(SendBack),
     CancelJob(JobId),
     Result(Request),
-    Landed { text: String },
+    Landed { text: String, layers: Vec<result::Layer> },
+    Publish { goals: Vec<GoalId>, each: bool, target: Target },
     CloseFinishedWorkers,
     Schedule(Box<Repeat>),
     Unschedule(ScheduleId),
@@ -124,6 +135,7 @@ impl Act {
     pub(super) fn needs_agents(&self) -> bool {
         use Act::{Add, Answer, Approve, New, Resume, Schedule, Send, Solo, TakeOver, Up};
         matches!(self, Up { .. } | New { .. } | Approve { .. } | Send { .. } | Answer { .. })
+            || matches!(self, Act::NewFromIssue { .. } | Act::SendBack(_) | Act::Publish { .. })
             || matches!(self, Resume | Solo | Add(_) | TakeOver(_) | Schedule(_))
     }
 }
@@ -141,6 +153,8 @@ pub(crate) struct Approval {
     pub workspace: Workspace,
     /// What the project's lock files call for.
     pub found_setup: Option<String>,
+    /// Where the night publishes, if it does.
+    pub target: Option<Target>,
     pub include_changes: bool,
     pub solo: bool,
     /// For a standing approval, the settings as they were when it was given.
@@ -258,4 +272,49 @@ pub(crate) enum Moved {
     Changed { files: Vec<String> },
     /// The branch cannot be moved until the user does something.
     Blocked { cause: String },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Fetched {
+    pub target: Target,
+    /// The top of its base branch.
+    pub base: String,
+    /// The commit of each branch on the remote that is named like vigil's.
+    pub branches: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum PushOutcome {
+    Open(Opening),
+    /// It was merged or closed meanwhile, so nothing was pushed.
+    Ended(PullState),
+}
+
+/// A pull request as the forge has it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Seen {
+    pub state: PullState,
+    pub head: String,
+    /// Of that commit.
+    pub checks: Checks,
+    pub failures: Vec<Feedback>,
+    pub remarks: Vec<Remark>,
+    /// The files that each of its goals changes.
+    pub files: BTreeMap<GoalId, Vec<String>>,
+}
+
+/// A comment or a review on the forge.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Remark {
+    pub id: String,
+    pub name: String,
+    pub author: Author,
+    pub comment: Comment,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Author {
+    Writer,
+    Stranger,
+    Bot,
 }

@@ -14,6 +14,7 @@ pub(crate) mod goal;
 pub(crate) mod job;
 pub(crate) mod night;
 mod prelude;
+pub(crate) mod pull;
 pub(crate) mod result;
 mod route;
 mod settle;
@@ -45,6 +46,7 @@ pub(crate) struct State {
     pub schedules: night::Schedules,
     pub goals: Vec<Goal>,
     pub result: result::Stack,
+    pub pulls: pull::Pulls,
     pub agents: BTreeMap<AgentName, Agent>,
     pub accounts: agent::Accounts,
     pub jobs: Vec<Job>,

@@ -29,7 +29,7 @@ pub(super) use super::{
     job::{self, Job},
     log, next,
     night::{self, Night, NightStage},
-    refuse, result,
+    pull, refuse, result,
     supervisor::{self, Duty},
     user::{self, Choice, Why},
 };

@@ -37,6 +37,9 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::Left { goal, files } => goal::left(step, goal, files),
         Event::Built { number, facts } => result::built(step, number, facts),
         Event::Moved { number, outcome } => result::moved(step, number, outcome),
+        Event::Fetched { number, found } => pull::fetched(step, number, found),
+        Event::Pushed { number, outcome } => pull::pushed(step, number, outcome),
+        Event::Followed { number, found } => pull::seen(step, number, found),
     }
 }
 
@@ -46,7 +49,8 @@ fn act(step: &mut Step, act: Act) -> Answer {
         Act::Once { id, act: asked } => user::once(step, id, |step| self::act(step, *asked)),
         Act::Up { plan } => Ok(night::up(step, plan)),
         Act::Down { keep_agents } => Ok(clock::down(step, keep_agents)),
-        Act::New { plan, idea } => night::new_plan(step, plan, idea),
+        Act::New { plan, idea } => night::new_plan(step, plan, idea, None),
+        Act::NewFromIssue { plan, idea, issue } => night::new_plan(step, plan, idea, Some(issue)),
         Act::Clear => night::clear(step),
         Act::OpenMenu { solo } => Ok(night::open_menu(step, solo)),
         Act::Approve { approval, nonce } => night::approve(step, *approval, nonce),
@@ -61,6 +65,7 @@ fn act(step: &mut Step, act: Act) -> Answer {
         Act::Accept(ruling) => goal::user_accepts(step, ruling),
         Act::Reopen(ruling) => goal::user_reopens(step, ruling),
         Act::Cancel(ruling) => goal::user_cancels(step, ruling),
+        Act::SendBack(sent) => goal::user_sends_back(step, sent),
         Act::Send { to, text } => agent::user_sends(step, to, &text),
         Act::TakeOver(name) => agent::user_takes_over(step, name),
         Act::HandBack(name) => agent::user_hands_back(step, name),
@@ -73,7 +78,8 @@ fn act(step: &mut Step, act: Act) -> Answer {
             .map_err(Problem::bad_input),
         Act::CancelJob(id) => job::user_cancels(step, id),
         Act::Result(request) => result::request(step, request),
-        Act::Landed { text } => Ok(result::landed(step, text)),
+        Act::Landed { text, layers } => Ok(result::landed(step, text, &layers)),
+        Act::Publish { goals, each, target } => pull::publish(step, &goals, each, target),
     };
     if needs_agents && answer.is_ok() {
         clock::resume(step);
@@ -119,7 +125,9 @@ fn tool(step: &mut Step, call: CallId, tool: ToolCall) -> Result<Option<Reply>, 
             attempt::report(step, call.agent, kind, &summary, message)?
         }
         ToolCall::RequestChanges { goal, unmet } => attempt::request_changes(step, goal, &unmet)?,
-        ToolCall::Verdict { accept, reasons } => attempt::verdict(step, call.agent, accept, &reasons)?,
+        ToolCall::Verdict { accept, reasons, caveats } => {
+            attempt::verdict(step, call.agent, accept, &reasons, &caveats.unwrap_or_default())?
+        }
         ToolCall::AskUser { question, goal, options } => {
             user::supervisor_asks(step, &question, goal, options.unwrap_or_default())?
         }

@@ -32,10 +32,11 @@ fn enforce_limits(step: &mut Step) {
     job::watch_holders(step);
 }
 
-/// From a claim to the result.
+/// From a claim to the result, and on to the forge.
 fn prove_work(step: &mut Step) {
     attempt::resume_sign_offs(step);
     result::tend(step);
+    pull::tend(step);
     attempt::take_baselines(step);
     night::take_solo_goal(step);
     attempt::start_checks(step);

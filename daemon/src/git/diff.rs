@@ -70,7 +70,11 @@ impl Git {
 
     /// The paths that differ between two commits or trees.
     pub(crate) fn differing(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
-        if from == to { Ok(Vec::new()) } else { self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to]) }
+        if from == to {
+            Ok(Vec::new())
+        } else {
+            self.paths(&["diff", "--name-only", "-z", "--no-renames", from, to])
+        }
     }
 
     /// The files that a diff deletes, or shortens by much.
@@ -190,7 +194,9 @@ impl Git {
         let message = text::inert(message);
         let Some(trailer) = trailer else { return Ok(message) };
         let add = ["interpret-trailers", "--no-divider", "--if-exists=addIfDifferent", "--trailer", trailer];
-        Ok(String::from_utf8(self.fed(&add, format!("{message}\n").as_bytes())?)?.trim_end_matches('\n').into())
+        Ok(String::from_utf8(self.fed(&add, format!("{message}\n").as_bytes())?)?
+            .trim_end_matches('\n')
+            .into())
     }
 
     /// The file that `COMMIT:PATH` names, unless it is larger than `most`.

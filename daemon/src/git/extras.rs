@@ -1,6 +1,6 @@
 //! What a repository may have beside its files: submodules, LFS, hooks and signing.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::Context;
 use vigil_protocol::api::Env;
@@ -84,7 +84,7 @@ impl Git {
     }
 
     /// A setting as the user has it, and not as vigil overrides it.
-    fn own_config(&self, key: &str, kind: &str) -> Option<String> {
+    pub(super) fn own_config(&self, key: &str, kind: &str) -> Option<String> {
         let values = self.run(&["config", "--show-scope", kind, "--get-all", key]).ok()?;
         let own =
             values.lines().filter_map(|line| line.split_once('\t')).rfind(|(scope, _)| *scope != "command");
@@ -111,15 +111,7 @@ impl Git {
 
     /// What the user should know at Ready.
     pub(crate) fn caveats(&self) -> Vec<String> {
-        let common = self.run(&["rev-parse", "--git-common-dir"]).unwrap_or_default();
-        let hooks = self
-            .dir
-            .join(self.own_config("core.hooksPath", "--type=path").unwrap_or(format!("{common}/hooks")));
-        let is_hook = |name: &&str| {
-            fs::metadata(hooks.join(name)).is_ok_and(|meta| meta.permissions().mode() & 0o111 != 0)
-        };
-        let hooks: Vec<&str> =
-            ["pre-commit", "commit-msg", "pre-merge-commit"].into_iter().filter(is_hook).collect();
+        let hooks = self.commit_hooks();
         let uses_lfs = fs::read_to_string(self.dir.join(".gitattributes"))
             .is_ok_and(|rules| rules.contains("filter=lfs"));
         let has_lfs = || self.succeeds(&["lfs", "version"]) && self.succeeds(&["config", "filter.lfs.clean"]);
@@ -131,8 +123,8 @@ impl Git {
             self.behind_upstream(),
             is_on("core.sparseCheckout").then(|| "Your checkout is sparse. Workers and checks get all of the files.".into()),
             is_partial.then(|| "This is a partial clone, so git may fetch files during the night, with nobody there to log in.".into()),
-            (!hooks.is_empty()).then(|| format!("vigil's own commits skip your hooks ({}). To hold a goal to one, make it a `keep` command.", hooks.join(", "))),
-            self.signs_commits().then(|| "The night's commits are not signed, since nobody is there to give a passphrase. `git merge --squash` of the result lets you sign it.".into()),
+            (!hooks.is_empty()).then(|| format!("Your hooks ({}) run when you land, and not in the night. To hold a goal to one, make it a `keep` command.", hooks.join(", "))),
+            self.signs_commits().then(|| "The night's commits are not signed, since nobody is there to give a passphrase. `vigil land` signs them.".into()),
             (uses_lfs && !has_lfs()).then(|| "This project uses Git LFS, which is not set up here, so workers get pointers for its files. Install it, and run `git lfs install`.".into()),
             (!modules.is_empty()).then(|| format!("Worktrees get the submodules that you have checked out ({}). A claim that changes one is sent back, since the result cannot hold that.", modules.join(", "))),
         ];

@@ -18,7 +18,7 @@ const OPERATIONS: [(&str, &str); 5] = [
 const MOST_BYTES: u64 = 16 << 20;
 
 impl Git {
-    fn own_paths<const N: usize>(&self, names: [&str; N]) -> anyhow::Result<Vec<PathBuf>> {
+    pub(super) fn own_paths<const N: usize>(&self, names: [&str; N]) -> anyhow::Result<Vec<PathBuf>> {
         let args = Vec::from_iter(
             ["rev-parse"].into_iter().chain(names.into_iter().flat_map(|name| ["--git-path", name])),
         );

@@ -6,6 +6,9 @@ mod land;
 mod lending;
 mod mending;
 mod merge;
+mod patch;
+mod recommit;
+mod remote;
 mod sieve;
 mod stack;
 mod staging;
@@ -36,6 +39,9 @@ use vigil_protocol::api::Env;
 
 pub(crate) use self::{
     extras::never_prompt,
+    land::Place,
+    patch::{FileChange, Line},
+    recommit::Lander,
     sieve::{Sieve, is_cache},
     stack::Stacker,
     workspace::{Checkout, SNAPSHOT},
@@ -57,8 +63,11 @@ pub(crate) const PLACES: [&str; 8] = [
 /// A filter, or the server of a partial clone, may never answer. This ends before the core gives up on the call.
 const LIMIT: Duration = Duration::from_secs(8 * 60);
 /// The commands that run no hook.
-const HOOKLESS: [&str; 17] = [
-"check-attr", "check-ignore", "interpret-trailers",
+const HOOKLESS: [&str; 18] = [
+    "diff-tree",
+    "check-attr",
+    "check-ignore",
+    "interpret-trailers",
     "rev-parse",
     "rev-list",
     "diff",
@@ -175,6 +184,10 @@ impl Git {
             file.write_all(input).and_then(|()| file.rewind())?;
             command.stdin(file);
         }
+        self.wait_for(command, verb(args).1)
+    }
+
+    fn wait_for(&self, mut command: Command, verb: &str) -> anyhow::Result<Output> {
         let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
         let (child, (ended, end)) = (child.context("cannot run git; install it")?, mpsc::channel());
         let group = Pid::from_raw(child.id().cast_signed());
@@ -182,7 +195,7 @@ impl Git {
         let Ok(output) = end.recv_timeout(self.limit) else {
             // git removes its locks on this signal.
             let _ = killpg(group, Signal::SIGTERM);
-            bail!("`git {}` did not end, so it was stopped; a filter or a server may hang", verb(args).1);
+            bail!("`git {verb}` did not end, so it was stopped; a hook, a filter or a server may hang");
         };
         Ok(output?)
     }
@@ -208,7 +221,11 @@ impl Git {
             "submodule.recurse=false",
         ];
         let (at, verb) = verb(args);
-        let hooks = if HOOKLESS.contains(&verb) || args.starts_with(&["worktree", "list"]) { Vec::new() } else { self.without_named_hooks() };
+        let hooks = if HOOKLESS.contains(&verb) || args.starts_with(&["worktree", "list"]) {
+            Vec::new()
+        } else {
+            self.without_named_hooks()
+        };
         // A worktree is on vigil's own disk, which may keep modes where the user's does not.
         let modes = self.keeps_modes().then_some("core.fileMode=true");
         let settings = settings.into_iter().chain(hooks.iter().map(String::as_str)).chain(modes);

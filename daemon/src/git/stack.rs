@@ -116,7 +116,7 @@ impl Stacker {
     }
 
     /// The commit that the folder was last brought up to, with whatever of the result its worker has merged since.
-    fn base_of(&self, goal: GoalId, footing: &Footing, head: &str) -> anyhow::Result<String> {
+    pub(crate) fn base_of(&self, goal: GoalId, footing: &Footing, head: &str) -> anyhow::Result<String> {
         let pins = [format!("refs/{}/tips", self.branch), format!("refs/{}/bridges/{goal}", self.branch)];
         let pinned = |filters: &[&str]| {
             self.git
@@ -279,7 +279,7 @@ impl Stacker {
         };
         let held = build.layers.iter().map(held).collect::<anyhow::Result<Vec<_>>>()?;
         let has_base = self.git.contains(onto, base);
-        let bottom = if has_base || held.iter().any(Option::is_some) {
+        let bottom = if has_base || build.public || held.iter().any(Option::is_some) {
             onto.into()
         } else {
             self.with_snapshot(base, onto)?
@@ -288,6 +288,9 @@ impl Stacker {
         for ((layer, _), held) in build.layers.iter().zip(held) {
             if layer.absorbed && has_base || held.as_ref().is_some_and(|held| held.claim == layer.claim) {
                 layers.push(Layer { absorbed: true, ..layer.clone() });
+                continue;
+            }
+            if !build.only.is_empty() && !build.only.contains(&layer.goal) {
                 continue;
             }
             // The user has an earlier version of this goal, so only its amendments are left to bring.

@@ -1,6 +1,6 @@
 use std::fs;
 
-use vigil_protocol::{GoalId, sandbox::Sandbox};
+use vigil_protocol::{GoalId, places::StateDir, sandbox::Sandbox};
 
 use super::*;
 use crate::core::{
@@ -8,6 +8,8 @@ use crate::core::{
     night::Workspace,
     result::{Built, Layer},
 };
+
+use crate::landing::Offer;
 
 const BRANCH: &str = "vigil/night";
 
@@ -129,8 +131,9 @@ impl Repo {
                 .collect()
         };
         let layers = layers.iter().map(|layer| (layer.clone(), versions(layer))).collect();
-        let (base, done, checks) = Default::default();
-        let build = Build { number: 1, base, onto: onto.map(Into::into), layers, done, checks, site };
+        let (base, only, public, done, checks) = Default::default();
+        let build =
+            Build { number: 1, base, onto: onto.map(Into::into), layers, only, public, done, checks, site };
         let (built, conflicts) = self.stacker().build(&build, &self.base).unwrap();
         self.history.borrow_mut().extend(built.layers.iter().filter(|_| onto.is_some()).cloned());
         (built, conflicts)
@@ -138,9 +141,19 @@ impl Repo {
 
     fn land(&self) -> Result<String, String> {
         let place = self.git.landing_place().map_err(|error| error.to_string())?;
-        match self.build(Some(&place.1), |_| true) {
-            (built, conflicts) if conflicts.is_empty() => {
-                self.git.land(&place, &self.base, &built.tip.unwrap()).map_err(|error| error.to_string())
+        match self.build(Some(&place.head), |_| true) {
+            (Built { layers, tip, .. }, conflicts) if conflicts.is_empty() => {
+                let offer = Offer {
+                    place: Some(place),
+                    base: self.base.clone(),
+                    tip: tip.unwrap(),
+                    layers,
+                    notes: Vec::new(),
+                };
+                let lander =
+                    Lander { env: &self.git.env, is_present: false, edits: false, skips_hooks: false };
+                let landed = offer.take(&self.git, &StateDir::new(self.scratch.path().into()), Some(&lander));
+                landed.map(|landed| landed.text).map_err(|problem| problem.to_string())
             }
             (_, conflicts) => Err(format!("conflicts in {}", conflicts[0].1.join(", "))),
         }
@@ -491,4 +504,44 @@ fn a_lock_stays_while_a_git_is_at_work() {
     drop(running);
     work.clear_stale_locks().unwrap();
     assert!(!Path::new(&lock).exists());
+}
+
+#[test]
+fn a_landing_that_fails_half_way_changes_nothing_and_can_be_repeated() {
+    for (breaks, mends) in [
+        ("touch .git/index.lock", "rm .git/index.lock"),
+        ("touch .git/refs/heads/main.lock", "rm .git/refs/heads/main.lock"),
+        (
+            "git config filter.f.clean cat; git config filter.f.smudge false; git config filter.f.required true; echo 'z filter=f' > .git/info/attributes",
+            "rm .git/info/attributes",
+        ),
+    ] {
+        let repo = Repo::starting_from("echo draft >> a; echo new > new");
+        repo.finish("echo two >> a; echo two > b; echo two > z");
+        let look = "git rev-parse HEAD; git status --short; cat a new";
+        let before = repo.user(&format!("{breaks}; {look}"));
+        assert!(repo.land().unwrap_err().contains("Nothing was changed"), "{breaks}");
+        assert_eq!(repo.user(look), before, "{breaks}");
+        repo.user(mends);
+        assert!(repo.land().unwrap().contains("Landed 2 commits"), "{breaks}");
+        assert_eq!(repo.user("git status --short; cat a new z"), "one\ndraft\ntwo\nnew\ntwo");
+    }
+}
+
+#[test]
+fn more_included_files_than_a_command_line_holds_land() {
+    let repo = Repo::starting_from("seq -f %0240.0f 10000 | xargs touch");
+    repo.finish("echo two > b");
+    assert!(repo.land().unwrap().contains("10001 files"));
+    assert_eq!(repo.user("git status --short"), "");
+}
+
+#[test]
+fn a_hook_that_changes_a_file_stops_a_landing_and_one_that_only_reads_does_not() {
+    for (hook, lands) in [("cat b", true), ("echo formatted > b; git add -A", false), ("git add -A", true)] {
+        let repo = Repo::new();
+        repo.finish("echo two > b");
+        repo.user(&format!("mkdir node_modules; touch node_modules/x; echo node_modules/ >> .git/info/exclude; printf '#!/bin/sh\\n{hook}' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"));
+        assert_eq!((repo.land().is_ok(), repo.git.tracks("b")), (lands, lands), "{hook}");
+    }
 }

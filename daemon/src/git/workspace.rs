@@ -200,7 +200,8 @@ impl Git {
 
     pub(super) fn unmerged(&self) -> anyhow::Result<Vec<String>> {
         let stages = self.paths(&["ls-files", "-z", "--unmerged"])?;
-        let mut paths = Vec::from_iter(stages.iter().filter_map(|stage| Some(stage.split_once('\t')?.1.to_owned())));
+        let mut paths =
+            Vec::from_iter(stages.iter().filter_map(|stage| Some(stage.split_once('\t')?.1.to_owned())));
         paths.dedup();
         Ok(paths)
     }

@@ -2,8 +2,11 @@
 
 mod banner;
 pub(crate) mod html;
+mod markdown;
 mod outline;
+mod pull;
 mod report;
+mod rows;
 
 use jiff::{Timestamp, tz::TimeZone};
 use vigil_protocol::{
@@ -17,8 +20,15 @@ use vigil_protocol::{
     text,
 };
 
-pub(crate) use self::banner::banner;
+pub(crate) use self::{
+    banner::banner,
+    outline::Detail,
+    pull::{pull_line, pull_request},
+};
 use crate::config;
+
+/// On the Ready screen, the rest of a line after this is code, which no surface wraps at its words.
+pub(crate) const GUTTER: &str = "│ ";
 
 pub(crate) struct Renderer {
     pub now: Timestamp,
@@ -81,6 +91,7 @@ impl Renderer {
             head.join("\n"),
             section("Needs you", yours),
             section("Goals", status.goals.iter().map(goal)),
+            section("Pull requests", status.pulls.iter().map(pull_line)),
             section("Agents", status.agents.iter().map(agent)),
             section("Jobs", status.jobs.iter().filter(|job| job.is_live()).map(|job| self.job(job))),
             schedules,

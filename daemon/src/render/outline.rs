@@ -4,17 +4,27 @@ use std::{collections::BTreeMap, path::Path};
 
 use jiff::SignedDuration;
 use vigil_protocol::{
-    proof::{Kept, Outcome},
-    status::{
-        Adder, AgentStatus, AttemptEnding, Doing, GoalReport, GoalState, LogEntry, Proof, Report, WaitOn,
-    },
+    proof::Outcome,
+    status::{AgentStatus, Doing, GoalReport, GoalState, LogEntry, Proof, Report, WaitOn},
     text,
 };
 
-use super::Renderer;
+use super::{
+    Renderer,
+    rows::{Row, fact, is_in_doubt, said},
+};
 
 /// The most lines of the log in one section. `vigil log` has the rest.
 const MOST_EVENTS: usize = 12;
+
+/// How much a report says.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    Short,
+    Full,
+    /// All about this goal, and nothing else.
+    Goal(vigil_protocol::GoalId),
+}
 
 pub(super) struct Outline {
     pub title: String,
@@ -22,21 +32,6 @@ pub(super) struct Outline {
     pub headline: Vec<String>,
     /// What follows the goals.
     pub sections: Vec<(&'static str, Vec<Row>)>,
-}
-
-pub(super) struct Row {
-    pub label: String,
-    pub text: String,
-    /// The agent whose words these are. All else is what vigil recorded.
-    pub by: Option<String>,
-}
-
-fn fact(label: impl ToString, text: impl ToString) -> Row {
-    Row { label: label.to_string(), text: text.to_string(), by: None }
-}
-
-fn said(label: &str, by: impl ToString, text: impl ToString) -> Row {
-    Row { by: Some(by.to_string()), ..fact(label, text) }
 }
 
 fn snapshot(folder: &Path) -> [Row; 2] {
@@ -54,7 +49,7 @@ fn snapshot(folder: &Path) -> [Row; 2] {
 }
 
 impl Renderer {
-    pub(super) fn outline(&self, report: &Report) -> Outline {
+    pub(super) fn outline(&self, report: &Report, detail: Detail) -> Outline {
         let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 80);
         let headline =
             [Some(self.standing(report)), trust(report), result(report)].into_iter().flatten().collect();
@@ -82,6 +77,8 @@ impl Renderer {
                 "Your own files, as they were at Ready",
                 report.snapshot.iter().flat_map(|folder| snapshot(folder)).collect(),
             ),
+        ];
+        let the_way = vec![
             ("Recoveries", events(&report.recoveries)),
             ("Where you stepped in", events(&report.interventions)),
             ("Time that goals waited on", waits(report)),
@@ -92,6 +89,7 @@ impl Renderer {
                 report.accounts.iter().map(|account| fact("", self.account(account))).collect(),
             ),
         ];
+        sections.extend(the_way.into_iter().filter(|_| detail == Detail::Full));
         sections.retain(|(_, rows)| !rows.is_empty());
         Outline { title, headline, sections }
     }
@@ -104,113 +102,20 @@ impl Renderer {
             None if report.replaced => format!("Dropped at {}, after {length}.", self.time(report.as_of)),
             None => format!("Not finished, after {length}."),
         };
-        format!("{done} of {} done. {end}", text::count(all, "goal"))
-    }
-
-    pub(super) fn goal_rows(&self, goal: &GoalReport) -> Vec<Row> {
-        let (status, mut rows) = (&goal.status, Vec::new());
-        let is_done = status.state == GoalState::Done;
-        let proof: Vec<String> = status.proof.iter().map(Proof::to_string).collect();
-        rows.extend(is_done.then(|| fact("proof", proof.join(", "))));
-        rows.extend(self.waiting(status, false).map(|waiting| fact("now", waiting)));
-        rows.extend(
-            (goal.added_by == Adder::Supervisor)
-                .then(|| fact("added by", "the supervisor, within its latitude")),
-        );
-        rows.extend(goal.overruled.iter().map(|reason| fact("overruled", reason)));
-        let has_no_command = is_done && goal.passed.is_empty() && goal.overruled.is_none();
-        rows.extend(has_no_command.then(|| fact("not checked", "it has no command to run")));
-        for run in &goal.passed {
-            let on = run.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
-            let how = if run.exit_code == Some(0) { "it passed" } else { "nothing new failed" };
-            let label = if is_done && !status.proof.contains(&Proof::Checked) { "ran" } else { "checked" };
-            rows.push(fact(label, format!("vigil ran `{}`{on}, and {how}", run.command)));
-        }
-        rows.extend(goal.results.iter().map(|results| fact("tests", results)));
-        let is_bare = !goal.passed.is_empty() && goal.results.is_empty();
-        rows.extend(is_bare.then(|| {
-            fact("tests", "only the exit status is known, since vigil saw no test runner that it knows")
-        }));
-        let old = (!goal.still_failing.is_empty()).then(|| text::list(&goal.still_failing, 400));
-        rows.extend(old.map(|tests| fact("still fails", format!("as before the work: {tests}"))));
-        rows.extend(goal.baseline.iter().map(|surprise| fact("at first", surprise)));
-        rows.extend(goal.observation.iter().map(|seen| said("signed", "the supervisor says", seen)));
-        for exhibit in &goal.evidence {
-            let quote = exhibit
-                .quote
-                .as_ref()
-                .map(|quote| format!(": \"{}\"", text::line(quote, 120)))
-                .unwrap_or_default();
-            rows.push(fact(
-                "evidence",
-                format!("{}{quote}\n{}", text::line(&exhibit.path, 200), kept(&exhibit.copy)),
-            ));
-        }
-        let is_settled = goal.review.is_some() || status.proof.contains(&Proof::Accepted);
-        rows.extend(
-            goal.doubts.iter().map(|doubt| fact(if is_settled { "doubt" } else { "unreviewed" }, doubt)),
-        );
-        rows.extend(goal.review.iter().map(|review| {
-            said("reviewed", format!("{} accepts, and says", review.reviewer), review.reasons.join("\n"))
-        }));
-        rows.extend(
-            goal.note.iter().map(|note| {
-                fact(if is_done { "accepted" } else { "cancelled" }, format!("you said: {note}"))
-            }),
-        );
-        rows.extend(diff_size(goal).map(|size| fact("changed", size)));
-        rows.extend(goal.lingers.then(|| {
-            fact(
-                "left out",
-                "the result branch still has its earlier commit, which `vigil land` does not take",
-            )
-        }));
-        let was_merged =
-            status.attempts.iter().any(|attempt| attempt.ending == Some(AttemptEnding::Superseded));
-        let is_out =
-            status.state == GoalState::Cancelled && was_merged && !goal.lingers && goal.left.is_empty();
-        rows.extend(is_out.then(|| fact("taken out", "it was done before, and is no longer in the result")));
-        rows.extend(
-            (!goal.left.is_empty())
-                .then(|| fact("left behind", format!("in your folder: {}", text::list(&goal.left, 400)))),
-        );
-        rows.extend(goal.removals.iter().map(|file| fact("removed", file)));
-        rows.extend(goal.withheld.iter().map(|left| fact("withheld", left)));
-        rows.extend(goal.outside.iter().map(|call| fact("outside", call)));
-        rows.extend(goal.directions.iter().map(|words| fact("you said", text::line(words, 300))));
-        rows.extend(goal.sent_back.iter().map(|reason| fact("sent back", text::line(reason, 300))));
-        let failure = goal.failure.as_deref().map(str::trim).filter(|output| !is_done && !output.is_empty());
-        rows.extend(failure.map(|output| fact("it printed", text::tail(output, 400))));
-        for item in &goal.unmet {
-            let label = if item.cleared.is_some() { "cleared" } else { "still unmet" };
-            let words = [Some(&item.text), item.cleared.as_ref()]
-                .into_iter()
-                .flatten()
-                .map(|words| text::line(words, 300));
-            let by = item.by.map(|agent| format!("{agent} found"));
-            rows.push(Row { by, ..fact(label, words.collect::<Vec<_>>().join("\n")) });
-        }
-        rows
+        let cancelled = Some(report.goals.len() - all)
+            .filter(|count| *count > 0)
+            .map(|count| format!(", and {count} cancelled"));
+        format!(
+            "{done} of {} done{}. {end}",
+            text::count(report.goals.len(), "goal"),
+            cancelled.unwrap_or_default()
+        )
     }
 }
 
 /// The heading of the questions. Those of an earlier plan can no longer be answered.
 pub(super) fn owed(report: &Report) -> &'static str {
     if report.replaced { "Left unanswered" } else { "Needs you" }
-}
-
-/// As in `done, with a negative result`.
-pub(super) fn ending(goal: &GoalReport) -> String {
-    let how = match goal.outcome {
-        Some(Outcome::Negative) => ", with a negative result",
-        Some(Outcome::NoChange) => ", with no change needed",
-        _ => "",
-    };
-    format!("{}{how}", goal.status.state)
-}
-
-pub(super) fn diff_size(goal: &GoalReport) -> Option<&str> {
-    goal.diffstat.as_ref().map(|stat| stat.lines().last().unwrap_or("nothing").trim())
 }
 
 pub(super) fn trust(report: &Report) -> Option<String> {
@@ -222,7 +127,7 @@ pub(super) fn trust(report: &Report) -> Option<String> {
         (!ids.is_empty()).then(|| text::list(&ids, 80))
     };
     let is_checked = |goal: &GoalReport| goal.status.proof.contains(&Proof::Checked);
-    let is_changed = |goal: &GoalReport| goal.doubts.iter().any(|doubt| doubt.kind.is_disputed());
+
     let checked = done.iter().filter(|goal| is_checked(goal)).count();
     let together = match &report.confirmed {
         _ if report.unconfirmed => {
@@ -242,8 +147,10 @@ pub(super) fn trust(report: &Report) -> Option<String> {
                 together.unwrap_or_default()
             )
         }),
-        ids(&|goal| !is_checked(goal)).map(|ids| format!("On judgment alone: {ids}.")),
-        ids(&is_changed).map(|ids| format!("With a changed or doubted check: {ids}.")),
+        ids(&|goal| goal.overruled.is_some()).map(|ids| format!("Accepted with a failing check: {ids}.")),
+        ids(&|goal| !is_checked(goal) && goal.overruled.is_none())
+            .map(|ids| format!("On judgment alone: {ids}.")),
+        ids(&is_in_doubt).map(|ids| format!("With a changed or doubted check: {ids}.")),
         ids(&|goal| goal.outcome == Some(Outcome::Negative))
             .map(|ids| format!("With a negative result: {ids}.")),
     ];
@@ -277,8 +184,13 @@ pub(super) fn result(report: &Report) -> Option<String> {
         (Some(branch), false) if report.replaced => {
             format!("The result is on the branch {branch}, for `git merge {branch}`.")
         }
+        (Some(branch), false) if !report.pulls.is_empty() => {
+            format!("The result is on the branch {branch}, and in the pull requests below.")
+        }
         (Some(branch), false) => {
-            format!("The result is on the branch {branch}. `vigil land` puts it on yours.")
+            format!(
+                "The result is on the branch {branch}. `vigil diff` shows it, `vigil land` puts it on yours, and `vigil publish` opens a pull request."
+            )
         }
         (Some(branch), true) => {
             format!("The result is in your folder, and each goal is also kept on {branch}.")
@@ -344,11 +256,4 @@ fn spend(report: &Report) -> Vec<Row> {
         _ => format!("; the supervisor's share is {}% of the tokens", 100 * own.tokens / all.tokens),
     };
     report.agents.iter().map(row).chain([fact("in all", format!("{all}{share}"))]).collect()
-}
-
-fn kept(copy: &Kept) -> String {
-    match &copy.file {
-        Some(file) => format!("kept as {}", file.display()),
-        None => format!("too large to keep; its SHA-256 is {}", copy.sha256),
-    }
 }

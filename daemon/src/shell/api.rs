@@ -19,14 +19,17 @@ use vigil_protocol::{
 };
 
 use super::{ActId, Daemon, guard::Peer};
-use crate::core::{Act, Answer};
+use crate::{
+    core::{Act, Answer},
+    landing::Landed,
+};
 
 type Route = MethodRouter<Arc<Daemon>>;
 
 /// The routes that the web page has too.
 pub(super) fn common() -> Router<Arc<Daemon>> {
     let watch = async |State(daemon): State<Arc<Daemon>>| {
-        daemon.push(|daemon| serde_json::to_string(&daemon.board().ok()?).ok())
+        daemon.stream(|daemon| serde_json::to_string(&daemon.board().ok()?).ok())
     };
     Router::new()
         .route("/v1/board", look(|daemon, Nothing {}| daemon.board()))
@@ -50,7 +53,9 @@ pub(super) fn common() -> Router<Arc<Daemon>> {
         .route("/v1/pause", act(|daemon, _, Nothing {}| daemon.pause()))
         .route("/v1/resume", once(|Nothing {}| Act::Resume))
         .route("/v1/solo", act(|daemon, id, Nothing {}| daemon.solo(id)))
-        .route("/v1/land", act(|daemon, id, Nothing {}| daemon.land(id)))
+        .route("/v1/land", act(Daemon::land))
+        .route("/v1/publish", act(|daemon, _, publish| daemon.publish(publish)))
+        .route("/v1/goal/send-back", once(Act::SendBack))
 }
 
 pub(super) fn serve(
@@ -64,6 +69,14 @@ pub(super) fn serve(
         .route("/v1/plan/new", act(Daemon::new_plan))
         .route("/v1/plan/adopt", act(Daemon::adopt))
         .route("/v1/plan/clear", once(|Nothing {}| Act::Clear))
+        .route(
+            "/v1/land/offer",
+            guarded(
+                |daemon, peer, _| daemon.require_user(peer),
+                |daemon, land: api::Land| daemon.offer(&land.goals),
+            ),
+        )
+        .route("/v1/land/record", once(|Landed { text, layers }| Act::Landed { text, layers }))
         .route("/v1/sync", act(|daemon, id, Nothing {}| daemon.sync(id)))
         .route(
             "/v1/clean",

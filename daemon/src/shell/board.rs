@@ -47,6 +47,7 @@ pub(crate) fn gather(project: &Project, state: &State, status: Status) -> Board 
     Board {
         project: project.root.clone(),
         status,
+        stopped: state.is_down(),
         draft,
         review_asked: night.is_some_and(|night| night.review_asked),
         agents: state
@@ -92,6 +93,12 @@ impl Daemon {
         secrets.scrub(Board { checks, ..gather(&self.project, &state, self.unmasked_status(&state)) })
     }
 
+    /// It differs whenever what is shown may. Lengths of time are shown to the minute, and a check's output by the second.
+    pub(super) fn version(&self) -> String {
+        let pace = if self.running.0.lock().is_empty() { 60 } else { 1 };
+        format!("{}-{}-{}", std::process::id(), *self.changed.borrow(), Timestamp::now().as_second() / pace)
+    }
+
     /// Shows a command on the board while `run` runs it.
     pub(super) fn showing<T>(
         &self,
@@ -108,15 +115,15 @@ impl Daemon {
             line: String::new(),
         };
         running().insert(task.into(), (check, words));
-        self.changed.send_replace(());
+        self.note_change();
         let result = run();
         running().remove(task);
-        self.changed.send_replace(());
+        self.note_change();
         result
     }
 
     /// Server-sent events: what `render` gives now, and again whenever that has changed.
-    pub(super) fn push(
+    pub(super) fn stream(
         self: Arc<Self>,
         render: impl Fn(&Self) -> Option<String> + Clone + Send + 'static,
     ) -> Response {

@@ -41,6 +41,8 @@ pub(super) struct Ran {
     pub command: String,
     pub ending: Ending,
     pub output: String,
+    /// The same as it was printed, if it had escapes.
+    pub in_colour: Option<String>,
     /// What the test runners in it noted.
     pub records: Vec<Record>,
     /// Whether it has an `||`, an `if` or a `!`, and so may expect a test to fail.
@@ -77,7 +79,14 @@ impl std::fmt::Display for Ending {
 
 impl Ran {
     pub(super) fn new(command: &str, ending: Ending, output: String) -> Self {
-        Self { command: command.into(), ending, output, records: Vec::new(), handles_failure: false }
+        Self {
+            command: command.into(),
+            ending,
+            output,
+            in_colour: None,
+            records: Vec::new(),
+            handles_failure: false,
+        }
     }
 
     pub(super) fn passed(&self) -> bool {
@@ -86,13 +95,14 @@ impl Ran {
 
     pub(super) fn summary(&self) -> CheckRun {
         let output = text::tail(&self.output, SHOWN_BYTES).into();
-        CheckRun { command: self.command.clone(), ending: self.ending.to_string(), output }
+        let in_colour = self.in_colour.as_ref().map(|output| text::tail(output, 2 * SHOWN_BYTES).into());
+        CheckRun { command: self.command.clone(), ending: self.ending.to_string(), output, in_colour }
     }
 }
 
 impl std::fmt::Display for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let CheckRun { command, ending, output } = self.summary();
+        let CheckRun { command, ending, output, .. } = self.summary();
         write!(f, "{}", format!("`{command}` {ending}\n{output}").trim_end())
     }
 }
@@ -154,7 +164,9 @@ impl Runner {
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
         let mut kept = std::mem::take(&mut *self.kept.lock());
-        Ran::new(label, ending, plain(kept.make_contiguous()))
+        let printed = kept.make_contiguous();
+        let in_colour = printed.contains(&0x1b).then(|| String::from_utf8_lossy(printed).into());
+        Ran { in_colour, ..Ran::new(label, ending, plain(printed)) }
     }
 
     fn spawn_and_wait(

@@ -14,7 +14,7 @@ use vigil_protocol::{
 use super::{Daemon, plan_file};
 use crate::{
     core::{Act, Answer, State},
-    render::Renderer,
+    render::{Detail, Renderer},
 };
 
 const HELP: &str = "\
@@ -56,9 +56,11 @@ impl Daemon {
             (_, false) => unknown(),
 
             ("help", _) => Ok(HELP.into()),
-            ("report", _) => self.report(None).map(|report| Renderer::here().report(&report)),
-            ("new", _) => self
-                .new_plan(None, api::NewPlan { idea: (!words.is_empty()).then(|| words.into()), env: None }),
+            ("report", _) => self.report(None).map(|report| Renderer::here().report(&report, Detail::Short)),
+            ("new", _) => self.new_plan(
+                None,
+                api::NewPlan { idea: (!words.is_empty()).then(|| words.into()), issue: None, env: None },
+            ),
             ("attach" | "adopt", _) => self.attach(words),
             ("edit", _) => return editor(&state),
             ("save", _) => save(&state, rest),

@@ -69,9 +69,14 @@ impl Daemon {
         self.note_folder(self.act(Act::Up { plan: self.draft_path() }))
     }
 
-    pub(super) fn new_plan(&self, id: ActId, api::NewPlan { idea, env }: api::NewPlan) -> Answer {
+    pub(super) fn new_plan(&self, id: ActId, api::NewPlan { idea, issue, env }: api::NewPlan) -> Answer {
         self.preflight(env)?;
-        self.note_folder(self.act_once(id, Act::New { plan: self.draft_path(), idea }))
+        let plan = self.draft_path();
+        let new = match issue {
+            Some(number) => Act::NewFromIssue { plan, idea, issue: self.issue(number)? },
+            None => Act::New { plan, idea },
+        };
+        self.note_folder(self.act_once(id, new))
     }
 
     fn draft_path(&self) -> std::path::PathBuf {

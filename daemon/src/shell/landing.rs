@@ -4,7 +4,7 @@ use std::{fs, path::Path, time::Duration};
 
 use vigil_protocol::{
     GoalId,
-    api::{Cleaned, Problem, Ruling},
+    api::{Cleaned, Land, Problem, ProblemKind, Ruling},
     text,
 };
 
@@ -14,8 +14,10 @@ use crate::{
         Act, Answer, State,
         goal::{Cancelled, Goal},
         night::Workspace,
-        result::Request,
+        result::{Built, Request},
     },
+    git::Lander,
+    landing::{self, Landed, Offer},
     patterns::Patterns,
     wait,
 };
@@ -23,38 +25,64 @@ use crate::{
 const BRIEFLY: Duration = Duration::from_secs(10);
 
 impl Daemon {
-    /// The core only builds and checks. The user's branch is moved here, so nothing lands once they no longer wait.
-    pub(super) fn land(&self, id: ActId) -> Answer {
-        let (state, git) = (self.state(), self.git());
+    /// For the page. The core only builds and checks, so nothing lands once the user no longer waits.
+    pub(super) fn land(&self, id: ActId, Land { goals, dry_run }: Land) -> Answer {
+        let (_turn, env) = (landing::take_turn(&self.project.state)?, self.env());
+        let (offer, lander) =
+            (self.offer(&goals)?, Lander { env: &env, is_present: false, edits: false, skips_hooks: false });
+        let is_real = !dry_run && offer.place.is_some();
+        let Landed { text, layers } =
+            offer.take(&self.git(), &self.project.state, is_real.then_some(&lander))?;
+        if is_real { self.act_once(id, Act::Landed { text, layers }) } else { Ok(text) }
+    }
+
+    /// Puts these goals, or all that are done, on the user's commit, and checks exactly that.
+    pub(super) fn offer(&self, only: &[GoalId]) -> Result<Offer, Problem> {
+        let state = self.state();
         let night = state.started_night().ok_or_else(|| state.not_started("there is nothing to land"))?;
+        state.require_done(only, "land")?;
         if state.done_goals().next().is_none() {
-            let cause = format!("no goal is done, so there is nothing to land.{}", self.left_out(&state));
-            return Err(Problem::refused(cause.trim_end_matches('.')).next("see `vigil report`"));
+            let cause =
+                format!("no goal is done, so there is nothing to land. {}", self.left_out(&state).join(" "));
+            return Err(Problem::refused(cause.trim_end_matches(['.', ' '])).next("see `vigil report`"));
         }
-        let (Workspace::Worktree { .. }, Some(base)) = (&night.workspace, &state.result.base) else {
-            self.await_result(Request::Land(None))?;
+        let (Workspace::Worktree { .. }, Some(base)) = (&night.workspace, state.result.base.clone()) else {
+            if !only.is_empty() {
+                return Err(Problem::refused(
+                    "the work was done in your folder, so every goal is there already",
+                )
+                .next("run `vigil land` with no goal to check it"));
+            }
+            self.await_result(Request::Land { onto: None, only: Vec::new() })?;
             let record = night
                 .workspace
                 .branch()
                 .map(|branch| format!(" {branch} holds each goal as it was checked."));
-            return Ok(format!(
-                "The work is in your folder already, and each done goal's checks pass there.{}{}",
-                record.unwrap_or_default(),
-                self.left_out(&self.state())
-            ));
+            let first = format!(
+                "The work is in your folder already, and each done goal's checks pass there.{}",
+                record.unwrap_or_default()
+            );
+            let (notes, (base, tip, layers)) =
+                ([vec![first], self.left_out(&self.state())].concat(), Default::default());
+            return Ok(Offer { place: None, base, tip, layers, notes });
         };
-        let explain = |error: anyhow::Error| error.downcast().unwrap_or_else(Problem::could_not_tell);
-        let place = git.landing_place().map_err(explain)?;
-        let result = self.await_result(Request::Land(Some(place.1.clone())))?;
-        let text = match result == place.1 {
-            true => format!("{} already has everything that was proven.", place.0),
-            false => git.land(&place, base, &result).map_err(explain)?,
-        };
-        self.act_once(id, Act::Landed { text: text + &self.left_out(&self.state()) })
+        let place = self.git().landing_place().map_err(landing::explain)?;
+        let build =
+            |only: Vec<GoalId>| self.await_result(Request::Land { onto: Some(place.head.clone()), only });
+        let Built { layers, tip, .. } =
+            build(only.into()).map_err(|problem| name_missing(&state, only, problem, build))?;
+        let rest = state
+            .done_goals()
+            .filter(|goal| layers.iter().all(|layer| layer.goal != goal.id) && !only.is_empty());
+        let rest = Vec::from_iter(rest.map(|goal| goal.id.to_string()));
+        let rest =
+            (!rest.is_empty()).then(|| format!("You can land the rest later: {}.", text::list(&rest, 200)));
+        let notes = rest.into_iter().chain(self.left_out(&self.state())).collect();
+        Ok(Offer { place: Some(place), base, tip: tip.unwrap_or_default(), layers, notes })
     }
 
     /// What the user might expect to get and does not, or has and might not expect.
-    fn left_out(&self, state: &State) -> String {
+    fn left_out(&self, state: &State) -> Vec<String> {
         let (git, stack) = (self.git(), &state.result);
         let about = |goal: &Goal| {
             let (id, is_theirs) = (goal.id, self.is_on_users_branch(state, goal.id));
@@ -62,21 +90,21 @@ impl Daemon {
                 && stack.history.iter().any(|old| old.goal == id && old.commit != old.parent);
             Some(match &goal.cancelled {
                 Some(_) if is_theirs => {
-                    format!(" {id} is cancelled, but your branch has it from before. Revert it there.")
+                    format!("{id} is cancelled, but your branch has it from before. Revert it there.")
                 }
-                Some(_) if was_done => format!(" {id} is cancelled, and is left out."),
+                Some(_) if was_done => format!("{id} is cancelled, and is left out."),
                 Some(Cancelled { left, .. }) if !left.is_empty() => {
-                    format!(" {id} is cancelled, and has left changes there: {}.", text::list(left, 400))
+                    format!("{id} is cancelled, and has left changes there: {}.", text::list(left, 400))
                 }
-                None if is_theirs => format!(" {id} is open again, and your branch has its earlier change."),
-                None if was_done => format!(" {id} is open again, so it is left out."),
+                None if is_theirs => format!("{id} is open again, and your branch has its earlier change."),
+                None if was_done => format!("{id} is open again, so it is left out."),
                 _ => return None,
             })
         };
         let strays = state.workspace().branch().zip(stack.tip.as_ref()).and_then(|(branch, tip)| {
             let is_beyond = !git.contains(tip, &git.tip(branch).ok()?);
             is_beyond.then(|| {
-                format!(" {branch} has other commits too. vigil did not check those, so it left them out.")
+                format!("{branch} has other commits too. vigil did not check those, so it left them out.")
             })
         });
         state.goals.iter().filter(|goal| !goal.is_done()).filter_map(about).chain(strays).collect()
@@ -139,15 +167,16 @@ impl Daemon {
     }
 
     /// The core gives each build a deadline, so this ends.
-    fn await_result(&self, request: Request) -> Answer {
+    fn await_result(&self, request: Request) -> Result<Built, Problem> {
         let _one_at_a_time = self.requests.lock();
         self.act(Act::Result(request))?;
         wait::until(Duration::MAX, || self.state().result.request.is_none());
-        self.state()
-            .result
+        let stack = &self.state().result;
+        stack
             .answer
             .clone()
-            .unwrap_or_else(|| Err(Problem::refused("the plan was dropped meanwhile")))
+            .ok_or_else(|| Problem::refused("the plan was dropped meanwhile"))?
+            .map(|_| stack.offer.clone())
     }
 
     /// Removes each goal's worktree, of this plan or an earlier one, if nothing in it would be lost.
@@ -180,6 +209,35 @@ impl Daemon {
         }
         kept.or_else(|| folder.exists().then(|| "it could not be removed".into()))
     }
+}
+
+/// If the goals in `only` hold with the others, this finds by halving one that they cannot do without.
+fn name_missing(
+    state: &State,
+    only: &[GoalId],
+    problem: Problem,
+    build: impl Fn(Vec<GoalId>) -> Result<Built, Problem>,
+) -> Problem {
+    let done = state
+        .result
+        .layers
+        .iter()
+        .map(|layer| layer.goal)
+        .filter(|id| state.goal(*id).is_some_and(Goal::is_done));
+    let others = Vec::from_iter(done.filter(|id| !only.contains(id)));
+    if only.is_empty() || problem.kind != ProblemKind::Refused {
+        return problem;
+    }
+    let counts = Vec::from_iter(1..=others.len());
+    let Some(missing) =
+        others.get(counts.partition_point(|count| build([only, &others[..*count]].concat()).is_err()))
+    else {
+        return problem;
+    };
+    let names = Vec::from_iter(only.iter().map(GoalId::to_string)).join(" ");
+    let fault = problem.cause.split_once(", ").map_or(&*problem.cause, |(_, fault)| fault);
+    Problem::refused(format!("nothing was landed: {names} cannot do without {missing}. Alone, {fault}"))
+        .next(format!("run `vigil land {missing} {names}`"))
 }
 
 fn in_use(state: &State, folder: &Path) -> Option<String> {

@@ -28,6 +28,7 @@ pub(crate) enum Lane {
     Night,
     /// Every move of the result branch.
     Branch,
+    Forge,
     Goal(GoalId),
     Job(JobId),
     Try(AgentName),
@@ -56,6 +57,7 @@ impl Effect {
             | Self::Tidy => Lane::Plan,
             Self::Begin { .. } | Self::Baseline { .. } | Self::Build(_) | Self::Cool => Lane::Night,
             Self::Move { .. } => Lane::Branch,
+            Self::Fetch { .. } | Self::Push { .. } | Self::Follow { .. } => Lane::Forge,
             Self::Prepare { goal, .. }
             | Self::BeginTurn { goal, .. }
             | Self::CheckOut { goal, .. }

@@ -45,6 +45,7 @@ pub(crate) fn bare_launch(project: &Project, settings: &Settings, role: Role, en
         state: project.state.path().into(),
         cwd: project.root.clone(),
         env,
+        for_daemon: Env::new(),
         model: casting.model.map(String::from),
         args: casting.args.to_vec(),
         profile: casting.profile.map(|profile| config::resolve(profile, &project.root)),
@@ -185,6 +186,7 @@ impl Daemon {
             _ => (prompts::worker_role(hello.agent), trusted, workspace()),
         };
         Ok(Launch {
+            for_daemon: self.split_env().1,
             program: Some(program),
             cwd: agent.cwd.clone(),
             model: agent.model.chosen.clone().filter(|_| !stranger).or(bare.model.clone()),

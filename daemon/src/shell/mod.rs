@@ -6,6 +6,7 @@ pub(crate) mod command;
 pub(crate) mod confine;
 mod engines;
 mod environment;
+mod forge;
 pub(crate) mod frozen;
 pub(crate) mod gate;
 mod goals_menu;
@@ -26,6 +27,7 @@ pub(crate) mod plan_file;
 mod programs;
 pub(crate) mod proof;
 pub(crate) mod ready;
+mod review;
 mod runtime;
 pub(crate) mod sandbox;
 mod schedules;
@@ -60,7 +62,7 @@ use vigil_protocol::{
 use self::runtime::{Input, Runtime};
 use crate::{
     core::{Act, Answer, Event, State},
-    git::{Git, Sieve},
+    git::Git,
     project::{self, Project},
     store::Store,
 };
@@ -81,8 +83,8 @@ pub(crate) struct Daemon {
     state: RwLock<Arc<State>>,
     inputs: mpsc::Sender<Input>,
     polls: engines::Polls,
-    /// Rung after each step, and as a check's command starts or ends.
-    changed: tokio::sync::watch::Sender<()>,
+    /// Counts each step, and each start or end of a check's command.
+    changed: tokio::sync::watch::Sender<u64>,
     running: board::Running,
     web: web::Web,
     shield_works: OnceLock<bool>,
@@ -92,8 +94,20 @@ pub(crate) struct Daemon {
 }
 
 impl Daemon {
-    /// What agents, checks and jobs get: the shell's environment, over that of `env_file`.
+    /// What agents, checks and jobs get.
     fn env(&self) -> Env {
+        self.split_env().0
+    }
+
+    /// That, and apart from it the forge's token.
+    fn split_env(&self) -> (Env, Env) {
+        let (state, mut env) = (self.state(), self.users_env());
+        let token = state.settings().forge.token.as_ref().and_then(|variable| env.remove_entry(&variable.0));
+        (env, token.into_iter().collect())
+    }
+
+    /// The shell's environment, over that of `env_file`.
+    fn users_env(&self) -> Env {
         let mut env = self.project.read_env_file(self.state().settings()).unwrap_or_default();
         env.extend(self.env.read().clone());
         env.retain(|name, value| !TEMPORARY.contains(&&**name) || Path::new(value).is_dir());
@@ -113,11 +127,15 @@ impl Daemon {
     }
 
     fn secrets(&self) -> Secrets {
-        Secrets::of(&self.project.root, &self.env())
+        Secrets::of(&self.project.root, &self.users_env())
     }
 
     fn state(&self) -> Arc<State> {
         Arc::clone(&self.state.read())
+    }
+
+    fn note_change(&self) {
+        self.changed.send_modify(|count| *count += 1);
     }
 
     /// Has the loop look at the world.
@@ -127,9 +145,7 @@ impl Daemon {
     }
 
     fn git(&self) -> Git {
-        let (root, env, state) = (&self.project.root, self.env(), self.state());
-        let worker = &state.settings().worker;
-        Git::new(root, &env).sifting(Sieve::new(root, worker.max_file.0.as_u64(), &worker.commit, env))
+        self.project.git(self.state().settings(), self.env())
     }
 
     /// Puts an event through the core, and returns once the step is committed.

@@ -37,7 +37,7 @@ static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Text that leaves the machine also loses whatever only looks like a secret.
-fn mask(secrets: &Secrets, text: &str) -> String {
+pub(super) fn mask(secrets: &Secrets, text: &str) -> String {
     SHAPED.replace_all(&secrets.mask(text), format!("${{lead}}${{user}}{MASK}${{at}}")).into()
 }
 

@@ -14,6 +14,7 @@ use crate::core::{Effect, Enclosure, Event, JobNews, Moved, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
     let explain = |error: anyhow::Error| format!("{error:#}");
+    let masked = |error| notify::mask(&daemon.secrets(), &explain(error));
     let result = match *effect {
         Effect::Post { to, ref id, ref body, ref enclosures } => {
             return post(daemon, to, id, body.clone(), enclosures).map(|()| None);
@@ -79,6 +80,15 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         }
         Effect::Build(ref build) => {
             Event::Built { number: build.number, facts: daemon.build(build).map_err(explain) }
+        }
+        Effect::Fetch { number, ref target, ref branch } => {
+            Event::Fetched { number, found: daemon.fetch(target.as_ref(), branch).map_err(masked) }
+        }
+        Effect::Push { number, ref push } => {
+            Event::Pushed { number, outcome: daemon.push(push).map_err(masked) }
+        }
+        Effect::Follow { number, ref target, ref pulls } => {
+            Event::Followed { number, found: daemon.follow(target, pulls).map_err(masked) }
         }
         Effect::ListLeft { goal, ref site } => {
             let unknown = |error| vec![format!("vigil cannot tell which ({error:#})")];

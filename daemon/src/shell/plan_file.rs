@@ -66,6 +66,7 @@ impl Loaded {
             settings,
             workspace,
             found_setup,
+            target: None,
             include_changes: false,
             solo: false,
             bound: None,

@@ -342,7 +342,7 @@ impl Runtime {
         if is_in_herdr {
             let _ = self.sidebar.try_send(());
         }
-        self.daemon.changed.send_replace(());
+        self.daemon.note_change();
         Ok(())
     }
 }

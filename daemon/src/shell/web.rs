@@ -8,7 +8,7 @@ use std::{
 };
 
 use axum::{
-    Extension, Json, Router,
+    Json, Router,
     extract::{Query, Request, State, connect_info::Connected},
     http::{HeaderValue, StatusCode, Uri, header},
     middleware::{self, Next},
@@ -19,33 +19,13 @@ use axum::{
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use vigil_protocol::{
-    GoalId, QuestionId,
+    QuestionId,
     api::{Done, Problem, StartWeb, WebAddress},
-    files,
-    status::LogKind,
-    text,
+    files, text,
 };
 
 use super::{Daemon, api, guard::Peer};
-use crate::{
-    history,
-    render::{Renderer, html},
-    store::Store,
-};
-
-/// The kinds of log line that are one party's words to another.
-const MESSAGES: [LogKind; 9] = [
-    LogKind::Briefed,
-    LogKind::Message,
-    LogKind::Progress,
-    LogKind::Claim,
-    LogKind::Escalated,
-    LogKind::SentBack,
-    LogKind::Verdict,
-    LogKind::Question,
-    LogKind::Answer,
-];
-const MOST_MESSAGES: u32 = 100;
+use crate::render::html;
 
 /// How many tokens work at once. A daemon that has restarted cannot print an earlier one, and makes another.
 const MOST_TOKENS: usize = 20;
@@ -160,7 +140,7 @@ impl Daemon {
         if let Some(open) = open {
             open.server.abort();
         }
-        self.changed.send_replace(());
+        self.note_change();
         Done { text: "The page is off, and its token no longer works.".into() }
     }
 
@@ -173,30 +153,6 @@ impl Daemon {
         let local = format!("http://127.0.0.1:{}", self.access()?.port);
         Some(format!("{}/#{question}", self.remote().unwrap_or(local)))
     }
-
-    fn live_page(&self) -> Result<String, Problem> {
-        let (state, dir) = (self.state(), &self.project.state);
-        let report = history::report(dir, &state, Some(state.counters.night)).ok();
-        let store = Store::peek(dir).ok().flatten();
-        let messages =
-            store.and_then(|store| store.log_of(state.counters.night, &MESSAGES, MOST_MESSAGES).ok());
-        let (board, report) = (self.board()?, self.secrets().scrub(report)?);
-        Ok(html::live(&Renderer::here(), &board, report.as_ref(), &messages.unwrap_or_default())
-            .into_string())
-    }
-
-    /// The request names a goal, and never a file. Only what its report records is read.
-    fn goal_page(&self, GoalQuery { id }: GoalQuery) -> Result<Done, Problem> {
-        let report = self.secrets().scrub(self.state().report(jiff::Timestamp::now()))?;
-        let goal = report.iter().flat_map(|report| &report.goals).find(|goal| goal.status.id == id);
-        let goal = goal.ok_or_else(|| Problem::bad_input(format!("the plan has no {id}")))?;
-        Ok(Done { text: html::goal_details(&Renderer::here(), goal).into_string() })
-    }
-}
-
-#[derive(Deserialize)]
-struct GoalQuery {
-    id: GoalId,
 }
 
 #[derive(Deserialize)]
@@ -204,27 +160,18 @@ struct TokenQuery {
     token: String,
 }
 
-/// The token that a request was admitted with.
-#[derive(Clone)]
-struct Token(String);
-
 fn routes(daemon: Arc<Daemon>) -> Router {
-    let live = |State(daemon): State<Arc<Daemon>>, Extension(Token(token))| async {
-        // A connection can outlast `vigil web --stop`.
-        daemon.push(move |daemon| {
-            let page = daemon.takes_token(&token).then(|| daemon.live_page().ok())??;
-            Some(serde_json::Value::from(page).to_string())
-        })
-    };
     api::common()
         .route("/", get(async || Html(html::shell().into_string())))
-        .route("/page/live", get(live))
+        .route("/page/live", api::look(Daemon::live_page))
+        .route("/page/files", api::look(Daemon::files_page))
+        .route("/page/file", api::look(Daemon::file_page))
         .route("/page/goal", api::look(Daemon::goal_page))
         .layer(middleware::from_fn_with_state(Arc::clone(&daemon), admit))
         .with_state(daemon)
 }
 
-async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Response {
+async fn admit(State(daemon): State<Arc<Daemon>>, request: Request, next: Next) -> Response {
     let headers = request.headers().clone();
     let header = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
     let (host, remote) = (header(header::HOST).unwrap_or_default(), daemon.remote());
@@ -250,8 +197,7 @@ async fn admit(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Ne
         )
     } else if !is_our_origin {
         refuse(StatusCode::FORBIDDEN, Problem::refused("the request comes from another site"))
-    } else if let Some(token) = token {
-        request.extensions_mut().insert(Token(token.into()));
+    } else if token.is_some() {
         next.run(request).await
     } else if request.uri().path() == "/" {
         // The shell holds nothing of the night, and uses the token that the browser has kept, if it has one.

@@ -94,7 +94,7 @@ pub(super) fn read(
     }
 
     let (mut terms, mut after) = (Terms::default(), Vec::new());
-    let (mut rest, mut hidden_lines) = (body, Vec::new());
+    let (mut rest, mut hidden_lines, mut notes) = (body, Vec::new(), Vec::new());
     while let [first, others @ ..] = rest {
         let Some((name, value)) = field(first) else {
             if resembles(first) {
@@ -110,6 +110,7 @@ pub(super) fn read(
                     format!("this is read as a note; did you mean `{meant}:`?"),
                 ));
             }
+            notes.push(first);
             rest = others;
             continue;
         };
@@ -155,6 +156,7 @@ pub(super) fn read(
             }
             Field::After => after.extend(goal_names(&joined(value, more)).map(|name| (first.number, name))),
             Field::Free => {
+                notes.extend([first].into_iter().chain(more));
                 let secret = more.iter().filter(|line| matches!(field(line), Some((Field::Hidden, _))));
                 hidden_lines.extend(secret.map(|line| line.number..=line.number));
                 let text = "this check is inside tasks or evidence, so it is not run; put it directly under the goal";
@@ -184,6 +186,7 @@ pub(super) fn read(
         terms,
         after: Vec::new(),
         body: dedented(body.iter().filter(is_shown)),
+        notes: dedented(notes.iter().copied()),
     };
     Ok(Draft { goal, label: opening.label.map(str::to_lowercase), after })
 }

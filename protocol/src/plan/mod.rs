@@ -51,6 +51,8 @@ pub struct Goal {
     pub after: Vec<usize>,
     /// Everything written under the goal's line, notes and tasks included, but for its `hidden` checks.
     pub body: String,
+    /// The part of that which is none of its terms.
+    pub notes: String,
 }
 
 /// What a goal requires, beside its title. Tasks, evidence and notes are not terms.

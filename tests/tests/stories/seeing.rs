@@ -23,7 +23,7 @@ fn asks_first(stage: &Stage) {
 }
 
 /// The page's address without its token, and the token.
-fn web(stage: &Stage) -> (String, String) {
+pub(crate) fn web(stage: &Stage) -> (String, String) {
     let address: Value = serde_json::from_str(&stage.vigil(&["web", "--json"]).ok()).unwrap();
     address["url"]
         .as_str()
@@ -50,7 +50,7 @@ fn a_night_is_approved_answered_and_read_in_a_phones_browser() {
     stage.adopt(&plan(&[(HOSTILE, work, "echo checked it; test -e plot.svg")], ""));
     browser.shows(HOSTILE);
     browser.click("[data-ready]");
-    browser.shows("will run         echo checked it");
+    browser.shows("echo checked it; test -e plot.svg");
     assert_eq!(stage.status().mode, Mode::Planning);
     browser.click("#approve");
 
@@ -87,7 +87,8 @@ fn a_night_is_approved_answered_and_read_in_a_phones_browser() {
             browser.open(&file);
             browser.click("summary");
         }
-        ["+<svg", "checked it", "the supervisor says", "waiting on you"]
+        browser.click("#g1-proof summary");
+        ["<svg xmlns", "checked it", "the supervisor says", "waiting on you"]
             .iter()
             .for_each(|words| browser.shows(words));
         wait_for("the plot", || {

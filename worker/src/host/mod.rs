@@ -148,7 +148,7 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
             &launch.cwd,
             launch.env.get("HOME").map_or("/", String::as_str).as_ref(),
         ),
-        env: launch.env,
+        env: launch.env.into_iter().chain(launch.for_daemon).collect(),
         sender,
         transcript: Transcript::default(),
         waste: Watcher::default(),

@@ -16,7 +16,15 @@ import type {
 	ToolCallEventResult,
 	ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { Box, type Component, type KeyId, matchesKey, Text } from "@earendil-works/pi-tui";
+import {
+	Box,
+	type Component,
+	type KeyId,
+	matchesKey,
+	Text,
+	visibleWidth,
+	wrapTextWithAnsi,
+} from "@earendil-works/pi-tui";
 import { goals } from "./goals.ts";
 import { guarded, inert, Link, RETRY_MS } from "./link.ts";
 import { Refiner } from "./refine.ts";
@@ -388,8 +396,29 @@ class Bridge {
 
 function card(theme: Theme, title: string, body: string): Component {
 	const box = new Box(1, 1, (line) => theme.bg("customMessageBg", line));
-	box.addChild(new Text(`${theme.fg("customMessageLabel", theme.bold(title))}\n${inert(body)}`, 0, 0));
+	box.addChild(new Text(theme.fg("customMessageLabel", theme.bold(title)), 0, 0));
+	box.addChild({
+		invalidate: () => {},
+		render: (width: number): string[] =>
+			inert(body)
+				.replaceAll("\t", "    ")
+				.split("\n")
+				.flatMap((line) => (line.includes(GUTTER) ? broken(line, width) : wrapTextWithAnsi(line, width))),
+	});
 	return box;
+}
+
+/** On the Ready screen, the rest of a line after this is code. */
+const GUTTER = "│ ";
+
+/** Code is broken at the edge, and keeps every space. */
+function broken(line: string, width: number): string[] {
+	const [lines, later] = [[""], `${" ".repeat(Math.min(line.indexOf(GUTTER), Math.floor(width / 3)))}┆ `];
+	for (const character of line) {
+		if (visibleWidth(`${lines.at(-1)}${character}`) > width) lines.push(later + character);
+		else lines[lines.length - 1] += character;
+	}
+	return lines;
 }
 
 /** The file that Pi would write for `path`. */

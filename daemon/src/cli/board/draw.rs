@@ -313,6 +313,14 @@ impl Column {
     /// Later lines start under the first one's words.
     fn wrapped(&mut self, lead: &str, words: &str, style: Style) {
         let words = text::inert(words).replace('\t', "    ");
+        if let Some((label, code)) = words.split_once(render::GUTTER) {
+            let (first, hang) =
+                (format!("{lead}{label}"), " ".repeat((lead.len() + label.len()).min(self.width / 3)));
+            let (first, hang) = (format!("{first}{}", render::GUTTER), format!("{hang}┆ "));
+            return self.lines.extend(
+                broken(code, &first, &hang, self.width).into_iter().map(|line| Line::styled(line, style)),
+            );
+        }
         let hang = " ".repeat((lead.len() + words.len() - words.trim_start().len()).min(self.width / 2));
         let options = Options::new(self.width.max(1)).initial_indent(lead).subsequent_indent(&hang);
         self.lines.extend(
@@ -329,6 +337,20 @@ impl Column {
         }
         frame.render_widget(Paragraph::new(lines), area);
     }
+}
+
+/// Code is broken at the edge, and keeps every space.
+fn broken(code: &str, first: &str, later: &str, width: usize) -> Vec<String> {
+    let mut lines = vec![first.to_owned()];
+    for c in code.chars() {
+        match lines.last_mut() {
+            Some(line) if display_width(line) + display_width(c.encode_utf8(&mut [0; 4])) <= width => {
+                line.push(c)
+            }
+            _ => lines.push(format!("{later}{c}")),
+        }
+    }
+    lines
 }
 
 /// One line of at most `width` cells.

@@ -145,7 +145,9 @@ impl Session {
             }
             Wish::View(agent) => read(agent.to_string(), self.view_of(&self.state()?, agent, false)?, None),
             Wish::Proof(id) => {
-                let report = self.secrets.scrub(self.state()?.report(jiff::Timestamp::now()))?;
+                let report = self
+                    .secrets
+                    .scrub(crate::history::report(&self.project.state, &self.state()?, None).ok())?;
                 let goal = report.iter().flat_map(|report| &report.goals).find(|goal| goal.status.id == id);
                 read(
                     id.to_string(),

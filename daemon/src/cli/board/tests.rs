@@ -89,7 +89,12 @@ fn an_answer_that_is_refused_is_given_back() {
 fn only_y_approves() {
     for (key, approves) in [("\n", false), ("u", false), ("y", true)] {
         let mut screen = night();
-        let offer = Some(Offer { token: "t".into(), text: String::new(), can_include_changes: false });
+        let offer = Some(Offer {
+            token: "t".into(),
+            text: String::new(),
+            notes: Vec::new(),
+            can_include_changes: false,
+        });
         screen.layer = Some(Layer::Page { title: String::new(), text: String::new(), offer, scroll: 0 });
         assert_eq!(press(&mut screen, key).is_some(), approves);
     }

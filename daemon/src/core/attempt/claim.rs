@@ -36,6 +36,8 @@ pub(crate) struct SignOff {
     pub evidence: Vec<Exhibit>,
     pub outcome: Option<Outcome>,
     pub cleared: Vec<Cleared>,
+    #[serde(default)]
+    pub caveats: Vec<String>,
 }
 
 /// The user's word, which needs nobody else's.

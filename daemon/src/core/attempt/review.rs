@@ -25,6 +25,7 @@ impl Goal {
         let (claim, checked) = self.proof()?;
         let (change, sign_off) = (&checked.commits.as_ref()?.change, claim.sign_off.as_ref()?);
         let case = serde_json::json!([change, self.title, self.terms, self.directions, sign_off.outcome]);
+        let case = if self.feedback.is_empty() { case } else { serde_json::json!([case, self.feedback]) };
         let evidence = Vec::from_iter(sign_off.evidence.iter().map(|exhibit| &*exhibit.copy.sha256));
         Some((text::hash(case.to_string()), text::hash(evidence.concat())))
     }
@@ -109,13 +110,19 @@ fn open_reviewer(step: &mut Step, id: GoalId) {
     agent::launch(step, name);
 }
 
-pub(crate) fn verdict(step: &mut Step, name: AgentName, accept: bool, reasons: &[String]) -> Replied {
+pub(crate) fn verdict(
+    step: &mut Step,
+    name: AgentName,
+    accept: bool,
+    reasons: &[String],
+    caveats: &[String],
+) -> Replied {
     let id = step.state.goal_of(name).ok_or(Refusal::NotReviewing)?.id;
     let (reasons, said) = (goal::bounded(reasons), text::line(&reasons.join("; "), 800));
     agent::dialog_closed(step, name);
     user::relay(step, name, &format!("{}: {said}", if accept { "accepted" } else { "rejected" }));
     log!(step, Verdict, id, "{name} {} {id}: {said}", if accept { "accepts" } else { "rejects" });
-    let (goal, review) = (step.goal(id), Review { reviewer: name, reasons });
+    let (goal, review) = (step.goal(id), Review { reviewer: name, reasons, caveats: goal::bounded(caveats) });
     if let Some((case, evidence)) = goal.case() {
         let doubts = goal.claim().map(|claim| claim.doubts.clone()).unwrap_or_default();
         goal.note_judged(Judged { case, evidence, doubts, accepted: accept, review: review.clone() });

@@ -21,7 +21,7 @@ impl State {
 }
 
 pub(crate) fn sign_off(step: &mut Step, call: CallId, completion: Completion) -> Result<(), Refusal> {
-    let Completion { goal: id, observation, evidence, outcome, cleared } = completion;
+    let Completion { goal: id, observation, evidence, outcome, cleared, caveats } = completion;
     let goal = step.state.unfinished_goal(id)?;
     if let Some(worker) = step.state.in_hand(goal) {
         return Err(Refusal::TakenOver(worker));
@@ -50,7 +50,12 @@ pub(crate) fn sign_off(step: &mut Step, call: CallId, completion: Completion) ->
     }
     let (files, site, now) = (step.state.claimed_files(goal), step.state.site(), step.now);
     step.emit(Effect::Cite { claim: claim.number, evidence, files, site });
-    step.goal(id).current().cite(SignOff { observation, evidence: Vec::new(), outcome, cleared }, call, now);
+    let caveats = goal::bounded(&caveats.unwrap_or_default());
+    step.goal(id).current().cite(
+        SignOff { observation, evidence: Vec::new(), outcome, cleared, caveats },
+        call,
+        now,
+    );
     Ok(())
 }
 

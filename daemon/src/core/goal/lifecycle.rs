@@ -1,6 +1,6 @@
 //! Every way in which a goal comes, changes, is done, is open again or goes, and the bounds on trying it.
 
-use vigil_protocol::plan::Plan;
+use vigil_protocol::{forge::Feedback, plan::Plan};
 
 use super::Cancelled;
 use crate::core::{
@@ -97,6 +97,22 @@ pub(crate) fn broke(step: &mut Step, id: GoalId, setback: Setback) {
     count_round(step, id, &format!("that {reason}"));
 }
 
+/// A done goal's pull request has failing checks, or comments.
+pub(crate) fn came_back(step: &mut Step, id: GoalId, feedback: Vec<Feedback>) {
+    let about = |item: &Feedback| match item {
+        Feedback::Ci { check, .. } => format!("the forge's check {check} failed"),
+        Feedback::Maintainer { name, comment } => format!("{name} commented: {}", comment.text),
+        Feedback::User(comment) => format!("you commented: {}", comment.text),
+    };
+    let reason = text::line(&Vec::from_iter(feedback.iter().map(about)).join("; "), 600);
+    log!(step, Reopened, id, "{id} is open again, because {reason}");
+    let goal = step.goal(id);
+    goal.record.sent_back.push(reason);
+    goal.feedback.clone_from(&feedback);
+    step.state.supervisor.tell(News::CameBack { goal: id, feedback });
+    reopen(step, id);
+}
+
 /// Its change leaves the result at the next build.
 pub(super) fn cancel(step: &mut Step, id: GoalId, note: Option<String>) {
     if step.goal(id).cancelled.is_some() {
@@ -129,6 +145,7 @@ pub(crate) fn done(step: &mut Step, id: GoalId, claim: &Claim) {
     for (number, item) in (1..).zip(&mut step.goal(id).unmet).filter(|(_, item)| item.cleared.is_none()) {
         item.cleared = claim.clears(number);
     }
+    step.goal(id).feedback.clear();
     user::refuse_requests(step, id);
     user::withdraw(step, |asked| asked.goal == Some(id));
     *step.state.supervisor.rung() = 0;

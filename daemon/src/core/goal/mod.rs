@@ -9,6 +9,7 @@ mod queries;
 mod rulings;
 
 use vigil_protocol::{
+    forge::Feedback,
     plan::{self, Terms},
     proof::Unmet,
 };
@@ -46,6 +47,9 @@ pub(crate) struct Goal {
     pub unmet: Vec<Unmet>,
     /// What the user has said about it, for every later worker and reviewer.
     pub directions: Vec<String>,
+    /// What has come back on its change since it was last done.
+    #[serde(default)]
+    pub feedback: Vec<Feedback>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,6 +95,8 @@ pub(crate) struct Record {
     pub sent_back: Vec<String>,
     /// The end of what its last failing check printed.
     pub failure: Option<String>,
+    #[serde(default)]
+    pub failure_in_colour: Option<String>,
     /// Its workers' calls that reached outside their workspace.
     pub reaches: Vec<String>,
     /// The first of those that looked where the hidden checks are.
@@ -216,7 +222,8 @@ impl Goal {
     pub(super) fn set_back(&mut self, reason: String, setback: &Setback) {
         self.record.sent_back.push(reason);
         if let Setback::Failed { run, .. } | Setback::Hidden { run } = setback {
-            self.record.failure = Some(run.output.clone());
+            (self.record.failure, self.record.failure_in_colour) =
+                (Some(run.output.clone()), run.in_colour.clone());
         }
     }
 

@@ -113,7 +113,7 @@ impl Goal {
     }
 
     /// Whether the attempt before this one was abandoned.
-    pub(in crate::core) fn has_unproven_work(&self) -> bool {
+    pub(crate) fn has_unproven_work(&self) -> bool {
         let last = self.attempts.iter().rfind(|attempt| attempt.is_over());
         last.is_some_and(|last| last.stage == Stage::Abandoned)
     }
@@ -133,7 +133,7 @@ impl Goal {
     }
 
     /// The earliest that is known of its present commands.
-    fn first_baseline(&self) -> Option<&Before> {
+    pub(in crate::core) fn first_baseline(&self) -> Option<&Before> {
         self.first_run.known().or_else(|| self.attempts.iter().find_map(|attempt| attempt.baseline.known()))
     }
 
@@ -208,6 +208,22 @@ impl State {
     /// A worker's or a reviewer's goal, if it is this agent's turn to act on it.
     pub(crate) fn task_of(&self, name: AgentName) -> Option<&Goal> {
         self.goal_of(name).filter(|goal| name.role() == Role::Reviewer || goal.is(Stage::Working))
+    }
+
+    /// Refuses the user's `act` on these goals unless each is done.
+    pub(crate) fn require_done(&self, goals: &[GoalId], act: &str) -> Result<(), Problem> {
+        for id in goals {
+            let unknown =
+                Problem::bad_input(format!("the plan has no {id}")).next("`vigil status` lists the goals");
+            let goal = self.goal(*id).ok_or(unknown)?;
+            if !goal.is_done() {
+                return refuse(
+                    format!("{id} is {}, and vigil can {act} only what is done", goal.state()),
+                    "see `vigil report`",
+                );
+            }
+        }
+        Ok(())
     }
 
     /// A goal that the supervisor may act on.

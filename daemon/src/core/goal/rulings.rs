@@ -1,6 +1,10 @@
-//! The user's own word on a goal: `accept`, `reopen` and `cancel`.
+//! The user's own word on a goal: `accept`, `reopen`, `cancel`, and comments on its change.
 
-use vigil_protocol::{api::Ruling, plan::Marker};
+use vigil_protocol::{
+    api::{Ruling, SendBack},
+    forge::Feedback,
+    plan::Marker,
+};
 
 use super::lifecycle::{cancel, release_worker, reopen};
 use crate::core::{attempt::Acceptance, prelude::*};
@@ -67,6 +71,41 @@ pub(crate) fn user_reopens(step: &mut Step, ruling: Ruling) -> Answer {
     ruled(step, &ruling, "reopened");
     let waits = if step.state.is_down() { " Work on it starts with `vigil up`." } else { "" };
     Ok(format!("{id} is open again, and its worker starts from what was done for it.{waits}"))
+}
+
+/// The comments stay whole with the goal, and one open item stands for them until a review has seen them met.
+pub(crate) fn user_sends_back(step: &mut Step, SendBack { goal: id, comments }: SendBack) -> Answer {
+    let texts = Vec::from_iter(comments.iter().map(|comment| &*comment.text)).join("\n");
+    user::check_text(&texts)?;
+    let note =
+        format!("{} on its change: {}", text::count(comments.len(), "comment"), text::line(&texts, 300));
+    let ruling = Ruling { goal: id, note: Some(note.clone()), outcome: None };
+    let goal = ruled_goal(step.state, &ruling)?;
+    let (is_settled, is_listed) = (goal.is_settled(), goal.cancelled.is_none());
+    if !is_listed {
+        return refuse(format!("{id} is cancelled"), format!("`vigil reopen {id}` brings it back"));
+    }
+    let feedback = Vec::from_iter(comments.into_iter().map(Feedback::User));
+    step.goal(id).feedback.extend(feedback.clone());
+    if is_settled {
+        return user_reopens(step, ruling);
+    }
+    user::withdraw(step, |asked| {
+        asked.goal == Some(id) && matches!(asked.why, Why::Decision | Why::Verdict | Why::Stall)
+    });
+    attempt::abandon_sign_off(step, id);
+    step.goal(id).renew();
+    step.goal(id).note_unmet(None, &[note]);
+    if let Some(maker) = step.goal(id).worker().or(step.state.is_solo().then_some(Supervisor)) {
+        agent::mail(step, maker, "you", step.state.mail_kind_for(maker), prompts::came_back(id, &feedback));
+    }
+    if step.goal(id).claim().is_some() {
+        attempt::return_unmet(step, id, "you commented on its change".into(), "you");
+    } else if step.goal(id).is_attempted() {
+        step.goal(id).current().unstick();
+    }
+    ruled(step, &ruling, "sent back");
+    Ok(format!("{id} goes on with your comments."))
 }
 
 pub(crate) fn user_cancels(step: &mut Step, ruling: Ruling) -> Answer {

@@ -56,6 +56,9 @@ pub(crate) struct Night {
     pub found_setup: Option<String>,
     #[serde(default)]
     pub caveats: Vec<String>,
+    /// The issue on the forge that it began from.
+    #[serde(default)]
+    pub issue: Option<u64>,
     /// When planning began.
     pub opened: Timestamp,
 }

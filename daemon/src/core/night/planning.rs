@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use vigil_protocol::{
+    forge::Issue,
     plan::{self, Marker},
     status::GoalState,
 };
@@ -30,13 +31,15 @@ pub(crate) fn up(step: &mut Step, plan: PathBuf) -> String {
     "vigil is up.".into()
 }
 
-pub(crate) fn new_plan(step: &mut Step, path: PathBuf, idea: Option<String>) -> Answer {
+pub(crate) fn new_plan(step: &mut Step, path: PathBuf, idea: Option<String>, issue: Option<Issue>) -> Answer {
     step.state.may_replace_plan()?;
     idea.as_deref().map(user::check_text).transpose()?;
     let (kept, running) = (close(step), step.state.supervisor().is_some_and(Agent::is_up));
-    open(step, path.clone());
+    open(step, path.clone()).issue = issue.as_ref().map(|issue| issue.number);
     agent::start_supervisor(step);
-    if let Some(idea) = idea {
+    if let Some(issue) = issue {
+        agent::mail(step, Supervisor, "you", FromUser, prompts::issue(&path, &issue, idea.as_deref()));
+    } else if let Some(idea) = idea {
         agent::mail(step, Supervisor, "you", FromUser, prompts::idea(&path, &idea));
     } else if let Some(standing) = step.state.standing().filter(|_| running) {
         agent::tell(step, Supervisor, Briefing, standing);
@@ -67,6 +70,8 @@ pub(super) fn close(step: &mut Step) -> String {
     for name in step.state.agents_where(|name, agent| name != Supervisor && !agent.is_stopped()) {
         agent::stop(step, name);
     }
+    let followed = step.state.pulls.statuses().into_iter().filter(|pull| pull.followed);
+    let followed: String = followed.map(|pull| format!("vigil no longer follows {}\n", pull.url)).collect();
     let state = &mut *step.state;
     let (report, is_confirmed) = (state.replaced_report(step.now), state.is_confirmed());
     let is_unlanded =
@@ -74,6 +79,7 @@ pub(super) fn close(step: &mut Step) -> String {
     let branch = state.workspace().branch().filter(|_| is_unlanded).map(String::from);
     (state.night, state.agreed, state.goals, state.result, state.budget, state.supervisor) =
         Default::default();
+    state.pulls = Default::default();
     state.user.forget_night();
     state.jobs.iter_mut().for_each(Job::forget_night);
     state.agents.retain(|name, _| *name == Supervisor);
@@ -90,6 +96,7 @@ pub(super) fn close(step: &mut Step) -> String {
     branch
         .map(|branch| format!("The last plan's result was not landed; it stays on {}.\n", how(branch)))
         .unwrap_or_default()
+        + &followed
 }
 
 pub(crate) fn finish(step: &mut Step, summary: String) -> Replied {
@@ -113,7 +120,7 @@ pub(crate) fn finish(step: &mut Step, summary: String) -> Replied {
     let landing = if state.workspace().is_worktree() { how } else { "" };
     let ((done, all), jobs) = (state.progress(), state.jobs.iter().filter(|job| job.is_live()).count());
     let jobs = if jobs > 0 { format!(", and {} still running", text::count(jobs, "job")) } else { "".into() };
-    user::withdraw(step, |_| true);
+    user::withdraw(step, |asked| !matches!(asked.why, Why::Pull(_)));
     result::restore_branch(step);
     step.emit(Effect::Cool);
     log!(step, Finished, None, "the plan is finished. The supervisor says: {summary}");

@@ -82,6 +82,7 @@ pub(crate) fn approve(step: &mut Step, approval: Approval, nonce: Option<String>
         settings,
         workspace,
         found_setup,
+        target,
         include_changes,
         solo,
         bound: standing,
@@ -121,6 +122,7 @@ pub(crate) fn approve(step: &mut Step, approval: Approval, nonce: Option<String>
     // A finished night may be past its budget, and then no worker may hear of the change.
     night::watch_budget(step);
     goal::adopt(step, &plan, &diff);
+    pull::aim(step, target);
     agent::start_supervisor(step);
 
     if first {

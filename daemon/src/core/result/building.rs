@@ -3,14 +3,20 @@
 use super::{Built, Layer, Request, Work, begin, go_on};
 use crate::core::prelude::*;
 
-pub(super) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Problem> {
+pub(crate) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Problem> {
     let (state, stack) = (&*step.state, &step.state.result);
-    let (onto, is_landing) = match &request {
-        Some(Request::Land(onto)) => (onto.clone(), true),
-        Some(Request::Sync(onto)) => (Some(onto.clone()), false),
-        _ => (None, false),
+    let (onto, only, is_landing) = match request.clone() {
+        Some(Request::Land { onto, only }) => (onto, only, true),
+        Some(Request::Publish { onto, only }) => (Some(onto), only, true),
+        Some(Request::Sync(onto)) => (Some(onto), Vec::new(), false),
+        _ => (None, Vec::new(), false),
     };
-    let (done, in_worktrees) = (state.goals_where(Goal::is_done), state.workspace().is_worktree());
+    let (public, mut site) = (matches!(request, Some(Request::Publish { .. })), state.site());
+    if let Some(branch) = site.workspace.branch().filter(|_| public) {
+        site.is_setup_found |= site.setup.is_none() && !site.workspace.is_worktree();
+        site.workspace = night::Workspace::Worktree { branch: branch.into() };
+    }
+    let (done, in_worktrees) = (state.goals_where(Goal::is_done), site.workspace.is_worktree());
     // Outside worktrees the checks run in the folder, so it must stand still.
     let can_check = in_worktrees || state.is_at_rest();
     if is_landing && !can_check {
@@ -25,11 +31,15 @@ pub(super) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Pro
     };
     let layers: Vec<_> =
         stack.layers.iter().filter(is_kept).map(|layer| (layer.clone(), versions(layer))).collect();
-    let is_same = layers.len() == stack.layers.len() && (onto.is_none() || onto == stack.base);
+    let is_same =
+        only.is_empty() && layers.len() == stack.layers.len() && (onto.is_none() || onto == stack.base);
 
     let mut checks = Vec::new();
     for goal in state.checked_goals().filter(|_| can_check) {
-        let passed_on = stack.tip.clone().filter(|_| in_worktrees && stack.confirmed.contains(&goal.id));
+        let passed_on = stack
+            .tip
+            .clone()
+            .filter(|_| state.workspace().is_worktree() && stack.confirmed.contains(&goal.id));
         if let Some((resource, _)) = state.holder(goal).filter(|_| !is_same || passed_on.is_none()) {
             return refuse(
                 format!("{}'s check needs {resource}, which is in use", goal.id),
@@ -39,19 +49,34 @@ pub(super) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Pro
         let results = goal.checked().map(|checked| checked.results.clone()).unwrap_or_default();
         checks.push(Recheck { results, passed_on, ..goal.recheck() });
     }
-    let (base, site, checked) =
-        (stack.base.clone(), state.site(), checks.iter().map(|check| check.goal).collect());
+    let (base, checked) = (stack.base.clone(), checks.iter().map(|check| check.goal).collect());
     let number = begin(step, Work::Building { request, done: done.clone(), checked });
-    step.emit(Effect::Build(Box::new(Build { number, base, onto, layers, done, checks, site })));
+    step.emit(Effect::Build(Box::new(Build {
+        number,
+        base,
+        onto,
+        layers,
+        only,
+        public,
+        done,
+        checks,
+        site,
+    })));
     Ok(())
 }
 
 pub(crate) fn built(step: &mut Step, number: u32, facts: Result<BuildFacts, String>) {
     let Some(Work::Building { request, done, checked }) = step.state.result.end(number) else { return };
+    let is_public = matches!(request, Some(Request::Publish { .. }));
     match facts {
         // The user has changed the goals meanwhile, or no longer waits, so this is not what they want.
         _ if done != step.state.goals_where(Goal::is_done)
-            || request.is_some() && request != step.state.result.request => {}
+            || !is_public && request.is_some() && request != step.state.result.request => {}
+        Ok(BuildFacts { built, broken, .. }) if is_public => {
+            step.state.result.copy(&built, Vec::new());
+            pull::built(step, Ok((built, broken.into_iter().next())));
+        }
+        Err(cause) if is_public => pull::built(step, Err(format!("the checks gave no verdict: {cause}"))),
         Ok(facts) => judge(step, request, facts, checked),
         Err(cause) => failed(step, request, format!("the checks gave no verdict: {cause}")),
     }
@@ -62,7 +87,7 @@ fn judge(step: &mut Step, request: Option<Request>, facts: BuildFacts, mut passe
     let BuildFacts { built, mut broken, flaky } = facts;
     broken.retain(|(id, _)| step.state.goal(*id).is_some_and(Goal::is_done));
     passed.retain(|id| broken.iter().all(|(broken, _)| broken != id));
-    let is_foreign = matches!(request, Some(Request::Sync(_) | Request::Land(Some(_))));
+    let is_foreign = matches!(request, Some(Request::Sync(_) | Request::Land { onto: Some(_), .. }));
     let refusal = broken.first().map(|(id, setback)| (*id, setback.clone()));
     // A goal goes back to a worker only for a fault of the result, and not for one of the user's commits.
     let is_the_result = !is_foreign || built.tip == step.state.result.tip;
@@ -75,13 +100,14 @@ fn judge(step: &mut Step, request: Option<Request>, facts: BuildFacts, mut passe
         log!(step, LastLook, None, "every done goal's checks pass on the result{flaky}");
     }
     match (&request, refusal) {
-        (Some(asked @ (Request::Sync(_) | Request::Land(_))), Some((id, setback))) => {
+        (Some(asked @ (Request::Sync(_) | Request::Land { .. })), Some((id, setback))) => {
             let problem = step.state.refusal(asked, id, &setback);
             end_request(step, asked, Err(problem));
         }
-        (Some(Request::Land(Some(_))), None) => {
+        (Some(Request::Land { onto: Some(_), .. }), None) => {
+            passed.retain(|id| built.layers.iter().any(|layer| layer.goal == *id));
             step.state.result.copy(&built, passed);
-            step.state.result.answer(Ok(built.tip.unwrap_or_default()));
+            step.state.result.offer(built);
         }
         _ => {
             let (from, to, site) = (step.state.result.tip.clone(), built.tip.clone(), step.state.site());
@@ -130,10 +156,10 @@ fn end_request(step: &mut Step, request: &Request, answer: Answer) {
 }
 
 impl State {
-    /// Why `id` keeps a `sync` or a `land` from going ahead.
-    fn refusal(&self, request: &Request, id: GoalId, setback: &Setback) -> Problem {
+    /// How `id` fails on a stack that is not the result.
+    pub(in crate::core) fn fault(&self, id: GoalId, setback: &Setback) -> String {
         let branch = self.workspace().branch().unwrap_or_default();
-        let what = match setback {
+        match setback {
             Setback::Conflict { files, .. } => {
                 format!("{id}'s change on {branch} conflicts in {}", text::list(files, 400))
             }
@@ -141,7 +167,12 @@ impl State {
             Setback::Failed { run, .. } if run.output.trim().is_empty() => format!("{id}'s check {setback}"),
             Setback::Failed { run, .. } => format!("{id}'s check {setback}:\n{}", run.output.trim_end()),
             _ => format!("{id} does not hold: {setback}"),
-        };
+        }
+    }
+
+    /// Why `id` keeps a `sync` or a `land` from going ahead.
+    fn refusal(&self, request: &Request, id: GoalId, setback: &Setback) -> Problem {
+        let what = self.fault(id, setback);
         let is_open = |goal: &Goal| !goal.is_settled();
         let reopened = self.goals.iter().find(|goal| is_open(goal) && self.result.layer(goal.id).is_some());
         let because = |cause: &str| Problem::refused(format!("{cause} {what}"));

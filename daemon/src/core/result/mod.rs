@@ -6,7 +6,7 @@
 mod building;
 mod stack;
 
-pub(super) use self::building::built;
+pub(super) use self::building::{built, start as start_build};
 pub(crate) use self::stack::{Built, Layer, Stack};
 use self::stack::{Task, Work};
 use super::prelude::*;
@@ -19,8 +19,10 @@ pub(crate) enum Request {
     Rebuild,
     /// Put it on this commit of theirs.
     Sync(String),
-    /// Put the done goals on this commit of theirs, or with `None` check the folder, and leave the result as it is.
-    Land(Option<String>),
+    /// Put the done goals, or `only` those, on this commit of theirs, and leave the result as it is. With no commit, check the folder.
+    Land { onto: Option<String>, only: Vec<GoalId> },
+    /// The same for a pull request. Only that room asks for it, and gets the answer.
+    Publish { onto: String, only: Vec<GoalId> },
 }
 
 impl State {
@@ -49,7 +51,7 @@ impl State {
     }
 
     /// Whether no goal can go on without the user.
-    fn is_at_rest(&self) -> bool {
+    pub(super) fn is_at_rest(&self) -> bool {
         self.goals.iter().all(|goal| goal.is_parked() || !goal.is_attempted()) && self.startable().is_empty()
     }
 
@@ -178,8 +180,9 @@ pub(super) fn give_up_request(step: &mut Step) {
 }
 
 /// The shell has put what [`Request::Land`] built on the user's branch.
-pub(super) fn landed(step: &mut Step, text: String) -> String {
-    step.state.result.land();
+pub(super) fn landed(step: &mut Step, text: String, layers: &[Layer]) -> String {
+    let is_whole = step.state.done_goals().all(|goal| layers.iter().any(|layer| layer.goal == goal.id));
+    step.state.result.land(layers, is_whole);
     step.log(LogKind::Landed, None, text.clone());
     text
 }

@@ -17,16 +17,19 @@ pub(crate) struct Stack {
     pub confirmed: BTreeSet<GoalId>,
     /// Every layer that was ever built, oldest first. The user's branch may hold any of them.
     pub history: Vec<Layer>,
-    /// The commits that were built for `land` from the present layers.
+    /// The commits with which all of the present layers were landed.
     pub copies: Vec<String>,
     /// Whether those were landed, when vigil last knew.
     pub landed: bool,
     /// Its layers must be built again, whatever the goals are.
     pub stale: bool,
     pub task: Option<Task>,
-    /// What the user waits for, and what came of the last such request. For `land` that is the commit to land.
+    /// What the user waits for, and what came of the last such request.
     pub request: Option<Request>,
     pub answer: Option<Answer>,
+    /// What has passed its checks for the last `land`.
+    #[serde(default)]
+    pub offer: Built,
 }
 
 /// A goal's whole change, as one commit.
@@ -93,11 +96,11 @@ impl Stack {
     }
 
     /// The goal's change from when it was last done, whether or not the result still holds that.
-    pub(in crate::core) fn latest(&self, goal: GoalId) -> Option<&Layer> {
+    pub(crate) fn latest(&self, goal: GoalId) -> Option<&Layer> {
         self.layer(goal).or_else(|| self.history.iter().rfind(|layer| layer.goal == goal))
     }
 
-    pub(in crate::core) fn footing(&self, goal: &Goal) -> Option<Footing> {
+    pub(crate) fn footing(&self, goal: &Goal) -> Option<Footing> {
         let index = self.layers.iter().position(|layer| layer.goal == goal.id);
         let earlier = self.latest(goal.id).cloned();
         let above = index.map(|index| self.layers[index + 1..].to_vec());
@@ -134,10 +137,9 @@ impl Stack {
         self.confirmed = passed.into_iter().collect();
     }
 
-    /// `built` is for the user's branch.
+    /// `built` is for the user's branch, or for a pull request.
     pub(super) fn copy(&mut self, built: &Built, passed: Vec<GoalId>) {
         self.remember(&built.layers);
-        self.copies.extend(built.tip.clone().filter(|tip| !self.copies.contains(tip)));
         if self.tip == built.tip {
             self.confirmed.extend(passed);
         }
@@ -171,8 +173,18 @@ impl Stack {
         (self.request, self.answer) = (None, Some(answer));
     }
 
-    pub(super) fn land(&mut self) {
-        self.landed = true;
+    pub(super) fn offer(&mut self, built: Built) {
+        self.offer = built;
+        self.answer(Ok(String::new()));
+    }
+
+    /// The user's hooks and signing make new commits of the layers that were offered.
+    pub(super) fn land(&mut self, layers: &[Layer], is_whole: bool) {
+        self.remember(layers);
+        let top = layers.iter().rfind(|layer| !layer.absorbed).map(|layer| layer.commit.clone());
+        self.copies
+            .extend(top.or(self.offer.tip.clone()).filter(|top| is_whole && !self.copies.contains(top)));
+        self.landed |= is_whole;
     }
 
     pub(in crate::core) fn rewind(&mut self, rewind: clock::Rewind) {

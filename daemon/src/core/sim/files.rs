@@ -77,7 +77,7 @@ impl Files {
             terms.commands().filter(|_| failed.is_none()).map(|command| (tree.clone(), command.clone())),
         );
         let run =
-            |command| CheckRun { command, ending: "exited with status 1".into(), output: String::new() };
+            |command| CheckRun { command, ending: "exited with status 1".into(), ..CheckRun::default() };
         failed.map(|command| Setback::Failed { run: run(command), with: None })
     }
 
@@ -201,6 +201,9 @@ impl World {
         };
         for (layer, _) in &build.layers {
             let top = facts.built.tip.clone().unwrap();
+            if !build.only.is_empty() && !build.only.contains(&layer.goal) {
+                continue;
+            }
             let needs = self.files.claims[&layer.claim]
                 .as_ref()
                 .and_then(|work| work.needs.filter(|_| work.version % 2 == 0));
@@ -220,7 +223,8 @@ impl World {
         let tree = self.tree(facts.built.tip.as_ref());
         for check in build.checks {
             let is_known = check.passed_on.is_some_and(|commit| self.files.commits[&commit] == tree);
-            if !is_known && facts.broken.iter().all(|(goal, _)| *goal != check.goal) {
+            let is_taken = build.only.is_empty() || build.only.contains(&check.goal);
+            if is_taken && !is_known && facts.broken.iter().all(|(goal, _)| *goal != check.goal) {
                 facts.broken.extend(self.files.run(&tree, &check.terms).map(|failure| (check.goal, failure)));
             }
         }

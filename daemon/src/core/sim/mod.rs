@@ -5,6 +5,7 @@
 
 mod agents;
 mod files;
+mod forge;
 mod moves;
 mod promises;
 mod result_promises;

@@ -28,6 +28,7 @@ impl World {
         self.done_means_proven(outcome);
         self.a_goal_that_is_gone_stays_gone(outcome);
         outcome.effects.iter().for_each(|effect| self.an_agent_gets_what_it_needs(effect));
+        outcome.effects.iter().for_each(|effect| self.only_what_is_proven_is_published(effect));
         self.what_is_offered_has_passed(outcome);
     }
 
@@ -133,14 +134,18 @@ impl World {
     fn what_is_offered_has_passed(&mut self, outcome: &Outcome) {
         let stack = &self.state.result;
         let asked = std::mem::replace(&mut self.ledger.request, stack.request.clone());
-        if let (Some(Request::Land(onto)), None, Some(Ok(offer))) =
-            (asked, &stack.request, stack.answer.clone())
+        if let (Some(Request::Land { onto, only }), None, Some(Ok(_))) =
+            (asked, &stack.request, &stack.answer)
         {
+            let offer = stack.offer.tip.clone().unwrap_or_default();
             self.ledger.count("offered");
-            self.assert_holds(&self.tree(Some(&offer)));
+            self.assert_these_hold(&self.tree(Some(&offer)), &only);
             if let Some(onto) = onto {
                 let (offered, theirs) = (&self.files.commits[&offer], &self.files.commits[&onto]);
-                let is_due = |goal| self.state.goal(goal).is_some_and(Goal::is_done);
+                let is_due = |goal| {
+                    self.state.goal(goal).is_some_and(Goal::is_done)
+                        && (only.is_empty() || only.contains(&goal))
+                };
                 assert!(
                     offered.iter().all(|(goal, work)| is_due(*goal) || theirs.get(goal) == Some(work)),
                     "`land` brings work that is not done"
@@ -155,7 +160,11 @@ impl World {
     }
 
     fn assert_holds(&self, tree: &Tree) {
-        for goal in self.state.done_goals() {
+        self.assert_these_hold(tree, &[]);
+    }
+
+    pub(super) fn assert_these_hold(&self, tree: &Tree, only: &[vigil_protocol::GoalId]) {
+        for goal in self.state.done_goals().filter(|goal| only.is_empty() || only.contains(&goal.id)) {
             for run in goal.checked().iter().flat_map(|checked| &checked.passed) {
                 let was_run = self.files.passed.contains(&(tree.clone(), run.command.clone()));
                 assert!(was_run, "{} is offered on a tree that its check has not passed on", goal.id);

@@ -28,6 +28,7 @@ pub(super) struct Shell {
     effects: u64,
     pub checkouts: BTreeSet<std::path::PathBuf>,
     pub jobs: BTreeMap<JobId, SimJob>,
+    pub forge: super::forge::Forge,
 }
 
 pub(super) struct SimJob {
@@ -168,7 +169,12 @@ impl World {
                 return None;
             }
             Effect::Offer { call, solo } => {
-                let offer = Offer { token: "token".into(), text: String::new(), can_include_changes: false };
+                let offer = Offer {
+                    token: "token".into(),
+                    text: String::new(),
+                    notes: Vec::new(),
+                    can_include_changes: false,
+                };
                 let file = user::load(&self.plan).summary();
                 Event::Offered {
                     call,
@@ -232,6 +238,14 @@ impl World {
             },
             Effect::Build(build) if fails => Event::Built { number: build.number, facts: Err(failure()) },
             Effect::Build(build) => Event::Built { number: build.number, facts: Ok(self.build(*build)) },
+            Effect::Fetch { number, .. } => {
+                Event::Fetched { number, found: if fails { Err(failure()) } else { Ok(self.fetch()) } }
+            }
+            Effect::Push { number, push } => Event::Pushed { number, outcome: self.push(*push, fails) },
+            Effect::Follow { number, pulls, .. } => Event::Followed {
+                number,
+                found: if fails { Err(failure()) } else { Ok(self.follow(&pulls)) },
+            },
             Effect::ListLeft { goal, .. } => Event::Left { goal, files: vec!["a".into()] },
             Effect::Cite { claim, files, .. } => {
                 let goal = files.goal;

@@ -83,7 +83,7 @@ impl World {
         self.act(Act::Approve { approval: Box::new(approval), nonce: None });
     }
 
-    fn act(&mut self, act: Act) {
+    pub(super) fn act(&mut self, act: Act) {
         let _ = self.ask(act);
     }
 
@@ -151,7 +151,14 @@ impl World {
             3 | 22 | 23 if self.state.started().is_some() => self.edit_plan(),
             24..=26 if self.state.started().is_some() => {
                 let onto = self.workspace.is_worktree().then(|| self.files.users_head.clone());
-                self.act(Act::Result(Request::Land(onto)));
+                let some = self
+                    .state
+                    .done_goals()
+                    .map(|goal| goal.id)
+                    .filter(|_| onto.is_some() && self.rng.u8(..4) == 0)
+                    .collect();
+                self.act(Act::Result(Request::Land { onto, only: some }));
+                self.publish_now_and_then();
             }
             27 => {
                 (self.files.branch, self.ledger.branch_was_moved) =

@@ -54,6 +54,7 @@ impl State {
             sandbox: site.sandbox,
             engines: &Vec::from_iter(self.settings().engines.keys().cloned()),
             unmet: &goal.unmet,
+            feedback: &goal.feedback,
             directions: &goal.directions[..goal.directions.len().saturating_sub(known)],
             earlier: earlier.map(|layer| &*layer.commit),
             links: &site.links,
@@ -77,6 +78,7 @@ impl State {
             outside: goal.outside(),
             doubts: self.doubts(goal, claim, checked),
             unmet: &goal.unmet,
+            feedback: &goal.feedback,
             directions: &goal.directions,
         })
     }

@@ -127,8 +127,11 @@ impl State {
         if !self.is_taking_baseline() && !self.is_solo() {
             duties.extend(self.startable().iter().map(|goal| Duty::Brief(goal.id)));
         }
-        let (requests, is_clear) =
-            (&self.user.requests, self.user.questions.is_empty() && self.user.wishes.is_empty());
+        let (requests, is_clear) = (
+            &self.user.requests,
+            self.user.questions.iter().all(|asked| matches!(asked.why, Why::Pull(_)))
+                && self.user.wishes.is_empty(),
+        );
         duties.extend(requests.iter().filter(|ask| ask.delegated).map(|ask| Duty::Permit(ask.id)));
         duties.extend(self.user.undrafted_wish().map(|_| Duty::Draft));
         duties.extend((is_clear && self.is_complete()).then_some(Duty::Finish));

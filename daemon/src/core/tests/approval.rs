@@ -8,7 +8,12 @@ fn open_menu(night: &mut Night) {
     let Effect::Offer { call, solo } = night.take(|effect| matches!(effect, Effect::Offer { .. })) else {
         unreachable!()
     };
-    let offer = Offer { token: "token".into(), text: "The plan".into(), can_include_changes: false };
+    let offer = Offer {
+        token: "token".into(),
+        text: "The plan".into(),
+        notes: Vec::new(),
+        can_include_changes: false,
+    };
     let file = Loaded::parse(PLAN.as_bytes()).unwrap().summary();
     night.step(Event::Offered {
         solo,

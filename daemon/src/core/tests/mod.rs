@@ -8,6 +8,7 @@ mod jobs;
 mod outages;
 mod parallel;
 mod proof;
+mod pulls;
 mod real_work;
 mod result;
 mod review;
@@ -153,6 +154,7 @@ impl Night {
         let is_quick = |slow: bool, effect: &Effect| match effect {
             Effect::Post { .. } => true,
             Effect::Check(_) | Effect::Build(_) | Effect::Offer { .. } => false,
+Effect::Fetch { .. } | Effect::Push { .. } | Effect::Follow { .. } => false,
             _ => !slow,
         };
         while let Some(index) = self.pending.iter().position(|effect| is_quick(self.slow, effect)) {
@@ -425,7 +427,8 @@ impl Night {
         let Effect::Build(build) = self.take(|effect| matches!(effect, Effect::Build(_))) else {
             unreachable!()
         };
-        let layers: Vec<Commit> = build.layers.into_iter().map(|(layer, _)| layer).collect();
+        let mut layers: Vec<Commit> = build.layers.into_iter().map(|(layer, _)| layer).collect();
+        layers.retain(|layer| build.only.is_empty() || build.only.contains(&layer.goal));
         let is_same = layers == self.state.result.layers
             && build.onto.as_ref().is_none_or(|onto| Some(onto) == build.base.as_ref());
         let tip =
@@ -498,6 +501,7 @@ fn failure(output: &str) -> Setback {
         command: "make dates".into(),
         ending: "exited with status 1".into(),
         output: output.into(),
+        in_colour: None,
     };
     Setback::Failed { run, with: None }
 }
@@ -508,6 +512,18 @@ fn changed(path: &str) -> vigil_protocol::proof::Change {
 
 fn conflict() -> Setback {
     Setback::Conflict { files: vec!["dates.py".into()], with: "vigil/night".into() }
+}
+
+pub(super) fn target() -> super::pull::Target {
+    let repository = super::pull::Repository { remote: "origin".into(), path: "ada/app".into() };
+    let (kind, server) = (crate::config::ForgeKind::Gitea, "https://forge.invalid".into());
+    super::pull::Target {
+        kind,
+        server,
+        upstream: repository.clone(),
+        origin: repository,
+        base: "main".into(),
+    }
 }
 
 fn ruling(goal: u32) -> Ruling {

@@ -36,6 +36,7 @@ impl Night {
 
 fn hidden_failure(facts: &mut CheckFacts) {
     let run = CheckRun {
+        in_colour: None,
         command: "sh leap-years.sh".into(),
         ending: "exited with status 1".into(),
         output: "1900 is no leap year".into(),

@@ -27,7 +27,7 @@ fn done(plan: &str, count: u32) -> Night {
 }
 
 fn land(night: &mut Night) {
-    night.user(Act::Result(Request::Land(Some("base".into())))).unwrap();
+    night.user(Act::Result(Request::Land { onto: Some("base".into()), only: Vec::new() })).unwrap();
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn land_is_answered_only_once_every_done_goal_has_passed_on_what_it_offers() {
 #[test]
 fn a_failure_with_the_users_commits_reopens_nothing() {
     let mut night = done(THREE, 2);
-    night.user(Act::Result(Request::Land(Some("mine".into())))).unwrap();
+    night.user(Act::Result(Request::Land { onto: Some("mine".into()), only: Vec::new() })).unwrap();
     assert_eq!(night.build_ends(&[(1, failure("no banner"))])[1], [1, 2]);
     assert_has(night.state.result.answer.clone().unwrap().unwrap_err().cause, "with your commits");
     assert_eq!(night.stands(1), "done");

@@ -131,7 +131,7 @@ fn down_stops_everything_and_up_brings_back_only_what_is_needed() {
     assert!(night.status().agents.iter().all(|agent| agent.state.to_string() == "stopped"));
 
     night.restart_daemon();
-    night.user(Act::Landed { text: String::new() }).unwrap();
+    night.user(Act::Landed { text: String::new(), layers: night.state.result.layers.clone() }).unwrap();
     assert_eq!(night.launches(BOSS), 1);
 
     night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();

@@ -35,8 +35,13 @@ pub(crate) fn edit_checkin(step: &mut Step, edit: EditCheckin, who: Adder) -> Re
     let EditCheckin { action, id, every, once, prompt } = edit;
     let schedule = every.map(|every| read_schedule(step, &every, once, who)).transpose()?;
     let schedule = schedule.ok_or_else(|| "say when, as in 20m, 03:00 or a cron line".to_owned());
+    // The default check-in repeats, so a time of day for it is one more.
+    let is_once = who == Adder::User
+        && id.is_none()
+        && action == CheckinAction::Set
+        && matches!(schedule, Ok(Schedule::Once(_)));
     let id = id.unwrap_or(DEFAULT);
-    let done = match action {
+    let done = match if is_once { CheckinAction::Add } else { action } {
         CheckinAction::List => None,
         CheckinAction::Add => Some((add(step, schedule?, prompt, who)?, "added")),
         _ => Some((id, change(step, id, action, schedule, who)?)),

@@ -25,6 +25,7 @@ pub(crate) enum Choice {
     Extend,
     LimitTokens(u64),
     GoBack,
+    LeaveToMe,
     /// One of the supervisor's own.
     Other(String),
 }
@@ -47,6 +48,7 @@ impl fmt::Display for Choice {
             Self::Extend => "Allow half as much again",
             Self::LimitTokens(tokens) => return write!(f, "Go on, with a limit of {tokens} tokens"),
             Self::GoBack => "Go back to the model in the config",
+            Self::LeaveToMe => "Leave it to me",
             Self::Other(words) => words,
         })
     }
@@ -54,13 +56,31 @@ impl fmt::Display for Choice {
 
 const YES: [&str; 4] = ["y", "yes", "ok", "okay"];
 const NO: [&str; 3] = ["n", "no", "reject"];
+/// The other words that say yes, those that do so only by themselves, and those that add nothing to one.
+const ASSENT: [&str; 9] = ["yep", "yeah", "yup", "sure", "fine", "allow", "allowed", "approve", "approved"];
+const URGING: [&str; 5] = ["proceed", "go", "sounds", "lgtm", "add"];
+const FILLERS: [&str; 13] =
+    ["ahead", "on", "for", "it", "do", "please", "thanks", "thank", "you", "good", "that's", "that", "once"];
+
+fn words_of(plain: &str) -> impl Iterator<Item = &str> {
+    plain.split(|c: char| !c.is_alphanumeric() && c != '\'').filter(|word| !word.is_empty())
+}
+
+fn assents(word: &str) -> bool {
+    YES.contains(&word) || ASSENT.contains(&word) || URGING.contains(&word)
+}
+
+/// As in `yes, go ahead`, with no condition and no question.
+fn is_a_plain_yes(plain: &str) -> bool {
+    let adds_nothing = words_of(plain).all(|word| assents(word) || FILLERS.contains(&word));
+    adds_nothing && !plain.contains('?') && (words_of(plain).any(assents) || plain.ends_with("do it"))
+}
 
 impl Choice {
     fn is_named_by(&self, plain: &str) -> bool {
         let short = match self {
             Self::Accept => plain == "accept",
-            Self::AllowOnce => YES.contains(&plain) || ["allow", "allow it"].contains(&plain),
-            Self::Add => YES.contains(&plain) || plain == "add",
+            Self::AllowOnce | Self::Add => is_a_plain_yes(plain),
             Self::Deny | Self::LeaveOut | Self::SendBack => NO.contains(&plain),
             _ => false,
         };
@@ -109,6 +129,12 @@ impl Asked {
             _ if choices.contains(&Choice::Accept) && YES.contains(&&*plain) => {
                 Err(two_ways("as agreeing that it falls short, or as accepting it")
                     .next("answer `send it back` or `accept`"))
+            }
+            _ if self.why == Why::Permission
+                && YES.iter().chain(&ASSENT).any(|yes| words_of(&plain).next() == Some(yes)) =>
+            {
+                Err(two_ways("as allowing this very call, or as denying it with a reason")
+                    .next("answer `allow once`, or begin your words with `no`"))
             }
             _ if choices.len() > 1 && !counts && plain.parse::<u8>().is_ok_and(|number| number < 10) => {
                 Err(no_such(&plain))

@@ -9,6 +9,8 @@ use crate::{config::Decider, core::prelude::*};
 const SLACK: SignedDuration = SignedDuration::from_secs(30);
 /// The most requests that one goal can have open.
 const MOST_OPEN: usize = 5;
+/// Nobody can be asked to allow what they are not shown in full.
+const LONGEST_CALL: usize = 32 << 10;
 
 /// A call that waits for permission. It shares its id with the question that it is, or may become.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -57,6 +59,9 @@ pub(crate) fn asks(step: &mut Step, id: CallId, call: String, key: String, outwa
     let Some(goal) = agent.at_goal() else {
         return agent::permit(step, id, Some(prompts::nobody_to_permit()));
     };
+    if call.len() > LONGEST_CALL {
+        return agent::permit(step, id, Some(prompts::too_long_to_permit()));
+    }
     let is_it = |grant: &Grant| grant.key == key && grant.once_for.is_none_or(|only| only == goal);
     if let Some(index) = inbox.grants.iter().position(is_it) {
         if inbox.grants[index].once_for.is_some() {

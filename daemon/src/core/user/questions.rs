@@ -46,6 +46,8 @@ pub(crate) enum Why {
     Held(JobId),
     /// The result could not be built or checked, and vigil does not try again meanwhile.
     Result,
+    /// This pull request cannot be pushed or mended, and vigil leaves it alone meanwhile.
+    Pull(u32),
     /// A key was refused, which holds the agents that use it.
     Login,
     /// These two halt the night: a budget that is used up, and a model with no price to count.
@@ -63,7 +65,8 @@ impl Why {
 impl Asked {
     pub(crate) fn question(&self) -> Question {
         let options = self.choices.iter().map(Choice::to_string).collect();
-        Question { id: self.id, goal: self.goal, text: self.text.clone(), options, asked: self.asked }
+        let Self { id, goal, why, asked, .. } = *self;
+        Question { id, goal, text: self.text.clone(), options, asked, permission: why == Why::Permission }
     }
 }
 
@@ -104,7 +107,9 @@ pub(crate) fn supervisor_asks(
 ) -> Replied {
     step.state.require_supervising()?;
     goal.map(|goal| step.state.unfinished_goal(goal)).transpose()?;
-    let is_the_same = |asked: &&Asked| goal.is_none() && asked.goal.is_none() && asked.why != Why::Addition;
+    let is_the_same = |asked: &&Asked| {
+        goal.is_none() && asked.goal.is_none() && !matches!(asked.why, Why::Addition | Why::Pull(_))
+    };
     if let Some(open) = step.state.user.questions.iter().find(is_the_same) {
         return Err(Refusal::AlreadyAsked(open.id));
     }
@@ -189,6 +194,11 @@ pub(crate) fn answer(step: &mut Step, id: QuestionId, said: Said) -> Answer {
         (_, Some(Choice::LimitTokens(tokens)), _) => night::limit_tokens(step, *tokens),
         (_, Some(Choice::GoBack), _) => night::go_back_to_priced(step),
         (Why::Login, ..) => agent::retry_logins(step),
+        (Why::Pull(_), None, _) => {
+            let next =
+                "give an option's number, or have a worker follow your words with `vigil reopen GOAL TEXT`";
+            return Err(Problem::bad_input("only an option settles this question").next(next));
+        }
         // Money is not spent on a guess at what some words meant.
         (Why::Budget | Why::Unpriced, ..) => {
             let limit = if asked.why == Why::Budget { "--usd 40" } else { "--tokens 5000000" };
@@ -204,6 +214,7 @@ pub(crate) fn answer(step: &mut Step, id: QuestionId, said: Said) -> Answer {
     match (asked.why, choice) {
         (Why::Permission, _) => Ok(permissions::answered(step, id, choice, words)),
         (Why::Addition, _) => Ok(wishes::answered(step, id, choice, words)),
+        (Why::Pull(pull), Some(choice)) => Ok(pull::answered(step, pull, choice)),
         (Why::Held(job), Some(Choice::CancelJob)) => job::user_cancels(step, job),
         (Why::Held(job), _) => Ok(job::keep_waiting(step, job)),
         _ => Ok(go_on(step, &asked, choice, words)),

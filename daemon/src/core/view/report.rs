@@ -1,7 +1,7 @@
 //! The report, as far as the state knows it. The store adds what only the log has, and git what has landed.
 
 use vigil_protocol::{
-    proof::{DoubtKind, Outcome},
+    proof::{Caveat, DoubtKind, Outcome},
     status::{GoalReport, GoalStatus, Mode, Report},
 };
 
@@ -25,6 +25,7 @@ impl State {
             in_place: !night.workspace.is_worktree(),
             caveats: night.caveats.clone(),
             landed: stack.landed,
+            base: stack.base.clone(),
             tip: stack.tip.clone(),
             copies: stack.copies.clone(),
             confirmed: stack.tip.clone().filter(|_| self.is_confirmed()),
@@ -34,6 +35,7 @@ impl State {
             summary,
             questions: self.open_questions(),
             goals: goals.map(|(goal, status)| self.goal_report(goal, status, now)).collect(),
+            pulls: self.pulls.statuses(),
             jobs: self.job_statuses(Job::is_live),
             agents: self.agent_statuses(),
             spend: self.spend(),
@@ -46,11 +48,12 @@ impl State {
     pub(in crate::core) fn replaced_report(&self, now: Timestamp) -> Option<Report> {
         let mut report = self.report(now)?;
         report.goals.iter_mut().for_each(|goal| goal.status.waiting = None);
+        report.pulls.iter_mut().for_each(|pull| pull.followed = false);
         let mode = if report.finished.is_some() { Mode::Finished } else { Mode::Idle };
         Some(Report { replaced: true, mode, jobs: Vec::new(), ..report })
     }
 
-    fn goal_report(&self, goal: &Goal, status: GoalStatus, now: Timestamp) -> GoalReport {
+    pub(in crate::core) fn goal_report(&self, goal: &Goal, status: GoalStatus, now: Timestamp) -> GoalReport {
         let (claim, checked) =
             goal.proof().map(|(claim, checked)| (claim.clone(), checked.clone())).unwrap_or_default();
         let (record, cancelled) = (goal.record.clone(), goal.cancelled.clone().unwrap_or_default());
@@ -59,26 +62,44 @@ impl State {
             *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
         }
         let outcome = goal.is_done().then(|| outcome(&claim, &checked));
+        let signed =
+            claim.sign_off.iter().flat_map(|sign_off| &sign_off.caveats).map(|text| (Supervisor, text));
+        let reviewed =
+            claim.review.iter().flat_map(|review| review.caveats.iter().map(|text| (review.reviewer, text)));
+        let caveats = signed.chain(reviewed).map(|(by, text)| Caveat { by, text: text.clone() }).collect();
+        let failed_before = goal.first_baseline().is_some_and(|before| before.passed == Some(false))
+            && claim.doubts.iter().all(|doubt| doubt.kind != DoubtKind::PassedBefore);
         let (observation, evidence) =
             claim.sign_off.map(|sign_off| (sign_off.observation, sign_off.evidence)).unzip();
         let layer = self.result.layer(goal.id).filter(|layer| goal.is_done() || layer.commit != layer.parent);
+        let own = layer.filter(|_| goal.is_done());
+        let is_a_copy = |old: &&result::Layer| {
+            own.is_some_and(|own| (old.goal, old.claim) == (own.goal, own.claim) && old.commit != own.commit)
+        };
         GoalReport {
             status,
             outcome,
             added_by: goal.added_by,
             directions: goal.directions.clone(),
             baseline: goal.surprises().into(),
+            verify: goal.terms.proving().cloned().collect(),
+            failed_before,
             passed: checked.passed,
             results: checked.results,
             still_failing: checked.still_failing,
             withheld: checked.withheld,
             overruled: checked.overruled,
-            commit: layer.filter(|_| goal.is_done()).map(|layer| layer.commit.clone()),
+            commit: own.map(|layer| layer.commit.clone()),
+            parent: own.map(|layer| layer.parent.clone()),
+            copies: self.result.history.iter().filter(is_a_copy).map(|old| old.commit.clone()).collect(),
+            landed: false,
             lingers: layer.is_some() && !goal.is_done(),
             left: cancelled.left,
             diffstat: goal.checked().map(|_| checked.diffstat),
             diff: checked.diff,
             failure: record.failure,
+            failure_in_colour: record.failure_in_colour,
+            caveats,
             observation,
             evidence: evidence.unwrap_or_default(),
             doubts: claim.doubts,

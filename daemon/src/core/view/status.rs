@@ -29,6 +29,7 @@ impl State {
             spend: self.spend(),
             budget: self.budget.limits,
             accounts: self.accounts(),
+            pulls: self.pulls.statuses(),
             problems: self.problems(),
         }
     }

@@ -45,7 +45,7 @@ impl State {
         let has_work = !self.duties().is_empty() || !self.jobs_in_the_way().is_empty();
         let goes_on =
             self.is_supervising() && (has_work || self.goals.iter().any(|goal| waits.until(goal).is_some()));
-        !self.is_down() && (goes_on || self.result.is_busy())
+        !self.is_down() && (goes_on || self.result.is_busy() || self.awaits_forge())
     }
 }
 

@@ -1,20 +1,20 @@
-//! One goal: its line in the list, and its proof, diff, output and evidence.
+//! One goal: its line in the list, and all that it takes to review it.
 
-use std::{fs::File, io::Read, path::Path};
-
-use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{Markup, html};
-use vigil_protocol::status::{GoalReport, GoalStatus, Proof};
+use serde_json::json;
+use vigil_protocol::status::{GoalReport, GoalState, GoalStatus, Proof, Report};
 
-use super::{table, with_code, words};
-use crate::render::{Renderer, outline};
-
-/// The most of one text, and the largest image, that a page holds.
-const TEXT_BYTES: u64 = 96 << 10;
-const IMAGE_BYTES: u64 = 4 << 20;
+use super::{
+    diff::{self, Source},
+    exhibits, table, with_code, words,
+};
+use crate::{
+    changes::Range,
+    render::{Renderer, rows},
+};
 
 pub(super) fn summary(renderer: &Renderer, status: &GoalStatus, report: Option<&GoalReport>) -> Markup {
-    let is_doubted = report.is_some_and(|goal| goal.doubts.iter().any(|doubt| doubt.kind.is_disputed()));
+    let is_overruled = report.is_some_and(|goal| goal.overruled.is_some());
     html! {
         summary {
             span class={ "pill " (status.state) } { (status.state) }
@@ -23,11 +23,14 @@ pub(super) fn summary(renderer: &Renderer, status: &GoalStatus, report: Option<&
                 small {
                     @if let Some(waiting) = renderer.waiting(status, false) { (with_code(&waiting)) }
                     @for proof in &status.proof { span .tag.weak[*proof == Proof::SelfVerified] { (proof) } }
-                    @if !status.proof.is_empty() && !status.proof.contains(&Proof::Checked) { span .tag.weak { "no check" } }
-                    @if is_doubted { span .tag.weak { "check in doubt" } }
+                    @if is_overruled { span .tag.dead { "its check fails" } }
+                    @else if !status.proof.is_empty() && !status.proof.contains(&Proof::Checked) { span .tag.weak { "no check" } }
                     @if let Some(goal) = report.filter(|_| status.waiting.is_none()) {
-                        @if let Some((_, how)) = outline::ending(goal).split_once(", ") { span .tag.weak { (how) } }
-                        (outline::diff_size(goal).unwrap_or_default())
+                        @if rows::is_in_doubt(goal) { span .tag.weak { "check in doubt" } }
+                        @else if rows::weighty_doubts(goal).next().is_some() || !goal.caveats.is_empty() { span .tag.weak { "has caveats" } }
+                        @if let Some((_, how)) = rows::ending(goal).split_once(", ") { span .tag.weak { (how) } }
+                        @if goal.landed { span .tag { "landed" } }
+                        (rows::diff_size(goal).unwrap_or_default())
                     }
                 }
             }
@@ -35,53 +38,72 @@ pub(super) fn summary(renderer: &Renderer, status: &GoalStatus, report: Option<&
     }
 }
 
-pub(crate) fn goal_details(renderer: &Renderer, goal: &GoalReport) -> Markup {
-    let mut rows = renderer.goal_rows(goal);
+/// `range` is its change. On the live page the user can act on it.
+pub(crate) fn goal_details(
+    renderer: &Renderer,
+    report: &Report,
+    goal: &GoalReport,
+    source: &Source<'_>,
+    range: Option<&Range>,
+    is_live: bool,
+) -> Markup {
+    let (id, is_done) = (goal.status.id, goal.status.state == GoalState::Done);
+    let (mut brief, mut all) = (renderer.brief_rows(report, goal, usize::MAX), renderer.goal_rows(goal));
     // These are shown in full below, or in the summary above.
-    rows.retain(|row| !["evidence", "it printed", "now", "proof", "changed"].contains(&row.label.as_str()));
+    brief.retain(|row| !["now", "changed"].contains(&&*row.label));
+    all.retain(|row| !["evidence", "it printed", "now", "proof", "changed"].contains(&&*row.label));
+    let failure =
+        goal.failure_in_colour.as_ref().or(goal.failure.as_ref()).filter(|output| !output.trim().is_empty());
+    let failure = html! { @if let Some(output) = failure { h3 { "Its last failing check printed" } (exhibits::output(output)) } };
+    let is_failing = !is_done || goal.overruled.is_some();
     html! {
-        (table(&rows))
-        @if let Some(output) = &goal.failure { h3 { "Its last failing check printed" } pre { (words(output)) } }
-        @for exhibit in &goal.evidence {
-            h3 { "Evidence: " code { (words(&exhibit.path)) } }
-            @if let Some(quote) = &exhibit.quote { p { "vigil found this in it: " mark { (words(quote)) } } }
-            @if let Some(file) = &exhibit.copy.file { (contents(file, false)) } @else { p .quiet { "It is too large to keep. Its SHA-256 is " (exhibit.copy.sha256) } }
+        (table(&brief))
+        @if is_failing { (failure) }
+        details .more id={ (id) "-proof" } {
+            summary { "Its proof, its checks' output, and how it went" }
+            (table(&all))
+            @for exhibit in &goal.evidence { h3 { "Evidence: " code { (words(&exhibit.path)) } } (exhibits::evidence(exhibit)) }
+            @for run in goal.passed.iter().filter(|run| run.output.bytes > 0) {
+                h3 { "Output of " code { (words(&run.command)) } }
+                @if let Some(file) = run.in_colour.as_ref().or(run.output.file.as_ref()) { (exhibits::kept_output(file)) }
+            }
+            @if !is_failing { (failure) }
         }
-        @for run in goal.passed.iter().filter(|run| run.output.bytes > 0) {
-            h3 { "Output of " code { (words(&run.command)) } }
-            @if let Some(file) = &run.output.file { (contents(file, false)) }
+        div id={ (id) "-files" } {
+            @if let Some(range) = range {
+                @if !is_done { p .quiet { "This is its work so far, which is not in what you land." } }
+                (diff::files(source, id, range, 0, is_live).unwrap_or_else(|error| html! { p .quiet { "Its change cannot be shown: " (words(&format!("{error:#}"))) } }))
+            } @else if let Some(file) = &goal.diff {
+                p .quiet { "Its diff is in " (file.display()) }
+            } @else if let Some(files) = &goal.diffstat { pre { (words(files)) } }
         }
-        @if let Some(file) = &goal.diff { h3 { "Diff" } (contents(file, true)) }
+        @if is_live { (actions(report, goal)) }
     }
 }
 
-/// An SVG is shown as an image, where its scripts do not run.
-fn contents(file: &Path, is_diff: bool) -> Markup {
-    let kind = match file.extension().and_then(|extension| extension.to_str()) {
-        Some(kind @ ("png" | "gif" | "webp" | "jpeg")) => Some(kind),
-        Some("jpg") => Some("jpeg"),
-        Some("svg") => Some("svg+xml"),
-        _ => None,
-    };
-    let (most, mut bytes) = (if kind.is_some() { IMAGE_BYTES } else { TEXT_BYTES }, Vec::new());
-    if File::open(file).and_then(|opened| opened.take(most + 1).read_to_end(&mut bytes)).is_err() {
-        return html! { p .quiet { "The copy is gone: " (file.display()) } };
-    }
-    let (is_cut, is_text) = (bytes.len() as u64 > most, kind.is_none() && !bytes.contains(&0));
-    let class = |line: &str| match line.get(..2).unwrap_or(line).as_bytes() {
-        b"di" | b"in" | b"@@" | b"++" | b"--" => "hunk",
-        [b'+', ..] => "add",
-        [b'-', ..] => "cut",
-        _ => "",
-    };
+fn actions(report: &Report, goal: &GoalReport) -> Markup {
+    let (id, state, body) = (goal.status.id, goal.status.state, json!({ "goal": goal.status.id }));
+    let can_land = state == GoalState::Done && !report.in_place && !goal.landed && goal.parent != goal.commit;
     html! {
-        @if let Some(kind) = kind.filter(|_| !is_cut) {
-            img alt="The evidence, as an image" src={ "data:image/" (kind) ";base64," (BASE64_STANDARD.encode(&bytes)) };
-        } @else if is_diff {
-            pre .diff { @for line in words(&String::from_utf8_lossy(&bytes)).lines() { span class=(class(line)) { (line) "\n" } } }
-        } @else if is_text {
-            pre { (words(&String::from_utf8_lossy(&bytes))) }
+        .verdict id={ (id) "-verdict" } {
+            @if state == GoalState::Cancelled {
+                .actions { button data-post="/v1/goal/reopen" data-body=(body) { "Bring it back" } }
+            } @else {
+                ul .comments data-own {}
+                form data-post="/v1/goal/send-back" data-body=(body) data-comments {
+                    textarea name="text" rows="1" placeholder="What should change? Press a line's number to comment there." aria-label="What should change" {}
+                    button { "Send back" }
+                }
+                .actions {
+                    @if can_land {
+                        button .primary data-post="/v1/land" data-body=(json!({ "goals": [id] })) data-confirm={ "Put " (id) " on the branch that you are on?" } { "Land " (id) }
+                    }
+                    @if state != GoalState::Done {
+                        button data-post="/v1/goal/accept" data-body=(body) data-confirm={ "Call " (id) " done as it stands, whatever its checks say?" } { "Accept" }
+                    }
+                    button data-post="/v1/goal/cancel" data-body=(body) data-confirm={ "Drop " (id) "? Its files are kept." } { "Drop" }
+                }
+            }
         }
-        @if is_cut || kind.is_none() && !is_text { p .quiet { "All of it is in " (file.display()) } }
     }
 }

@@ -5,7 +5,9 @@ use serde_json::json;
 use vigil_protocol::{
     AgentName,
     board::Board,
-    status::{AgentState, AgentStatus, Budget, LogEntry, Mode, Question, Report},
+    status::{
+        AgentState, AgentStatus, Budget, GoalReport, GoalState, LogEntry, Mode, Question, Report, Status,
+    },
     text,
 };
 
@@ -23,27 +25,37 @@ pub(crate) fn live(
     html! {
         (header(renderer, board, report))
         (needs_you(renderer, board))
-        #columns {
-            #left {
-                @if !status.goals.is_empty() || !board.draft.is_empty() {
-                    section #goals {
-                        h2 { @if status.goals.is_empty() { "Draft goals" } @else { "Goals" } }
-                        .card.list {
-                            @for title in &board.draft { p .row { span .pill { "draft" } span .what { (words(title)) } } }
-                            @for status in crate::render::in_order(&status.goals) {
-                                @let report = report_of(status.id);
-                                @let version = text::hash(json!(report.map(|goal| (goal.status.state, &goal.sent_back, &goal.diff, &goal.evidence, &goal.review))).to_string());
-                                details id=(status.id) data-version=(version[..8]) { (goal::summary(renderer, status, report)) .body data-lazy {} }
-                            }
+        @if !status.goals.is_empty() || !board.draft.is_empty() {
+            section #goals {
+                h2 { @if status.goals.is_empty() { "Draft goals" } @else { "Goals" } }
+                .card.list {
+                    @for title in &board.draft { p .row { span .pill { "draft" } span .what { (words(title)) } } }
+                    @for status in crate::render::in_order(&status.goals) {
+                        @let report = report_of(status.id);
+                        details .goal id=(status.id) data-src={ "/page/goal?id=" (status.id) } data-version=(version(report, &board.status)) {
+                            (goal::summary(renderer, status, report))
+                            .body data-lazy {}
                         }
                     }
                 }
             }
-            #right { (running(renderer, board)) (agents(board)) }
         }
+        (pulls(status))
+        (running(renderer, board))
+        (agents(board))
         @if let Some(report) = report { (timeline(renderer, report)) }
         @if status.agents.iter().any(|agent| agent.name == AgentName::Supervisor) { (talk(renderer, messages)) }
     }
+}
+
+/// It changes with all that an open goal shows, but for the time that is passing.
+fn version(goal: Option<&GoalReport>, status: &Status) -> String {
+    let still =
+        goal.map(|goal| GoalReport { seconds: Default::default(), ..goal.clone() }).map(|mut goal| {
+            let waits_on = goal.status.waiting.take().map(|waiting| waiting.what);
+            (goal, waits_on)
+        });
+    format!("{:.8}", text::hash(json!([still, status.pulls]).to_string()))
 }
 
 fn header(renderer: &Renderer, board: &Board, report: Option<&Report>) -> Markup {
@@ -54,20 +66,24 @@ fn header(renderer: &Renderer, board: &Board, report: Option<&Report>) -> Markup
         );
     let checkin = status.checkins.first().filter(|_| matches!(status.mode, Mode::Supervising | Mode::Solo));
     html! {
-        header #top data-title={ @if !status.questions.is_empty() { "(" (status.questions.len()) ") " } (words(title)) } {
-            p .brand { "vigil" span { (board.project.file_name().unwrap_or_default().display()) } span class={ "pill " (status.mode) } { (status.mode) } }
+        header #top
+            data-night=[report.map(|report| report.started)]
+            data-warning=[board.stopped.then_some("vigil is stopped, and this page ends with it. “vigil up” starts both again.")]
+            data-title={ @if !status.questions.is_empty() { "(" (status.questions.len()) ") " } (words(title)) } {
+            p .brand { "vigil" span { (board.project.file_name().unwrap_or_default().display()) } @if board.stopped { span .pill.paused { "stopped" } } @else { span class={ "pill " (status.mode) } { (status.mode) } } }
             h1 { (words(title)) }
             @if let Some(report) = report {
                 (progress(status.goals.iter()))
                 p .lead { (renderer.standing(report)) }
                 @for line in [outline::trust(report), outline::result(report)].into_iter().flatten() { p { (with_code(&line)) } }
+                @if let Some(summary) = &report.summary { blockquote #summary { cite { "the supervisor says" } (words(summary)) } }
             } @else if board.draft.is_empty() {
                 p { "Run " code { "vigil" } " in the project, and tell the supervisor what you want. Its draft appears here." }
             }
             @if let Some(report) = report {
                 #facts {
                     p { small { "Spent" } (status.spend) }
-                    @if status.budget != Budget::default() { p { small { "Budget" } (renderer.budget(&status.budget)) } }
+                    (budget(renderer, &status.budget))
                     @for account in &status.accounts { p { small { "Account" } (renderer.account(account)) } }
                     @if let Some(checkin) = checkin {
                         form #cadence data-post="/v1/checkin" data-body=(json!({ "action": "set" })) {
@@ -78,12 +94,61 @@ fn header(renderer: &Renderer, board: &Board, report: Option<&Report>) -> Markup
                             button { "Set" }
                         }
                     }
-                    .actions {
-                        @match status.mode {
-                            Mode::Paused => button .primary data-post="/v1/resume" { "Resume" },
-                            Mode::Supervising | Mode::Solo => button data-post="/v1/pause" { "Pause" },
-                            _ if !report.landed && !report.in_place => button data-post="/v1/land" data-confirm="Merge the result into the branch that you are on?" { "Land" },
-                            _ => {},
+                    (actions(status, report))
+                }
+            }
+        }
+    }
+}
+
+fn budget(renderer: &Renderer, limits: &Budget) -> Markup {
+    html! {
+        details #budget {
+            summary { p { small { "Budget" } (renderer.budget(limits)) } }
+            form data-post="/v1/budget" {
+                @for (name, label, example) in [("usd", "Dollars", "20"), ("tokens", "Tokens", "5M"), ("quota", "Quota, %", "80"), ("until", "Until", "07:00")] {
+                    label { small { (label) } input name=(name) placeholder={ (example) ", or none" } size="10"; }
+                }
+                button { "Set" }
+            }
+        }
+    }
+}
+
+fn actions(status: &Status, report: &Report) -> Markup {
+    let is_there = |goal: &&GoalReport| goal.status.state == GoalState::Done && goal.parent != goal.commit;
+    let has_result = report.goals.iter().filter(is_there).any(|goal| !goal.landed);
+    html! {
+        .actions #acts {
+            @if status.mode == Mode::Solo { button #supervise data-post="/v1/resume" { "Go back to workers" } }
+            @match status.mode {
+                Mode::Paused => button #pause .primary data-post="/v1/resume" { "Resume" },
+                Mode::Supervising | Mode::Solo => button #pause data-post="/v1/pause" { "Pause" },
+                _ => {},
+            }
+            @if has_result && status.pulls.is_empty() {
+                button #publish data-post="/v1/publish" data-confirm="Push the done goals, and open a pull request?" { "Publish" }
+            }
+            @if has_result && !report.in_place {
+                button #land .primary[status.mode == Mode::Finished] data-post="/v1/land" data-confirm="Put every done goal on the branch that you are on?" { "Land" }
+            }
+        }
+    }
+}
+
+fn pulls(status: &Status) -> Markup {
+    html! {
+        @if !status.pulls.is_empty() {
+            section #pulls {
+                h2 { "Pull requests" }
+                .card.list {
+                    @for pull in &status.pulls {
+                        p .row {
+                            span .what {
+                                @for goal in &pull.goals { b { (goal) } " " }
+                                a href=[pull.url.starts_with("http").then_some(&pull.url)] { (words(&pull.url)) }
+                                small { (crate::render::pull::standing(pull)) }
+                            }
                         }
                     }
                 }
@@ -118,8 +183,9 @@ fn question(renderer: &Renderer, question: &Question) -> Markup {
                 }
             }
             form data-post="/v1/answer" data-body=(json!({ "id": question.id })) {
-                textarea name="text" rows="1" placeholder="Answer in your own words" aria-label="Your answer" required {}
-                button .primary { "Answer" }
+                @let (hint, verb) = if question.permission { ("Or say why not", "Deny, and say why") } else { ("Answer in your own words", "Answer") };
+                textarea name="text" rows="1" placeholder=(hint) aria-label=(hint) required {}
+                button .primary[!question.permission] { (verb) }
             }
         }
     }
@@ -181,13 +247,13 @@ fn agents(board: &Board) -> Markup {
 fn talk(renderer: &Renderer, messages: &[LogEntry]) -> Markup {
     html! {
         section #messages {
-            h2 { "Messages, newest first" }
+            h2 { "What has happened, newest first" }
             .card {
                 form data-post="/v1/send" data-body=(json!({ "to": AgentName::Supervisor })) {
                     textarea name="text" rows="1" placeholder="Tell the supervisor" aria-label="Your message" required {}
                     button { "Send" }
                 }
-                dl .feed { @for entry in messages.iter().rev() { dt { (renderer.time(entry.at)) } dd { (words(&text::head(&entry.text, 1500))) } } }
+                dl .feed tabindex="0" { @for entry in messages.iter().rev() { dt { (renderer.time(entry.at)) @if let Some(goal) = entry.goal { " " b { (goal) } } } dd { (words(&text::head(&entry.text, 1500))) } } }
             }
         }
     }

@@ -1,24 +1,33 @@
 //! The web page and the report as HTML. The templates escape every value, so words stay words.
 
+mod diff;
+mod exhibits;
 mod goal;
 mod live;
+mod syntax;
 mod timeline;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 use vigil_protocol::{
-    status::{GoalState, GoalStatus, Question, Report},
+    status::{GoalReport, GoalState, GoalStatus, Question, Report},
     text,
 };
 
-pub(crate) use self::{goal::goal_details, live::live};
-use super::{
-    Renderer,
-    outline::{Outline, Row, owed},
+pub(crate) use self::{
+    diff::{Part, Source, files, lines},
+    goal::goal_details,
+    live::live,
 };
+use super::{
+    Detail, Renderer,
+    outline::{Outline, owed},
+    rows::Row,
+};
+use crate::changes::Range;
 
-const STYLE: &str = include_str!("style.css");
+const STYLE: &str = concat!(include_str!("style.css"), include_str!("review.css"));
 const SCRIPT: &str = include_str!("page.js");
 const ICON: &str = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'><path fill='%23e0a030' d='M7 1a7 7 0 1 0 8 8A6 6 0 0 1 7 1'/></svg>";
 
@@ -51,10 +60,13 @@ fn document(title: &str, body: Markup) -> Markup {
 pub(crate) fn shell() -> Markup {
     let body = html! {
         p #link role="alert" hidden {}
+        style #target {}
+        aside #kept { p #answered .card hidden {} }
         main #night {}
         dialog #sheet {
             h2 {}
-            pre {}
+            #words tabindex="0" {}
+            ul #notes {}
             footer {
                 label #include hidden { input type="checkbox"; " Start from my uncommitted changes" }
                 button #close autofocus { "Close" }
@@ -68,8 +80,10 @@ pub(crate) fn shell() -> Markup {
 }
 
 /// One file that needs nothing else.
-pub(crate) fn report(renderer: &Renderer, report: &Report) -> Markup {
-    let Outline { title, headline, sections } = renderer.outline(report);
+pub(crate) fn report(renderer: &Renderer, report: &Report, source: &Source<'_>) -> Markup {
+    let range =
+        |goal: &GoalReport| goal.parent.clone().zip(goal.commit.clone()).map(|(from, to)| Range { from, to });
+    let Outline { title, headline, sections } = renderer.outline(report, Detail::Full);
     let body = html! {
         main {
             header {
@@ -94,7 +108,7 @@ pub(crate) fn report(renderer: &Renderer, report: &Report) -> Markup {
                 h2 { "Goals" }
                 .card.list {
                     @for goal in &report.goals {
-                        details { (goal::summary(renderer, &goal.status, Some(goal))) .body { (goal_details(renderer, goal)) } }
+                        details .goal { (goal::summary(renderer, &goal.status, Some(goal))) .body { (goal_details(renderer, report, goal, source, range(goal).as_ref(), false)) } }
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 use vigil_protocol::{
-    status::{Doing, Report, Span, WaitOn},
+    status::{Doing, GoalReport, Report, Span, WaitOn},
     text,
 };
 
@@ -13,7 +13,8 @@ use crate::render::{Renderer, outline::waited_on};
 const STEPS: f64 = 1000.0;
 
 pub(super) fn timeline(renderer: &Renderer, report: &Report) -> Markup {
-    let Some(end) = report.timeline.iter().map(|span| span.to).max() else { return html! {} };
+    let Some(last) = report.timeline.iter().map(|span| span.to).max() else { return html! {} };
+    let end = last.max(report.finished.unwrap_or(report.as_of));
     let length = end.duration_since(report.started);
     let step = |at: Timestamp| {
         (at.duration_since(report.started).div_duration_f64(length).clamp(0.0, 1.0) * STEPS).round()
@@ -41,11 +42,13 @@ pub(super) fn timeline(renderer: &Renderer, report: &Report) -> Markup {
             .card {
                 .lanes {
                     @for agent in report.agents.iter().filter(|agent| report.timeline.iter().any(|span| span.agent == agent.name)) {
-                        b { (agent.name) }
+                        @let is_its = |goal: &&GoalReport| agent.goal == Some(goal.status.id) || goal.status.attempts.iter().any(|attempt| attempt.worker == Some(agent.name));
+                        @let goals = Vec::from_iter(report.goals.iter().filter(is_its).map(|goal| goal.status.id.to_string()));
+                        span { b { (agent.name) } " " (text::list(&goals, 24)) }
                         .lane { @for span in report.timeline.iter().filter(|span| span.agent == agent.name) { (bar(span)) } }
                     }
                 }
-                p .axis { @for share in [0.0, 0.5, 1.0] { span { (clock(share)) } } }
+                p .axis { @for share in [0.0, 0.5] { span { (clock(share)) } } span { @if report.finished.is_none() && !report.replaced { "now, " } (clock(1.0)) } }
                 p .legend {
                     @for doing in [Doing::Working, Doing::Waiting, Doing::Limited, Doing::Idle] { span { i class=(doing) {} (doing) } }
                     span { i .you {} "waiting on you" }

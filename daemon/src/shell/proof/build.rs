@@ -31,11 +31,14 @@ impl Daemon {
             (facts.built, facts.broken) = (built, conflicts.into_iter().map(conflict).collect());
         }
         let is_left_out = |goal| facts.broken.iter().any(|(broken, _)| *broken == goal);
+        let is_taken =
+            |goal| build.only.is_empty() || facts.built.layers.iter().any(|layer| layer.goal == goal);
         let tree = |commit: &Option<String>| self.git().tree_of(commit.as_ref()?).ok();
         let (known, built) =
             (build.checks.iter().find_map(|check| tree(&check.passed_on)), tree(&facts.built.tip));
-        let is_due =
-            |check: &&Recheck| !is_left_out(check.goal) && (check.passed_on.is_none() || known != built);
+        let is_due = |check: &&Recheck| {
+            is_taken(check.goal) && !is_left_out(check.goal) && (check.passed_on.is_none() || known != built)
+        };
         let due: Vec<&Recheck> = build.checks.iter().filter(is_due).collect();
         let has_ended = build.onto.is_some() && build.done.iter().any(|goal| is_left_out(*goal));
         if !has_ended && !due.is_empty() {
@@ -115,5 +118,6 @@ fn lost_tests(
             .unwrap_or_else(|| terms.commands().cloned().collect::<Vec<_>>().join("; ")),
         ending: "no longer runs every test that proved the goal".into(),
         output: text::head(&before.missing_from(&now.tests).join("\n"), 4000).into(),
+        in_colour: None,
     }))
 }

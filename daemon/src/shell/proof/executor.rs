@@ -108,7 +108,9 @@ impl Executor<'_> {
         let unstarted = |error| Ending::Unfinished(format!("could not start: {error:#}"));
         let ran = self.try_run(terms, command, dir);
         let ran = ran.unwrap_or_else(|error| Ran::new(command, unstarted(error), String::new()));
-        Ran { output: self.daemon.secrets().mask(&ran.output).into(), ..ran }
+        let output: String = self.daemon.secrets().mask(&ran.output).into();
+        // A change of colour within a secret would hide it from the mask.
+        Ran { in_colour: ran.in_colour.filter(|_| output == ran.output), output, ..ran }
     }
 
     fn try_run(&self, terms: &Terms, command: &str, dir: &Path) -> anyhow::Result<Ran> {

@@ -65,7 +65,12 @@ impl Verdict {
             "exited with status 0, but {source} lists {}",
             text::count(tests.failed.len(), "failed test")
         );
-        Self::Failed(CheckRun { command, ending, output: text::head(&tests.failed.join("\n"), 4000).into() })
+        Self::Failed(CheckRun {
+            command,
+            ending,
+            output: text::head(&tests.failed.join("\n"), 4000).into(),
+            in_colour: None,
+        })
     }
 }
 
@@ -177,6 +182,12 @@ impl Subject<'_> {
                     commit: self.commit.map(String::from),
                     exit_code: ran.ending.code(),
                     output: self.evidence.keep("output.log", ran.output.as_bytes())?,
+                    in_colour: ran
+                        .in_colour
+                        .as_ref()
+                        .map(|output| self.evidence.keep("output.ansi", output.as_bytes()))
+                        .transpose()?
+                        .and_then(|kept| kept.file),
                 });
                 let excused = self.excuse(&mut ran, &expected);
                 trial

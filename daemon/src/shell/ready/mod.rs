@@ -16,10 +16,11 @@ use self::screen::Screen;
 pub(crate) use self::screen::proposal_diff;
 use super::{Daemon, frozen::CheckFiles, plan_file::Loaded};
 use crate::{
-    config::{Settings, WorkspaceKind},
+    config::{Publish, Settings, WorkspaceKind},
     core::{
         Approval, State,
         night::{Change, NightStage, PlanDiff, PlanFile, Workspace},
+        pull::Target,
     },
     git::Git,
     survey::Survey,
@@ -78,6 +79,19 @@ impl Daemon {
         workspace.is_worktree().then(|| Survey::of(&self.git(), &self.env(), "HEAD").setup(dirs)).flatten()
     }
 
+    /// Where the night publishes, if it does. Ready refuses one that could not.
+    fn target_of(&self, settings: &Settings, workspace: &Workspace) -> Result<Option<Target>, Problem> {
+        let opened = self.state().pulls.target.clone().filter(|_| !self.state().pulls.statuses().is_empty());
+        match settings.forge.publish {
+            Publish::Never => Ok(None),
+            _ if workspace.branch().is_none() => {
+                Err(Problem::bad_input("the project is not in git, so nothing can be published")
+                    .next("take `publish` out of [forge]"))
+            }
+            _ => opened.map_or_else(|| self.target(&settings.forge), Ok).map(Some),
+        }
+    }
+
     /// What the user is shown.
     pub(super) fn review(&self) -> Result<Review, Problem> {
         self.review_with(|state, settings| self.model_notes(state, settings))
@@ -131,7 +145,9 @@ impl Daemon {
             notes.extend(self.machine_notes(&settings));
         }
 
+        let target = self.target_of(&settings, &workspace)?;
         let screen = Screen {
+            target: target.as_ref(),
             path: &night.path,
             plan: &loaded.plan,
             diff: &diff,
@@ -151,6 +167,7 @@ impl Daemon {
             workspace,
             diff,
             found_setup,
+            target,
             loaded.plan.goals
         ]);
         let offer = Offer {
@@ -159,12 +176,13 @@ impl Daemon {
                 Cow::Owned(masked) => format!("{}\n\n{MASKED}", masked.trim_end()),
                 Cow::Borrowed(text) => text.into(),
             },
+            notes: notes.iter().map(|note| self.secrets().mask(note).into()).collect(),
             can_include_changes: workspace.is_worktree() && !dirty.is_empty(),
         };
         Ok(Review {
             offer,
             file: loaded.summary(),
-            approval: loaded.approval(night.path.clone(), workspace, found_setup),
+            approval: Approval { target, ..loaded.approval(night.path.clone(), workspace, found_setup) },
         })
     }
 
@@ -187,6 +205,7 @@ impl Daemon {
         .concat();
         let diff = &PlanDiff::of(&state, plan);
         Ok(Screen {
+            target: self.target_of(settings, workspace)?.as_ref(),
             path,
             plan,
             diff,

@@ -6,12 +6,14 @@ use similar::{ChangeTag, TextDiff};
 use vigil_protocol::{GoalId, Role, plan::Plan};
 
 use crate::{
-    config::{Bound, Settings, When},
+    config::{Bound, Publish, Settings, When},
     core::{
         State,
         night::{Agreed, Change, PlanDiff, Workspace},
+        pull::Target,
         user::{Checkin, Schedule},
     },
+    render::GUTTER,
     shell::frozen::CheckFiles,
 };
 
@@ -33,11 +35,14 @@ pub(super) struct Screen<'a> {
     pub notes: &'a [String],
     pub found_setup: Option<&'a str>,
     pub checks: &'a CheckFiles,
+    pub target: Option<&'a Target>,
 }
 
 impl fmt::Display for Screen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n{}\n\nGoals", self.plan.title.as_deref().unwrap_or("Plan"), self.path.display())?;
+        writeln!(f, "{}\n{}", self.plan.title.as_deref().unwrap_or("Plan"), self.path.display())?;
+        self.other_sections(f)?;
+        writeln!(f, "\nGoals")?;
         let started_in = self.state.night.as_ref().and_then(|night| night.started_in.as_ref());
         let at_the_top = started_in.is_some() || self.plan.goals.iter().any(|goal| goal.terms.dir.is_some());
         for (goal, (id, change)) in self.plan.goals.iter().zip(&self.diff.written) {
@@ -73,8 +78,12 @@ impl fmt::Display for Screen<'_> {
                 ("checked on", &Vec::from_iter(terms.engine.clone())),
                 ("after", &after),
             ] {
-                values.iter().try_for_each(|value| row(f, 6, label, value))?;
+                let is_code = ["will run", "hidden check", "must still pass"].contains(&label);
+                values.iter().try_for_each(|value| {
+                    row(f, 6, label, &if is_code { as_code(value) } else { value.clone() })
+                })?;
             }
+            row(f, 6, "notes", &prose(&goal.notes))?;
         }
 
         for goal in self.diff.removed.iter().filter_map(|id| self.state.goal(*id)) {
@@ -133,7 +142,7 @@ impl fmt::Display for Screen<'_> {
         if !worker.args.is_empty() {
             row(f, 2, "worker args", &worker.args.join(" "))?;
         }
-        worker.keep.iter().try_for_each(|command| row(f, 2, "all must keep", command))?;
+        worker.keep.iter().try_for_each(|command| row(f, 2, "all must keep", &as_code(command)))?;
         if !worker.commit.is_empty() {
             row(f, 2, "always committed", &worker.commit.join(", "))?;
         }
@@ -149,7 +158,11 @@ impl fmt::Display for Screen<'_> {
                 f,
                 2,
                 "setup",
-                &if self.changes.is_some() { setup.clone() } else { format!("{setup}\n({when})") },
+                &if self.changes.is_some() {
+                    as_code(setup)
+                } else {
+                    format!("{}\n({when})", as_code(setup))
+                },
             )?;
         }
         if self.workspace.is_worktree() && !worker.link.is_empty() {
@@ -188,6 +201,17 @@ impl fmt::Display for Screen<'_> {
                 &format!("the supervisor may add {goals} by itself, and vigil will run their checks"),
             )?;
         }
+        if let Some(Target { server, upstream, origin, base, .. }) = self.target {
+            let what = if self.settings.forge.publish == Publish::Each {
+                "a pull request for each goal"
+            } else {
+                "one pull request"
+            };
+            let from = if origin == upstream { String::new() } else { format!(", from {}", origin.path) };
+            let mends =
+                "vigil pushes to it again after a failing check or a maintainer's comment, and never merges";
+            row(f, 2, "publish", &format!("{what}, to {base} of {server}/{}{from}\n{mends}", upstream.path))?;
+        }
         row(f, 2, "check-in", &checkin)?;
         row(f, 2, "budget", &self.settings.budget.to_string())?;
         row(f, 2, "check limit", &self.settings.limits.check.to_string())?;
@@ -203,6 +227,28 @@ impl fmt::Display for Screen<'_> {
 }
 
 impl Screen<'_> {
+    /// Agents are briefed from all that is above the log, so the user approves that too.
+    fn other_sections(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut kept, mut is_wanted, mut is_fenced) = (Vec::new(), true, false);
+        for line in self.plan.context.lines() {
+            let heading =
+                line.strip_prefix('#').filter(|_| !is_fenced).map(|rest| rest.trim_matches(['#', ' ']));
+            is_fenced ^= is_a_fence(line);
+            is_wanted = heading.map_or(is_wanted, |heading| !heading.eq_ignore_ascii_case("settings"));
+            let is_shown_elsewhere = heading.is_some_and(|heading| {
+                heading.eq_ignore_ascii_case("goals") || Some(heading) == self.plan.title.as_deref()
+            });
+            // The settings are shown as they take effect, and any words beside them as they are.
+            let is_a_setting = !is_wanted && (is_fenced || is_a_fence(line) || heading.is_some());
+            kept.extend((!is_a_setting && !is_shown_elsewhere).then_some(line));
+        }
+        let words = prose(&kept.join("\n"));
+        if !words.is_empty() {
+            writeln!(f, "\nWhat every agent is told")?;
+        }
+        words.lines().try_for_each(|line| writeln!(f, "{}", format!("  {line}").trim_end()))
+    }
+
     fn check_files(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let in_use = || self.plan.goals.iter().filter_map(|goal| goal.terms.checks.as_ref());
         for (number, (name, bytes)) in self.checks.iter().enumerate().filter(|_| in_use().next().is_some()) {
@@ -219,7 +265,7 @@ impl Screen<'_> {
             lines
                 .iter()
                 .take(FILE_LINES)
-                .try_for_each(|line| writeln!(f, "    | {}", vigil_protocol::text::head(line, 200)))?;
+                .try_for_each(|line| writeln!(f, "    {GUTTER}{}", vigil_protocol::text::head(line, 200)))?;
             if lines.len() > FILE_LINES {
                 writeln!(
                     f,
@@ -261,6 +307,27 @@ impl Screen<'_> {
             Change::Added | Change::Same => return None,
         })
     }
+}
+
+fn is_a_fence(line: &str) -> bool {
+    ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence))
+}
+
+fn as_code(text: &str) -> String {
+    Vec::from_iter(text.lines().map(|line| format!("{GUTTER}{line}"))).join("\n")
+}
+
+/// Markdown as it is written, with its fenced lines marked as code.
+fn prose(markdown: &str) -> String {
+    let mut is_fenced = false;
+    let line = |line: &str| {
+        is_fenced ^= is_a_fence(line);
+        (!is_a_fence(line))
+            .then(|| if is_fenced { format!("{GUTTER}{line}") } else { line.trim_end().into() })
+    };
+    let mut lines = Vec::from_iter(markdown.lines().filter_map(line));
+    lines.dedup_by(|line, before| line.is_empty() && before.is_empty());
+    lines.join("\n").trim_matches('\n').into()
 }
 
 fn row(f: &mut fmt::Formatter<'_>, indent: usize, label: &str, value: &str) -> fmt::Result {

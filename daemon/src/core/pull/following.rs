@@ -1,0 +1,158 @@
+//! Watching a pull request. It costs no tokens until a check fails, or somebody with write access comments.
+
+use vigil_protocol::forge::{Checks, Feedback, PullState};
+
+use super::{Pull, Work, ask, begin};
+use crate::core::prelude::*;
+
+/// How often one pull request goes back to a worker before the user is asked.
+const MOST_ROUNDS: u32 = 3;
+/// How many looks in a row may fail before that.
+const MOST_FAILED_LOOKS: u32 = 20;
+/// How long its checks may run before that.
+const LONGEST_CHECKS: SignedDuration = SignedDuration::from_hours(3);
+/// For this many polls after a push, having no checks means that they have not begun.
+const POLLS_TO_BEGIN: i32 = 4;
+/// While no check runs, only every so many polls is a look.
+const QUIET_POLLS: i32 = 4;
+
+pub(super) fn look(step: &mut Step) {
+    let state = &*step.state;
+    let watch = |pull: &Pull| {
+        let layers = pull.goals.iter().filter_map(|goal| state.result.layer(*goal)).cloned().collect();
+        let wants_logs = !pull.pushed.as_ref()?.is_judged;
+        Some(Watch {
+            pull: pull.id,
+            number: pull.opened.as_ref()?.number,
+            heard: pull.heard.clone(),
+            wants_logs,
+            layers,
+        })
+    };
+    let pulls = Vec::from_iter(state.watched().filter_map(watch));
+    if let Some(target) = state.pulls.target.clone().filter(|_| !pulls.is_empty()) {
+        let number = begin(step, Work::Looking);
+        step.emit(Effect::Follow { number, target, pulls });
+    }
+}
+
+pub(crate) fn seen(step: &mut Step, number: u32, found: Result<Vec<(u32, Seen)>, String>) {
+    let Some(Work::Looking) = step.state.pulls.end(number) else { return };
+    match found {
+        Ok(found) => {
+            step.state.pulls.failed_looks = 0;
+            found.into_iter().for_each(|(id, seen)| judge(step, id, seen));
+        }
+        Err(cause) if next(&mut step.state.pulls.failed_looks) >= MOST_FAILED_LOOKS => {
+            for id in Vec::from_iter(step.state.watched().map(|pull| pull.id)) {
+                ask(step, id, &format!("vigil cannot follow it, because {cause}"));
+            }
+        }
+        Err(_) => {}
+    }
+    // A forge allows a few thousand requests an hour, and a look takes about six for each pull request.
+    let state = &*step.state;
+    let crowd = i32::try_from(state.watched().count().div_ceil(3)).unwrap_or(1).max(1);
+    let polls = if state.awaits_forge() { crowd } else { crowd * QUIET_POLLS };
+    step.state.pulls.next_look = Some(step.now + state.settings().limits.poll.0 * polls);
+}
+
+pub(super) fn ended(step: &mut Step, id: u32, state: PullState) {
+    user::withdraw(step, |asked| asked.why == Why::Pull(id));
+    let pull = step.state.pulls.get_mut(id);
+    (pull.state, pull.followed) = (state, false);
+    let words = format!("{} is {state}", pull.name());
+    pull.problem = take(&mut pull.awaited).then(|| format!("{words}; publish again for a new one"));
+    step.log(LogKind::Pull, None, words);
+}
+
+fn judge(step: &mut Step, id: u32, Seen { state, head, checks, failures, remarks, files }: Seen) {
+    if state != PullState::Open {
+        return ended(step, id, state);
+    }
+    let (now, poll, pull) = (step.now, step.state.settings().limits.poll.0, step.state.pulls.get_mut(id));
+    let Some(pushed) = pull.pushed.clone() else { return };
+    let (age, is_old) = (now.duration_since(pushed.at), head != pushed.commit && pull.ours.contains(&head));
+    let has_not_begun = checks == Checks::None && age < poll * POLLS_TO_BEGIN;
+    let checks = if is_old || has_not_begun { Checks::Pending } else { checks };
+
+    if std::mem::replace(&mut pull.checks, checks) != checks && checks != Checks::None {
+        let words = format!("the forge's checks are {checks} on {}", pull.name());
+        step.log(LogKind::Pull, None, words);
+    }
+    if checks == Checks::Pending && age > LONGEST_CHECKS && head == pushed.commit {
+        let problem = format!(
+            "its checks have no verdict after {}. They may wait for somebody's approval.",
+            text::span(age)
+        );
+        ask(step, id, &problem);
+    }
+
+    let (trusted, others): (Vec<_>, Vec<_>) =
+        remarks.into_iter().partition(|remark| remark.author == Author::Writer);
+    let pull = step.state.pulls.get_mut(id);
+    let strangers = others
+        .iter()
+        .filter(|remark| pull.heard.insert(remark.id.clone()) && remark.author == Author::Stranger)
+        .count();
+    if strangers > 0 {
+        let words = format!(
+            "{} has {} by somebody who is not known to have write access, which no agent is shown",
+            pull.name(),
+            text::count(strangers, "new comment")
+        );
+        step.log(LogKind::Pull, None, words);
+    }
+
+    // What comes while its goals are being mended waits for the next push.
+    let (state, pull) = (&*step.state, step.state.pulls.get(id));
+    if !state.is_tended(pull) || !state.is_current(pull) {
+        return;
+    }
+    let may_be_inherited =
+        state.parent(pull).is_some_and(|parent| [Checks::Failing, Checks::Pending].contains(&parent.checks));
+    let is_red = checks == Checks::Failing && !pushed.is_judged && !may_be_inherited;
+    let trusted = Vec::from_iter(trusted.into_iter().filter(|remark| !pull.heard.contains(&remark.id)));
+    let comments = trusted
+        .iter()
+        .map(|remark| Feedback::Maintainer { name: remark.name.clone(), comment: remark.comment.clone() });
+    let feedback = Vec::from_iter(failures.into_iter().filter(|_| is_red).chain(comments));
+    if feedback.is_empty() {
+        return;
+    }
+    let what = if is_red { "its checks fail" } else { "it has new comments" };
+    if pull.rounds >= MOST_ROUNDS {
+        return ask(step, id, &format!("{what}, and workers have had it back {MOST_ROUNDS} times."));
+    }
+    let mut shares: BTreeMap<GoalId, Vec<Feedback>> = BTreeMap::new();
+    let goals = Vec::from_iter(
+        pull.goals.iter().copied().filter(|goal| state.goal(*goal).is_some_and(Goal::is_done)),
+    );
+    for item in feedback {
+        if let Some(goal) = concerned(&item, &goals, &files) {
+            shares.entry(goal).or_default().push(item);
+        }
+    }
+    let pull = step.state.pulls.get_mut(id);
+    pull.heard.extend(trusted.into_iter().map(|remark| remark.id));
+    pull.pushed = Some(super::Pushed { is_judged: pushed.is_judged || is_red, ..pushed });
+    pull.rounds += 1;
+    for (goal, feedback) in shares {
+        goal::came_back(step, goal, feedback);
+    }
+}
+
+/// The latest goal that changes a file which the feedback names, or else the latest of all.
+fn concerned(feedback: &Feedback, goals: &[GoalId], files: &BTreeMap<GoalId, Vec<String>>) -> Option<GoalId> {
+    let names = |file: &String| match feedback {
+        Feedback::Ci { log, .. } => log.contains(file),
+        Feedback::User(comment) | Feedback::Maintainer { comment, .. } => {
+            comment.path.as_ref().map_or(comment.text.contains(file), |path| path == file)
+        }
+    };
+    goals
+        .iter()
+        .rfind(|goal| files.get(goal).is_some_and(|files| files.iter().any(names)))
+        .or(goals.last())
+        .copied()
+}

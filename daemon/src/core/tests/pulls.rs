@@ -1,0 +1,225 @@
+//! Publishing, and following a pull request to green.
+
+use vigil_protocol::forge::{Checks, Comment, Feedback, PullState};
+
+use super::*;
+use crate::core::{Author, Fetched, Push, PushOutcome, Remark, Seen, pull::Opening};
+
+const ONE_GOAL: &str = "# Night\n1. [ ] goal: Parse dates\n   - verify: `make dates`\n";
+
+impl Night {
+    fn finished(plan: &str) -> Self {
+        let mut night = Self::working_on(plan);
+        night.proves(W1);
+        night.complete("g1").unwrap();
+        night.rest(W1);
+        night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
+        night.rest(BOSS);
+        night
+    }
+
+    fn published() -> (Self, Push) {
+        let mut night = Self::finished(ONE_GOAL);
+        night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap();
+        let push = night.pushes(None);
+        (night, push)
+    }
+
+    fn fetches(&mut self, found: Option<&str>) {
+        let Effect::Fetch { number, branch, .. } = self.take(|effect| matches!(effect, Effect::Fetch { .. }))
+        else {
+            unreachable!()
+        };
+        let branches = found.map(|commit| (branch, commit.into())).into_iter().collect();
+        self.step(Event::Fetched {
+            number,
+            found: Ok(Fetched { target: target(), base: "upstream".into(), branches }),
+        });
+    }
+
+    /// The remote has its branch at `found`, and all goes well.
+    fn pushes(&mut self, found: Option<&str>) -> Push {
+        self.fetches(found);
+        self.build_ends(&[]);
+        let Effect::Push { number, push } = self.take(|effect| matches!(effect, Effect::Push { .. })) else {
+            unreachable!()
+        };
+        self.step(Event::Pushed {
+            number,
+            outcome: Ok(PushOutcome::Open(Opening { number: 1, url: "url".into() })),
+        });
+        *push
+    }
+
+    fn sees(&mut self, head: &str, checks: Checks, remarks: &[(&str, Author)]) {
+        while !self.pending.iter().any(|effect| matches!(effect, Effect::Follow { .. })) {
+            self.wait("30s");
+        }
+        let Effect::Follow { number, pulls, .. } =
+            self.take(|effect| matches!(effect, Effect::Follow { .. }))
+        else {
+            unreachable!()
+        };
+        let remark = |&(text, author): &(&str, Author)| Remark {
+            id: text.into(),
+            name: "ada".into(),
+            author,
+            comment: Comment { text: text.into(), ..Comment::default() },
+        };
+        let failures = Vec::from_iter(
+            (checks == Checks::Failing).then(|| Feedback::Ci { check: "ci".into(), log: "the log".into() }),
+        );
+        let seen = Seen {
+            head: head.into(),
+            checks,
+            failures,
+            remarks: remarks.iter().map(remark).collect(),
+            ..Seen::default()
+        };
+        self.step(Event::Followed { number, found: Ok(vec![(pulls[0].pull, seen)]) });
+    }
+
+    /// A new worker has g1 done again. Returns what it was told.
+    fn mends(&mut self) -> String {
+        self.turn(BOSS);
+        self.open("g1").unwrap();
+        let worker = AgentName::Worker(self.state.counters.worker);
+        let told = self.turn(worker);
+        self.proves(worker);
+        self.complete("g1").unwrap();
+        self.rest(worker);
+        self.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
+        self.rest(BOSS);
+        told
+    }
+
+    fn has_touched_the_forge(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Fetch { .. }))
+    }
+}
+
+#[test]
+fn a_night_publishes_by_itself_only_if_ready_approved_that() {
+    let setting = "[forge]\npublish = 'plan'";
+    assert!(
+        Night::finished(&format!("{ONE_GOAL}## Settings\n```toml\n{setting}\n```\n")).has_touched_the_forge()
+    );
+    let mut night = Night::finished(ONE_GOAL);
+    night.configure(setting);
+    assert!(!night.has_touched_the_forge() && night.state.has_proposal());
+}
+
+#[test]
+fn a_goal_that_fails_on_the_forges_base_is_not_pushed_and_stays_done() {
+    let mut night = Night::finished(ONE_GOAL);
+    night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap();
+    night.fetches(None);
+    night.build_ends(&[(1, failure("2 tests failed"))]);
+    assert!(
+        !night.effects.iter().any(|effect| matches!(effect, Effect::Push { .. }))
+            && !night.state.is_publishing()
+    );
+    assert_has(night.state.unpublished().next().unwrap().1, "2 tests failed");
+    assert_eq!(night.stands(1), "done");
+}
+
+#[test]
+fn waiting_on_the_forge_wakes_nobody_and_ends_in_a_question() {
+    let (mut night, push) = Night::published();
+    while night.status().questions.is_empty() {
+        assert!(night.state.is_moving());
+        night.sees(&push.commit, Checks::Pending, &[]);
+    }
+    assert_has(&night.status().questions[0].text, "no verdict after 3h");
+    assert!(!night.has_wake(BOSS) && !night.state.is_moving());
+}
+
+#[test]
+fn only_a_writers_comment_reaches_a_worker_and_only_once() {
+    for (author, is_heard) in [(Author::Writer, true), (Author::Stranger, false), (Author::Bot, false)] {
+        let (mut night, push) = Night::published();
+        night.sees(&push.commit, Checks::Passing, &[("Rename it.", author)]);
+        assert_eq!(night.has_wake(BOSS), is_heard);
+        if is_heard {
+            assert_has(night.mends(), "The maintainer `ada` comments:\n> Rename it.");
+            let push = night.pushes(Some(&push.commit));
+            night.sees(&push.commit, Checks::Passing, &[("Rename it.", author)]);
+        }
+        assert_eq!(night.stands(1), "done");
+    }
+}
+
+#[test]
+fn checks_that_stay_red_go_to_a_worker_three_times_and_an_old_commits_never() {
+    let (mut night, mut push) = Night::published();
+    for _ in 0..3 {
+        night.sees(&push.commit, Checks::Failing, &[]);
+        assert_has(night.mends(), "the log");
+        let old = push.commit;
+        push = night.pushes(Some(&old));
+        night.sees(&old, Checks::Failing, &[]);
+        assert_eq!(night.stands(1), "done");
+    }
+    night.sees(&push.commit, Checks::Failing, &[]);
+    assert_eq!((night.stands(1), night.status().questions.len()), ("done".into(), 1));
+    night.answer(1, "1").unwrap();
+    night.sees(&push.commit, Checks::Failing, &[]);
+    assert_has(night.stands(1), "open");
+}
+
+#[test]
+fn a_round_waits_for_a_budget_that_is_used_up() {
+    let (mut night, push) = Night::published();
+    night
+        .user(Act::SetBudget(BudgetEdit {
+            tokens: Some(Some(1.try_into().unwrap())),
+            ..BudgetEdit::default()
+        }))
+        .unwrap();
+    night.sees(&push.commit, Checks::Failing, &[]);
+    assert_eq!(night.stands(1), "open, on human");
+}
+
+#[test]
+fn a_push_replaces_vigils_own_commit_and_goes_on_top_of_anybody_elses() {
+    for is_theirs in [false, true] {
+        let (mut night, push) = Night::published();
+        night.sees(&push.commit, Checks::Failing, &[]);
+        night.mends();
+        let found = if is_theirs { "theirs" } else { &push.commit };
+        assert_eq!(night.pushes(Some(found)).found.as_deref(), Some(found));
+        let onto = night
+            .effects
+            .iter()
+            .rev()
+            .find_map(|effect| if let Effect::Build(build) = effect { build.onto.clone() } else { None });
+        assert_eq!(onto.unwrap(), if is_theirs { "theirs" } else { "upstream" });
+    }
+}
+
+#[test]
+fn a_branch_of_the_same_name_that_is_there_already_is_left_alone() {
+    let mut night = Night::finished(ONE_GOAL);
+    night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap();
+    let push = night.pushes(Some("theirs"));
+    assert_eq!((&*push.branch, push.found), ("vigil/night-2", None));
+}
+
+#[test]
+fn one_that_is_merged_is_followed_no_further() {
+    let (mut night, _) = Night::published();
+    night.wait("30s");
+    let Effect::Follow { number, pulls, .. } = night.take(|effect| matches!(effect, Effect::Follow { .. }))
+    else {
+        unreachable!()
+    };
+    night.step(Event::Followed {
+        number,
+        found: Ok(vec![(pulls[0].pull, Seen { state: PullState::Merged, ..Seen::default() })]),
+    });
+    assert_eq!(night.state.next_deadline(), None);
+    assert_has(
+        night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap_err().cause,
+        "has not merged",
+    );
+}
