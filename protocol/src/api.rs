@@ -343,8 +343,7 @@ pub struct Launch {
     pub state: PathBuf,
     pub cwd: PathBuf,
     pub env: Env,
-    /// What a daemon that the host starts needs beside that, and the agent must not get.
-    #[serde(default)]
+    /// The user's own, for a daemon that the host starts. The agent's leads into its folder, and behind its gate.
     pub for_daemon: Env,
     pub model: Option<String>,
     pub args: Vec<String>,

@@ -186,7 +186,7 @@ impl Daemon {
             _ => (prompts::worker_role(hello.agent), trusted, workspace()),
         };
         Ok(Launch {
-            for_daemon: self.split_env().1,
+            for_daemon: self.env.read().clone(),
             program: Some(program),
             cwd: agent.cwd.clone(),
             model: agent.model.chosen.clone().filter(|_| !stranger).or(bare.model.clone()),

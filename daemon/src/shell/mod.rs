@@ -94,16 +94,11 @@ pub(crate) struct Daemon {
 }
 
 impl Daemon {
-    /// What agents, checks and jobs get.
+    /// What agents, checks and jobs get: all but the forge's token.
     fn env(&self) -> Env {
-        self.split_env().0
-    }
-
-    /// That, and apart from it the forge's token.
-    fn split_env(&self) -> (Env, Env) {
         let (state, mut env) = (self.state(), self.users_env());
-        let token = state.settings().forge.token.as_ref().and_then(|variable| env.remove_entry(&variable.0));
-        (env, token.into_iter().collect())
+        env.retain(|name, _| state.settings().forge.token.as_ref().is_none_or(|token| token.0 != *name));
+        env
     }
 
     /// The shell's environment, over that of `env_file`.

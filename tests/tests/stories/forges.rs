@@ -50,11 +50,10 @@ fn on(stage: &Stage, forge: &dyn Forge, pull: &Pull, script: &str) -> String {
 
 /// Waits until vigil has pushed to this pull request, and has noted that.
 fn pushed(stage: &Stage, forge: &dyn Forge, old: &Pull) -> Pull {
-    let new = wait_for("a push", || {
-        forge.pulls().into_iter().find(|pull| pull.number == old.number && pull.head != old.head)
-    });
-    stage.until_logged(&format!("is at {:.8}", new.head));
-    new
+    let now = || forge.pulls().into_iter().find(|pull| pull.number == old.number).unwrap();
+    let head = wait_for("a push", || Some(now().head).filter(|head| *head != old.head));
+    stage.until_logged(&format!("is at {head:.8}"));
+    now()
 }
 
 fn three_goals_become_three_pull_requests_that_are_followed_to_green(kind: &str) {

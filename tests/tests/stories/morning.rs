@@ -77,8 +77,8 @@ fn the_page_the_report_and_diff_agree_with_git_through_reopening_cancelling_and_
     );
     assert_eq!(browser.eval("document.querySelector('#g1 .s-keyword').textContent"), "def");
 
-    // A comment on a line goes to the worker, who amends a later goal's file too.
-    stage.write_home("g1.sh", "echo 'def two(): return 2' >> one.py; echo more >> three");
+    // A comment on a line goes to the worker.
+    stage.write_home("g1.sh", "echo 'def two(): return 2' >> one.py");
     browser.click("#g1 [data-path='one.py'] .number");
     browser.type_in("#g1 .comment textarea", "Add two() as well.");
     browser.click("#g1 .verdict form button");

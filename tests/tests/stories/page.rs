@@ -24,7 +24,7 @@ fn a_press_counts_only_on_what_was_seen_and_no_typed_word_is_lost() {
     let stage = Stage::in_git();
     let goals = [("A", "touch a", "test -e a"), ("B", "touch b", "test -e b")];
     let first = stage.start(&plan(&goals, "[worker]\nmax = 2\n[permissions]\nask = ['bash(touch *)']"));
-    let long = format!("touch ~/first {} the-very-end", "a ".repeat(3000));
+    let long = format!("touch ~/first {} the-very-end", "x ".repeat(3000));
     first.reply(Say::bash(&long));
     stage.until_logged("q1 for you");
     stage.turn("w2").reply(Say::bash("touch ~/second"));

@@ -148,7 +148,8 @@ fn serve(state: &StateDir, agent: AgentName, run: RunId, postman: &mut Postman) 
             &launch.cwd,
             launch.env.get("HOME").map_or("/", String::as_str).as_ref(),
         ),
-        env: launch.env.into_iter().chain(launch.for_daemon).collect(),
+        env: launch.env,
+        for_daemon: launch.for_daemon,
         sender,
         transcript: Transcript::default(),
         waste: Watcher::default(),
@@ -197,6 +198,7 @@ struct Host<'a> {
     process: AgentProcess,
     lifeline: Lifeline,
     env: Env,
+    for_daemon: Env,
     sender: Sender<Input>,
     transcript: Transcript,
     waste: Watcher,
@@ -269,7 +271,7 @@ impl Host<'_> {
                 self.follow_transcript();
             }
             self.watch_children();
-            self.lifeline.tend(&self.env);
+            self.lifeline.tend(&self.for_daemon);
         }
     }
 

@@ -154,7 +154,7 @@ impl Night {
         let is_quick = |slow: bool, effect: &Effect| match effect {
             Effect::Post { .. } => true,
             Effect::Check(_) | Effect::Build(_) | Effect::Offer { .. } => false,
-Effect::Fetch { .. } | Effect::Push { .. } | Effect::Follow { .. } => false,
+            Effect::Fetch { .. } | Effect::Push { .. } | Effect::Follow { .. } => false,
             _ => !slow,
         };
         while let Some(index) = self.pending.iter().position(|effect| is_quick(self.slow, effect)) {
