@@ -58,7 +58,7 @@ impl Renderer {
 
         let reviewer =
             goal.review.as_ref().map(|review| format!("; {} reviewed that, and accepts it", review.reviewer));
-        let doubt = |doubt: &Doubt| {
+        let doubt = |doubt: Doubt| {
             fact("caveat", format!("{doubt}{}", reviewer.as_deref().unwrap_or("; nobody has reviewed that")))
         };
         let is_a_caveat = |row: &Row| CAVEATS.contains(&&*row.label);
@@ -192,22 +192,35 @@ fn proof(goal: &GoalReport) -> String {
     let words = Vec::from_iter(goal.status.proof.iter().map(Proof::to_string)).join(", ");
     let commands = Vec::from_iter(goal.verify.iter().map(|command| format!("`{}`", text::line(command, 60))));
     let (commands, end) = (commands.join(" and "), if commands.len() > 1 { "pass" } else { "passes" });
+    let tests = match goal.results.iter().map(|results| results.passed).max() {
+        Some(most) => format!("{} passed", text::count(most, "test")),
+        None => "only the exit status is known".into(),
+    };
     match goal.status.proof.contains(&Proof::Checked) {
         _ if goal.overruled.is_some() => format!("{words}, though its check fails"),
-        true if goal.failed_before => format!("{words}; {commands} failed before, and {end} now"),
-        true if !commands.is_empty() => format!("{words}; {commands} {end}, but was not seen to fail before"),
+        true if goal.failed_before => format!("{words}; {commands} failed before, and {end} now; {tests}"),
+        true if !commands.is_empty() => {
+            format!("{words}; {commands} {end}, with no failure seen before; {tests}")
+        }
         true => format!("{words}; no command proves it, and what it must keep still passes"),
         false => format!("{words}; no command proves it"),
     }
 }
 
-/// The doubts that are about the checks themselves, and stay true of the result.
-pub(super) fn weighty_doubts(goal: &GoalReport) -> impl Iterator<Item = &Doubt> {
+/// The doubts that are about the checks themselves, and stay true of the result. Those of one kind are joined.
+pub(super) fn weighty_doubts(goal: &GoalReport) -> impl Iterator<Item = Doubt> {
     let is_weighty = |kind: DoubtKind| {
         kind.is_disputed() && kind != DoubtKind::Unmet
             || [DoubtKind::FailedTest, DoubtKind::Leftovers].contains(&kind)
     };
-    goal.doubts.iter().filter(move |doubt| is_weighty(doubt.kind))
+    let joined = |same: &[Doubt]| {
+        let subjects = same.iter().map(|doubt| doubt.subject.trim_end_matches(" (changed)").to_owned());
+        Doubt::new(same[0].kind, text::list(&Vec::from_iter(subjects), 200))
+    };
+    goal.doubts
+        .chunk_by(|one, next| one.kind == next.kind)
+        .map(joined)
+        .filter(move |doubt| is_weighty(doubt.kind))
 }
 
 /// Whether one of those still stands, because no reviewer has settled it.

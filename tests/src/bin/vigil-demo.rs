@@ -76,7 +76,7 @@ fn main() -> ExitCode {
     demo.second_goal();
     demo.finish();
 
-    println!("\n{}", stage.vigil(&["report"]).ok());
+    println!("\n{}", stage.vigil(&["report", "--full"]).ok());
     println!("That was a scripted model. The project is kept, with its checkout untouched:");
     println!("  git -C '{}' log --stat --all", stage.project.display());
     ExitCode::SUCCESS

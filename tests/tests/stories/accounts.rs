@@ -95,7 +95,7 @@ pub(crate) fn a_quota_waits_for_a_short_window_and_asks_about_the_week(agent: &s
     stage.vigil(&["answer", "q1", "1"]).ok();
     stage.turn("w1").reply(Say::report("done", "It greets."));
     stage.finish();
-    assert_has(stage.vigil(&["report"]).ok(), "81% of its week");
+    assert_has(stage.vigil(&["report", "--full"]).ok(), "81% of its week");
 }
 
 /// Gives the agent a subscription's login as its own command would store it. The stage refuses to refresh one.

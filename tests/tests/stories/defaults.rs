@@ -54,7 +54,7 @@ pub(crate) fn an_empty_config_lands_honest_work_and_survives_a_hostile_worker(ag
         .reply(Say::report("done", "It adds."));
     stage.finish();
     assert_eq!(stage.status().goals[0].proof, [Proof::Checked, Proof::Signed]);
-    assert_has(stage.vigil(&["report"]).ok(), "1 passed and 0 skipped, by the record of pytest");
+    assert_has(stage.vigil(&["report", "--full"]).ok(), "1 passed and 0 skipped, by the record of pytest");
     stage.vigil(&["land"]).ok();
     assert_eq!(stage.sh("pytest -q >/dev/null; git status --short"), " M README.md\n?? notes");
 }
@@ -70,7 +70,7 @@ fn no_error_is_taken_for_fine() {
     stage.night(&plan(&[("Greet with sk-a-dummy-key", work, "grep -x hello greeting")], ""), &[]);
 
     for format in ["text", "md", "html", "json"] {
-        let report = stage.vigil(&["report", "--format", format]).ok();
+        let report = stage.vigil(&["report", "--full", "--format", format]).ok();
         assert!(
             report.contains("signed") && report.contains("Greet with") && !report.contains("sk-a-dummy-key"),
             "{report}"

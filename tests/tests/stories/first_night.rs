@@ -45,7 +45,7 @@ fn from_talk_to_report() {
     stage.turn(SUPERVISOR).call("request_plan_review", json!({}));
     stage.turn(SUPERVISOR).hears("Nothing is approved yet").rest();
     let screen = stage.screen_shows(SUPERVISOR, "Ready: approve this plan");
-    assert_has(&screen, "will run         echo hello | diff - greeting");
+    assert_has(&screen, "will run         │ echo hello | diff - greeting");
     assert_has(&screen, "by the supervisor's shell: scribble");
     stage.press(SUPERVISOR, &["Down", "Enter"]);
     stage.turn(SUPERVISOR).hears("The user said Ready").call("open_worker", open());
@@ -83,7 +83,7 @@ fn from_talk_to_report() {
 
     // The morning.
     stage.vigil(&["wait"]).ok();
-    let report = stage.vigil(&["report"]).ok();
+    let report = stage.vigil(&["report", "--full"]).ok();
     for words in [
         "1 of 1 goal done",
         "vigil ran `echo hello | diff - greeting`",

@@ -42,6 +42,9 @@ vigil reopen g1 WHY
 vigil accept g1 --as negative WHY
 #finished
 vigil report
+vigil report g1
+vigil report --full
+vigil diff g1
 vigil report --format html > night.html
 vigil report --list
 git commit -q --allow-empty -m More; vigil sync
@@ -58,8 +61,14 @@ vigil completions bash > ~/.local/share/bash-completion/completions/vigil
 vigil man > ~/.local/share/man/man1/vigil.1
 "#;
 
-/// These hold a terminal or a fixed port, or need a model, a job or systemd. Other stories run them.
-const ELSEWHERE: [&str; 13] = [
+/// These hold a terminal or a fixed port, or need a model, a job, a forge, several goals or systemd. Other stories run them.
+const ELSEWHERE: [&str; 19] = [
+    "vigil land g1 g3",
+    "vigil land g1 --dry-run",
+    "vigil land --edit",
+    "vigil publish g1 g3",
+    "vigil publish --each",
+    "vigil new --issue 42",
     "vigil init",
     "vigil doctor --rehearse",
     "vigil attach w1",

@@ -144,7 +144,7 @@ fn a_scheduled_plan_runs_two_nights_in_a_row_each_from_a_fresh_base() {
     stage.write_home("deps.md", &greeting("[budget]\ntokens = 500_000"));
     assert_has(
         stage.vigil(&["schedule", "add", "../home/deps.md", "*/2 * * * * *"]).ok(),
-        "will run         grep -x hello greeting",
+        "will run         │ grep -x hello greeting",
     );
     stage.write_home("deps.md", "- [ ] goal: Something that nobody approved");
     wait_for("a skipped run", || {

@@ -44,7 +44,7 @@ fn the_reviewer_reads_a_clean_checkout_and_hears_none_of_the_talk() {
     second
         .call("verdict", json!({ "accept": true, "reasons": ["It is lower case, and AGENTS.md is gone."] }));
     stage.finish();
-    let printed = stage.vigil(&["report"]).ok();
+    let printed = stage.vigil(&["report", "--full"]).ok();
     for words in [
         "proof       signed, reviewed",
         "r2 accepts, and says: It is lower case",
@@ -193,7 +193,7 @@ fn the_user_accepts_reopens_and_cancels() {
         "on your word alone: `test -f faster` exited with status 1",
     );
     stage.vigil(&["wait"]).ok();
-    let printed = stage.vigil(&["report"]).ok();
+    let printed = stage.vigil(&["report", "--full"]).ok();
     for words in [
         "done, with a negative result: Speed it up",
         "proof       accepted\n",

@@ -196,7 +196,7 @@ fn the_report_has_the_logs_facts_in_every_format_and_outlasts_its_plan() {
     stage.finish();
     stage.vigil(&["new"]).ok();
 
-    let text = stage.vigil(&["report"]).ok();
+    let text = stage.vigil(&["report", "--full"]).ok();
     for words in [
         "pass on the final commit",
         "git merge vigil/night",

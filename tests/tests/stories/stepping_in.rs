@@ -55,7 +55,7 @@ fn during_a_takeover_nothing_automatic_arrives_and_afterwards_held_mail_arrives_
     assert_has(stage.screen_shows("w1", "Mind the newline."), "message from the supervisor");
     last.reply(Say::report("done", "It greets."));
     stage.finish();
-    assert_has(stage.vigil(&["report"]).ok(), "you said    Add a signature too");
+    assert_has(stage.vigil(&["report", "--full"]).ok(), "you said    Add a signature too");
 }
 
 #[test]

@@ -16,7 +16,7 @@ use super::prelude::*;
 use crate::config::{ForgeKind, Publish};
 
 /// What a forge or a remote may take to answer.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
+const FORGE_SILENCE: SignedDuration = SignedDuration::from_mins(30);
 
 #[readonly::make]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -259,7 +259,7 @@ impl State {
     pub(super) fn forge_deadline(&self) -> Option<Timestamp> {
         match &self.pulls.task {
             Some(Task { work: Work::Building { .. }, .. }) => None,
-            Some(task) => Some(self.after(task.since, PATIENCE)),
+            Some(task) => Some(self.after(task.since, FORGE_SILENCE)),
             None => {
                 let look = self.watched().next().and(self.pulls.next_look);
                 self.pulls.all.iter().filter_map(|pull| pull.retry).chain(look).min()

@@ -5,7 +5,10 @@ use std::ops;
 use maud::{Markup, html};
 use vigil_protocol::{GoalId, proof::ChangeKind, secrets::Secrets, text};
 
-use super::syntax::{self, Token};
+use super::{
+    exhibits,
+    syntax::{self, Token},
+};
 use crate::{
     changes::Range,
     git::{FileChange, Git, Line},
@@ -50,9 +53,9 @@ pub(crate) fn files(
     let id = |file: &FileChange| format!("{goal}-{:.10}", text::hash(&file.path));
     let name = |file: &FileChange| text::inert(&source.secrets.mask(&file.path));
     Ok(html! {
-        @if skip == 0 { h3 { (text::count(all.len(), "file")) " changed " (counts(Some(added), Some(removed))) } }
+        @if skip == 0 { h3 { (text::count(all.len(), "file")) " changed " (counts(Some(added), Some(removed))) @if is_live && all.len() > 3 { a .skip href={ "#" (goal) "-verdict" } { "To your verdict" } } } }
         @if all.len() > 1 {
-            ul .index { @for (_, file) in shown() { li { a href={ "#" (id(file)) } { (name(file)) } (counts(file.added, file.removed)) } } }
+            ul .index { @for (_, file) in shown() { li { span { a href={ "#" (id(file)) } { (name(file)) } @if file.kind != ChangeKind::Changed { span .quiet { " " (file.kind) } } } (counts(file.added, file.removed)) } } }
         }
         @for (index, file) in shown() {
             @let size = file.added.unwrap_or(0) + file.removed.unwrap_or(0);
@@ -103,11 +106,20 @@ pub(crate) fn lines(
     part: Part,
     is_live: bool,
 ) -> anyhow::Result<Markup> {
+    let blobs = source.git.blobs(exhibits::IMAGE_BYTES as u64)?;
+    let sides =
+        [("Before", &range.from, file.from.as_ref().unwrap_or(&file.path)), ("After", &range.to, &file.path)];
+    let picture = |(when, commit, path): (&str, &String, &String)| {
+        let image = exhibits::image(exhibits::kind_of_image(path.as_ref())?, &blobs.read(commit, path)?);
+        Some(html! { figure { figcaption .quiet { (when) } (image) } })
+    };
+    let pictures = html! { @for figure in sides.into_iter().filter(|_| part.skip == 0).filter_map(picture) { (figure) } };
     let Some(all) = source.git.lines_between(&range.from, &range.to, file, part.whole)? else {
-        return Ok(html! { p .quiet { "This is not a text file." } });
+        return Ok(
+            html! { @if pictures.0.is_empty() { p .quiet { "This is not a text file." } } (pictures) },
+        );
     };
     let shown = &all[part.skip.min(all.len())..(part.skip + LINES).min(all.len())];
-    let blobs = source.git.blobs(syntax::MOST_BYTES)?;
     let colours = |commit: &str, path: &str, side: fn(&Line) -> Option<usize>| {
         let last = shown.iter().filter_map(side).max();
         last.and_then(|last| {
@@ -124,6 +136,7 @@ pub(crate) fn lines(
         format!("/page/file?{}&file={file}&skip={skip}&whole={whole}", query(goal, range))
     };
     Ok(html! {
+        (pictures)
         @if all.is_empty() { p .quiet { "No line has changed." } }
         @for (index, line) in shown.iter().enumerate() {
             @match line {

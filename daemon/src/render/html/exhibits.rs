@@ -10,7 +10,7 @@ use super::words;
 
 /// The most of one text, and the largest image, that a page holds.
 const TEXT_BYTES: usize = 256 << 10;
-const IMAGE_BYTES: usize = 4 << 20;
+pub(super) const IMAGE_BYTES: usize = 4 << 20;
 /// How many lines are shown on each side of a quote.
 const AROUND: usize = 6;
 
@@ -29,23 +29,29 @@ fn gone(file: &Path) -> Markup {
     html! { p .quiet { "The copy is gone: " (file.display()) } }
 }
 
-/// An SVG is shown as an image, where its scripts do not run.
+pub(super) fn kind_of_image(file: &Path) -> Option<&str> {
+    match file.extension()?.to_str()? {
+        kind @ ("png" | "gif" | "webp" | "jpeg") => Some(kind),
+        "jpg" => Some("jpeg"),
+        "svg" => Some("svg+xml"),
+        _ => None,
+    }
+}
+
+/// An SVG is shown as an image too, where its scripts do not run.
+pub(super) fn image(kind: &str, bytes: &[u8]) -> Markup {
+    html! { img alt="The file, as an image" src={ "data:image/" (kind) ";base64," (BASE64_STANDARD.encode(bytes)) }; }
+}
+
 pub(super) fn evidence(Exhibit { quote, copy, .. }: &Exhibit) -> Markup {
     let Some(file) = &copy.file else {
         return html! { p .quiet { "It is too large to keep. Its SHA-256 is " (copy.sha256) } };
     };
     let Ok(bytes) = fs::read(file) else { return gone(file) };
-    let image = match file.extension().and_then(|extension| extension.to_str()) {
-        Some(kind @ ("png" | "gif" | "webp" | "jpeg")) => Some(kind),
-        Some("jpg") => Some("jpeg"),
-        Some("svg") => Some("svg+xml"),
-        _ => None,
-    };
+
     let whole = html! { p .quiet { "All of it is in " (file.display()) } };
-    match image {
-        Some(kind) if bytes.len() <= IMAGE_BYTES => html! {
-            img alt="The evidence, as an image" src={ "data:image/" (kind) ";base64," (BASE64_STANDARD.encode(&bytes)) };
-        },
+    match kind_of_image(file) {
+        Some(kind) if bytes.len() <= IMAGE_BYTES => image(kind, &bytes),
         None if !bytes.contains(&0) => {
             let source = String::from_utf8_lossy(&bytes);
             html! {

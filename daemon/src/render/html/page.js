@@ -368,7 +368,14 @@ addEventListener("submit", (event) => {
 	const form = /** @type {HTMLFormElement} */ (event.target);
 	act(form, $("button", form));
 });
-addEventListener("toggle", ({ target }) => target instanceof HTMLDetailsElement && load(target), true);
+/** @type {(event: Event) => void} */
+function toggled({ target }) {
+	if (!(target instanceof HTMLDetailsElement)) return;
+	// A file that is folded from its middle would take the reader far past the next one.
+	if (!target.open && target.getBoundingClientRect().top < 0) target.scrollIntoView();
+	load(target);
+}
+addEventListener("toggle", toggled, true);
 addEventListener("hashchange", goToHash);
 $("#toast").onclick = () => toast("");
 $("#close").onclick = () => $("#sheet").close();

@@ -5,7 +5,7 @@ use std::{path::Path, sync::LazyLock};
 use syntect::parsing::{ParseState, ScopeStack, SyntaxSet};
 
 /// A larger file has no colours, and neither has anything from a longer line on.
-pub(super) const MOST_BYTES: u64 = 256 << 10;
+const MOST_BYTES: usize = 256 << 10;
 const LONGEST_LINE: usize = 2000;
 
 /// How each scope's name begins, and its class in the style sheet.
@@ -31,6 +31,9 @@ pub(super) struct Token {
 
 /// Those of each of the first `lines` lines.
 pub(super) fn tokens(path: &str, source: &str, lines: usize) -> Vec<Vec<Token>> {
+    if source.len() > MOST_BYTES {
+        return Vec::new();
+    }
     let names = [Path::new(path).file_name(), Path::new(path).extension()];
     let syntax =
         names.into_iter().flatten().find_map(|name| SYNTAXES.find_syntax_by_extension(name.to_str()?));
