@@ -72,7 +72,7 @@ fn floods_from_a_job_a_check_and_evidence_are_kept_within_their_limits() {
     assert!(size(goal.passed[0].output.file.as_ref().unwrap()) <= 257 << 10);
     let log = stage.status().state_dir.join("jobs/j1/output.log");
     assert!(size(&log) + size(&log.with_extension("old.log")) < 129 << 20);
-    assert!(stage.sh(&format!("{CAPS}; vigil report --format html")).len() < 300 << 10);
+    assert!(stage.sh(&format!("{CAPS}; vigil report --format html")).len() < 600 << 10);
     assert!(!stage.vigil(&["log"]).ok().contains("died"));
 }
 

@@ -41,6 +41,7 @@ vigil cancel g1 WHY
 vigil reopen g1 WHY
 vigil accept g1 --as negative WHY
 #finished
+vigil wait
 vigil report
 vigil report g1
 vigil report --full

@@ -93,7 +93,7 @@ fn a_change_to_the_check_files_waits_for_ready_and_then_reopens_their_goal() {
     stage.adopt(&night);
     stage.vigil(&["ready", "--yes"]).fails(2, "there is no file in");
     stage.write(".local/vigil/plans/night.checks/greet.sh", "test -f greeting\n");
-    assert_has(stage.vigil(&["ready", "--yes"]).ok(), "| test -f greeting");
+    assert_has(stage.vigil(&["ready", "--yes"]).ok(), "│ test -f greeting");
     stage.finish();
     stage.vigil(&["ready", "--yes"]).fails(1, "already approved");
     stage.write(".local/vigil/plans/night.checks/greet.sh", "test -s greeting\n");

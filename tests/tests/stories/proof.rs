@@ -29,8 +29,9 @@ fn a_goal_that_a_later_one_broke_is_done_again_before_the_plan_finishes() {
         ("Greet", "echo hello > greeting", "test -f greeting"),
         ("Part", "mv greeting parting", "test -f parting"),
     ];
+    stage.night(&plan(&goals, ""), &[]);
     assert_has(
-        stage.night(&plan(&goals, ""), &[]),
+        stage.vigil(&["report", "g1"]).ok(),
         "sent back   other work broke it: `test -f greeting` exited with status 1",
     );
     assert_eq!(stage.sh("git show vigil/night:greeting vigil/night:parting"), "hello\nhello");

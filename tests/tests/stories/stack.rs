@@ -59,7 +59,7 @@ fn a_cancelled_goal_leaves_the_result_and_one_that_needed_it_goes_back_to_a_work
     );
     assert_has(
         stage.vigil(&["land"]).ok(),
-        "g1 is cancelled, and is left out. g3 is open again, so it is left out.",
+        "g1 is cancelled, and is left out.\ng3 is open again, so it is left out.",
     );
     assert_eq!(commits(&stage, "main"), "Part: parting");
     turn.reply(Say::bash("test ! -e greeting && rm echo && echo hello > echo && echo the work is done"));

@@ -273,7 +273,7 @@ fn a_pi_goals_plan_is_attached_and_edited_from_the_pane() {
     stage.say(SUPERVISOR, "/goals begin");
     stage.screen_shows(SUPERVISOR, "`begin` is not a verb here");
     stage.say(SUPERVISOR, "/goals attach");
-    assert!(!stage.screen_shows(SUPERVISOR, "Ready: approve").contains("find the file"));
+    assert_has(stage.screen_shows(SUPERVISOR, "Ready: approve"), "find the file");
     stage.press(SUPERVISOR, &["Enter"]);
     stage.until_logged("you closed the Ready menu");
     stage.screen_shows(SUPERVISOR, "draft  Greet");

@@ -217,7 +217,9 @@ fn one_that_is_merged_is_followed_no_further() {
         number,
         found: Ok(vec![(pulls[0].pull, Seen { state: PullState::Merged, ..Seen::default() })]),
     });
+    night.wait("1h");
     assert_eq!(night.state.next_deadline(), None);
+    assert!(!night.pending.iter().any(|effect| matches!(effect, Effect::Follow { .. })));
     assert_has(
         night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap_err().cause,
         "has not merged",
