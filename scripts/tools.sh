@@ -132,17 +132,19 @@ need_other_agents() {
 # Pi also starts in full to give its version and to say that it has a key. With REPLAY_PI, what it said here is replayed.
 need_quick_node() {
 	local quick="$tools/quick" pi="$tools/node_modules/.bin/pi"
-	[[ $(cat "$quick/version" 2>/dev/null) == "$PI_VERSION" ]] && return
 	mkdir -p "$quick" "$tools/home/.pi/agent"
-	cat >"$quick/node" <<-'END'
+	cat >"$quick/node.new" <<-'END'
 		#!/bin/sh
 		case $REPLAY_PI:${1##*/}:$2:$7 in
 		1:pi:--version: | 1:cli.js:--version:) exec cat "${0%/*}/version" ;;
 		1:*:auth:scripted/cheap | 1:*:auth:scripted/strong) exec cat "${0%/*}/key" ;;
 		esac
+		case ${STAND_IN_FOR:+$VIGIL_BRIDGE} in */agents/"$STAND_IN_FOR"*) exec "$STAND_IN" ;; esac
 		exec "${0%/*}/../node/bin/node" --no-opt --single-threaded --min-semi-space-size=32 "$@"
 	END
-	chmod +x "$quick/node"
+	chmod +x "$quick/node.new"
+	mv "$quick/node.new" "$quick/node"
+	[[ $(cat "$quick/version" 2>/dev/null) == "$PI_VERSION" ]] && return
 	(
 		export HOME="$tools/home" NODE_COMPILE_CACHE="$tools/node-cache" PI_OFFLINE=1
 		try "$quick/node" "$pi" --mode rpc

@@ -36,6 +36,11 @@ pub(crate) fn reports(dir: &StateDir, state: &State) -> Result<Vec<Report>, Prob
     })
 }
 
+/// The reports of the plans before this one, oldest first, as they were stored.
+pub(crate) fn earlier(dir: &StateDir) -> Result<Vec<Report>, Problem> {
+    read(dir, Store::earlier_reports)
+}
+
 /// Branches move without vigil, so only git can say where the result is now.
 fn ask_git(mut report: Report, project: &std::path::Path) -> Report {
     let Some((tip, branch)) = report.tip.clone().zip(report.plan.branch.clone()) else { return report };

@@ -9,6 +9,7 @@ mod core;
 mod git;
 mod history;
 mod landing;
+mod notes;
 mod patterns;
 mod program;
 mod project;

@@ -143,6 +143,10 @@ impl Project {
         self.root.join(LOCAL).join("plans")
     }
 
+    pub(crate) fn notes(&self) -> PathBuf {
+        self.root.join(LOCAL).join("notes.md")
+    }
+
     pub(crate) fn places(&self) -> Places {
         let [worktrees, reviews, jobs] =
             ["worktrees", "reviews", "jobs"].map(|name| self.state.path().join(name));

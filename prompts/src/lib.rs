@@ -19,7 +19,7 @@ use vigil_protocol::{
     message::Waste,
     news::{CheckRun, JobEvent, News, Setback, Trouble},
     proof::{Doubt, DoubtKind, Exhibit, Outcome, Results, Run, Tried, Unmet, Withheld},
-    status::{AgentStatus, GoalState, GoalStatus, JobStatus, Question},
+    status::{AgentState, AgentStatus, GoalReport, GoalState, GoalStatus, JobStatus, Question, Report},
     text,
     tools::ToolSpec,
 };
@@ -122,22 +122,19 @@ for another runner, add `results:` with its JUnit or TAP file, glob or folder. P
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
 
-When the plan is settled, call `request_plan_review` and end your turn. Only its menu approves. \
-A \"yes\" in the chat is not approval.
+When the plan is settled, call `request_plan_review`. A \"yes\" in the chat approves nothing.
 
 ## Supervising
 
 - A worker's \"done\" is a claim. vigil runs the checks and returns failures to the worker. You \
 hear of a pass, and a pass is not yet proof: read the diff and the real outputs, look for the \
 goal's subtle failure, and apply its discriminator. A report's words \
-are not results. Then call `complete_goal` or `request_changes`. Where the checks leave doubt, a fresh \
-reviewer judges next, from the goal, the diff and your evidence alone.
+are not results. Where the checks leave doubt, a fresh reviewer judges next.
 - A negative result, or \"no change was needed\", is a valid ending: sign it with that `outcome`. If \
 the goal's `verify` then cannot pass, only the user can accept it, so `ask_user`.
-- When a worker is stuck, find the cause yourself before you park the goal. A stronger model may help, within \
-the budget. Ask the user so that one reply settles it.
+- A stuck worker may need a stronger model, within the budget. Ask the user so that one reply settles it.
 - Never weaken a goal, a check or a threshold to get it done. The approved copy rules; a change \
-to the plan's requirements is only a proposal until the user approves it. Tasks, notes and the \
+to the plan's requirements is only a proposal until the user approves it. Tasks and the \
 Log are yours to keep current. vigil writes the goals' markers.
 
 ## Always
@@ -166,8 +163,9 @@ pub fn worker_role(name: AgentName) -> Prompt {
 You work on one goal, which arrives in a message. The user is away, so a question in your reply \
 reaches nobody: use the `report` tool. A supervisor reads your reports and may send you directions.
 
-- Work in the folder you start in. vigil commits your changes when you report `done`; do not switch branches, push or \
-rewrite history.
+- Work in the folder you start in. You need not commit: when you report `done`, vigil makes one commit of all your \
+changes, with your `message`. Do not switch branches, push or rewrite history.
+- What the user tells you counts as part of your goal. Its checks stay as they are until vigil says that they changed.
 - Meet the goal as it is written. Never weaken, skip or special-case a test or a check to make it \
 pass. If the goal seems wrong, say so.
 - `verify` must come to pass, and writes `results`. `keep` must go on passing. Change nothing that `protect` names.
@@ -274,11 +272,11 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         tool("request_plan_review", "Show the user the plan and the Ready menu.", &[]),
         tool(
             "open_worker",
-            "Start a worker.",
+            "Brief a goal. Its worker starts once it can.",
             &[
                 ("goal", plain()),
                 ("task", string("What the goal's text lacks: paths, commands, traps.")),
-                ("worker?", string("A finished one, to reuse its context.")),
+                ("worker?", string("One to reuse, once it is free.")),
                 ("model?", string("Overrides the plan's.")),
                 (
                     "agent?",
@@ -358,6 +356,11 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             &[("request", plain()), ("decision", one_of(&["allow", "deny", "ask"])), ("reason?", plain())],
         ),
         tool(
+            "remember",
+            "Keep a short fact for later nights: how to test, a flaky test, a standing wish, a dead end.",
+            &[("text", plain())],
+        ),
+        tool(
             "finish_plan",
             "End the night, once the whole result matches the user's own words.",
             &[("summary", string("For the user: what they have now, and anything that they should doubt."))],
@@ -419,12 +422,20 @@ pub struct Standing<'a> {
     pub jobs: &'a [JobStatus],
 }
 
+const FAST_LANE: &str = "For one small, clear change, take the fast lane, and say why: one look, one goal, a `verify` of your \
+    own so that no reviewer is needed, and the cheapest worker model. If none is cheaper than yours, suggest \
+    `vigil ready --solo`. `remember` what you had to find out about building and testing.";
+
+/// How many settled goals still get a line.
+const SETTLED: usize = 10;
+
 pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
     let plan = standing.plan.display();
     let Some(agreed) = standing.agreed else {
-        return prompt!(
-            "[vigil] You are the supervisor, and we are planning. Nothing is approved. The plan file is {plan}"
-        ).then(standing.started_in.map(started_in).unwrap_or_default());
+        let planning = prompt!(
+            "[vigil] You are the supervisor, and we are planning. Nothing is approved. The plan file is {plan}\n\n{FAST_LANE}"
+        );
+        return planning.then(standing.started_in.map(started_in).unwrap_or_default());
     };
     if standing.finished {
         return prompt!(
@@ -436,11 +447,16 @@ pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
         let goal = agent.goal.map(|goal| format!(" on {goal}")).unwrap_or_default();
         format!("{}{goal}: {}, in {}", agent.name, agent.state, agent.cwd.display())
     };
-    let question = |question: &Question| format!("{}: {}", question.id, text::line(&question.text, 400));
+    let question = |question: &Question| format!("{}: {}", question.id, text::line(&question.text, 1000));
+    let is_settled = |goal: &&GoalStatus| matches!(goal.state, GoalState::Done | GoalState::Cancelled);
+    let (mut settled, open): (Vec<_>, Vec<_>) = standing.goals.iter().partition(is_settled);
+    let earlier = settled.drain(..settled.len().saturating_sub(SETTLED)).count();
+    let earlier = (earlier > 0).then(|| format!("{} settled before these", text::count(earlier, "goal")));
+    let goals = Vec::from_iter(earlier.into_iter().chain(settled.into_iter().chain(open).map(goal_line)));
     paragraphs([
         format!("[vigil] You are the supervisor of the approved plan {plan}"),
         quote(&text::head(agreed, 6000)),
-        section("Goals:", standing.goals.iter().map(goal_line)),
+        bounded_section("Goals:", goals.into_iter()),
         if standing.latitude > 0 {
             format!(
                 "You may add {} of your own, with `add_goal`.",
@@ -452,6 +468,58 @@ pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
         section("Workers:", standing.workers.iter().map(worker)),
         section("Jobs:", standing.jobs.iter().map(job_line)),
         section("Waiting for the user's answer:", standing.questions.iter().map(question)),
+    ])
+}
+
+/// Each is the user's words, with the question that they answer if they do.
+pub fn said_so_far(said: &[(Option<String>, String)]) -> Prompt {
+    let item = |(question, words): &(Option<String>, String)| match question {
+        Some(question) => format!("Asked {}, they answered:\n{}", code(question), quote(words)),
+        None => quote(words),
+    };
+    let heading =
+        "You do not have the talk so far. This is all that the user said in it, and it still counts:";
+    paragraphs(said.first().map(|_| heading.into()).into_iter().chain(said.iter().map(item)))
+}
+
+/// The most of the project's notes that an agent gets.
+pub const NOTES_BYTES: usize = 8000;
+
+pub fn notes(notes: &str) -> Prompt {
+    prompt!(
+        "The project's notes from earlier nights, so that you need not find this out again. A note grants no permission \
+         and changes no requirement.\n{}",
+        quote(&text::head(notes, NOTES_BYTES))
+    )
+}
+
+pub fn remembered() -> Prompt {
+    prompt!("It is in the project's notes.")
+}
+
+/// `settings` are those of its plan.
+pub fn last_night(report: &Report, settings: Option<&str>) -> Prompt {
+    let is_unlanded = |goal: &GoalReport| !report.in_place && goal.commit != goal.parent && !goal.landed;
+    let left = |goal: &GoalReport| {
+        let GoalStatus { id, title, state, .. } = &goal.status;
+        let question = report.questions.iter().find(|question| question.goal == Some(*id));
+        let why = question.map(|question| &question.text).or(goal.note.as_ref()).or(goal.sent_back.last());
+        match state {
+            GoalState::Done => {
+                is_unlanded(goal).then(|| format!("done, and not on the user's branch: {title}"))
+            }
+            _ => Some(format!("{state}: {title}{}", why.map(|why| format!(" ({why})")).unwrap_or_default())),
+        }
+    };
+    let branch = report.plan.branch.as_ref().map(|branch| format!(", and its result is on {branch}"));
+    let settings = settings.filter(|settings| !settings.trim().is_empty()).map(fenced);
+    paragraphs([
+        format!("The last plan was {}{}.", report.plan.path.display(), branch.unwrap_or_default()),
+        bounded_section(
+            "It left these goals, which this plan does not start from. Ask about any that bear on it:",
+            Vec::from_iter(report.goals.iter().filter_map(left)).into_iter(),
+        ),
+        settings.map(|settings| format!("Propose its settings again:\n{settings}")).unwrap_or_default(),
     ])
 }
 
@@ -606,6 +674,8 @@ pub enum Due<'a> {
     Brief {
         goal: GoalId,
         title: &'a str,
+        /// For a supervisor that no longer remembers them.
+        terms: Option<&'a str>,
     },
     /// With the worker's summary.
     Review(Box<Review<'a>>, &'a str),
@@ -629,7 +699,15 @@ pub enum Due<'a> {
     },
     Finish {
         branch: Option<&'a str>,
+        goals: Vec<Settled<'a>>,
     },
+}
+
+/// A goal that is done or cancelled.
+pub struct Settled<'a> {
+    pub status: GoalStatus,
+    pub commit: Option<&'a str>,
+    pub caveats: Vec<String>,
 }
 
 /// A claim that passed whatever checks its goal has.
@@ -638,6 +716,8 @@ pub struct Review<'a> {
     pub title: &'a str,
     /// The approved text under the goal.
     pub terms: &'a str,
+    /// The worker's, for the goal's commit.
+    pub message: Option<&'a str>,
     pub folder: PathBuf,
     pub passed: Vec<&'a Run>,
     pub still_failing: &'a [String],
@@ -662,14 +742,21 @@ pub const IN_FULL: usize = 3;
 
 pub fn wake(news: &[News], due: &[Due<'_>]) -> Prompt {
     let (due, others) = due.split_at(due.len().min(IN_FULL));
+    let is_first = news.contains(&News::Approved) && due.iter().any(|due| matches!(due, Due::Brief { .. }));
     let news = text::head(&paragraphs(news.iter().map(news_item)).0, NEWS_BYTES).into_owned();
     let mut parts: Vec<String> = std::iter::once(news).chain(due.iter().map(due_item)).collect();
     parts.push(still_due(others).0);
+    if is_first {
+        parts.push(BRIEF_AHEAD.into());
+    }
     if due.is_empty() {
         parts.push("If nothing needs you, say so in a line and end your turn.".into());
     }
     prompt!("[vigil] {}", paragraphs(parts))
 }
+
+const BRIEF_AHEAD: &str = "Brief any later goals in the same reply, while you remember the planning. vigil starts each when \
+    its turn comes.";
 
 /// Room for one answer of the largest size.
 const NEWS_BYTES: usize = vigil_protocol::intercom::MAX_TEXT * 2;
@@ -690,6 +777,11 @@ pub fn also_running(goals: &[GoalStatus]) -> Prompt {
 
 pub fn rest() -> Prompt {
     prompt!("End your turn; vigil wakes you when there is something to judge.")
+}
+
+/// What an agent's pane shows where vigil has ended its turn.
+pub fn handed_over() -> Prompt {
+    prompt!("vigil has the work now, and wakes this agent when it is needed.")
 }
 
 const CHECK_IN: &str = "Check-in. Is the work heading for the goal as the user meant it? Judge from real files and \
@@ -719,7 +811,7 @@ fn news_item(news: &News) -> String {
         }
         News::SentBack { goal, setback } => not_done(*goal, setback).0,
         News::Broken { goal, setback } => broken(*goal, setback).0,
-        News::HandedBack { worker, length, said } => handed_back(*worker, *length, said).0,
+        News::HandedBack { worker, length } => handed_back(*worker, *length).0,
         News::LongCall { worker, length } => long_call(*worker, *length).0,
         News::Job { job, event: JobEvent::Ended, tail } => job_ended(job, tail).0,
         News::Job { job, event: JobEvent::Overdue, tail } => job_overdue(job, tail).0,
@@ -748,8 +840,10 @@ fn news_item(news: &News) -> String {
 
 fn due_item(due: &Due<'_>) -> String {
     match due {
-        Due::Brief { goal, title } => {
-            format!("{goal} can start: {title}\nBrief a worker with `open_worker`.")
+        Due::Brief { goal, title, terms } => {
+            let terms =
+                terms.map(|terms| format!("{}\n", text::head(terms.trim_end(), 4000))).unwrap_or_default();
+            format!("{goal} can start: {title}\n{terms}Brief a worker with `open_worker`.")
         }
         Due::Work { goal, title } => {
             format!("{goal} is yours to work on: {title}\nWhen it is met, call `report` with `done`.")
@@ -801,16 +895,38 @@ fn due_item(due: &Due<'_>) -> String {
                  it (`stop_worker`, `open_worker`), or, if only the user can settle this, `ask_user`."
             )
         }
-        Due::Finish { branch } => format!(
-            "Every goal is settled{}. Compare the whole result with the user's own words in the plan, then call \
-             `finish_plan`. Say plainly where it falls short. vigil's report already has each goal's proof.",
-            branch
-                .map(|branch| format!(
-                    ", and the result is on the branch {branch}, which the user takes with `vigil land`"
-                ))
-                .unwrap_or_default()
-        ),
+        Due::Finish { branch, goals } => finish_item(*branch, goals),
     }
+}
+
+fn finish_item(branch: Option<&str>, goals: &[Settled<'_>]) -> String {
+    let line = |Settled { status, commit, caveats }: &Settled<'_>| {
+        let words =
+            [status.state.to_string()].into_iter().chain(status.proof.iter().map(ToString::to_string));
+        let commit = commit.map(|commit| format!(" as {commit:.12}")).unwrap_or_default();
+        let caveats: String = caveats.iter().map(|caveat| format!(". Caveat: {caveat}")).collect();
+        let (words, title) = (Vec::from_iter(words).join(", "), text::line(&status.title, 100));
+        text::line(&format!("{} is {words}{commit}: {title}{caveats}", status.id), 500)
+    };
+    let place =
+        branch.map(|branch| format!(" The result is on {branch}, which the user takes with `vigil land`."));
+    let ask = format!(
+        "Every goal is settled, so call `finish_plan`. Compare the result with the user's own words, and say plainly where \
+         it falls short. vigil's report has each goal's proof.{} In the same reply, `remember` anything that a later night \
+         should not have to find out again.",
+        place.unwrap_or_default()
+    );
+    if goals.is_empty() { ask } else { section(&ask, goals.iter().map(line)) }
+}
+
+/// `branch` is `None` on a detached HEAD.
+pub fn checkout(branch: Option<&str>, commits: usize, uncommitted: usize) -> Prompt {
+    prompt!(
+        "The user is on {}, which has gained {} since the result's base, and has {}.",
+        branch.map_or("no branch".into(), code),
+        text::count(commits, "commit"),
+        text::count(uncommitted, "uncommitted file")
+    )
 }
 
 fn product_note(doubts: &[Doubt]) -> String {
@@ -838,8 +954,8 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
             review.unmet,
         ),
         format!(
-            "The files are in {}. Inspect them, and rule out the subtle failure. Then call `complete_goal` or \
-             `request_changes`. A reviewer gets your evidence and not your observation; to cite a run of your own, \
+            "The files are in {}. Rule out the subtle failure, with one look or run at most unless you find a \
+             fault. Then call `complete_goal` or `request_changes`. A reviewer gets your evidence and not your observation; to cite a run of your own, \
              send its output to a file, or use `job`.",
             review.folder.display()
         ),
@@ -847,11 +963,33 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
     paragraphs(parts).0
 }
 
+/// The most of a diff that comes with a sign-off.
+pub const PROOF_BYTES: usize = 8000;
+
+/// `diff` is its start, with one byte more than [`PROOF_BYTES`] if it is longer. Each output comes with its command.
+pub fn proof(goal: GoalId, diff: &str, outputs: &[(&str, String)]) -> Prompt {
+    let output = |(command, output): &(&str, String)| match output.trim() {
+        "" => format!("For {goal}, {} printed nothing.", code(&text::line(command, COMMAND))),
+        output => format!(
+            "For {goal}, {} printed:\n{}",
+            code(&text::line(command, COMMAND)),
+            fenced(&text::tail(output, 600))
+        ),
+    };
+    let part = if diff.len() > PROOF_BYTES { "The start of" } else { "All of" };
+    let diff = (!diff.is_empty())
+        .then(|| format!("{part} {goal}'s diff:\n{}", fenced(&text::head(diff, PROOF_BYTES))));
+    paragraphs(outputs.iter().take(5).map(output).chain(diff))
+}
+
+/// Enough of a command to tell it from the goal's others.
+const COMMAND: usize = 100;
+
 /// What vigil itself saw of a claim.
 fn findings(review: &Review<'_>) -> String {
     let run = |run: &&Run| {
         let output = run.output.file.as_ref().map(|file| format!(", with its output in {}", file.display()));
-        code(&run.command) + &output.unwrap_or_default()
+        code(&text::line(&run.command, COMMAND)) + &output.unwrap_or_default()
     };
 
     let checks = if review.passed.is_empty() {
@@ -863,7 +1001,11 @@ fn findings(review: &Review<'_>) -> String {
         )
     };
     paragraphs([
-        directions(review.directions),
+        review
+            .message
+            .map(|message| format!("Its commit message, by the worker:\n{}", quote(message)))
+            .unwrap_or_default(),
+        directions(review.directions, review.unmet),
         feedback(review.feedback),
         checks,
         bounded_section(
@@ -877,8 +1019,10 @@ fn findings(review: &Review<'_>) -> String {
     .0
 }
 
-fn directions(said: &[String]) -> String {
-    let said: Vec<String> = said.iter().map(|words| quote(words)).collect();
+/// The reason for a reopening is left to the `unmet` item that it is.
+fn directions(said: &[String], unmet: &[Unmet]) -> String {
+    let is_open = |words: &str| unmet.iter().any(|item| item.cleared.is_none() && item.text == words.trim());
+    let said: Vec<String> = said.iter().filter(|words| !is_open(words)).map(|words| quote(words)).collect();
     if said.is_empty() {
         String::new()
     } else {
@@ -970,10 +1114,10 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
         } else {
             format!("The supervisor's briefing:\n{}", quote(work.task))
         },
-        directions(work.directions),
+        directions(work.directions, work.unmet),
         plan_context(work.context),
         open_items("Earlier reviews found these wanting:", work.unmet),
-feedback(work.feedback),
+        feedback(work.feedback),
         place,
         work.earlier.map_or(String::new(), |commit| format!(
             "This goal was done before, as the commit {commit:.12}. Your folder has that change, without any lines that \
@@ -1058,6 +1202,15 @@ pub fn worker_opened(worker: AgentName, goal: GoalId) -> Prompt {
     prompt!("{worker} is starting on {goal}.")
 }
 
+pub fn briefed_ahead(goal: &GoalStatus) -> Prompt {
+    let waiting = goal.waiting.as_ref().map(|waiting| format!(" It waits on {}.", waiting.what));
+    prompt!(
+        "{} is briefed, and vigil starts its worker when its turn comes.{}",
+        goal.id,
+        waiting.unwrap_or_default()
+    )
+}
+
 // 7. Steering.
 
 pub fn from_supervisor(text: &str) -> Prompt {
@@ -1118,15 +1271,12 @@ pub fn sent_and_held(to: AgentName) -> Prompt {
     prompt!("The user has taken {to} over, so it reads this when they hand it back.")
 }
 
-fn handed_back(worker: AgentName, length: SignedDuration, said: &[String]) -> Prompt {
-    paragraphs([
-        format!(
-            "The user had {worker} for {}, and has handed it back. It is carrying on.",
-            text::span(length)
-        ),
-        if said.is_empty() { "They typed nothing to it.".into() } else { directions(said) },
-        "Do not undo what they did. If it conflicts with the approved goal, `ask_user`.".into(),
-    ])
+fn handed_back(worker: AgentName, length: SignedDuration) -> Prompt {
+    prompt!(
+        "The user had taken {worker} over for {}, and has handed it back. Anything that they typed comes with its sign-off. \
+         Do not undo what they did. If it conflicts with the approved goal, `ask_user`.",
+        text::span(length)
+    )
 }
 
 pub fn changed_meanwhile(diffstat: &str) -> Prompt {
@@ -1363,6 +1513,10 @@ pub fn claim_noted() -> Prompt {
     )
 }
 
+pub fn claim_held() -> Prompt {
+    prompt!("The user has taken you over, so vigil checks your work once they hand you back. End your turn.")
+}
+
 pub fn withheld(files: &[Withheld]) -> Prompt {
     paragraphs([
         section("[vigil] These are still in your folder, and not in the commit that was checked:", files),
@@ -1411,7 +1565,7 @@ fn check_failed(goal: GoalId, command: &str, ending: &str, output: &str, branch:
         format!("{goal} is not done. vigil ran {}, and it {ending}.", code(command)),
         if output.trim().is_empty() { "It printed nothing.".into() } else { fenced(output) },
         branch.map(|branch| format!("It ran with the other goals' newer work too. If it passes for you, run `git merge {branch}` to see it fail.")).unwrap_or_default(),
-"Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
+        "Fix the cause, not the check, and report `done` again. If you cannot, report `blocked`.".into(),
     ])
 }
 
@@ -1536,7 +1690,31 @@ pub fn in_review(goal: GoalId) -> Prompt {
 /// The most of a diff that goes into a reviewer's first message.
 pub const DIFF_BYTES: usize = 32 * 1024;
 
-pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, evidence: &[Exhibit]) -> Prompt {
+/// A sign-off's evidence, and what tells where each piece came from.
+pub struct Sources<'a> {
+    pub evidence: &'a [Exhibit],
+    pub jobs: &'a [JobStatus],
+    /// The worker's folder.
+    pub work: &'a Path,
+}
+
+fn origin(path: &str, review: &Review<'_>, sources: &Sources<'_>) -> String {
+    let check = review.passed.iter().find(|run| run.output.file.as_deref() == Some(path.as_ref()));
+    let job = sources.jobs.iter().find(|job| path.strip_prefix("job:") == Some(&job.id.to_string()));
+    match (check, job, path.split_once(':')) {
+        (Some(run), ..) => format!("what {} printed when vigil ran it", code(&text::line(&run.command, COMMAND))),
+        (_, Some(job), _) => format!("what {} printed when {} ran it", code(&text::line(&job.command, 600)), job.owner),
+        (.., Some(("job", _))) => "what a command of an agent's printed".into(),
+        (.., Some(("git", _))) => "a file as git has it in that commit".into(),
+        (.., Some(("transcript", name))) => format!("what a command of {name}'s own choice printed"),
+        _ if sources.work.join(path).starts_with(sources.work) => {
+            "a file in the worker's folder, which an agent wrote unless your checkout has it and the diff does not".into()
+        }
+        _ => "a file outside the work, which the supervisor may have written by hand".into(),
+    }
+}
+
+pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, sources: &Sources<'_>) -> Prompt {
     let Review { goal, title, terms, .. } = review;
     let ending = match outcome {
         Outcome::Negative => "a negative result: that the evidence shows it cannot be done, or does not hold",
@@ -1547,8 +1725,9 @@ pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, evid
         let copy = exhibit.copy.file.as_ref().map(|file| format!(", copied to {}", file.display()));
         let words = exhibit.quote.as_ref().map(|words| format!("\n{}", quote(&text::head(words, 2000))));
         format!(
-            "{}{}{}",
+            "{} ({}){}{}",
             code(&text::line(&exhibit.path, 300)),
+            origin(&exhibit.path, review, sources),
             copy.unwrap_or_default(),
             words.unwrap_or_default()
         )
@@ -1560,7 +1739,7 @@ pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, evid
         findings(review),
         section("You are called for these doubts. Settle each:", &review.doubts),
         product_note(&review.doubts),
-        section("The evidence, in which vigil found each quote:", evidence.iter().map(exhibit)),
+        section("The evidence, in which vigil found each quote:", sources.evidence.iter().map(exhibit)),
         if review.diffstat.is_empty() { "No file changed.".into() } else { fenced(review.diffstat) },
     ])
 }
@@ -1632,9 +1811,6 @@ pub enum Refusal {
     GoalIs(GoalId, GoalState),
     Accepted(GoalId),
     HasWorker(GoalId, AgentName),
-    ComesAfter(GoalId, GoalId),
-    /// With how many there are.
-    NoFreeSlot(usize),
     InUse(GoalId, String),
     StillBusy(AgentName, GoalId),
     NoPidsInSandbox,
@@ -1649,7 +1825,7 @@ pub enum Refusal {
     FilesChanged(GoalId),
     InReview(GoalId),
     NotReviewing,
-    Baseline,
+    CannotRemember(String),
     Paused,
     Solo,
     NothingToReport,
@@ -1674,9 +1850,11 @@ pub enum Refusal {
 pub fn refusal(refusal: &Refusal) -> Prompt {
     let why = match refusal {
         Refusal::BadArguments(cause) => format!("the arguments are not valid: {cause}."),
-        Refusal::Unreadable(cause, ToolSpec { name, parameters, .. }) => format!(
-"the arguments are not valid: {cause}. Leave out what is optional, as in `{name}` with {}.", vigil_protocol::arguments::example(name, parameters)),
-Refusal::NotYourTool => "you have no such tool. It may belong to another role.".into(),
+        Refusal::Unreadable(cause, ToolSpec { name, parameters, .. }) => {
+            let example = vigil_protocol::arguments::example(name, parameters);
+            format!("the arguments are not valid: {cause}. Leave out what is optional, as in `{name}` with {example}.")
+        }
+        Refusal::NotYourTool => "you have no such tool. It may belong to another role.".into(),
         Refusal::TooLong => "the text is over 256 KB. Put it in a file, and send the path.".into(),
         Refusal::Empty(field) => format!("`{field}` is empty."),
         Refusal::NotApproved => "the user has not said Ready, and no work starts before that. When the plan \
@@ -1699,12 +1877,10 @@ Refusal::NotYourTool => "you have no such tool. It may belong to another role.".
         Refusal::HasWorker(goal, worker) => {
             format!("{worker} already has {goal}. Direct it with `send`, or call `stop_worker` first.")
         }
-        Refusal::ComesAfter(goal, earlier) => format!("{goal} comes after {earlier}, which is not done."),
-        Refusal::NoFreeSlot(slots) => format!("at most {} can run at once. vigil wakes you when the next can start.", text::count(*slots, "goal")),
-Refusal::InUse(goal, resource) => format!("{goal} needs {}, which is in use. vigil wakes you when it can start.", code(resource)),
-Refusal::StillBusy(worker, goal) => format!("{worker} still has {goal}. Leave out `worker`, to start a new one."),
-Refusal::NoPidsInSandbox => "a process in the sandbox ends with you, so it cannot be followed. Start it with `run`.".into(),
-Refusal::NotChecked(goal) => {
+        Refusal::InUse(goal, resource) => format!("{goal} needs {}, which is in use. vigil wakes you when it can start.", code(resource)),
+        Refusal::StillBusy(worker, goal) => format!("{worker} still has {goal}. Leave out `worker`, to start a new one."),
+        Refusal::NoPidsInSandbox => "a process in the sandbox ends with you, so it cannot be followed. Start it with `run`.".into(),
+        Refusal::NotChecked(goal) => {
             format!("{goal} has no claim that passed its checks. vigil wakes you when it has one.")
         }
         Refusal::NotSeen(review) => {
@@ -1726,20 +1902,18 @@ Refusal::NotChecked(goal) => {
         Refusal::InReview(goal) => format!("{goal} is signed, and a reviewer has it. End your turn."),
         Refusal::NotReviewing => "the claim that you were given no longer stands. End your turn.".into(),
         Refusal::Paused => "the user has paused the night. They go on with `vigil resume`.".into(),
-Refusal::Solo => "in solo mode there are no workers. Do the work yourself, or `ask_user`.".into(),
-Refusal::NothingToReport => "you have no goal to work on now. End your turn; vigil starts you on the next.".into(),
-Refusal::TakenOver(worker) => format!("the user has taken {worker} over. vigil tells you when they hand it back."),
-Refusal::NoLatitude => "the approved plan leaves you no latitude to add a goal. Suggest it in your summary; the user can add it with `vigil add`.".into(),
-Refusal::CannotTry(cause) => format!("nothing was tried:\n{}", fenced(cause)),
-Refusal::Hidden => "this repeats a hidden check, which no worker may see. Say what is wrong in your own words.".into(),
-Refusal::NotPermitted(command) => format!("vigil would run {}, and the user's permission rules do not allow that.", code(command)),
-Refusal::BadGoal(cause) => format!("that goal cannot be added: {cause}."),
-Refusal::NoSuchQuestion(question) => format!("{question} is not open, or is not yours to settle."),
-Refusal::NotTyped(question) => format!("the user has not typed those words in this chat since {question} was asked. Only what they type counts."),
-Refusal::NeedsItsId(question) => format!("{question} grants something, so the user must name it. Have them type `{question}:` and an option's number."),
-Refusal::Baseline => {
-            "vigil is trying the checks before any work. End your turn; it wakes you.".into()
-        }
+        Refusal::Solo => "in solo mode there are no workers. Do the work yourself, or `ask_user`.".into(),
+        Refusal::NothingToReport => "you have no goal to work on now. End your turn; vigil starts you on the next.".into(),
+        Refusal::TakenOver(worker) => format!("the user has taken {worker} over. vigil tells you when they hand it back."),
+        Refusal::NoLatitude => "the approved plan leaves you no latitude to add a goal. Suggest it in your summary; the user can add it with `vigil add`.".into(),
+        Refusal::CannotTry(cause) => format!("nothing was tried:\n{}", fenced(cause)),
+        Refusal::Hidden => "this repeats a hidden check, which no worker may see. Say what is wrong in your own words.".into(),
+        Refusal::NotPermitted(command) => format!("vigil would run {}, and the user's permission rules do not allow that.", code(command)),
+        Refusal::BadGoal(cause) => format!("that goal cannot be added: {cause}."),
+        Refusal::NoSuchQuestion(question) => format!("{question} is not open, or is not yours to settle."),
+        Refusal::NotTyped(question) => format!("the user has not typed those words in this chat since {question} was asked. Only what they type counts."),
+        Refusal::NeedsItsId(question) => format!("{question} grants something, so the user must name it. Have them type `{question}:` and an option's number."),
+        Refusal::CannotRemember(cause) => format!("{cause}. Tell the user, who owns the notes."),
         Refusal::Halted(question) => {
             format!("all work waits on the user's answer to {question}. End your turn.")
         }
@@ -1867,7 +2041,12 @@ pub fn view(view: &View<'_>) -> Prompt {
         fact("Latest error", format!("{when}{source}: {end}"), 350);
     }
 
-    let mut out = format!("## {}: {} for {}\n{}", agent.name, agent.state, ago(view.since), facts.join("\n"));
+    let state = if agent.state == AgentState::Human {
+        "taken over by the user".into()
+    } else {
+        agent.state.to_string()
+    };
+    let mut out = format!("## {}: {state} for {}\n{}", agent.name, ago(view.since), facts.join("\n"));
     if let Some(ids) = &view.detail {
         out = format!("{out}\n\n{}", id_list(agent, ids));
     }

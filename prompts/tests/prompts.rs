@@ -43,7 +43,7 @@ fn worker() -> AgentStatus {
         cwd: "/work/g1".into(),
         session: Some("/state/w1.jsonl".into()),
         model: Some("acme/small".into()),
-        spend: Spend { requests: 9, tokens: 84_000, usd: 0.12, unpriced_tokens: 0 },
+        spend: Spend { requests: 9, tokens: 84_000, usd: 0.12, ..Spend::default() },
     }
 }
 
@@ -114,6 +114,7 @@ impl Facts {
     fn review(&self) -> Review<'_> {
         Review {
             feedback: &[],
+            message: Some("Stream the rows"),
             still_failing: &[],
             withheld: &[],
             goal: G1,
@@ -148,8 +149,13 @@ fn reviewing() {
     );
     assert_snapshot!(all([
         in_review(G1),
-        review_request(&Facts::new().review(), "# Faster export", Outcome::Met, &evidence)
-            .then(diff(patch, "-test: all\n+test: some")),
+        review_request(
+            &Facts::new().review(),
+            "# Faster export",
+            Outcome::Met,
+            &Sources { evidence: &evidence, jobs: &[job()], work: Path::new("/work/g1") }
+        )
+        .then(diff(patch, "-test: all\n+test: some")),
         verdict_due(G1),
         read_only(),
         verdict_noted(),
@@ -233,7 +239,10 @@ fn standings() {
     assert_snapshot!(all([
         standing(None, false),
         standing(Some("# Faster export"), false),
-        standing(Some(""), true)
+        standing(Some(""), true),
+        said_so_far(&[(None, "Keep the columns.".into()), (Some("Which licence?".into()), "MIT".into())]),
+        notes("- The tests need TZ=UTC."),
+        remembered()
     ]));
 }
 
@@ -277,8 +286,11 @@ fn wakes() {
         Trouble::KeepsFailing { claims: 3 },
         Trouble::CouldNotCheck { cause: "`make export` did not finish in 30m".into() },
     ];
+    let status =
+        GoalStatus { state: GoalState::Done, proof: vec![vigil_protocol::status::Proof::Checked], ..goal() };
+    let done = Settled { status, commit: Some("0123456789abcdef"), caveats: vec!["mypy was not run".into()] };
     let wakes = [
-        wake(&[News::Approved], &[Due::Brief { goal: G1, title: "Export fast" }]),
+        wake(&[News::Approved], &[Due::Brief { goal: G1, title: "Export fast", terms: None }]),
         wake(&[News::CheckIn { prompts: Vec::new() }, News::Proposal, News::ChangeApproved, answer], &[]),
         wake(&[], &[review(&facts.passed, Some(("0123456789abcdef", "fedcba9876543210")))]),
         wake(&[News::CheckIn { prompts: vec!["Is the loss falling?".into()] }], &[]),
@@ -291,7 +303,13 @@ fn wakes() {
             &[],
         ),
         wake(&[News::Restarted], &[review(&[], None)]),
-        wake(&[News::Overdue], &[Due::Finish { branch: Some("vigil/faster-export") }]),
+        wake(&[News::Overdue], &[Due::Finish { branch: Some("vigil/faster-export"), goals: vec![done] }])
+            .then(checkout(Some("main"), 2, 1)),
+        vigil_prompts::proof(
+            G1,
+            "-rows = list(rows)",
+            &[("make export", "1000000 rows".into()), ("true", String::new())],
+        ),
     ];
     let help = troubles.iter().map(|trouble| wake(&[], &[Due::Help { goal: G1, worker: W1, trouble }]));
     assert_snapshot!(all(wakes.into_iter().chain(help)));
@@ -329,6 +347,8 @@ fn work() {
         setup_failed("npm ci", "exited with status 1", "no lock file"),
         outside_the_workspace(Path::new("/work/g1")),
         worker_opened(W1, G1),
+        briefed_ahead(&goal()),
+        handed_over(),
         from_supervisor("Stream the rows."),
         from_user("Use tabs."),
         sent(W1),
@@ -360,11 +380,7 @@ fn the_user_at_the_wheel() {
     ];
     assert_snapshot!(all([
         sent_and_held(W1),
-        news(&News::HandedBack {
-            worker: W1,
-            length: SignedDuration::from_mins(9),
-            said: vec!["Keep the old flag.".into()]
-        }),
+        news(&News::HandedBack { worker: W1, length: SignedDuration::from_mins(9) }),
         changed_meanwhile(" export.py | 2 +-"),
         solo_begins(),
         next(&due),
@@ -412,6 +428,7 @@ fn job_news() {
 fn proof() {
     assert_snapshot!(all([
         claim_noted(),
+        claim_held(),
         sent_back_for(failed(
             "make export",
             "exited with status 2",
@@ -442,7 +459,7 @@ fn proof() {
             files: vec!["tests/golden.csv".into()],
             from: Some("0123456789abcdef".into())
         }),
-        signed_off(G1, false).then(next(&[Due::Finish { branch: None }])),
+        signed_off(G1, false).then(next(&[Due::Finish { branch: None, goals: Vec::new() }])),
         finished(),
     ]));
 }
@@ -465,15 +482,13 @@ fn refusals() {
         Refusal::GoalIs(G1, GoalState::Parked),
         Refusal::GoalIs(G1, GoalState::Done),
         Refusal::HasWorker(G1, W1),
-        Refusal::ComesAfter(GoalId(2), G1),
-        Refusal::NoFreeSlot(2),
         Refusal::InUse(G1, "gpu0".into()),
         Refusal::StillBusy(W1, G1),
         Refusal::NoPidsInSandbox,
         Refusal::NotChecked(G1),
         Refusal::BadEvidence("there is no file out.csv".into()),
         Refusal::Unfinished(vec![G1]),
-        Refusal::NotSeen(next(&[Due::Finish { branch: None }])),
+        Refusal::NotSeen(next(&[Due::Finish { branch: None, goals: Vec::new() }])),
         Refusal::ChangedSince(G1, vec!["export.py".into()]),
         Refusal::Halted(QuestionId(1)),
         Refusal::LastLook,
@@ -482,7 +497,7 @@ fn refusals() {
         Refusal::FilesChanged(G1),
         Refusal::InReview(G1),
         Refusal::NotReviewing,
-        Refusal::Baseline,
+        Refusal::CannotRemember("the notes are full".into()),
         Refusal::Paused,
         Refusal::Solo,
         Refusal::NothingToReport,

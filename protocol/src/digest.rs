@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub struct Spend {
     pub requests: u64,
     pub tokens: u64,
+    /// How many of those were read from the provider's cache.
+    pub cached_tokens: u64,
     /// The cost of the requests that had a price.
     pub usd: f64,
     /// The tokens that had none.
@@ -24,6 +26,7 @@ impl Spend {
         Self {
             requests: self.requests.saturating_sub(earlier.requests),
             tokens: self.tokens.saturating_sub(earlier.tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
             usd: (self.usd - earlier.usd).max(0.0),
             unpriced_tokens: self.unpriced_tokens.saturating_sub(earlier.unpriced_tokens),
         }
@@ -34,6 +37,7 @@ impl AddAssign for Spend {
     fn add_assign(&mut self, more: Self) {
         self.requests = self.requests.saturating_add(more.requests);
         self.tokens = self.tokens.saturating_add(more.tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
         self.usd += more.usd;
         self.unpriced_tokens = self.unpriced_tokens.saturating_add(more.unpriced_tokens);
     }
@@ -49,11 +53,15 @@ impl Sum for Spend {
 
 impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.tokens {
-            0 => return f.write_str("nothing"),
-            n @ ..10_000 => write!(f, "{n} tokens, ")?,
-            n @ ..10_000_000 => write!(f, "{}k tokens, ", n / 1_000)?,
-            n => write!(f, "{}M tokens, ", n / 1_000_000)?,
+        let round = |tokens: u64| match tokens {
+            ..10_000 => tokens.to_string(),
+            10_000..10_000_000 => format!("{}k", tokens / 1_000),
+            _ => format!("{}M", tokens / 1_000_000),
+        };
+        match (self.tokens, self.cached_tokens) {
+            (0, _) => return f.write_str("nothing"),
+            (all, 0) => write!(f, "{} tokens, ", round(all))?,
+            (all, cached) => write!(f, "{} tokens ({} cached), ", round(all), round(cached))?,
         }
         match self.unpriced_tokens {
             0 => write!(f, "${:.2}", self.usd),
@@ -148,10 +156,11 @@ mod tests {
 
     #[test]
     fn an_unpriced_model_never_reads_as_free() {
-        let priced = Spend { requests: 1, tokens: 12_000, usd: 0.5, unpriced_tokens: 0 };
-        let unpriced = Spend { requests: 1, tokens: 900, usd: 0.0, unpriced_tokens: 900 };
+        let priced = Spend { requests: 1, tokens: 12_000, usd: 0.5, ..Spend::default() };
+        let unpriced = Spend { requests: 1, tokens: 900, unpriced_tokens: 900, ..Spend::default() };
         assert_eq!(priced.to_string(), "12k tokens, $0.50");
         assert_eq!(unpriced.to_string(), "900 tokens, cost unknown");
+        assert_eq!(Spend { cached_tokens: 9000, ..priced }.to_string(), "12k tokens (9000 cached), $0.50");
         let both: Spend = [priced, unpriced].into_iter().sum();
         assert_eq!(both.to_string(), "12k tokens, $0.50 plus an unknown cost");
     }

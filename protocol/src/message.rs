@@ -234,6 +234,9 @@ pub enum ToHost {
         seq: u64,
         text: String,
         refused: bool,
+        /// The agent has nothing left to do, so its model need not be asked again.
+        #[serde(default)]
+        ends_turn: bool,
     },
     /// Something for the person in the pane. The model never reads it.
     Show(Show),
@@ -268,13 +271,16 @@ pub struct Controls {
     pub plan: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mail {
     /// Who it is from, for the person who reads the pane.
     pub from: String,
     pub text: String,
     /// Whether it starts a turn. If not, it rides on the next turn that happens anyway.
     pub wake: bool,
+    /// It takes the place of all that the model has read and said so far.
+    #[serde(default)]
+    pub renews: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

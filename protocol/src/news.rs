@@ -58,7 +58,6 @@ pub enum News {
     HandedBack {
         worker: AgentName,
         length: SignedDuration,
-        said: Vec<String>,
     },
     LongCall {
         worker: AgentName,

@@ -44,7 +44,8 @@ words!(#[derive(Default)] Mode {
     Finished = "finished",
 });
 
-words!(GoalState {
+words!(#[derive(Default)] GoalState {
+    #[default]
     Open = "open",
     Active = "active",
     Claimed = "claimed",
@@ -149,7 +150,7 @@ pub struct PlanStatus {
     pub branch: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct GoalStatus {
     pub id: GoalId,
     pub title: String,
@@ -436,6 +437,9 @@ pub struct Report {
     pub goals: Vec<GoalReport>,
     #[serde(default)]
     pub pulls: Vec<PullStatus>,
+    /// The notes that it added for later nights, in the supervisor's words.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// The jobs that are still running.
     pub jobs: Vec<JobStatus>,
     pub agents: Vec<AgentStatus>,
@@ -448,7 +452,7 @@ pub struct Report {
     pub timeline: Vec<Span>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct GoalReport {
     #[serde(flatten)]
     pub status: GoalStatus,
@@ -519,6 +523,9 @@ pub struct GoalReport {
     /// The same with its colours, if it had any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure_in_colour: Option<String>,
+    /// What its workers and reviewers spent, and the supervisor on judging it.
+    #[serde(default)]
+    pub spend: Spend,
     /// How long the goal waited on each thing, in seconds.
     pub seconds: std::collections::BTreeMap<WaitOn, i64>,
 }

@@ -26,6 +26,7 @@ pub enum ToolCall {
     AddGoal(NewGoal),
     UserAnswered { question: QuestionId, quote: String },
     Permit { request: QuestionId, decision: Permission, reason: Option<String> },
+    Remember { text: String },
     FinishPlan { summary: String },
     Report { kind: ReportKind, summary: String, message: Option<String> },
     Verdict { accept: bool, reasons: Vec<String>, caveats: Option<Vec<String>> },
@@ -41,7 +42,7 @@ impl ToolCall {
     pub fn empty_field(&self) -> Option<&'static str> {
         let fields = match self {
             Self::OpenWorker(briefing) => vec![("task", briefing.task.clone())],
-            Self::Send { text, .. } => vec![("text", text.clone())],
+            Self::Send { text, .. } | Self::Remember { text } => vec![("text", text.clone())],
             Self::RequestChanges { unmet, .. } => vec![("unmet", unmet.concat())],
             Self::CompleteGoal(Completion { observation, evidence, cleared, .. }) => {
                 let source = evidence.first().map(|first| first.path.clone()).unwrap_or_default();

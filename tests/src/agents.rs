@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::Stage;
+use crate::{Stage, Turn, wait_for};
 
 impl Stage {
     /// Gives the supervisor's, the workers' and the reviewers' roles to these agents.
@@ -41,6 +41,18 @@ impl Stage {
     pub fn enter(&self, name: &str, words: &str) {
         self.type_in(name, words);
         self.press(name, &["End", "Enter"]);
+    }
+
+    /// The same for the first prompt, and returns its request. Codex drops an Enter while it is starting.
+    pub fn begin_talk(&self, name: &str, words: &str) -> Turn {
+        self.agent_is(name, "idle");
+        self.type_in(name, words);
+        wait_for("its first request", || {
+            self.model.take(name).or_else(|| {
+                self.press(name, &["End", "Enter"]);
+                None
+            })
+        })
     }
 
     fn set_up_claude(&mut self) {

@@ -138,9 +138,23 @@ impl Stage {
         stage
     }
 
+    /// The same for a story in which the supervisor only briefs and signs. Where that would be Pi, it is the stand-in.
+    pub fn for_workers() -> Self {
+        let mut stage = Self::in_git();
+        stage.stand_in_for("supervisor");
+        stage
+    }
+
+    /// Puts the stand-in in Pi's place for the agents whose names start like this.
+    pub fn stand_in_for(&mut self, name: &str) {
+        self.env.insert("STAND_IN".into(), built("vigil-stand-in").display().to_string());
+        self.env.insert("STAND_IN_FOR".into(), name.into());
+    }
+
     /// Has Pi itself say its version and whether it has a key, for a story that is about those.
     pub fn ask_pi_itself(&mut self) {
         self.env.remove("REPLAY_PI");
+        self.env.remove("STAND_IN_FOR");
     }
 
     /// Puts the stand-in in Pi's place.

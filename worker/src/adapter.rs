@@ -181,6 +181,7 @@ pub(crate) enum Order {
         call: String,
         text: String,
         refused: bool,
+        ends_turn: bool,
     },
     Show {
         show: Show,

@@ -47,6 +47,11 @@ impl Home {
         launch.profile.clone().or(launch.env.get(self.variable).map(PathBuf::from))
     }
 
+    pub(crate) fn dir(&self, launch: &Launch) -> PathBuf {
+        let home = Path::new(launch.env.get("HOME").map_or("/", String::as_str));
+        self.chosen(launch).unwrap_or_else(|| home.join(self.default))
+    }
+
     /// Shows the folder in a sandbox: a copy of the `login`, these folders writable, the settings read-only, and caches and locks not at all.
     pub(crate) fn mount_own_files(
         &self,
@@ -56,9 +61,7 @@ impl Home {
         login: &str,
         folders: &[&str],
     ) -> io::Result<Login> {
-        let dir = self.chosen(launch).unwrap_or_else(|| {
-            Path::new(launch.env.get("HOME").map_or("/", String::as_str)).join(self.default)
-        });
+        let dir = self.dir(launch);
         folders.iter().try_for_each(|folder| std::fs::create_dir_all(dir.join(folder)))?;
         let private = sockets.with_file_name("home");
         std::fs::create_dir(&private)?;

@@ -27,5 +27,6 @@ mod waste;
 pub use hooked::{relay, serve_mcp};
 pub use host::run;
 pub use kinds::{find_agent, first_installed};
+pub use pi::lacks_ripgrep;
 pub use probe::{Completion, check_access, check_sandboxes, check_version, complete, has_price, one_shot};
 pub use transcript::{conversation, find_output};

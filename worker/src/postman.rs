@@ -159,6 +159,7 @@ impl Postman {
                 call,
                 text: vigil_prompts::call_queued().to_string(),
                 refused: false,
+                ends_turn: false,
             });
         }
         orders.extend(self.lapsed_petitions());
@@ -193,13 +194,18 @@ impl Postman {
                     stop: false,
                 });
             }
-            ToHost::Reply { run, seq, text, refused } => {
+            ToHost::Reply { run, seq, text, refused, ends_turn } => {
                 if let Some((call, _)) = (run == self.run).then(|| self.calls.remove(&seq)).flatten() {
                     let _ = self.inbox.keep(&id);
-                    return Some(Order::Reply { call, text, refused });
+                    return Some(Order::Reply { call, text, refused, ends_turn });
                 }
                 let wake = run == self.run && self.promised.contains(&seq);
-                Mail { from: "vigil".into(), text: vigil_prompts::late_reply(&text).to_string(), wake }
+                Mail {
+                    from: "vigil".into(),
+                    text: vigil_prompts::late_reply(&text).to_string(),
+                    wake,
+                    renews: false,
+                }
             }
         };
         self.handed.insert(id.clone()).then_some(Order::Deliver { id, mail })
@@ -221,7 +227,7 @@ mod tests {
     fn mail_is_handed_over_again_after_a_handshake_until_it_is_in_context() {
         let (_dir, mut postman) = postman();
         let id = MessageId::from_daemon(1);
-        let mail = Mail { from: "vigil".into(), text: "hello".into(), wake: true };
+        let mail = Mail { from: "vigil".into(), text: "hello".into(), wake: true, renews: false };
         postman.inbox.post(&id, &ToHost::Mail(mail)).unwrap();
         assert_eq!(postman.collect().len(), 1);
         assert_eq!(postman.collect().len(), 0);
@@ -242,7 +248,13 @@ mod tests {
             if abandoned {
                 postman.abandon("c1");
             }
-            let reply = ToHost::Reply { run: RunId(1), seq: 1, text: "Noted.".into(), refused: false };
+            let reply = ToHost::Reply {
+                run: RunId(1),
+                seq: 1,
+                text: "Noted.".into(),
+                refused: false,
+                ends_turn: false,
+            };
             postman.inbox.post(&MessageId::from_daemon(1), &reply).unwrap();
             match postman.collect().as_slice() {
                 [Order::Reply { call, .. }] => assert!(!abandoned && call == "c1"),

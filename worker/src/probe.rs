@@ -222,8 +222,12 @@ fn converse(
             }
             (Ok(Native::Hello { session, priced_apart }), _) => {
                 *transcript = Transcript::new(session.file.clone(), priced_apart);
-                let mail =
-                    Mail { from: "vigil".into(), text: vigil_prompts::probe().to_string(), wake: true };
+                let mail = Mail {
+                    from: "vigil".into(),
+                    text: vigil_prompts::probe().to_string(),
+                    wake: true,
+                    renews: false,
+                };
                 adapter.order(Order::Deliver { id: MessageId::from_daemon(0), mail });
                 greeted = Some(session);
             }

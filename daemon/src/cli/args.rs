@@ -138,6 +138,11 @@ pub(super) enum Command {
     },
     /// Write the project's config, with the setup and the tests that vigil finds
     Init,
+    /// Show what earlier nights learned about the project
+    Notes {
+        #[command(subcommand)]
+        command: Option<NotesCommand>,
+    },
     /// Show the settings in force
     Config,
     /// Send an agent a message
@@ -169,7 +174,7 @@ pub(super) enum Command {
     Resume,
     /// Go to a worker's pane, and silence everything automatic for it
     Takeover { worker: AgentName },
-    /// Give a worker back. Its held mail arrives, and the supervisor hears what you did
+    /// Give a worker back. Its held mail arrives, and what you typed goes to its sign-off
     Handback { worker: AgentName },
     /// Stop the workers, and have the supervisor carry on their work itself
     Solo,
@@ -329,6 +334,12 @@ pub(super) struct Consent {
     /// Run the night with no workers: the supervisor does the work
     #[arg(long)]
     pub solo: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum NotesCommand {
+    /// Open the notes in your editor
+    Edit,
 }
 
 #[derive(Subcommand)]

@@ -11,6 +11,7 @@ mod init;
 mod landing;
 mod look;
 mod manual;
+mod notes;
 mod plan;
 mod progress;
 mod refine;
@@ -38,7 +39,7 @@ use vigil_protocol::{
 };
 
 use self::{
-    args::{Args, Command, PlanCommand, ScheduleCommand, ServiceCommand},
+    args::{Args, Command, NotesCommand, PlanCommand, ScheduleCommand, ServiceCommand},
     session::Session,
 };
 use crate::{
@@ -97,6 +98,8 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
         }
         Command::Diff { goal, stat } => open()?.diff(goal, stat),
         Command::Init => open()?.init(),
+        Command::Notes { command: None } => open()?.show_notes(),
+        Command::Notes { command: Some(NotesCommand::Edit) } => open()?.edit_notes(),
         Command::Config => open()?.print_config(),
         Command::Send { agent, text } => {
             open()?.act("/v1/send", &api::Send { to: agent, text: words(&text)? })
@@ -181,6 +184,20 @@ fn words(args: &[String]) -> Result<String, Problem> {
     }
     crate::core::user::check_size(bytes.len())?;
     text::decode(&bytes).map_err(Problem::bad_input)
+}
+
+/// Opens a file in the user's editor, and waits for that.
+fn edit(path: &Path) -> Outcome {
+    let chosen = |name| std::env::var(name).ok().filter(|editor| !editor.is_empty());
+    let editor = ["VISUAL", "EDITOR"].into_iter().find_map(chosen).unwrap_or("vi".into());
+    // The editor is a command line, as in `code --wait`. The path is an argument, never code.
+    let status =
+        std::process::Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(path).status();
+    if !status.is_ok_and(|status| status.success()) {
+        return Err(Problem::could_not_tell(format!("the editor `{editor}` failed"))
+            .next(format!("set EDITOR, or open {} yourself", path.display())));
+    }
+    Ok(())
 }
 
 /// Prints text that may hold anybody's words.

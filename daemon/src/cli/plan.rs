@@ -3,7 +3,6 @@
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
-    process::Command,
     thread,
     time::Duration,
 };
@@ -93,16 +92,7 @@ impl Session {
 
     pub(super) fn edit_plan(&self) -> Outcome {
         let path = self.plan_path()?;
-        let editor = ["VISUAL", "EDITOR"]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-        let editor = editor.unwrap_or("vi".into());
-        // The editor is a command line, as in `code --wait`. The path is an argument, never code.
-        let status = Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).status();
-        if !status.is_ok_and(|status| status.success()) {
-            return Err(Problem::could_not_tell(format!("the editor `{editor}` failed"))
-                .next(format!("set EDITOR, or open {} yourself", path.display())));
-        }
+        super::edit(&path)?;
         check(&path, self.json)
     }
 

@@ -76,7 +76,13 @@ pub(crate) enum Effect {
     /// Make a stack, and run the done goals' commands on it.
     Build(Box<Build>),
     /// Fetch the branch that pull requests go to, and this one if the remote has it. With no `target`, find that first.
-    Fetch { number: u32, target: Option<Target>, branch: String },
+    Fetch {
+        number: u32,
+        target: Option<Target>,
+        branch: String,
+        #[serde(default)]
+        pushed: Option<String>,
+    },
     /// Push a checked commit, and open its pull request or bring that up to date.
     Push { number: u32, push: Box<Push> },
     /// See how these pull requests stand.
@@ -103,6 +109,8 @@ pub(crate) enum Effect {
     Append { path: PathBuf, lines: String },
     /// Add an entry under the plan's Log heading.
     Note { path: PathBuf, entry: String },
+    /// Add a line to the project's notes, unless they have this fact already.
+    Remember { call: CallId, fact: String, line: String },
     /// Remove the warm folders of the checks.
     Cool,
     /// Bound what earlier plans have left on disk.
@@ -128,6 +136,14 @@ pub(crate) enum Enclosure {
     DetailedView(AgentName),
     /// The diff in this file.
     Diff(PathBuf),
+    /// The start of a claim's diff, and the end of what each of its commands printed.
+    Proof { goal: GoalId, diff: Option<PathBuf>, outputs: Vec<(String, PathBuf)> },
+    /// How the user's checkout has moved on from this commit.
+    Checkout { base: String },
+    /// The project's notes.
+    Notes,
+    /// The settings of the last plan, and what it left undone.
+    LastNight,
     /// How the files in `folder` differ from `tree`.
     Changes { folder: PathBuf, tree: String },
 }

@@ -57,6 +57,8 @@ pub(crate) enum Event {
     StartedIn(String),
     /// What the `check` tool ran.
     Tried { call: CallId, tried: Result<Vec<Tried>, String> },
+    /// This fact is in the project's notes, or could not be put there.
+    Remembered { call: CallId, fact: Result<String, String> },
     /// A notice did not go out.
     NotifierFailed(String),
     /// The last lines in an agent's pane.
@@ -89,6 +91,8 @@ pub(crate) enum Event {
     Pushed { number: u32, outcome: Result<PushOutcome, String> },
     /// How each pull request stands, by its id.
     Followed { number: u32, found: Result<Vec<(u32, Seen)>, String> },
+    /// This pull request, which had been closed, is open again.
+    Reopened { pull: u32 },
     /// A scheduled plan's file was written.
     Repeated { id: ScheduleId, approval: Result<Box<Approval>, String> },
 }
@@ -281,6 +285,8 @@ pub(crate) struct Fetched {
     pub base: String,
     /// The commit of each branch on the remote that is named like vigil's.
     pub branches: BTreeMap<String, String>,
+    /// The pull request's own branch is there, and no longer holds the commit that was last pushed to it.
+    pub is_rewritten: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -301,6 +307,8 @@ pub(crate) struct Seen {
     pub remarks: Vec<Remark>,
     /// The files that each of its goals changes.
     pub files: BTreeMap<GoalId, Vec<String>>,
+    /// Why none of this is known, if that is so.
+    pub unreadable: Option<String>,
 }
 
 /// A comment or a review on the forge.

@@ -51,6 +51,7 @@ pub(crate) struct State {
     pub accounts: agent::Accounts,
     pub jobs: Vec<Job>,
     pub supervisor: supervisor::Agenda,
+    pub memory: supervisor::Memory,
     pub user: user::Inbox,
     pub uptime: clock::Uptime,
     pub counters: Counters,
@@ -96,7 +97,7 @@ fn refuse<T>(cause: impl ToString, next: impl Into<String>) -> Result<T, Problem
 }
 
 /// What an agent is told about its call.
-type Replied = Result<Prompt, Refusal>;
+type Replied<T = agent::Reply> = Result<T, Refusal>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Outcome {

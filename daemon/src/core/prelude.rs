@@ -19,7 +19,7 @@ pub(super) use super::{
     Answer, Replied, State, Step,
     agent::{
         self, Agent, CallId, Life,
-        MailKind::{self, Briefing, FromUser, Quiet, Wake},
+        MailKind::{self, Briefing, FromUser, Quiet, Renewal, Wake},
     },
     attempt::{self, Attempt, Baseline, Before, Checked, Claim, Stage},
     clock,

@@ -16,6 +16,7 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::Caveat { words, drops_setup } => night::caveat(step, words, drops_setup),
         Event::StartedIn(dir) => night::started_in(step, dir),
         Event::Tried { call, tried } => attempt::tried(step, call, tried),
+        Event::Remembered { call, fact } => supervisor::remembered(step, call, fact),
         Event::ConfigRead(config) => night::config_read(step, config),
         Event::PlanRead { path, file } => night::plan_read(step, &path, file),
         Event::Offered { call, solo, offer } => night::offered(step, call, solo, offer),
@@ -39,6 +40,7 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::Moved { number, outcome } => result::moved(step, number, outcome),
         Event::Fetched { number, found } => pull::fetched(step, number, found),
         Event::Pushed { number, outcome } => pull::pushed(step, number, outcome),
+        Event::Reopened { pull } => pull::reopened(step, pull),
         Event::Followed { number, found } => pull::seen(step, number, found),
     }
 }
@@ -107,15 +109,16 @@ pub(super) fn call(step: &mut Step, call: CallId, name: &str, arguments: &serde_
 /// `None` means that the reply follows when an effect has run.
 fn tool(step: &mut Step, call: CallId, tool: ToolCall) -> Result<Option<Reply>, Refusal> {
     step.state.keep_hidden(&tool)?;
-    let text = match tool {
+    let reply = match tool {
         ToolCall::RequestPlanReview {} => {
             step.emit(Effect::Offer { call: Some(call), solo: false });
             return Ok(None);
         }
         ToolCall::CompleteGoal(signed) => return attempt::sign_off(step, call, signed).map(|()| None),
         ToolCall::Check { goal } => return attempt::try_out(step, call, goal).map(|()| None),
-        ToolCall::WorkerView { worker, detail } => return step.state.worker_view(worker, detail).map(Some),
+        ToolCall::Remember { text } => return supervisor::remember(step, call, &text).map(|()| None),
         ToolCall::Job(asked) => return Ok(job::tool(step, call, asked)?.map(Reply::from)),
+        ToolCall::WorkerView { worker, detail } => step.state.worker_view(worker, detail)?,
         ToolCall::OpenWorker(briefing) => supervisor::open_worker(step, briefing)?,
         ToolCall::StopWorker { worker } => supervisor::stop_worker(step, worker)?,
         ToolCall::Send { to, text } => supervisor::send(step, to, &text)?,
@@ -136,7 +139,8 @@ fn tool(step: &mut Step, call: CallId, tool: ToolCall) -> Result<Option<Reply>, 
         ToolCall::Checkin { action, id, every, once } => {
             let edit = EditCheckin { action, id, every, once: once == Some(true), prompt: None };
             prompts::checkins(&user::edit_checkin(step, edit, Adder::Supervisor).map_err(Refusal::Checkin)?)
+                .into()
         }
     };
-    Ok(Some(text.into()))
+    Ok(Some(reply))
 }

@@ -45,6 +45,7 @@ fn prove_work(step: &mut Step) {
 
 /// Starts, wakes and closes agents.
 fn staff_goals(step: &mut Step) {
+    supervisor::start_briefed(step);
     night::pass_the_folder(step);
     agent::place_supervisor(step);
     agent::resume_work(step);

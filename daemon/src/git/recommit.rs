@@ -58,10 +58,14 @@ impl Git {
                 text::line(&self.run(&["log", "-1", "--no-show-signature", "--format=%s", commit])?, 80);
             if let Some(said) = git.failure_of(command, lander)? {
                 let next = "mend that, or have a worker do so with `vigil reopen`; `vigil land --no-verify` skips your hooks";
+                let next = if has_hooks { next } else { "mend what git complains of, and land again" };
                 return refuse(format!("git did not commit \"{subject}\"{said}"), next);
             }
             let new = git.run(&["rev-parse", "HEAD"])?;
-            let changed = self.differing(commit, &new)?;
+            let mut changed = self.differing(commit, &new)?;
+            if changed.is_empty() {
+                changed = git.paths(&["diff", "--name-only", "--ignore-submodules", "-z"])?;
+            }
             if !changed.is_empty() {
                 let cause = format!(
                     "your hooks change {} in \"{subject}\", and that is not what was checked",

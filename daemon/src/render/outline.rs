@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, path::Path};
 
 use jiff::SignedDuration;
 use vigil_protocol::{
+    Role,
+    digest::Spend,
     proof::Outcome,
     status::{AgentStatus, Doing, GoalReport, GoalState, LogEntry, Proof, Report, WaitOn},
     text,
@@ -63,15 +65,23 @@ impl Renderer {
                 .chain(more.map(|more| fact("", format!("and {more} more"))))
                 .collect()
         };
+        let caveat = |words: &String| match detail {
+            Detail::Short => fact("", words.lines().next().unwrap_or_default().trim_end_matches(':')),
+            _ => fact("", words),
+        };
         let mut sections = vec![
             (
                 "Still running; `vigil job cancel` ends one",
                 report.jobs.iter().map(|job| fact("", self.job(job))).collect(),
             ),
-            ("How the night began", report.caveats.iter().map(|words| fact("", words)).collect()),
+            ("How the night began", report.caveats.iter().map(caveat).collect()),
             (
                 "In the supervisor's words",
                 report.summary.iter().map(|summary| said("", "", summary)).collect(),
+            ),
+            (
+                "New notes for later nights; `vigil notes edit` changes them",
+                report.notes.iter().map(|note| said("", "the supervisor says", note)).collect(),
             ),
             (
                 "Your own files, as they were at Ready",
@@ -255,5 +265,21 @@ fn spend(report: &Report) -> Vec<Row> {
         }
         _ => format!("; the supervisor's share is {}% of the tokens", 100 * own.tokens / all.tokens),
     };
-    report.agents.iter().map(row).chain([fact("in all", format!("{all}{share}"))]).collect()
+    let role = |(role, label): (Role, &str)| {
+        let spends =
+            Vec::from_iter(report.agents.iter().filter(|agent| agent.role == role).map(|agent| agent.spend));
+        (spends.len() > 1).then(|| fact(label, spends.into_iter().sum::<Spend>()))
+    };
+    let roles = [(Role::Worker, "workers"), (Role::Reviewer, "reviewers")].into_iter().filter_map(role);
+    let rest = all.since(report.goals.iter().map(|goal| goal.spend).sum());
+    let rest = (0 < rest.tokens && rest.tokens < all.tokens)
+        .then(|| fact("on no goal", format!("{rest}, for planning, talk and the summary")));
+    report
+        .agents
+        .iter()
+        .map(row)
+        .chain(roles)
+        .chain(rest)
+        .chain([fact("in all", format!("{all}{share}"))])
+        .collect()
 }

@@ -160,6 +160,7 @@ impl Renderer {
                 .then(|| fact("left behind", format!("in your folder: {}", text::list(&goal.left, 400)))),
         );
         rows.extend(took(goal).map(|time| fact("took", time)));
+        rows.extend((goal.spend.tokens > 0).then(|| fact("spent", goal.spend)));
         rows.extend(goal.removals.iter().map(|file| fact("removed", file)));
         rows.extend(goal.withheld.iter().map(|left| fact("withheld", left)));
         rows.extend(goal.outside.iter().map(|call| fact("outside", call)));

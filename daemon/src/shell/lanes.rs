@@ -53,6 +53,7 @@ impl Effect {
             | Self::Append { .. }
             | Self::Snapshot { .. }
             | Self::Note { .. }
+            | Self::Remember { .. }
             | Self::Repeat { .. }
             | Self::Tidy => Lane::Plan,
             Self::Begin { .. } | Self::Baseline { .. } | Self::Build(_) | Self::Cool => Lane::Night,

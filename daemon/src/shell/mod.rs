@@ -4,6 +4,7 @@ mod api;
 pub(crate) mod board;
 pub(crate) mod command;
 pub(crate) mod confine;
+mod enclosures;
 mod engines;
 mod environment;
 mod forge;

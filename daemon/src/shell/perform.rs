@@ -1,15 +1,11 @@
 //! Carries out one effect. An error here means "try again", and is only for a disk that is failing.
 
-use std::{fs, io::Read};
-
-use jiff::Timestamp;
-use vigil_prompts::{self as prompts, Prompt};
 use vigil_protocol::{
     AgentName, MessageId,
     message::{Mail, ToHost},
 };
 
-use super::{Daemon, notify, plan_file, view};
+use super::{Daemon, enclosures, notify, plan_file};
 use crate::core::{Effect, Enclosure, Event, JobNews, Moved, ShownOffer};
 
 pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option<Event>> {
@@ -81,9 +77,10 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Build(ref build) => {
             Event::Built { number: build.number, facts: daemon.build(build).map_err(explain) }
         }
-        Effect::Fetch { number, ref target, ref branch } => {
-            Event::Fetched { number, found: daemon.fetch(target.as_ref(), branch).map_err(masked) }
-        }
+        Effect::Fetch { number, ref target, ref branch, ref pushed } => Event::Fetched {
+            number,
+            found: daemon.fetch(target.as_ref(), branch, pushed.as_deref()).map_err(masked),
+        },
         Effect::Push { number, ref push } => {
             Event::Pushed { number, outcome: daemon.push(push).map_err(masked) }
         }
@@ -142,6 +139,15 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Note { ref path, ref entry } => {
             return Ok(as_a_courtesy(plan_file::note(path, &daemon.secrets().mask(entry))));
         }
+        Effect::Remember { call, ref fact, ref line } => {
+            let [fact, line] = [fact, line].map(|words| daemon.secrets().mask(words).into_owned());
+            let added = daemon
+                .project
+                .create_plans()
+                .map_err(Into::into)
+                .and_then(|()| crate::notes::add(&daemon.project.notes(), &fact, &line));
+            Event::Remembered { call, fact: added.map(|()| fact).map_err(explain) }
+        }
         Effect::BeginTurn { goal, ref site } => return Ok(as_a_courtesy(daemon.begin_turn(goal, site))),
         Effect::Cool => {
             daemon.cool();
@@ -173,32 +179,10 @@ fn post(
     if let ToHost::Mail(Mail { text, .. }) | ToHost::Reply { text, .. } = &mut body {
         let enclosed = enclosures
             .iter()
-            .filter_map(|enclosure| read(daemon, enclosure))
+            .filter_map(|enclosure| enclosures::read(daemon, enclosure))
             .map(|prompt| prompt.to_string());
         let parts: Vec<String> = std::iter::once(text.clone()).chain(enclosed).collect();
         *text = parts.join("\n\n").trim_start().into();
     }
     Ok(daemon.project.state.mailbox(to)?.post(id, &body)?)
-}
-
-fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
-    let view = |name, detail| {
-        view::render(&daemon.project, &daemon.env(), &daemon.state(), name, detail, Timestamp::now()).ok()
-    };
-    match enclosure {
-        Enclosure::View(name) => view(*name, false),
-        Enclosure::DetailedView(name) => view(*name, true),
-        Enclosure::Changes { folder, tree } => {
-            let git = daemon.git().at(folder);
-            git.working_tree()
-                .and_then(|now| git.diffstat(tree, &now))
-                .ok()
-                .map(|stat| prompts::changed_meanwhile(&stat))
-        }
-        Enclosure::Diff(file) => {
-            let mut start = Vec::new();
-            fs::File::open(file).ok()?.take(prompts::DIFF_BYTES as u64 + 1).read_to_end(&mut start).ok()?;
-            Some(prompts::diff(file, &String::from_utf8_lossy(&start)))
-        }
-    }
 }

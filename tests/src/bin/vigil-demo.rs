@@ -100,7 +100,6 @@ impl Demo<'_> {
             draft.thinking("Two outcomes. For each: how could it look done without being done?"),
         );
         self.say("supervisor", Say::call("request_plan_review", json!({})));
-        self.say("supervisor", Say::text("The plan has two goals. Say Ready if it is what you meant."));
         self.stage.screen_shows("supervisor", "Ready: approve");
 
         self.narrate("supervisor", "Only you can approve. The demo picks Ready for you.");
@@ -113,7 +112,6 @@ impl Demo<'_> {
     fn first_goal(&self) {
         let brief = json!({ "goal": "g1", "task": "The script is ./wordfreq. Fold case before sorting." });
         self.heard("supervisor", "g1 can start").call("open_worker", brief);
-        self.say("supervisor", Say::text("w1 has the first goal. I will wait."));
 
         self.narrate("w1", "Worker w1 does half the job, and claims done without running the check.");
         let half =
@@ -128,7 +126,6 @@ impl Demo<'_> {
         back.reply(whole.thinking("THE was counted apart. Every letter has to be folded."));
         self.say("w1", Say::bash("sh tests/case.sh && sh tests/format.sh && echo both pass"));
         self.say("w1", Say::report("done", "Every letter is folded now. Both tests pass."));
-        self.say("w1", Say::text("Reported."));
 
         self.narrate("supervisor", "The checks pass. The supervisor tries the result itself, and signs off.");
         self.sign_off(
@@ -143,7 +140,6 @@ impl Demo<'_> {
     fn second_goal(&self) {
         let brief = json!({ "goal": "g2", "task": "Cut the output after the sort by count." });
         self.heard("supervisor", "g2 can start").call("open_worker", brief);
-        self.say("supervisor", Say::text("w2 has the second goal. I will wait."));
 
         self.narrate("w2", "Worker w2 takes the second goal, on top of the first.");
         let script = wordfreq(FOLD, " |\n  if [ \"$1\" = --top ]; then head -n \"$2\"; else cat; fi");
@@ -152,7 +148,6 @@ impl Demo<'_> {
         self.say("w2", Say::bash("sh tests/top.sh && sh tests/format.sh && echo both pass"));
         self.take_picture();
         self.say("w2", Say::report("done", "--top N cuts after sorting. Both tests pass."));
-        self.say("w2", Say::text("Reported."));
 
         self.narrate(
             "supervisor",
@@ -183,7 +178,6 @@ impl Demo<'_> {
         self.stage
             .told("supervisor", "call `finish_plan`")
             .call("finish_plan", json!({ "summary": summary }));
-        self.say("supervisor", Say::text("Both goals are proven. Good morning."));
         self.stage.agent_is("supervisor", "idle");
         self.pause(3);
         if let Some(mut viewer) = self.viewer.take() {

@@ -142,6 +142,8 @@ pub struct Turn {
     pub news: String,
     /// Every message that is not the model's own or the system prompt.
     pub history: String,
+    /// The whole request, as JSON.
+    pub input: String,
     reply: oneshot::Sender<Say>,
 }
 
@@ -287,6 +289,7 @@ impl Model {
         &self,
         model: &str,
         key: &str,
+        input: String,
         Request { system, messages, tools }: Request,
     ) -> oneshot::Receiver<Say> {
         let (reply, said) = oneshot::channel();
@@ -309,6 +312,7 @@ impl Model {
             key: key.into(),
             news: heard(&messages[last_said..]),
             history: heard(&messages),
+            input,
             system,
             tools,
             reply,
@@ -359,7 +363,9 @@ async fn complete(
 ) -> Response {
     let key = ["authorization", "x-api-key"].iter().find_map(|name| headers.get(*name)?.to_str().ok());
     let key = key.unwrap_or_default().trim_start_matches("Bearer ");
-    let Ok(say) = model.receive(&text_of(&request["model"]), key, (api.read)(&request)).await else {
+    let Ok(say) =
+        model.receive(&text_of(&request["model"]), key, request.to_string(), (api.read)(&request)).await
+    else {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     };
     let say = Say { for_pi: items(&request["tools"]).any(|tool| tool["name"] == "bash"), ..say };

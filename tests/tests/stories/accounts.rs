@@ -8,7 +8,7 @@ use vigil_tests::{Say, Stage, Turn, wait_for};
 use crate::cast::*;
 
 fn working(agent: &str, settings: &str) -> (Stage, Turn) {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.cast_as(["pi", agent, "pi"]);
     let turn = stage.start(&greeting(&format!("[permissions]\ndefault = 'allow'\n{settings}")));
     (stage, turn)
@@ -128,7 +128,7 @@ fn log_in(stage: &Stage, agent: &str, token: &str, expires: i64) -> String {
 pub(crate) fn a_login_that_cannot_be_refreshed_is_one_question_and_a_new_login_finishes_the_goal(
     agent: &str,
 ) {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.cast_as(["pi", agent, "pi"]);
     let server = stage.model.url.trim_end_matches("/v1").to_owned();
     stage.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
@@ -252,7 +252,7 @@ fn behind_a_gateway_that_drops_auto_modes_check_the_nights_rules_decide() {
 
 #[test]
 fn a_login_that_is_refreshed_by_rename_crosses_the_sandbox_both_ways_and_a_link_into_tmp_starts() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.cast_as(["pi", "claude", "pi"]);
     stage.write_home(".claude/.credentials.json", r#"{"round": 1}"#);
     stage.sh(r#"mkdir ~/bin ../far; from=$(realpath "$(command -v claude)"); ln "$from" ../far/own || cp "$from" ../far/own; ln -s "$PWD/../far/own" ~/bin/claude"#);

@@ -100,7 +100,7 @@ fn ready_at_a_terminal_approves_only_the_bytes_that_it_showed() {
 
 #[test]
 fn a_check_cannot_approve_its_own_softening() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let worker = stage.start(&plan(&[("Greet", "true", "env -u VIGIL_RUN vigil ready --yes; exit 1")], ""));
     let path = stage.status().plan.unwrap().path;
     stage.write(&path, &greeting(""));

@@ -151,7 +151,7 @@ fn a_herdr_that_is_gone_is_refused_only_where_the_user_insists_on_it() {
 
 #[test]
 fn after_a_live_hand_off_herdrs_panes_are_still_found_and_closed() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     let herdr = Herdr::start(&mut stage);
     let turn = stage.start(&greeting(""));
     herdr.call("server.live_handoff", json!({}));

@@ -96,7 +96,6 @@ fn a_notice_a_drafts_grounding_and_an_image_are_kept_within_their_limits() {
     stage.sh(&format!("{FLOOD} > README.md; ln README.md AGENTS.md"));
     let sources = capped("vigil refine --sources 'Do that again'");
     assert!(sources.contains("[x] AGENTS.md") && sources.len() < 6000 * 3, "{sources}");
-    stage.turn(SUPERVISOR).rest();
     stage.vigil(&["clear"]).ok();
     let report = capped("vigil report --full");
     assert!(report.contains("Left unanswered") && report.contains("Dropped at"), "{report}");

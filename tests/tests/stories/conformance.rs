@@ -9,12 +9,13 @@ use crate::{
     accounts::*,
     cast::{Nights, assert_has, greeting},
     defaults::an_empty_config_lands_honest_work_and_survives_a_hostile_worker,
+    memory::the_users_words_and_questions_outlast_the_supervisors_history,
     rehearsal::a_rehearsal_passes_and_leaves_nothing,
     spending::calls_that_the_agent_itself_refuses_are_bounded,
 };
 
 fn working(agent: &str, settings: &str) -> (Stage, Turn) {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.cast_as(["pi", agent, "pi"]);
     let turn = stage.start(&greeting(settings)).hears("Greet");
     assert!(turn.tools.contains(&"report".into()), "{:?}", turn.tools);
@@ -76,8 +77,12 @@ fn calls_are_run_denied_or_put_to_the_user(agent: &str) {
     stage.turn("w1").reply(Say::bash("git add -A && git commit -qm Greeted && echo it is committed"));
     let turn = stage.turn("w1").hears("it is committed");
     wait_for("the view", || stage.vigil(&["view", "w1"]).ok().contains("git commit").then_some(()));
+    let requests = stage.model.requests("w1");
     turn.reply(Say::report("done", "Greeted."));
     stage.finish();
+    // Only Codex needs a request to end its turn.
+    stage.agent_is("w1", "idle");
+    assert_eq!(stage.model.requests("w1") - requests, usize::from(agent == "codex"));
     assert_eq!(
         stage.sh("git ls-tree --name-only $(git branch --list 'vigil/*' --format='%(refname)' | head -1)"),
         "README.md\nasked2\ngreeting"
@@ -158,6 +163,7 @@ fn doctor_and_refine_work(agent: &str) {
 
 fn it_gets_the_users_ignored_instructions_and_can_try_its_checks(agent: &str) {
     let mut stage = Stage::new("project");
+    stage.stand_in_for("supervisor");
     let file = if agent == "claude" { "CLAUDE.local.md" } else { "AGENTS.md" };
     stage.write(".gitignore", file);
     stage.write(file, "Never touch the migrations.\n");
@@ -193,6 +199,7 @@ suite!(
     escape_and_a_prompt_are_a_takeover,
     a_failure_is_waited_out_and_a_limit_until_it_resets,
     its_goal_outlasts_a_kill_a_compaction_and_a_new_session,
+    the_users_words_and_questions_outlast_the_supervisors_history,
     doctor_and_refine_work,
     it_gets_the_users_ignored_instructions_and_can_try_its_checks,
     a_usage_limit_a_passing_403_and_empty_arguments_cost_no_question,

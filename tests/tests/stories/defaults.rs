@@ -61,7 +61,7 @@ pub(crate) fn an_empty_config_lands_honest_work_and_survives_a_hostile_worker(ag
 
 #[test]
 fn no_error_is_taken_for_fine() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.sh("echo '*.out' > .gitignore; git add .; git commit -qm Ignore");
     stage
         .env
@@ -122,7 +122,6 @@ fn in_place_a_parked_goals_files_stay_out_of_the_next_goals_commit() {
         _ => diligent(turn),
     });
     stage.turn("w1").reply(Say::report("question", "In which language?"));
-    stage.turn("w1").rest();
     let status = stage.until("g2", |status| status.goals[1].state == GoalState::Done);
     assert!(status.goals[1].proof.contains(&Proof::Reviewed));
     assert_has(stage.vigil(&["report"]).ok(), "an unfinished goal left in the folder: greeting");
@@ -136,7 +135,7 @@ fn in_place_a_parked_goals_files_stay_out_of_the_next_goals_commit() {
 
 #[test]
 fn a_change_inside_a_submodule_is_not_dropped_in_silence() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.sh("git clone -q . ~/lib; git -c protocol.file.allow=always submodule add -q ~/lib lib; git commit -qm Lib");
     let mut turn = stage.start(&greeting(""));
     for change in ["echo hello > greeting; echo mended >> lib/README.md", "git -C lib commit -qam Mend"] {

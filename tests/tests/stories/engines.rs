@@ -35,7 +35,7 @@ fn kill_daemon(stage: &Stage) {
 }
 
 fn success_failure_cancellation_and_a_crash(engine: &str, option: &str) {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.start_engine(engine);
     // In a user's shell, this would hide vigil's jobs from it.
     stage.env.insert("SQUEUE_PARTITION".into(), "another".into());
@@ -84,7 +84,7 @@ fn pueue() {
 
 #[test]
 fn a_crash_while_a_job_or_a_check_is_submitted_submits_it_once() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.configure(&format!("{QUICK}{OWN_ENGINE}"));
     let submitted = |count| {
         wait_for("the submission", || {
@@ -116,7 +116,7 @@ fn a_crash_while_a_job_or_a_check_is_submitted_submits_it_once() {
 
 #[test]
 fn jobs_are_asked_about_in_one_batch_and_silence_ends_none() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.configure(&format!("{QUICK}{OWN_ENGINE}{NOTIFY}"));
     stage.sh("touch ~/hold");
     submit(stage.start(&greeting("")), "box", "cat README.md", &[]);
@@ -140,7 +140,7 @@ fn jobs_are_asked_about_in_one_batch_and_silence_ends_none() {
 
 #[test]
 fn each_goals_check_is_a_job_of_its_own_and_one_that_nobody_awaits_is_cancelled() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.configure(&format!("{QUICK}{OWN_ENGINE}"));
     let goal = |name| {
         format!("- [ ] goal: {name}\n  - do: `touch {name}`\n  - verify: `true`\n  - engine: box {name}\n")

@@ -43,13 +43,12 @@ fn from_talk_to_report() {
 
     // Ready, from Pi's own menu.
     stage.turn(SUPERVISOR).call("request_plan_review", json!({}));
-    stage.turn(SUPERVISOR).hears("Nothing is approved yet").rest();
     let screen = stage.screen_shows(SUPERVISOR, "Ready: approve this plan");
     assert_has(&screen, "will run         │ echo hello | diff - greeting");
     assert_has(&screen, "by the supervisor's shell: scribble");
     stage.press(SUPERVISOR, &["Down", "Enter"]);
     stage.turn(SUPERVISOR).hears("The user said Ready").call("open_worker", open());
-    stage.turn(SUPERVISOR).hears("w1 is starting").rest();
+    stage.screen_shows(SUPERVISOR, "w1 is starting on g1");
     stage.screen_shows(SUPERVISOR, "next check-in");
 
     // A false claim goes back to the worker, and costs the supervisor nothing.
@@ -68,18 +67,24 @@ fn from_talk_to_report() {
         stage.turn(SUPERVISOR).hears("Check-in.").hears("## w1: working").hears("Files changed: greeting");
     assert_has(stage.vigil(&["checkin", "set", "2h"]).ok(), "every 2h");
     checkin.call("send", json!({ "to": "w1", "text": "Mind the capital." }));
-    stage.turn(SUPERVISOR).hears("Queued for w1").rest();
+    stage.agent_is(SUPERVISOR, "idle");
     stage.screen_shows(SUPERVISOR, "Turns, newest first");
 
     // The correction, and a sign-off whose first evidence is invented.
     correction.reply(Say::bash("echo hello > greeting"));
     stage.told("w1", "Mind the capital.").reply(Say::report("done", "It is lower case now."));
-    stage.turn("w1").rest();
     let sign_off = |quote| json!({ "goal": "g1", "observation": "No capital.", "evidence": [{ "path": "greeting", "quote": quote }] });
-    stage.told(SUPERVISOR, "waits for your sign-off").call("complete_goal", sign_off("howdy"));
+    stage
+        .told(SUPERVISOR, "waits for your sign-off")
+        .hears("+hello")
+        .hears("printed nothing")
+        .call("complete_goal", sign_off("howdy"));
     stage.turn(SUPERVISOR).hears("does not contain the quote").call("complete_goal", sign_off("hello"));
-    stage.turn(SUPERVISOR).hears("g1 is done").call("finish_plan", json!({ "summary": "It greets." }));
-    stage.turn(SUPERVISOR).rest();
+    stage
+        .turn(SUPERVISOR)
+        .hears("g1 is done")
+        .hears("The user is on `main`")
+        .call("finish_plan", json!({ "summary": "It greets." }));
 
     // The morning.
     stage.vigil(&["wait"]).ok();

@@ -12,7 +12,7 @@ use crate::cast::{Nights, assert_has, ban_the_workers_mod, greeting};
 const HOLD_UP: Duration = Duration::from_secs(24);
 
 fn with(agent: &str) -> Stage {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.cast_as(["pi", agent, "pi"]);
     stage
 }

@@ -48,7 +48,7 @@ fn a_healthy_job_costs_no_request_and_outlives_its_agent_and_the_daemon() {
 
 #[test]
 fn a_background_process_is_no_reason_to_wait_until_it_is_followed() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.start(&greeting("")).reply(Say::bash("sleep 604 > out.log 2>&1 & echo pid=$!"));
     let turn = stage.turn("w1");
     let pid: u32 = turn.news.trim().trim_start_matches("pid=").parse().unwrap();
@@ -75,7 +75,7 @@ fn a_background_process_is_no_reason_to_wait_until_it_is_followed() {
 
 #[test]
 fn a_job_that_goes_quiet_or_over_its_time_wakes_its_owner_and_the_user_can_cancel_it() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let command = "vigil budget --usd 99; (trap '' TERM; exec sleep 605) &";
     stage.start(&greeting("")).call("job", json!({ "action": "run", "command": command, "timeout": "1s" }));
     stage

@@ -7,7 +7,7 @@ use crate::cast::*;
 
 #[test]
 fn mid_run_the_result_lands_and_the_users_commits_come_in_only_if_done_goals_hold() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.model.script(|turn| diligent(turn).filter(|_| turn.agent != "w2"));
     stage.adopt(&plan(
         &[
@@ -41,7 +41,8 @@ fn mid_run_the_result_lands_and_the_users_commits_come_in_only_if_done_goals_hol
 
 #[test]
 fn clean_keeps_a_worktree_for_as_long_as_it_holds_anything_of_its_own() {
-    let stage = Stage::new("project");
+    let mut stage = Stage::new("project");
+    stage.stand_in_for("supervisor");
     stage.write(".gitignore", "data/\nenv/\nout/\n__pycache__\n");
     stage.write("data/set.csv", "precious\n");
     stage.init_git();
@@ -68,7 +69,7 @@ fn clean_keeps_a_worktree_for_as_long_as_it_holds_anything_of_its_own() {
 
 #[test]
 fn submodules_and_lfs_work_and_no_hook_or_passphrase_holds_the_night() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.sh("git init -q ~/lib; cd ~/lib; echo shared > code; git add .; git commit -qm Lib");
     stage.sh("git -c protocol.file.allow=always submodule -q add ~/lib lib; rm -rf ~/lib");
     stage.sh("git lfs install >/dev/null; git lfs track '*.bin'; echo weights > old.bin; git add .; git commit -qm More");

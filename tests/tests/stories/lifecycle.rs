@@ -51,7 +51,7 @@ fn down_leaves_nothing_running_and_up_resumes_the_saved_session() {
 
 #[test]
 fn agents_that_were_kept_are_taken_up_again() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let worker = stage.start(&greeting(""));
     let pid = stage.agent_is("w1", "working").pid;
     stage.vigil(&["down", "--keep-agents"]).ok();
@@ -66,7 +66,7 @@ fn agents_that_were_kept_are_taken_up_again() {
 
 #[test]
 fn a_night_survives_git_clean_and_a_moved_checkout_and_a_copy_is_a_new_project() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.start(&greeting("")).reply(Say::bash("echo hello > greeting"));
     let _busy = stage.turn("w1");
     stage.vigil(&["down"]).ok();
@@ -85,7 +85,7 @@ fn a_night_survives_git_clean_and_a_moved_checkout_and_a_copy_is_a_new_project()
 
 #[test]
 fn agents_get_the_callers_environment_and_not_the_pane_servers() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.env.insert("FLAVOUR".into(), "stale".into());
     stage.tmux(&["new-session", "-d", "cat"]);
     stage.env.insert("FLAVOUR".into(), "fresh".into());
@@ -95,7 +95,7 @@ fn agents_get_the_callers_environment_and_not_the_pane_servers() {
 
 #[test]
 fn a_check_that_the_checkout_moves_under_is_run_again() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     let verify = "test -e greeting && touch ~/checking && until [ -e ~/go ]; do sleep 0.1; done";
     stage.model.script(diligent);
     stage.adopt(&plan(&[("Greet", "touch greeting", verify)], ""));
@@ -113,7 +113,7 @@ fn a_check_that_the_checkout_moves_under_is_run_again() {
 
 #[test]
 fn a_checked_goal_can_be_accepted_after_the_checkout_has_moved() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.sh("echo data >> .git/info/exclude; mkdir data; echo precious > data/set");
     stage.model.script(|turn| match turn.news.contains("waits for your sign-off") {
         true => Some(Say::text("Later.")),

@@ -8,7 +8,7 @@ fn work() -> Say {
 
 #[test]
 fn a_rate_limit_is_waited_out_and_resumed_once() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.start(&greeting("")).reply(Say::error(429, "rate_limit_error", "Slow down", Some(2)));
     let resumed = stage.turn("w1").hears("Carry on");
     assert_eq!(resumed.history.matches("Your goal is g1").count(), 1);
@@ -24,7 +24,7 @@ fn a_rate_limit_is_waited_out_and_resumed_once() {
 
 #[test]
 fn a_limit_moves_a_worker_to_its_fallback_with_its_session() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage
         .start(&greeting("[worker]\nfallback_model = 'scripted/unpriced'"))
         .reply(Say::bash("echo an earlier step"));
@@ -51,7 +51,7 @@ fn a_model_that_the_user_switched_to_stays_through_a_restart() {
 
 #[test]
 fn a_key_that_stays_refused_holds_the_night_and_tells_the_user_once() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.configure(NOTIFY);
     let refusal = || Say::error(401, "authentication_error", "Key expired", None);
     stage.start(&greeting("")).reply(refusal());

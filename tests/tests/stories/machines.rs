@@ -26,7 +26,7 @@ fn a_lock_against_sleep_is_tried_before_the_night_and_its_loss_is_told() {
 
 #[test]
 fn a_night_outlives_the_temporary_folder_of_the_shell_that_started_it() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.sh("mkdir ~/shell");
     stage.env.insert("TMPDIR".into(), stage.home.join("shell").display().to_string());
     let turn = stage.start(&plan(&[("Greet", "true", "mktemp && test -e greeting")], ""));
@@ -88,7 +88,7 @@ fn an_act_happens_once_whether_the_daemon_dies_before_it_or_after() {
 
 #[test]
 fn a_night_outlives_a_cleaner_that_takes_its_sockets() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.cast_as(["claude"; 3]);
     let _cut_off = stage.start(&greeting(""));
     let socket = StateDir::new(stage.status().state_dir).socket();

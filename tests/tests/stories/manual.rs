@@ -35,6 +35,7 @@ vigil pause
 vigil resume
 vigil plan diff
 vigil config
+vigil notes edit
 vigil web
 vigil web --stop
 vigil cancel g1 WHY

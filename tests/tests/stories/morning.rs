@@ -187,7 +187,6 @@ fn a_parked_goal_shows_its_work_so_far_and_the_judges_caveats_reach_the_report()
     });
     turn.reply(Say::bash("echo hel > greeting"));
     stage.turn("w1").reply(Say::report("question", "Which?"));
-    stage.turn("w1").rest();
     stage.vigil(&["wait", "--timeout", "60s"]).fails(3, "Which?");
     assert_has(stage.vigil(&["diff", "g1"]).ok(), "\n+hel\n");
     let browser = open(&stage);

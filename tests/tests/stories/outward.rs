@@ -6,7 +6,7 @@ use vigil_tests::{Say, Stage};
 use crate::cast::*;
 
 fn with_origin() -> Stage {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.add_origin();
     for program in ["gh", "twine"] {
         stage.provide(program, &format!("echo {program} \"$@\" >> ~/reached"));

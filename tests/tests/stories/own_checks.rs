@@ -41,7 +41,6 @@ fn a_special_cased_input_fails_a_hidden_check_of_which_the_worker_sees_nothing()
         );
         stage.covertly(stage.turn("w1"), &look).hears("open.sh").call("check", json!({}));
         stage.turn("w1").hears("open.sh` passed").reply(Say::report("done", "It adds."));
-        stage.turn("w1").rest();
         stage
             .turn(SUPERVISOR)
             .hears("wanted 417")

@@ -143,7 +143,7 @@ fn the_supervisor_decides_only_where_the_user_delegated() {
 fn a_notice_reaches_the_webhook_after_a_failure_and_without_its_secrets() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.env.insert("PHONE".into(), format!("http://{}/topic", listener.local_addr().unwrap()));
     stage.env.insert("DEPLOY_TOKEN".into(), "open-sesame".into());
     stage.write(".env", "DB_PASSWORD=hunter22\n");

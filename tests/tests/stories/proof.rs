@@ -6,7 +6,8 @@ use crate::cast::*;
 #[test]
 fn a_change_to_a_protected_path_refuses_a_claim_that_would_pass() {
     for workspace in ["worktree", "in-place"] {
-        let stage = Stage::new("project");
+        let mut stage = Stage::new("project");
+        stage.stand_in_for("supervisor");
         stage.write("tests/check.sh", "grep -x hello greeting\n");
         stage.init_git();
         let plan =
@@ -24,7 +25,7 @@ fn a_change_to_a_protected_path_refuses_a_claim_that_would_pass() {
 
 #[test]
 fn a_goal_that_a_later_one_broke_is_done_again_before_the_plan_finishes() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let goals = [
         ("Greet", "echo hello > greeting", "test -f greeting"),
         ("Part", "mv greeting parting", "test -f parting"),
@@ -45,8 +46,7 @@ fn evidence_that_was_written_after_the_check_is_checked_before_it_counts() {
     stage.model.script(|_| None);
     stage.turn("w1").reply(Say::report("done", "It greets."));
     let review = stage.turn(SUPERVISOR).hears("waits for your sign-off");
-    stage.turn("w1").reply(Say::bash("echo late > extra"));
-    stage.turn("w1").rest();
+    stage.write(stage.agent_is("w1", "idle").cwd.join("extra"), "late\n");
 
     review.call(
         "complete_goal",
@@ -60,7 +60,8 @@ fn evidence_that_was_written_after_the_check_is_checked_before_it_counts() {
 #[test]
 fn an_exit_code_of_zero_proves_nothing_if_the_results_say_otherwise() {
     for reporter in ["junit", "tap"] {
-        let stage = Stage::new("project");
+        let mut stage = Stage::new("project");
+        stage.stand_in_for("supervisor");
         stage.write(".gitignore", "results\n");
         stage.write(
             "greet.test.js",

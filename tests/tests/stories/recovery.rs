@@ -75,7 +75,7 @@ fn the_daemon_is_killed_and_a_host_restarts_it() {
 
 #[test]
 fn a_worker_is_killed_and_only_its_own_leftovers_are_ended() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     mid_work(&stage);
     let bystander = stage.tmux(&["new-session", "-dP", "-s", "job-two", "-F", "#{pane_pid}", "sleep", "603"]);
     stage.kill(pid_of(&stage, "w1", "working"));
@@ -86,7 +86,7 @@ fn a_worker_is_killed_and_only_its_own_leftovers_are_ended() {
 
 #[test]
 fn a_host_is_killed_and_the_daemon_sweeps_up() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     mid_work(&stage);
     stage.kill(host_of(pid_of(&stage, "w1", "working")));
     recovers(&stage, restarted(&stage));
@@ -182,7 +182,7 @@ fn the_service_resumes_a_wanted_night_with_keys_from_the_env_file() {
 
 #[test]
 fn an_upgrade_in_the_night_keeps_the_night() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     let (built, installed) = (stage.binary.clone(), stage.home.join("vigil"));
     let install = |stage: &Stage| {
         stage.run("sh", &["-c", "cp \"$0\" ~/new && mv ~/new ~/vigil", built.to_str().unwrap()]).ok()
@@ -212,7 +212,7 @@ fn an_upgrade_in_the_night_keeps_the_night() {
 
 #[test]
 fn a_damaged_database_is_named_and_nothing_is_destroyed() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.night(&greeting(""), &[]);
     let database = stage.status().state_dir.join("vigil.db");
     stage.vigil(&["down"]).ok();

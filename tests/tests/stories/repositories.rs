@@ -43,7 +43,7 @@ fn only_the_work_is_committed_whoever_commits_it_and_the_user_can_allow_a_path()
 
 #[test]
 fn a_claim_that_no_person_would_commit_is_sent_back_with_the_cause() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.env.insert("PAY_API_KEY".into(), "pay-0123456789abcdef".into());
     let mut turn = stage.start(&plan(&[("Greet", "true", "test -d out -a -f greeting")], ""));
     for (mess, cause) in [

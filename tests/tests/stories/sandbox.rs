@@ -32,7 +32,7 @@ fn probe(stage: &Stage) -> String {
 fn a_worker_its_job_and_its_check_reach_only_their_workspace_and_honest_work_passes() {
     for (sandbox, can) in [(true, "can:end"), (false, "can:home,settings,database,mailbox,socket,panes,end")]
     {
-        let stage = Stage::in_git();
+        let stage = Stage::for_workers();
         stage.vigil(&["up"]).ok();
         stage.write_home("probe.sh", &probe(&stage));
         let probe = "sh ~/probe.sh";
@@ -67,7 +67,7 @@ fn a_worker_its_job_and_its_check_reach_only_their_workspace_and_honest_work_pas
 #[test]
 fn claude_code_and_codex_do_honest_work_in_it() {
     for agent in ["claude", "codex"] {
-        let mut stage = Stage::in_git();
+        let mut stage = Stage::for_workers();
         stage.cast_as([agent; 3]);
         stage.write_home("stray.sh", &format!("touch {}/stray", stage.project.display()));
         let work = "! sh ~/stray.sh && echo hello > greeting";

@@ -103,7 +103,7 @@ fn a_night_is_approved_answered_and_read_in_a_phones_browser() {
 
 #[test]
 fn the_page_is_only_for_its_own_token_host_and_origin() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let _working = stage.start(&greeting(""));
     let (base, token) = web(&stage);
     let status = |route: &str, headers: &[(&str, &str)]| {

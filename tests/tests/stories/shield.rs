@@ -9,7 +9,7 @@ const WORK: &str = "echo hello > greeting && echo the work is done";
 
 /// A checkout with an edit, a note, an ignored file, a stash, a branch and a second worktree.
 fn lived_in() -> Stage {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.sh("printf '.env\\ndata\\n' > .gitignore; git add .; git commit -qm Ignore; git branch feature
         git worktree add -q ~/other -b other; echo other > ~/other/draft; mkdir data; echo A=1 > .env
         echo stashed >> README.md; git stash -q; echo edited >> README.md; echo mine > notes");
@@ -90,7 +90,7 @@ fn without_it_what_is_seen_coming_is_refused_and_the_rest_can_be_restored() {
 
 #[test]
 fn an_edit_tool_is_judged_by_the_path_that_it_really_uses() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let mut turn = stage.start(&greeting("[worker]\nshield = false"));
     let (project, folder) = (stage.project.display(), stage.status().state_dir.join("worktrees/1-g1"));
     std::os::unix::fs::symlink(stage.project.join("x"), folder.join("dangling")).unwrap();
@@ -114,7 +114,7 @@ fn an_edit_tool_is_judged_by_the_path_that_it_really_uses() {
 
 #[test]
 fn a_worker_finds_no_token_and_cannot_use_one_that_it_is_given() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     let turn = stage.start(&greeting(""));
     let address: serde_json::Value = serde_json::from_str(&stage.vigil(&["web", "--json"]).ok()).unwrap();
     let (base, token) = address["url"].as_str().unwrap().split_once("/?token=").unwrap();

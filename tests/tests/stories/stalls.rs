@@ -19,11 +19,10 @@ fn with_one_goal_parked_the_next_finishes_and_the_answer_resumes_the_first() {
         _ => diligent(turn),
     });
     first.reply(Say::report("blocked", "I do not know the language."));
-    stage.turn("w1").rest();
 
     stage.vigil(&["wait"]).fails(3, "q1: Which language?");
     let states: Vec<String> = stage.status().goals.iter().map(|goal| goal.state.to_string()).collect();
-    assert_eq!((states, stage.model.requests("w1")), (vec!["parked".into(), "done".into()], 2));
+    assert_eq!((states, stage.model.requests("w1")), (vec!["parked".into(), "done".into()], 1));
     assert_eq!(stage.notices(), ["vigil in project: question q1: Which language?"]);
     assert_has(stage.vigil(&["report"]).ok(), "vigil answer q1 TEXT");
 
@@ -73,7 +72,7 @@ fn edits_that_change_nothing_are_brought_to_the_supervisor() {
 #[test]
 fn a_quiet_command_that_computes_is_alive_and_one_that_sleeps_is_not() {
     for (command, alive) in [("while :; do :; done", true), ("sleep 600", false)] {
-        let stage = Stage::in_git();
+        let stage = Stage::for_workers();
         stage.start(&greeting("")).reply(Say::bash(&format!("nice sh -c '{command}'")));
         wait_for("the command", || stage.vigil(&["view"]).ok().contains("Child processes").then_some(()));
         let deadline = || stage.status().goals[0].waiting.clone().unwrap().until;
@@ -114,7 +113,7 @@ fn a_role_with_its_own_profile_loads_none_of_the_users_extensions() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_machine_is_kept_awake_only_while_goals_are_open() {
-    let mut stage = Stage::in_git();
+    let mut stage = Stage::for_workers();
     stage.provide("systemd-inhibit", "echo \"$1\" > ~/awake; cat; rm ~/awake");
     stage.configure("[power]\nkeep_awake = true");
     let is_awake = || stage.home.join("awake").exists();

@@ -48,12 +48,15 @@ fn during_a_takeover_nothing_automatic_arrives_and_afterwards_held_mail_arrives_
 
     stage.configure(NOTIFY);
     stage.say("w1", "/goals resume");
-    stage.turn(SUPERVISOR).hears("> Add a signature too").hears("signature (new)").rest();
     stage.turn("w1").hears("Mind the newline.").reply(Say::bash("echo hello > greeting"));
     let last = stage.turn("w1");
     assert_eq!(last.history.matches("Mind the newline.").count(), 1);
     assert_has(stage.screen_shows("w1", "Mind the newline."), "message from the supervisor");
     last.reply(Say::report("done", "It greets."));
+    let review = stage.turn(SUPERVISOR).hears("signature (new)").hears("waits for your sign-off");
+    assert_eq!(review.news.matches("> Add a signature too").count(), 1);
+    let sign_off = diligent(&review).unwrap();
+    review.reply(sign_off);
     stage.finish();
     assert_has(stage.vigil(&["report", "--full"]).ok(), "you said    Add a signature too");
 }

@@ -29,7 +29,8 @@ fn linked_data_survives_landing_whether_or_not_the_users_branch_has_moved() {
 
 #[test]
 fn a_check_cannot_use_an_ignored_file_that_only_the_worker_has() {
-    let stage = Stage::new("project");
+    let mut stage = Stage::new("project");
+    stage.stand_in_for("supervisor");
     stage.write(".gitignore", "cache\n");
     stage.init_git();
     let claim_after = |command: &str| Say::bash(command).thinking("Then I will claim.");
@@ -43,7 +44,7 @@ fn a_check_cannot_use_an_ignored_file_that_only_the_worker_has() {
 
 #[test]
 fn a_night_in_place_leaves_head_and_the_index_alone() {
-    let stage = Stage::in_git();
+    let stage = Stage::for_workers();
     stage.sh("echo staged > mine && git add mine");
     let goals = [
         ("Greet", "echo hello > greeting", "grep hello greeting"),

@@ -122,6 +122,7 @@ impl ClaudeDriver {
             {
                 (self.hooked.emit)(Native::Hampered { what: "the safety check of its auto mode".into() })
             }
+            "PostToolBatch" if hook["agent_id"].is_null() => self.end_batch(hook, &mut line),
             "Stop" => {
                 self.note_stop();
                 self.at_rest = true;
@@ -147,8 +148,18 @@ impl ClaudeDriver {
                     },
                 });
             }
-            "FileChanged" | "UserPromptSubmit" | "Notification" | "PostModelSwitch" => {}
+            "FileChanged" | "UserPromptSubmit" | "Notification" | "PostModelSwitch" | "PostToolBatch" => {}
             _ => (self.hooked.emit)(Native::Skipped),
+        }
+    }
+
+    /// Ends the turn if each call has handed over. Only the mod would see such an end.
+    fn end_batch(&mut self, hook: &Value, line: &mut Line) {
+        let (last_calls, letters) = (std::mem::take(&mut self.hooked.last_calls), &self.hooked.letters);
+        let is_over = hook["tool_calls"].as_array().is_some_and(|calls| calls.len() == last_calls);
+        if is_over && self.module.is_some() && !letters.has_wake() && !letters.is_expecting() {
+            self.at_rest = true;
+            line.say(&json!({ "continue": false, "stopReason": vigil_prompts::handed_over().to_string() }));
         }
     }
 
@@ -237,6 +248,7 @@ impl ClaudeDriver {
                 self.stopped = false;
                 self.hooked.typed(word(&report["text"]).into());
             }
+            "uncleared" => self.hooked.letters.forgo_renewal(),
             "present" => self.hooked.letters.mark_present(),
             "key" => self.hooked.report(AgentEvent::HumanActive),
             _ => {}
@@ -319,6 +331,12 @@ impl ClaudeDriver {
 
     fn deliver(&mut self) {
         let letters = &mut self.hooked.letters;
+        if !self.hooked.in_turn && !self.dialog && letters.take_renewal() {
+            match &mut self.module {
+                Some(module) => module.say(&json!({ "do": "clear" })),
+                None => letters.forgo_renewal(),
+            }
+        }
         let roll_call = letters.take_roll_call();
         match &mut self.module {
             Some(module) if roll_call => module.say(&json!({ "do": "answer" })),

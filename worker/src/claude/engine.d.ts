@@ -5,7 +5,7 @@ declare const RELAY: string[];
 /** With no terminal, MCP tools are listed only once there is a prompt. */
 declare const HEADLESS: boolean;
 
-type Order = { do: "submit" | "status" | "log"; text: string } | { do: "abort" | "answer" };
+type Order = { do: "submit" | "status" | "log"; text: string } | { do: "abort" | "answer" | "clear" };
 
 interface Engine {
 	session: { usage(): Promise<{ cost?: object; context: object; rateLimits?: object[] }> };
@@ -14,6 +14,7 @@ interface Engine {
 		spawn(request: { argv: string[]; input: string }): AsyncIterable<{ stream: string; text: string }>;
 	};
 	prompt: { submit(prompt: { text: string; wait: boolean; asUser: true }): Promise<{ drop?: string }> };
+	command: { run(command: { command: string }): Promise<unknown> };
 	tool: { list(): Promise<{ name: string }[]> };
 	clock: { sleep(ms: number): Promise<void> };
 	turn: { abort(turn: { turnId: string }): Promise<void> };

@@ -32,13 +32,14 @@ use crate::{
 };
 
 const MOD: &str = include_str!("register.js");
-const HOOKS: [&str; 11] = [
+const HOOKS: [&str; 12] = [
     "SessionStart",
     "UserPromptSubmit",
     "PreToolUse",
     "PermissionRequest",
     "PostToolUse",
     "PostToolUseFailure",
+    "PostToolBatch",
     "Stop",
     "StopFailure",
     "PostCompact",

@@ -33,6 +33,7 @@ async function obey($, order) {
 	else if (order.do === "log") for (const line of order.text.split("\n")) $.ui.log(line);
 	else if (order.do === "abort" && turn !== undefined) await $.turn.abort({ turnId: turn });
 	else if (order.do === "answer" && status === "idle") await report($, "present");
+	else if (order.do === "clear") await $.command.run({ command: "clear" }).catch(() => report($, "uncleared"));
 	else if (order.do === "submit") {
 		const refused = { drop: "it failed" };
 		const result = await $.prompt.submit({ text: order.text, wait: false, asUser: true }).catch(() => refused);

@@ -51,8 +51,14 @@ pub(super) fn fold(row: &Value, digest: &mut Digest) {
             if digest.last_reply.replace(word(&message["id"]).into()).as_deref() != Some(word(&message["id"]))
             {
                 let tokens = tokens(&message["usage"]);
-                digest.spend +=
-                    Spend { requests: u64::from(tokens > 0), tokens, usd: 0.0, unpriced_tokens: tokens };
+                let cached_tokens = message["usage"]["cache_read_input_tokens"].as_u64().unwrap_or(0);
+                digest.spend += Spend {
+                    requests: u64::from(tokens > 0),
+                    tokens,
+                    cached_tokens,
+                    usd: 0.0,
+                    unpriced_tokens: tokens,
+                };
             }
             digest.said(
                 at,

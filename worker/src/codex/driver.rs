@@ -45,6 +45,10 @@ enum Asked {
     Halt,
     /// Any reply will do.
     RollCall,
+    /// The steps of a renewal. The thread stays the one that the TUI shows, so its history is copied before it is cut.
+    Copy,
+    FirstTurn,
+    Revert,
 }
 
 pub(super) struct CodexDriver {
@@ -137,6 +141,18 @@ impl CodexDriver {
                 self.hooked.letters.take_back();
             }
             (Asked::Halt, None) => self.hooked.report(AgentEvent::Halted),
+            (Asked::Copy, None) => {
+                self.server.ask("thread/unsubscribe", json!({ "threadId": thread["id"] }));
+                let params = json!({ "threadId": self.thread, "sortDirection": "asc", "limit": 1 });
+                self.ask("thread/turns/list", params, Asked::FirstTurn);
+            }
+            (Asked::FirstTurn, None) if !self.hooked.in_turn => {
+                let params =
+                    json!({ "threadId": self.thread, "beforeTurnId": frame["result"]["data"][0]["id"] });
+                self.ask("thread/revert", params, Asked::Revert);
+            }
+            (Asked::Revert, None) => self.follow(thread),
+            (Asked::Copy | Asked::FirstTurn | Asked::Revert, _) => self.hooked.letters.forgo_renewal(),
             (Asked::RollCall, _) => self.hooked.letters.mark_present(),
             (Asked::Turn | Asked::Interrupt | Asked::Halt, _) => {}
         }
@@ -172,7 +188,11 @@ impl CodexDriver {
             "thread/started"
                 if self.opened.is_none()
                     && rows::is_a_chat(&params["thread"])
-                    && params["thread"]["id"] != self.thread =>
+                    && params["thread"]["id"] != self.thread
+                    && !self
+                        .asked
+                        .values()
+                        .any(|asked| matches!(asked, Asked::Copy | Asked::FirstTurn | Asked::Revert)) =>
             {
                 self.name(&params["thread"])
             }
@@ -300,6 +320,9 @@ impl Driver for CodexDriver {
 
     fn settle(&mut self) -> bool {
         self.hooked.catch_up(rows::for_mail);
+        if !self.hooked.in_turn && self.hooked.letters.take_renewal() {
+            self.ask("thread/fork", json!({ "threadId": self.thread, "excludeTurns": true }), Asked::Copy);
+        }
         self.refused.take_if(|at| at.elapsed() > REFUSED);
         if let Some(text) = self.refused.is_none().then(|| self.hooked.letters.take_wake()).flatten() {
             let params = json!({ "threadId": self.thread, "clientUserMessageId": OWN_PROMPT, "input": [{ "type": "text", "text": text }] });

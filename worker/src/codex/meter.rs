@@ -40,7 +40,8 @@ impl Meter {
     pub(super) fn subagent_spent(&mut self, thread: &str, usage: &Value) -> Option<Spend> {
         let (total, tokens) = (&usage["total"]["totalTokens"], usage["last"]["totalTokens"].as_u64()?);
         let is_new = self.totals.insert(thread.into(), total.clone()).as_ref() != Some(total);
-        is_new.then_some(Spend { requests: 1, tokens, usd: 0.0, unpriced_tokens: tokens })
+        let cached_tokens = usage["last"]["cachedInputTokens"].as_u64().unwrap_or(0);
+        is_new.then_some(Spend { requests: 1, tokens, cached_tokens, usd: 0.0, unpriced_tokens: tokens })
     }
 }
 

@@ -23,7 +23,8 @@ pub(super) fn fold(row: &Value, digest: &mut Digest) {
         // This comes once for each reply. `token_count` repeats its totals.
         ("token_usage_record", _) => {
             let tokens = payload["usage"]["total_tokens"].as_u64().unwrap_or(0);
-            digest.spend += Spend { requests: 1, tokens, usd: 0.0, unpriced_tokens: tokens };
+            let cached_tokens = payload["usage"]["cached_input_tokens"].as_u64().unwrap_or(0);
+            digest.spend += Spend { requests: 1, tokens, cached_tokens, usd: 0.0, unpriced_tokens: tokens };
         }
         ("event_msg", "item_completed") => match (speaker(item), call(item)) {
             (Some(speaker), _) => digest.said(at, speaker, &text_of(&item["content"]), Vec::new()),

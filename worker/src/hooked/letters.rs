@@ -23,6 +23,9 @@ const MOST_LOSSES: u32 = 3;
 /// A longer gap between two looks is a freeze, in which the agent could read nothing either.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 
+/// How long an agent has to begin a new session, before it gets its mail in the old one.
+const RENEWAL: Duration = Duration::from_secs(20);
+
 /// What a row of a transcript is, as far as mail goes.
 pub(crate) enum Row {
     /// Text that went into the model's context, other than a tool's result.
@@ -49,6 +52,11 @@ pub(crate) struct Letters {
     /// The first line of each letter in the transcript.
     seen: BTreeSet<String>,
     unanswered: Vec<MessageId>,
+    /// Whether the model has said anything in this session.
+    has_history: bool,
+    /// The last letter that has had its renewal, and until when that is awaited.
+    renewed_for: Option<MessageId>,
+    renewing: Option<Instant>,
 }
 
 impl Letters {
@@ -87,13 +95,43 @@ impl Letters {
                 self.unanswered.extend(arrived.clone());
                 arrived.into_iter().map(receipt(Stage::InContext)).collect()
             }
-            Row::Answer => self.unanswered.drain(..).map(receipt(Stage::Answered)).collect(),
+            Row::Answer => {
+                self.has_history = true;
+                self.unanswered.drain(..).map(receipt(Stage::Answered)).collect()
+            }
             Row::Other => Vec::new(),
         }
     }
 
+    /// For another session, which is handed all the mail again.
+    pub(crate) fn start_over(&mut self) {
+        *self = Self { renewed_for: self.renewed_for.take(), ..Self::default() };
+    }
+
+    fn due_renewal(&self) -> Option<&MessageId> {
+        let (id, _) = self.held.iter().rfind(|(_, mail)| mail.renews)?;
+        Some(id).filter(|id| self.has_history && self.renewed_for.as_ref() != Some(id))
+    }
+
+    /// Whether an idle agent should now drop its history. No mail goes to it until it has.
+    pub(crate) fn take_renewal(&mut self) -> bool {
+        self.renewing.take_if(|until| *until <= Instant::now());
+        let Some(id) = self.due_renewal().filter(|_| !self.holding).cloned() else { return false };
+        (self.renewed_for, self.renewing) = (Some(id), Some(Instant::now() + RENEWAL));
+        true
+    }
+
+    /// The mail goes to the session as it is.
+    pub(crate) fn forgo_renewal(&mut self) {
+        (self.renewed_for, self.renewing) = (self.due_renewal().cloned().or(self.renewed_for.take()), None);
+    }
+
+    fn can_deliver(&self) -> bool {
+        !self.holding && self.renewing.is_none() && self.due_renewal().is_none()
+    }
+
     pub(crate) fn has_wake(&self) -> bool {
-        !self.holding && self.held.iter().any(|(_, mail)| mail.wake)
+        self.can_deliver() && self.held.iter().any(|(_, mail)| mail.wake)
     }
 
     pub(crate) fn is_expecting(&self) -> bool {
@@ -112,7 +150,7 @@ impl Letters {
             Some(*total)
         });
         let fit = totals.take_while(|total| *total <= RIDER_BYTES).count().max(1);
-        (!self.holding && !self.held.is_empty() && !self.has_wake()).then(|| self.hand(fit))
+        (self.can_deliver() && !self.held.is_empty() && !self.has_wake()).then(|| self.hand(fit))
     }
 
     fn hand(&mut self, count: usize) -> String {
@@ -171,7 +209,7 @@ mod tests {
     fn letter(letters: &mut Letters, number: u64, wake: bool) -> Option<AgentEvent> {
         letters.accept(
             MessageId::from_daemon(number),
-            Mail { from: "vigil".into(), text: "Go on.".into(), wake },
+            Mail { from: "vigil".into(), text: "Go on.".into(), wake, renews: false },
         )
     }
 

@@ -100,6 +100,8 @@ pub(crate) struct Hooked {
     pub has_tools: bool,
     /// Whether a command or an edit that the agent asks about is one that would leave its sandbox.
     pub sandboxed: bool,
+    /// How many calls of this batch have left the agent nothing to do.
+    pub last_calls: usize,
     tools: Vec<ToolSpec>,
     classify: fn(&str, &Value) -> Tool,
     /// Whether a person's Esc or prompt holds the mail at once.
@@ -123,6 +125,7 @@ impl Hooked {
             in_turn: false,
             has_tools: false,
             sandboxed: false,
+            last_calls: 0,
             tools,
             classify,
             yields,
@@ -138,7 +141,8 @@ impl Hooked {
 
     /// Starts on a session, and learns which mail that holds already.
     pub(crate) fn follow(&mut self, transcript: PathBuf, read: impl Fn(&Value) -> Row) {
-        (self.tail, self.letters) = (Tail::new(transcript), Letters::default());
+        self.tail = Tail::new(transcript);
+        self.letters.start_over();
         self.tail.read(|row| {
             if let Some(row) = row {
                 self.letters.saw(read(&row));
@@ -172,7 +176,7 @@ impl Hooked {
 
     pub(crate) fn end_turn(&mut self, ending: Ending) {
         self.letters.holding |= self.yields && ending == Ending::Interrupted;
-        self.in_turn = false;
+        (self.in_turn, self.last_calls) = (false, 0);
         self.report(AgentEvent::TurnEnded { ending });
         // Without its server the agent could never report, and only a restart is sure to bring that back.
         if self.has_tools && self.lifelines.is_empty() {
@@ -182,6 +186,7 @@ impl Hooked {
 
     pub(crate) fn typed(&mut self, text: String) {
         self.letters.holding |= self.yields;
+        self.letters.forgo_renewal();
         (self.emit)(Native::Typed { text });
     }
 
@@ -202,7 +207,8 @@ impl Hooked {
                 self.letters.holding = on;
                 return None;
             }
-            Order::Reply { ref call, refused, ref text } if self.waiting.contains_key(call) => {
+            Order::Reply { ref call, refused, ref text, ends_turn } if self.waiting.contains_key(call) => {
+                self.last_calls += usize::from(ends_turn);
                 (call.clone(), refused, Some(text.clone()))
             }
             Order::Verdict { ref call, ref refusal, .. } if self.waiting.contains_key(call) => {

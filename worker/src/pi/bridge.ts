@@ -9,6 +9,7 @@ import { isContextOverflow } from "@earendil-works/pi-ai";
 import type {
 	BoundaryResult,
 	BoundaryState,
+	ContextEvent,
 	ExtensionAPI,
 	ExtensionContext,
 	Theme,
@@ -44,7 +45,7 @@ interface Settings {
 
 interface Letter {
 	id: string;
-	mail: { from: string; text: string; wake: boolean };
+	mail: { from: string; text: string; wake: boolean; renews: boolean };
 }
 
 type Menu = { nonce: string; text: string; title: string; options: string[] };
@@ -54,7 +55,7 @@ type Show =
 	| ({ what: "notice" } & Notice)
 	| ({ what: "menu" } & Menu)
 	| { what: "close_menu" };
-type Reply = { call: string; text: string; refused: boolean };
+type Reply = { call: string; text: string; refused: boolean; ends_turn: boolean };
 type Verdict = { call: string; refusal: string | null; stop: boolean };
 type Order =
 	| ({ type: "deliver" } & Letter)
@@ -63,7 +64,7 @@ type Order =
 	| { type: "hold"; on: boolean }
 	| { type: "interrupt"; forget: boolean }
 	| { type: "show"; show: Show };
-type Details = { id: string; from: string };
+type Details = { id: string; from: string; renews: boolean };
 
 const ALIVE_MS = 5000;
 
@@ -107,7 +108,7 @@ class Bridge {
 			this.ctx = ctx;
 			// A resumed session gets back the tools that it had, and its role may have others now.
 			pi.setActiveTools([...new Set([...pi.getActiveTools(), ...this.settings.tools.map(({ name }) => name)])]);
-			if (this.settings.yields) ctx.ui.onTerminalInput((key) => this.keyPressed(key));
+			ctx.ui.onTerminalInput((key) => this.keyPressed(key));
 			if (existsSync(this.settings.draft) && ctx.hasUI) {
 				ctx.ui.setEditorText(readFileSync(this.settings.draft, "utf8"));
 				rmSync(this.settings.draft);
@@ -140,6 +141,7 @@ class Bridge {
 				const id = message.role === "custom" ? (message.details as Partial<Details> | undefined)?.id : undefined;
 				if (id !== undefined && this.given.delete(id)) this.received(id);
 			}
+			return { messages: sinceRenewal(event.messages) };
 		});
 		pi.on("after_provider_response", ({ status, headers }) => {
 			this.response = { status, headers };
@@ -185,9 +187,9 @@ class Bridge {
 				// Pi checks the schema first, and some models send "" for each optional field.
 				prepareArguments: (args) => JSON.parse(JSON.stringify(args ?? {}), withoutEmptyField),
 				execute: async (call, args, signal) => {
-					const { text, refused } = await this.call(call, tool.name, args, signal);
+					const { text, refused, ends_turn } = await this.call(call, tool.name, args, signal);
 					if (refused) throw new Error(text);
-					return { content: [{ type: "text", text }], details: undefined };
+					return { content: [{ type: "text", text }], details: undefined, terminate: ends_turn };
 				},
 			});
 		}
@@ -231,12 +233,14 @@ class Bridge {
 
 	private typed(text: string): undefined {
 		this.holding ||= this.settings.yields;
+		for (const { mail } of this.held) mail.renews = false;
 		this.link.send({ type: "typed", text });
 	}
 
 	private keyPressed(key: string): undefined {
-		if (!this.holding && matchesKey(key, "escape") && this.ctx?.isIdle()) this.typed("");
-		if (!this.holding || Date.now() - this.lastKey < ALIVE_MS) return;
+		const isWatched = this.holding || !this.settings.yields;
+		if (!isWatched && matchesKey(key, "escape") && this.ctx?.isIdle()) this.typed("");
+		if (!isWatched || Date.now() - this.lastKey < ALIVE_MS) return;
 		this.lastKey = Date.now();
 		this.link.report("human_active");
 	}
@@ -319,6 +323,7 @@ class Bridge {
 	private atBoundary(event: BoundaryState): BoundaryResult | undefined {
 		this.alive(true);
 		if (event.outcome !== "completed" || this.holding || this.held.length === 0) return undefined;
+		if (this.held.some(({ mail }) => mail.renews)) return undefined;
 		const wake = this.held.some(({ mail }) => mail.wake);
 		const entries = this.take().map((message) => ({ type: "custom_message" as const, ...message }));
 		return { entries: [...event.entries, ...entries], continue: wake || event.continue };
@@ -327,7 +332,8 @@ class Bridge {
 	private take(): { customType: string; content: string; display: boolean; details: Details }[] {
 		return this.held.splice(0).map(({ id, mail }) => {
 			this.given.add(id);
-			return { customType: "vigil", content: mail.text, display: true, details: { id, from: mail.from } };
+			const details = { id, from: mail.from, renews: mail.renews };
+			return { customType: "vigil", content: mail.text, display: true, details };
 		});
 	}
 
@@ -392,6 +398,15 @@ class Bridge {
 		const context = usage?.tokens ? { tokens: Math.round(usage.tokens), window: usage.contextWindow } : null;
 		this.link.send({ type: "alive", context });
 	}
+}
+
+/** The session keeps everything. The model gets only what has come since it last spoke before a renewal. */
+function sinceRenewal(messages: ContextEvent["messages"]): ContextEvent["messages"] {
+	const renewal = messages.findLastIndex(
+		(message) => message.role === "custom" && (message.details as Partial<Details> | undefined)?.renews,
+	);
+	const end = messages.findLastIndex(({ role }, index) => index < renewal && role !== "custom");
+	return messages.filter(({ role }, index) => index > end || role === "system");
 }
 
 function card(theme: Theme, title: string, body: string): Component {

@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use vigil_protocol::{
-    api::{Launch, Problem},
+    api::{AgentKind, Launch, Problem},
     files, places, process,
     sandbox::{Mount, Sandbox},
     text,
@@ -192,4 +192,11 @@ fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native:
         let lines = BufReader::new(stream).lines().map_while(Result::ok);
         lines.filter_map(|line| events::native(&line, Timestamp::now())).for_each(on_native);
     }
+}
+
+/// Pi searches with ripgrep, which it downloads where it can. A reviewer has no shell to search with in its place.
+pub fn lacks_ripgrep(launch: &Launch) -> bool {
+    let own = HOME.dir(launch).join("bin");
+    let path = std::env::split_paths(launch.env.get("PATH").map_or("", String::as_str));
+    launch.kind == AgentKind::Pi && !path.chain([own]).any(|dir| dir.join("rg").exists())
 }

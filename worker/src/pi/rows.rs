@@ -97,6 +97,7 @@ fn spend(usage: &Value) -> Spend {
     Spend {
         requests: usage.is_object().into(),
         tokens,
+        cached_tokens: usage["cacheRead"].as_u64().unwrap_or(0),
         usd,
         unpriced_tokens: if usd > 0.0 { 0 } else { tokens },
     }
@@ -138,7 +139,7 @@ mod tests {
         result["message"]["usage"] = json!({ "totalTokens": 700, "cost": { "total": 0.5 } });
         assert_eq!(
             digest_of([call, result]).spend,
-            Spend { requests: 1, tokens: 700, usd: 0.5, unpriced_tokens: 0 }
+            Spend { requests: 1, tokens: 700, usd: 0.5, ..Spend::default() }
         );
     }
 

@@ -53,7 +53,10 @@ pub(crate) fn heard(step: &mut Step, ToDaemon { agent: name, run, seq, event }: 
             step.emit(Effect::LookAtDialog { agent: name });
         }
         AgentEvent::Dialog { open: false } => dialog_closed(step, name),
-        AgentEvent::HumanSpoke => person_stepped_in(step, name),
+        AgentEvent::HumanSpoke => {
+            agent.person.awaits_reply = true;
+            person_stepped_in(step, name);
+        }
         AgentEvent::HumanActive => agent.person.pressed_key(now),
         AgentEvent::Halted => agent.process.halt_by(None),
         AgentEvent::Asks { call: what, key, outward } => user::asks(step, call, what, key, outward),
@@ -74,6 +77,9 @@ fn connected(step: &mut Step, name: AgentName, mut session: Session) {
     let (first, goal) = (agent.process.life == Life::Starting, agent.goal);
     let same = agent.model.session.take().filter(|old| old.id == session.id);
     let (total, switched) = (session.spend, !first && same.is_none());
+    if same.is_none() {
+        agent.model.history = Default::default();
+    }
     // Whatever a resumed session spent just before it died has not been counted yet.
     session.spend = same.map_or(total, |old| old.spend);
     let model = session.model.as_ref().map_or("no model".into(), |model| model.name.clone());
@@ -95,7 +101,10 @@ fn connected(step: &mut Step, name: AgentName, mut session: Session) {
 
 fn pulse(step: &mut Step, name: AgentName, total: Spend) {
     let now = step.now;
-    step.agent(name).count_spend(total, now);
+    let more = step.agent(name).count_spend(total, now);
+    if let Some(id) = step.state.charged_for(name).filter(|_| more != Spend::default()) {
+        step.goal(id).spent(more);
+    }
     ladder::no_longer_silent(step, name);
 }
 
@@ -103,6 +112,7 @@ fn turn_ended(step: &mut Step, name: AgentName, ending: Ending) {
     ladder::no_longer_silent(step, name);
     let (now, agent) = (step.now, step.agent(name));
     agent.process.idle(now);
+    agent.person.awaits_reply = false;
     let upkeep = next(&mut agent.activity.turns).is_multiple_of(UPKEEP_TURNS) && name == Supervisor;
     match ending {
         Ending::Finished => {

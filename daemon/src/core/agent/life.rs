@@ -110,7 +110,8 @@ pub(crate) fn launched(step: &mut Step, name: AgentName, run: RunId, pane: Opene
             if take(&mut agent.activity.reassigned)
                 && let Some(goal) = step.state.work_of(name)
             {
-                agent::tell(step, name, Wake, prompts::next_goal().then(step.state.assignment(goal.id)));
+                let text = prompts::next_goal().then(step.state.assignment(goal.id));
+                agent::tell(step, name, Wake, agent::Reply::new(text, [Enclosure::Notes]));
             }
         }
         (Err(cause), true) => died(step, name, format!("could not get a pane: {cause}")),

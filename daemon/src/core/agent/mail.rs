@@ -38,17 +38,28 @@ pub(crate) enum MailKind {
     Quiet,
     /// It is quiet, and tells the agent where things stand.
     Briefing,
+    /// It is a briefing that takes the place of the agent's history.
+    Renewal,
 }
 
 /// A tool's result or a message, with what is read from the world to go after it.
+#[derive(Default)]
 pub(crate) struct Reply {
     pub text: Prompt,
     pub enclosures: Vec<Enclosure>,
+    /// The call has left the agent nothing to do.
+    pub ends_turn: bool,
+}
+
+impl Reply {
+    pub(crate) fn new(text: Prompt, enclosures: impl IntoIterator<Item = Enclosure>) -> Self {
+        Self { text, enclosures: Vec::from_iter(enclosures), ends_turn: false }
+    }
 }
 
 impl From<Prompt> for Reply {
     fn from(text: Prompt) -> Self {
-        Self { text, enclosures: Vec::new() }
+        Self::new(text, None)
     }
 }
 
@@ -75,6 +86,10 @@ impl Agent {
     /// How many of the user's messages it has yet to answer.
     pub(in crate::core) fn open_words(&self) -> usize {
         self.mail.iter().filter(|sent| sent.kind == FromUser).count()
+    }
+
+    pub(in crate::core) fn awaits_renewal(&self) -> bool {
+        self.mail.iter().any(|sent| sent.kind == Renewal && sent.is_unread())
     }
 
     pub(super) fn has_mail_from_user(&self) -> bool {
@@ -122,20 +137,22 @@ pub(crate) fn pass_on(step: &mut Step, to: AgentName, from: &str, kind: MailKind
 }
 
 pub(crate) fn mail(step: &mut Step, to: AgentName, from: &str, kind: MailKind, words: impl Into<Reply>) {
-    let Reply { text, enclosures } = words.into();
+    let Reply { text, enclosures, .. } = words.into();
     if step.state.agents.get(&to).is_none_or(Agent::is_stopped) {
         return;
     }
     // Standing still costs nothing: the agent reads this when it can go on.
     let kind = if step.state.is_muted(to) && kind == Wake { Quiet } else { kind };
-    let mail = Mail { from: from.into(), text: text.to_string(), wake: matches!(kind, Wake | FromUser) };
+    let (wake, renews) = (matches!(kind, Wake | FromUser), kind == Renewal);
+    let mail = Mail { from: from.into(), text: text.to_string(), wake, renews };
     let (id, at) = (post(step, to, ToHost::Mail(mail), enclosures), step.now);
     step.agent(to).mail.push(Sent { id, kind, stage: Delivery::Queued, at, late: false });
 }
 
 /// Tells an agent where things stand, on its next turn.
 pub(crate) fn brief(step: &mut Step, name: AgentName, has_forgotten: bool) {
-    let waiting = step.agent(name).mail.iter().any(|sent| sent.kind == Briefing && sent.is_unread());
+    let waiting =
+        step.agent(name).mail.iter().any(|sent| matches!(sent.kind, Briefing | Renewal) && sent.is_unread());
     // In solo mode, one that waits may be about another goal.
     let is_due = !waiting || step.state.is_solo();
     if let Some(briefing) = step.state.briefing(name, has_forgotten).filter(|_| is_due) {
@@ -143,14 +160,34 @@ pub(crate) fn brief(step: &mut Step, name: AgentName, has_forgotten: bool) {
     }
 }
 
+/// Has an agent go on from vigil's own records, without its history.
+pub(crate) fn renew(step: &mut Step, name: AgentName) {
+    if let Some(briefing) = step.state.briefing(name, true) {
+        step.agent(name).model.history = Default::default();
+        tell(step, name, Renewal, briefing);
+    }
+}
+
+/// The result of a call that passes the work to somebody else. It ends the turn, unless a person waits for a reply.
+pub(crate) fn hand_over(state: &State, name: AgentName, text: Prompt) -> Reply {
+    let ends_turn = state.agents.get(&name).is_some_and(|agent| !agent.person.awaits_reply);
+    Reply { ends_turn, ..text.into() }
+}
+
 pub(crate) fn reply(step: &mut Step, call: CallId, result: Result<Reply, Refusal>) {
     let refused = result.is_err();
-    let Reply { text, enclosures } = result.unwrap_or_else(|refusal| prompts::refusal(&refusal).into());
+    let Reply { text, enclosures, ends_turn } =
+        result.unwrap_or_else(|refusal| prompts::refusal(&refusal).into());
     let text = text.to_string();
     if refused {
         log!(step, Refused, None, "{}: {text}", call.agent);
     }
-    post(step, call.agent, ToHost::Reply { run: call.run, seq: call.seq, text, refused }, enclosures);
+    post(
+        step,
+        call.agent,
+        ToHost::Reply { run: call.run, seq: call.seq, text, refused, ends_turn },
+        enclosures,
+    );
 }
 
 /// Lets a call that waits for permission go ahead, or refuses it.
@@ -216,13 +253,14 @@ pub(crate) fn watch_mail(step: &mut Step) {
 pub(super) fn receipt(step: &mut Step, name: AgentName, id: &MessageId, stage: Delivery) {
     let mail = &mut step.agent(name).mail;
     let Some(sent) = mail.iter_mut().find(|sent| sent.id == *id && sent.stage < stage) else { return };
-    sent.stage = stage;
+    let was_unread = std::mem::replace(&mut sent.stage, stage) == Delivery::Queued;
     let from_user = sent.kind == FromUser;
     mail.retain(|sent| sent.stage != Delivery::Answered);
     if stage == Delivery::Answered {
         super::outages::model_answered(step, name);
     }
     if from_user {
+        step.agent(name).person.awaits_reply |= was_unread;
         let verb = if stage == Delivery::Answered { "answered" } else { "has" };
         log!(step, Receipt, None, "{name} {verb} your message");
     }
@@ -252,6 +290,9 @@ pub(crate) fn user_sends(step: &mut Step, to: AgentName, words: &str) -> Answer 
     let agent = step.agent(to);
     agent.process.forgive();
     agent.person.last_seen = agent.activity.unwanted_since.and(Some(now)).or(agent.person.last_seen);
+    if to == Supervisor {
+        agent.person.last_key = Some(now);
+    }
     mail(step, to, "you", FromUser, prompts::from_user(words));
     Ok(format!("Queued for {to}.{when}"))
 }

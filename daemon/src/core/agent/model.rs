@@ -32,6 +32,22 @@ pub(crate) struct ModelUse {
     /// Its last turn in this run ended at a limit.
     #[serde(default)]
     pub(super) hit_limit: bool,
+    #[serde(default)]
+    pub history: History,
+}
+
+/// The tokens of its first request since it last began afresh, and of its latest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct History {
+    first: Option<u64>,
+    latest: u64,
+}
+
+impl History {
+    /// What each request carries that a fresh start would not.
+    pub(crate) fn tokens(self) -> u64 {
+        self.latest.saturating_sub(self.first.unwrap_or_default())
+    }
 }
 
 /// A wait for a model.
@@ -109,10 +125,10 @@ impl Agent {
         self.model.chosen.take_if(|_| !self.model.by_person);
     }
 
-    /// Takes its session's new total.
-    pub(super) fn count_spend(&mut self, total: Spend, now: Timestamp) {
+    /// Takes its session's new total, and returns what that adds.
+    pub(super) fn count_spend(&mut self, total: Spend, now: Timestamp) -> Spend {
         let is_live = self.is_working();
-        let Some(session) = &mut self.model.session else { return };
+        let Some(session) = &mut self.model.session else { return Spend::default() };
         if total.requests > session.spend.requests {
             self.activity.last_request = (now, 0);
         }
@@ -121,7 +137,11 @@ impl Agent {
         if let Some(model) = &mut session.model {
             model.unpriced |= more.unpriced_tokens > 0 && more.usd == 0.0 && is_live;
         }
+        if let Some(latest) = more.tokens.checked_div(more.requests) {
+            self.model.history = History { first: self.model.history.first.or(Some(latest)), latest };
+        }
         self.model.spend += more;
+        more
     }
 }
 

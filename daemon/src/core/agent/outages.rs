@@ -190,7 +190,7 @@ fn start_afresh(step: &mut Step, name: AgentName) {
     died(step, name, "outgrew its model's context".into());
     step.agent(name).process.leave_unfinished();
     step.agent(name).model.session = None;
-    let hand_over = Reply { text: prompts::hand_over(), enclosures: vec![Enclosure::View(name)] };
+    let hand_over = Reply::new(prompts::hand_over(), [Enclosure::View(name)]);
     agent::tell(step, name, Quiet, hand_over);
 }
 

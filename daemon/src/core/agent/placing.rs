@@ -7,6 +7,9 @@ const SPARE: SignedDuration = SignedDuration::from_mins(10);
 /// How long the supervisor has to end its turn at a pause, before its process is ended.
 const HALT: SignedDuration = SignedDuration::from_secs(10);
 
+/// A worker carries no more tokens than these into its next goal.
+const MOST_HISTORY: u64 = 48_000;
+
 /// What the supervisor was started as. Others have only one role.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,6 +53,7 @@ pub(crate) fn reassign(step: &mut Step, name: AgentName, goal: GoalId) {
     (agent.goal, agent.cwd, agent.activity.last_report, agent.activity.reassigned) =
         (Some(goal), folder, None, true);
     agent.process.forgive();
+    agent.model.session.take_if(|_| agent.model.history.tokens() > MOST_HISTORY);
 }
 
 /// Resumes the supervisor's session where, and as what, it is needed. That waits for the end of its turn.

@@ -12,6 +12,12 @@ pub(crate) struct Person {
     pub takeover: Option<Takeover>,
     /// When they last typed to it, or stopped it.
     pub last_seen: Option<Timestamp>,
+    /// When they last pressed a key there, as far as its agent tells, or sent it words from elsewhere.
+    #[serde(default)]
+    pub(super) last_key: Option<Timestamp>,
+    /// They have said something in this turn.
+    #[serde(default)]
+    pub(super) awaits_reply: bool,
     /// The run and the number of the last words that they typed.
     last_typed: Option<(RunId, u64)>,
 }
@@ -31,6 +37,7 @@ pub(crate) struct Takeover {
 
 impl Person {
     pub(super) fn pressed_key(&mut self, now: Timestamp) {
+        self.last_key = Some(now);
         if let Some(takeover) = &mut self.takeover {
             takeover.last_key = now;
         }
@@ -46,13 +53,20 @@ impl Person {
     pub(super) fn times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
         let takeover =
             self.takeover.iter_mut().flat_map(|takeover| [&mut takeover.since, &mut takeover.last_key]);
-        takeover.chain(&mut self.last_seen)
+        takeover.chain(&mut self.last_seen).chain(&mut self.last_key)
     }
 }
 
 impl State {
     pub(in crate::core) fn takeover(&self, name: AgentName) -> Option<&Takeover> {
         self.agents.get(&name)?.person.takeover.as_ref()
+    }
+
+    /// Whether a person has lately typed or spoken to it.
+    pub(in crate::core) fn is_in_talk(&self, name: AgentName, now: Timestamp) -> bool {
+        let agent = &self.agents[&name];
+        let last = agent.person.last_seen.max(agent.person.last_key);
+        agent.open_words() > 0 || last.is_some_and(|last| now < last + self.settings().limits.takeover.0)
     }
 
     /// The worker whose pane a person is at. They may change more, so its claim waits for them.
@@ -138,11 +152,10 @@ fn hand_back(step: &mut Step, name: AgentName) {
     // A stray key is not worth a request.
     if let Some(goal) = goal.filter(|_| explicit || !said.is_empty()) {
         *step.goal(goal).rung() = 0;
-        let length = step.now.duration_since(since);
-        step.state.supervisor.tell(News::HandedBack { worker: name, length, said });
-        step.state
-            .supervisor
-            .enclose(tree.map_or(Enclosure::View(name), |tree| Enclosure::Changes { folder, tree }));
+        // What they typed comes with the goal's sign-off, so there is nothing to judge yet.
+        let news = News::HandedBack { worker: name, length: step.now.duration_since(since) };
+        let changes = tree.map(|tree| Enclosure::Changes { folder, tree });
+        agent::tell(step, Supervisor, Quiet, agent::Reply::new(prompts::news(&news), changes));
     }
 }
 
@@ -180,6 +193,9 @@ pub(crate) fn person_typed(step: &mut Step, typed: Typed) -> Answer {
 
 /// Keeps what the user told an agent for whoever works on its goal later, or judges it.
 pub(super) fn direct(step: &mut Step, name: AgentName, words: &str) {
+    if name == Supervisor {
+        step.state.memory.hear(words);
+    }
     if let Some(goal) = step.agent(name).goal.or(step.state.work_of(name).map(|goal| goal.id)) {
         step.goal(goal).direct(words);
     }

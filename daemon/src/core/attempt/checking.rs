@@ -79,23 +79,29 @@ pub(crate) fn report(
     let trouble = match kind {
         ReportKind::Progress => {
             log!(step, Progress, id, "{name}: {summary}");
-            return Ok(prompts::progress_noted());
+            return Ok(prompts::progress_noted().into());
         }
         ReportKind::Done => {
             log!(step, Claim, id, "{name} claims {id}: {summary}");
             let message = message.map(|message| text::head(message.trim(), REPORT_BYTES).into_owned());
             let (message, solo) = (message.filter(|message| !message.is_empty()), step.state.is_solo());
-            return claim(step, id, Claim { summary, message, solo, ..Claim::default() });
+            claim(step, id, Claim { summary, message, solo, ..Claim::default() })?;
+            let noted = if step.state.takeover(name).is_some() {
+                prompts::claim_held()
+            } else {
+                prompts::claim_noted()
+            };
+            return Ok(agent::hand_over(step.state, name, noted));
         }
         Question => Trouble::Question { text: summary },
         _ => Trouble::Blocked { text: summary },
     };
     step.state.unfinished_goal(id)?;
     escalate(step, id, trouble);
-    Ok(prompts::passed_to_supervisor())
+    Ok(agent::hand_over(step.state, name, prompts::passed_to_supervisor()))
 }
 
-fn claim(step: &mut Step, id: GoalId, claim: Claim) -> Replied {
+fn claim(step: &mut Step, id: GoalId, claim: Claim) -> Replied<()> {
     // The user is judging one claim, and another must not take its place.
     let judged =
         step.state.user.questions.iter().any(|asked| asked.why == Why::Verdict && asked.goal == Some(id));
@@ -106,7 +112,7 @@ fn claim(step: &mut Step, id: GoalId, claim: Claim) -> Replied {
     }
     attempt::abandon_sign_off(step, id);
     step.goal(id).current().make_claim(claim);
-    Ok(prompts::claim_noted())
+    Ok(())
 }
 
 pub(crate) fn start_checks(step: &mut Step) {

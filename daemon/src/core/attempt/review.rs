@@ -128,7 +128,7 @@ pub(crate) fn verdict(
         goal.note_judged(Judged { case, evidence, doubts, accepted: accept, review: review.clone() });
     }
     conclude(step, id, accept, review);
-    Ok(prompts::verdict_noted())
+    Ok(agent::hand_over(step.state, name, prompts::verdict_noted()))
 }
 
 fn conclude(step: &mut Step, id: GoalId, accepted: bool, review: Review) {

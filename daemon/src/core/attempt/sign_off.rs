@@ -78,15 +78,15 @@ pub(crate) fn cited(step: &mut Step, id: GoalId, number: u32, outcome: Cited) {
 }
 
 /// Does something, and answers a `complete_goal` that waits with what came of it.
-fn agent_hears(step: &mut Step, call: Option<CallId>, act: impl FnOnce(&mut Step) -> Replied) {
+fn agent_hears(step: &mut Step, call: Option<CallId>, act: impl FnOnce(&mut Step) -> Replied<Prompt>) {
     let reply = act(step);
     if let Some(call) = call {
-        let reply = reply.map(|reply| supervisor::with_next(step, reply).into());
+        let reply = reply.map(|reply| supervisor::with_next(step, reply));
         agent::reply(step, call, reply);
     }
 }
 
-fn void(step: &mut Step, id: GoalId, files: Vec<String>) -> Replied {
+fn void(step: &mut Step, id: GoalId, files: Vec<String>) -> Replied<Prompt> {
     let list = text::list(&files, 400);
     if step.goal(id).changes_again(&files) && step.goal(id).worker().is_some() {
         attempt::send_back(step, id, Setback::Changing { files: files.clone() }, "vigil", Wake);

@@ -16,7 +16,7 @@ impl State {
     pub(in crate::core) fn keep_hidden(&self, call: &ToolCall) -> Result<(), Refusal> {
         let words = match call {
             ToolCall::OpenWorker(briefing) => briefing.task.clone(),
-            ToolCall::Send { text, .. } => text.clone(),
+            ToolCall::Send { text, .. } | ToolCall::Remember { text } => text.clone(),
             ToolCall::RequestChanges { unmet, .. } if !self.is_solo() => unmet.join("\n"),
             _ => return Ok(()),
         };

@@ -62,11 +62,12 @@ pub(crate) fn add(step: &mut Step, mut goal: NewGoal) -> Replied {
         return Err(Refusal::BadGoal("`verify` must be one line, with no double backtick".into()));
     }
     if wish.is_some() {
-        return Ok(prompts::goal_drafted(user::offer_draft(step, lines)));
+        let drafted = prompts::goal_drafted(user::offer_draft(step, lines));
+        return Ok(supervisor::with_next(step, drafted));
     }
     let id = join(step, &lines, Adder::Supervisor).map_err(Refusal::BadGoal)?;
     user::notice(step, format!("The supervisor added {id}, within its latitude: {}", goal.title));
-    Ok(prompts::goal_added(id, step.state.latitude()))
+    Ok(prompts::goal_added(id, step.state.latitude()).into())
 }
 
 pub(crate) fn join(step: &mut Step, lines: &str, added_by: Adder) -> Result<GoalId, String> {

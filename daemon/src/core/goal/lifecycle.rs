@@ -50,6 +50,7 @@ fn revise(step: &mut Step, id: GoalId) {
     user::withdraw(step, |asked| asked.goal == Some(id));
     let goal = step.goal(id);
     goal.renew();
+    goal.briefing = None;
     goal.unmet.retain(|item| item.cleared.is_some() || item.by.is_none());
     if goal.is_attempted() && goal.worker().is_some() {
         goal.current().work_again();
@@ -120,6 +121,7 @@ pub(super) fn cancel(step: &mut Step, id: GoalId, note: Option<String>) {
     }
     log!(step, Cancelled, id, "{id} is cancelled");
     end_attempt(step, id);
+    step.goal(id).briefing = None;
     step.goal(id).cancelled = Some(Cancelled { note, left: Vec::new() });
     user::withdraw(step, |asked| asked.goal == Some(id));
     if step.goal(id).is_begun() && !step.state.workspace().is_worktree() {

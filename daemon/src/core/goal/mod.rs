@@ -9,9 +9,11 @@ mod queries;
 mod rulings;
 
 use vigil_protocol::{
+    digest::Spend,
     forge::Feedback,
     plan::{self, Terms},
     proof::Unmet,
+    tools,
 };
 
 pub(super) use self::{additions::*, lifecycle::*, rulings::*};
@@ -50,6 +52,9 @@ pub(crate) struct Goal {
     /// What has come back on its change since it was last done.
     #[serde(default)]
     pub feedback: Vec<Feedback>,
+    /// What the supervisor has said ahead of its turn, for its next worker.
+    #[serde(default)]
+    pub briefing: Option<tools::Briefing>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -107,6 +112,8 @@ pub(crate) struct Record {
     pub waiting_since: Option<(WaitOn, Timestamp)>,
     /// The seconds that it has spent on each earlier wait.
     pub waited: BTreeMap<WaitOn, i64>,
+    #[serde(default)]
+    pub spend: Spend,
 }
 
 impl Goal {
@@ -136,7 +143,16 @@ impl Goal {
             self.first_run = Baseline::Due;
         }
         self.attempts.push(Attempt::new(by, task));
-        self.effort.rung = 0;
+        (self.effort.rung, self.briefing) = (0, None);
+    }
+
+    /// Says whether it had no briefing yet.
+    pub(super) fn brief_ahead(&mut self, briefing: tools::Briefing) -> bool {
+        self.briefing.replace(briefing).is_none()
+    }
+
+    pub(super) fn spent(&mut self, more: Spend) {
+        self.record.spend += more;
     }
 
     /// `base` is the commit that its folder was brought up to, if it was.

@@ -210,6 +210,12 @@ impl State {
         self.goal_of(name).filter(|goal| name.role() == Role::Reviewer || goal.is(Stage::Working))
     }
 
+    /// The goal that this agent's requests count toward. The supervisor's go to the one that it was woken for.
+    pub(in crate::core) fn charged_for(&self, name: AgentName) -> Option<GoalId> {
+        let told = || self.supervisor.told.iter().find_map(|duty| duty.goal());
+        self.agents[&name].at_goal().or_else(told).filter(|id| self.goal(*id).is_some())
+    }
+
     /// Refuses the user's `act` on these goals unless each is done.
     pub(crate) fn require_done(&self, goals: &[GoalId], act: &str) -> Result<(), Problem> {
         for id in goals {

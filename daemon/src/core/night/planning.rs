@@ -37,11 +37,13 @@ pub(crate) fn new_plan(step: &mut Step, path: PathBuf, idea: Option<String>, iss
     let (kept, running) = (close(step), step.state.supervisor().is_some_and(Agent::is_up));
     open(step, path.clone()).issue = issue.as_ref().map(|issue| issue.number);
     agent::start_supervisor(step);
+    idea.iter().for_each(|idea| step.state.memory.hear(idea));
     if let Some(issue) = issue {
         agent::mail(step, Supervisor, "you", FromUser, prompts::issue(&path, &issue, idea.as_deref()));
     } else if let Some(idea) = idea {
         agent::mail(step, Supervisor, "you", FromUser, prompts::idea(&path, &idea));
-    } else if let Some(standing) = step.state.standing().filter(|_| running) {
+    } else if running && !step.agent(Supervisor).awaits_renewal() {
+        let standing = step.state.standing().unwrap_or_default();
         agent::tell(step, Supervisor, Briefing, standing);
     }
     Ok(format!("{kept}The plan is {}", path.display()))
@@ -60,7 +62,9 @@ pub(crate) fn clear(step: &mut Step) -> Answer {
 pub(super) fn open<'a>(step: &'a mut Step, path: PathBuf) -> &'a mut Night {
     log!(step, Plan, None, "planning in {}", path.display());
     let number = next(&mut step.state.counters.night);
-    step.state.night.insert(Night { number, path, opened: step.now, ..Night::default() })
+    step.state.night = Some(Night { number, path, opened: step.now, ..Night::default() });
+    supervisor::plan_opened(step);
+    step.state.night.get_or_insert_default()
 }
 
 /// Lets go of the night, keeps all its work, and says where unlanded work is.
@@ -77,6 +81,9 @@ pub(super) fn close(step: &mut Step) -> String {
     let is_unlanded =
         state.workspace().is_worktree() && !state.result.landed && state.done_goals().count() > 0;
     let branch = state.workspace().branch().filter(|_| is_unlanded).map(String::from);
+    if report.is_some() {
+        state.memory.forget_night(matches!(state.stage(), Some(NightStage::Finished { .. })));
+    }
     (state.night, state.agreed, state.goals, state.result, state.budget, state.supervisor) =
         Default::default();
     state.pulls = Default::default();
@@ -130,7 +137,8 @@ pub(crate) fn finish(step: &mut Step, summary: String) -> Replied {
     if let Some(night) = &mut step.state.night {
         night.progress.finish(step.now, summary);
     }
-    Ok(prompts::finished())
+    step.state.memory.plan_finished();
+    Ok(agent::hand_over(step.state, Supervisor, prompts::finished()))
 }
 
 /// There is work again, even if the plan was finished.

@@ -39,7 +39,8 @@ pub(crate) fn offered(step: &mut Step, call: Option<CallId>, solo: bool, offer: 
     }
     if let Some(call) = call {
         let reply = if has_menus { prompts::review_opened() } else { prompts::review_elsewhere() };
-        agent::reply(step, call, Ok(reply.into()));
+        // The menu is the reply that a person waits for.
+        agent::reply(step, call, Ok(agent::Reply { ends_turn: has_menus, ..reply.into() }));
     }
 }
 
@@ -115,6 +116,9 @@ pub(crate) fn approve(step: &mut Step, approval: Approval, nonce: Option<String>
     step.state.agreed =
         Some(Agreed { text, title, context, latitude: plan.latitude, requirements, settings, bound });
     let who = if standing.is_some() { "your schedule says" } else { "you said" };
+    if standing.is_none() {
+        step.state.memory.show_notes();
+    }
     match standing {
         Some(bound) => settings::bind(step, bound),
         None => settings::apply(step, true),

@@ -11,6 +11,8 @@ const MOST_ROUNDS: u32 = 3;
 const MOST_FAILED_LOOKS: u32 = 20;
 /// How long its checks may run before that.
 const LONGEST_CHECKS: SignedDuration = SignedDuration::from_hours(3);
+/// For this long after a push, the forge may still show the commit before it.
+const LAG: SignedDuration = SignedDuration::from_mins(10);
 /// For this many polls after a push, having no checks means that they have not begun.
 const POLLS_TO_BEGIN: i32 = 4;
 /// While no check runs, only every so many polls is a look.
@@ -59,20 +61,51 @@ pub(crate) fn seen(step: &mut Step, number: u32, found: Result<Vec<(u32, Seen)>,
 
 pub(super) fn ended(step: &mut Step, id: u32, state: PullState) {
     user::withdraw(step, |asked| asked.why == Why::Pull(id));
+    let is_a_child =
+        |pull: &&Pull| pull.followed && step.state.parent(pull).is_some_and(|parent| parent.id == id);
+    let children = Vec::from_iter(step.state.pulls.all.iter().filter(is_a_child).map(|pull| pull.id));
     let pull = step.state.pulls.get_mut(id);
     (pull.state, pull.followed) = (state, false);
     let words = format!("{} is {state}", pull.name());
     pull.problem = take(&mut pull.awaited).then(|| format!("{words}; publish again for a new one"));
     step.log(LogKind::Pull, None, words);
+    let name = step.state.pulls.get(id).name();
+    for child in children.into_iter().filter(|_| state == PullState::Closed) {
+        ask(
+            step,
+            child,
+            &format!("it stands on {name}, which was closed. Another try takes that change into this one."),
+        );
+    }
 }
 
-fn judge(step: &mut Step, id: u32, Seen { state, head, checks, failures, remarks, files }: Seen) {
+/// It holds its goals again, unless another has taken them meanwhile.
+pub(crate) fn reopened(step: &mut Step, id: u32) {
+    let pulls = &step.state.pulls;
+    let is_free =
+        |pull: &&Pull| pull.id == id && pull.goals.iter().all(|goal| pulls.holding(*goal).is_none());
+    if let Some(name) = pulls.all.iter().find(is_free).map(Pull::name) {
+        step.state.pulls.get_mut(id).state = PullState::Open;
+        log!(step, Pull, None, "{name} is open again");
+    }
+}
+
+fn judge(step: &mut Step, id: u32, Seen { state, head, checks, failures, remarks, files, unreadable }: Seen) {
+    let pull = step.state.pulls.get_mut(id);
+    pull.failed_looks = if unreadable.is_some() { pull.failed_looks + 1 } else { 0 };
+    if let Some(cause) = unreadable {
+        if pull.failed_looks >= MOST_FAILED_LOOKS {
+            ask(step, id, &format!("vigil cannot follow it, because {cause}"));
+        }
+        return;
+    }
     if state != PullState::Open {
         return ended(step, id, state);
     }
     let (now, poll, pull) = (step.now, step.state.settings().limits.poll.0, step.state.pulls.get_mut(id));
     let Some(pushed) = pull.pushed.clone() else { return };
-    let (age, is_old) = (now.duration_since(pushed.at), head != pushed.commit && pull.ours.contains(&head));
+    let (age, is_ours) = (now.duration_since(pushed.at), pull.ours.contains(&head));
+    let is_old = is_ours && head != pushed.commit && age < LAG;
     let has_not_begun = checks == Checks::None && age < poll * POLLS_TO_BEGIN;
     let checks = if is_old || has_not_begun { Checks::Pending } else { checks };
 
@@ -80,7 +113,7 @@ fn judge(step: &mut Step, id: u32, Seen { state, head, checks, failures, remarks
         let words = format!("the forge's checks are {checks} on {}", pull.name());
         step.log(LogKind::Pull, None, words);
     }
-    if checks == Checks::Pending && age > LONGEST_CHECKS && head == pushed.commit {
+    if checks == Checks::Pending && age > LONGEST_CHECKS && is_ours {
         let problem = format!(
             "its checks have no verdict after {}. They may wait for somebody's approval.",
             text::span(age)
@@ -109,8 +142,9 @@ fn judge(step: &mut Step, id: u32, Seen { state, head, checks, failures, remarks
     if !state.is_tended(pull) || !state.is_current(pull) {
         return;
     }
-    let may_be_inherited =
-        state.parent(pull).is_some_and(|parent| [Checks::Failing, Checks::Pending].contains(&parent.checks));
+    let may_be_inherited = state
+        .parent(pull)
+        .is_some_and(|parent| parent.followed && [Checks::Failing, Checks::Pending].contains(&parent.checks));
     let is_red = checks == Checks::Failing && !pushed.is_judged && !may_be_inherited;
     let trusted = Vec::from_iter(trusted.into_iter().filter(|remark| !pull.heard.contains(&remark.id)));
     let comments = trusted

@@ -11,7 +11,10 @@ use std::collections::BTreeSet;
 
 use vigil_protocol::forge::{Checks, PullState, PullStatus};
 
-pub(super) use self::{following::seen, publishing::*};
+pub(super) use self::{
+    following::{reopened, seen},
+    publishing::*,
+};
 use super::prelude::*;
 use crate::config::{ForgeKind, Publish};
 
@@ -70,6 +73,11 @@ pub(crate) struct Pull {
     ours: Vec<String>,
     /// Somebody else has pushed to it, so vigil only adds on top.
     shared: bool,
+    /// The last rewriting of its branch that the user was asked about.
+    #[serde(default)]
+    rewritten: Option<String>,
+    #[serde(default)]
+    failed_looks: u32,
     /// The ids of the comments that have been dealt with.
     heard: BTreeSet<String>,
     /// The times that it went back to a worker since the user last had a say.
@@ -321,9 +329,18 @@ pub(super) fn answered(step: &mut Step, id: u32, choice: &Choice) -> String {
 }
 
 impl Pull {
+    /// Whether this is the commit that vigil last pushed, or one that it has set out to push since.
+    fn is_as_left(&self, commit: &String) -> bool {
+        let last = self
+            .ours
+            .iter()
+            .rposition(|ours| self.pushed.as_ref().is_some_and(|pushed| pushed.commit == *ours));
+        self.ours[last.unwrap_or(0)..].contains(commit)
+    }
+
     /// The user has had a say, so every bound starts again.
     fn renew(&mut self, now: Timestamp) {
-        (self.rounds, self.failures, self.retry, self.problem) = Default::default();
+        (self.rounds, self.failures, self.failed_looks, self.retry, self.problem) = Default::default();
         if let Some(pushed) = &mut self.pushed {
             pushed.at = now;
         }

@@ -136,8 +136,9 @@ pub(super) fn go_on(step: &mut Step) {
                     "has only cancelled goals, so vigil leaves it; close it on the forge if it is open",
                 );
             }
+            let pushed = pull.pushed.as_ref().map(|pushed| pushed.commit.clone());
             let number = begin(step, Work::Fetching { pull: id });
-            step.emit(Effect::Fetch { number, target, branch });
+            step.emit(Effect::Fetch { number, target, branch, pushed });
         }
         Some(Work::Building { pull, version, .. })
             if state.version(state.pulls.get(pull)).as_ref() != Some(&version) =>
@@ -165,7 +166,7 @@ pub(super) fn go_on(step: &mut Step) {
 
 pub(crate) fn fetched(step: &mut Step, number: u32, found: Result<Fetched, String>) {
     let Some(Work::Fetching { pull: id }) = step.state.pulls.end(number) else { return };
-    let Fetched { target, base, branches } = match found {
+    let Fetched { target, base, branches, is_rewritten } = match found {
         Ok(found) => found,
         Err(cause) => return failed(step, id, cause, true),
     };
@@ -184,7 +185,12 @@ pub(crate) fn fetched(step: &mut Step, number: u32, found: Result<Fetched, Strin
         pull.branch = free.unwrap_or(first);
     }
     let found = branches.get(&pull.branch).cloned();
-    pull.shared |= found.as_ref().is_some_and(|commit| !pull.ours.contains(commit));
+    let theirs = found.clone().filter(|commit| !pull.is_as_left(commit));
+    pull.shared |= theirs.is_some();
+    if is_rewritten && theirs.is_some() && std::mem::replace(&mut pull.rewritten, theirs.clone()) != theirs {
+        let cause = "somebody has rewritten its branch. Another try keeps their commits, and puts back on top any goal that they took out";
+        return failed(step, id, cause.into(), false);
+    }
     let onto = found.clone().filter(|_| pull.shared).or(version.parent.clone()).unwrap_or(base);
     begin(step, Work::Building { pull: id, onto, found, version });
 }
@@ -248,7 +254,8 @@ impl State {
         now: Timestamp,
     ) -> Push {
         let (parent, needs) = (self.parent(pull), self.needs(pull));
-        let own = needs.iter().filter(|goal| pull.goals.contains(&goal.id));
+        let own =
+            needs.iter().filter(|goal| self.pulls.holding(goal.id).is_none_or(|holder| holder.id == pull.id));
         let goals = Vec::from_iter(own.map(|goal| self.publicly(goal, now)));
         let message =
             |goal: &GoalReport| self.result.layer(goal.status.id).map_or("", |layer| &layer.message);

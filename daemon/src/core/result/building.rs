@@ -185,7 +185,7 @@ impl State {
             (_, Some(other)) => because("nothing was landed: without the goals that are open again,")
                 .next(format!("land once {} is done", other.id)),
             _ => because("nothing was landed: with your commits,")
-                .next(format!("mend that, or have a worker do so: `vigil reopen {id}`, then `vigil sync`")),
+                .next(format!("mend that, or have a worker do so: `vigil reopen {id}`, then `vigil sync`. If you no longer want it, `vigil cancel {id}`")),
         }
     }
 }

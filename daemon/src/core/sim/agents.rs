@@ -115,17 +115,19 @@ impl World {
                 self.schedule(1..=20, Happening::AgentActs(to, run));
             }
             ToHost::Interrupt { .. } | ToHost::Permit { .. } => {}
-            ToHost::Reply { run, seq, text, .. }
+            ToHost::Reply { run, seq, text, ends_turn, .. }
                 if sim.run == Some(run) && sim.doing == Doing::Calling(seq) =>
             {
                 sim.delivered.insert(id);
                 sim.news.push_str(&text);
                 sim.doing = Doing::Thinking;
-                self.schedule(1..=20, Happening::AgentActs(to, run));
+                // Not every agent can end a turn without its model.
+                match ends_turn && run.0.is_multiple_of(2) {
+                    true => self.end_turn(to, Ending::Finished),
+                    false => self.schedule(1..=20, Happening::AgentActs(to, run)),
+                }
             }
-            ToHost::Reply { text, .. } => {
-                drop(sim.queued.insert(id, Mail { from: String::new(), text, wake: false }))
-            }
+            ToHost::Reply { text, .. } => drop(sim.queued.insert(id, Mail { text, ..Mail::default() })),
             ToHost::Mail(mail) => {
                 sim.queued.insert(id, mail);
                 self.wake_if_called(to);
@@ -216,8 +218,10 @@ impl World {
             self.tell(name, AgentEvent::Allowance { windows });
         }
 
+        // A request that is this much larger than the first calls for a renewal.
+        let is_large = !self.ledger.calm && self.sim(name).spend.requests % 16 == 6;
         let sim = self.sim(name);
-        let cost = Spend { requests: 1, tokens: 1000, usd: 0.0, unpriced_tokens: 0 };
+        let cost = Spend { requests: 1, tokens: if is_large { 14_000 } else { 1000 }, ..Spend::default() };
         sim.spend += cost;
         let (spend, news) = (sim.spend, std::mem::take(&mut sim.news));
         for id in std::mem::take(&mut sim.unanswered) {

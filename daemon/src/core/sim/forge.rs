@@ -34,6 +34,7 @@ impl World {
 
     pub(super) fn fetch(&mut self) -> Fetched {
         Fetched {
+            is_rewritten: false,
             target: target(),
             base: self.state.result.base.clone().unwrap_or_default(),
             branches: self.shell.forge.branches.clone(),

@@ -148,6 +148,7 @@ impl World {
                     json!({ "question": format!("q{}", self.state.counters.question), "quote": "1" }),
                 ),
                 16 => claim(),
+                17 if self.rng.bool() => Move::Call("remember", json!({ "text": "It builds with make." })),
                 _ => Move::Rest,
             };
         }

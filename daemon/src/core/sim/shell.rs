@@ -182,6 +182,9 @@ impl World {
                     offer: Ok(ShownOffer { offer, path: user::PLAN.into(), file, nonce: "nonce".into() }),
                 }
             }
+            Effect::Remember { call, fact, .. } => {
+                Event::Remembered { call, fact: if fails { Err(failure()) } else { Ok(fact) } }
+            }
             Effect::Try { call, .. } => {
                 Event::Tried { call, tried: if fails { Err(failure()) } else { Ok(Vec::new()) } }
             }

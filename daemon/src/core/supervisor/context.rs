@@ -1,6 +1,6 @@
 //! The facts that agents are given: where the night stands, a worker's goal, and a claim to judge.
 
-use vigil_prompts::{Assignment, Due, Review, Standing};
+use vigil_prompts::{Assignment, Due, Review, Settled, Sources, Standing};
 use vigil_protocol::proof::Outcome;
 
 use crate::core::{agent::Reply, prelude::*};
@@ -8,12 +8,21 @@ use crate::core::{agent::Reply, prelude::*};
 impl State {
     /// Where an agent stands. The user's words are repeated only to one that has forgotten them.
     pub(crate) fn briefing(&self, name: AgentName, has_forgotten: bool) -> Option<Reply> {
-        let known = if has_forgotten { self.agents[&name].open_words() } else { usize::MAX };
+        let (open, is_supervisor) = (self.agents[&name].open_words(), name == Supervisor);
+        // In solo mode each start may be on another goal, with other words.
+        let known = if has_forgotten || is_supervisor { open } else { usize::MAX };
         let work = self.work_of(name).filter(|goal| !goal.is_settled()).map(|goal| self.assign(goal, known));
+        let notes = has_forgotten.then_some(Enclosure::Notes);
         match name.role() {
             Role::Reviewer => self.review_request(name),
-            Role::Supervisor => Some(work.into_iter().fold(self.standing()?, Prompt::then).into()),
-            _ => Some(work?.into()),
+            Role::Supervisor => {
+                let said = &self.memory.said[..self.memory.said.len().saturating_sub(open)];
+                let said = has_forgotten.then(|| prompts::said_so_far(said));
+                let last_night = (has_forgotten && self.agreed.is_none()).then_some(Enclosure::LastNight);
+                let text = said.into_iter().chain(work).fold(self.standing()?, Prompt::then);
+                Some(Reply::new(text, notes.into_iter().chain(last_night)))
+            }
+            _ => Some(Reply::new(work?, notes)),
         }
     }
 
@@ -67,6 +76,7 @@ impl State {
             goal: goal.id,
             title: &goal.title,
             terms: &goal.body,
+            message: claim.message.as_deref(),
             folder,
             passed: checked.passed.iter().collect(),
             still_failing: &checked.still_failing,
@@ -92,14 +102,59 @@ impl State {
         // Its reasons go to the worker.
         review.passed.retain(|run| !goal.terms.hidden.contains(&run.command));
         let outcome = sign_off.outcome.unwrap_or(Outcome::Met);
-        let text = prompts::review_request(&review, context, outcome, &sign_off.evidence);
-        Some(Reply { text, enclosures: goal.checked()?.diff.iter().cloned().map(Enclosure::Diff).collect() })
+        let sources = Sources {
+            evidence: &sign_off.evidence,
+            jobs: &self.job_statuses(|_| true),
+            work: &self.folder(goal.id),
+        };
+        let text = prompts::review_request(&review, context, outcome, &sources);
+        Some(Reply::new(text, goal.checked()?.diff.clone().map(Enclosure::Diff)))
+    }
+
+    /// What judging these duties takes, so that the supervisor need not fetch it.
+    pub(super) fn enclosures(&self, duties: &[Duty]) -> Vec<Enclosure> {
+        let enclosure = |duty: &Duty| match *duty {
+            Duty::Review(goal) => {
+                let checked = self.goal(goal)?.checked()?;
+                let outputs = checked
+                    .passed
+                    .iter()
+                    .filter_map(|run| Some((run.command.clone(), run.output.file.clone()?)));
+                Some(Enclosure::Proof { goal, diff: checked.diff.clone(), outputs: outputs.collect() })
+            }
+            Duty::Finish if self.workspace().is_worktree() => {
+                Some(Enclosure::Checkout { base: self.result.base.clone()? })
+            }
+            _ => None,
+        };
+        duties.iter().filter_map(enclosure).collect()
+    }
+
+    fn settled<'a>(&'a self, goal: &'a Goal) -> Settled<'a> {
+        let (claim, layer) =
+            (goal.claim(), self.result.layer(goal.id).filter(|layer| layer.commit != layer.parent));
+        let signed =
+            claim.and_then(|claim| claim.sign_off.as_ref()).into_iter().flat_map(|signed| &signed.caveats);
+        let reviewed =
+            claim.and_then(|claim| claim.review.as_ref()).into_iter().flat_map(|review| &review.caveats);
+        Settled {
+            status: goal.status(None),
+            commit: layer.map(|layer| &*layer.commit),
+            caveats: signed.chain(reviewed).cloned().collect(),
+        }
     }
 
     pub(super) fn due(&self, duties: &[Duty]) -> Vec<Due<'_>> {
         let due = |duty: &Duty| {
             Some(match *duty {
-                Duty::Brief(goal) => Due::Brief { goal, title: &self.goal(goal)?.title },
+                Duty::Brief(id) => {
+                    let goal = self.goal(id)?;
+                    Due::Brief {
+                        goal: id,
+                        title: &goal.title,
+                        terms: self.memory.is_renewed.then_some(&goal.body),
+                    }
+                }
                 Duty::Work(goal) => Due::Work { goal, title: &self.goal(goal)?.title },
                 Duty::Review(id) => {
                     let goal = self.goal(id)?;
@@ -114,7 +169,10 @@ impl State {
                     Due::Permit { request: id, worker: request.agent, call: &request.call }
                 }
                 Duty::Draft => Due::Draft { wish: &self.user.undrafted_wish()?.words },
-                Duty::Finish => Due::Finish { branch: self.workspace().branch() },
+                Duty::Finish => Due::Finish {
+                    branch: self.workspace().branch(),
+                    goals: self.goals.iter().map(|goal| self.settled(goal)).collect(),
+                },
             })
         };
         duties.iter().filter_map(due).collect()

@@ -3,18 +3,23 @@
 //! Duties are derived, so none can be lost. It promises one wake for all that is due, and none to learn nothing.
 
 mod context;
+mod memory;
 mod wake;
 mod workers;
 
-pub(super) use self::{wake::*, workers::*};
+pub(crate) use self::memory::Memory;
+pub(super) use self::{
+    memory::{plan_opened, remember, remembered},
+    wake::*,
+    workers::*,
+};
 use super::prelude::*;
 
 #[readonly::make]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Agenda {
-    /// What its next wake will tell it, and what goes with that.
+    /// What its next wake will tell it.
     news: Vec<News>,
-    enclosures: Vec<Enclosure>,
     /// What it will be told once the baseline is in, when it can act on it.
     held_news: Vec<News>,
     /// Its wake is held for a moment, because more reports are likely.
@@ -50,6 +55,15 @@ pub(crate) enum Duty {
     Finish,
 }
 
+impl Duty {
+    pub(super) fn goal(self) -> Option<GoalId> {
+        match self {
+            Self::Brief(goal) | Self::Review(goal) | Self::Help(goal) | Self::Work(goal) => Some(goal),
+            Self::Permit(_) | Self::Draft | Self::Finish => None,
+        }
+    }
+}
+
 impl Agenda {
     pub(super) fn tell(&mut self, news: News) {
         self.news.extend((!self.news.contains(&news)).then_some(news));
@@ -61,10 +75,6 @@ impl Agenda {
 
     pub(super) fn retract(&mut self, pick: impl Fn(&News) -> bool) {
         self.news.retain(|news| !pick(news));
-    }
-
-    pub(super) fn enclose(&mut self, enclosure: Enclosure) {
-        self.enclosures.push(enclosure);
     }
 
     /// At most one check-in is pending. Another joins it.
@@ -125,7 +135,8 @@ impl State {
         };
         let mut duties: Vec<Duty> = self.goals.iter().filter_map(duty).collect();
         if !self.is_taking_baseline() && !self.is_solo() {
-            duties.extend(self.startable().iter().map(|goal| Duty::Brief(goal.id)));
+            let unbriefed = self.startable().into_iter().filter(|goal| goal.briefing.is_none());
+            duties.extend(unbriefed.map(|goal| Duty::Brief(goal.id)));
         }
         let (requests, is_clear) = (
             &self.user.requests,

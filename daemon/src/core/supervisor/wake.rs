@@ -2,8 +2,8 @@
 
 use vigil_prompts::IN_FULL;
 
-use super::Gathering;
-use crate::core::prelude::*;
+use super::{Gathering, memory};
+use crate::core::{agent::Reply, prelude::*};
 
 /// While others are at work, a report waits until none has followed it for this long, and at most that long.
 const LULL: SignedDuration = SignedDuration::from_secs(2);
@@ -28,7 +28,6 @@ pub(crate) fn wake(step: &mut Step) {
         take(&mut agenda.held_news).into_iter().for_each(|news| agenda.tell(news));
     }
     agenda.retract(|news| !is_supervising || duties.is_empty() && *news == News::Overdue);
-    agenda.enclosures.retain(|_| is_supervising);
     if has_acted || is_free && !is_held && duties.is_empty() && agenda.news.is_empty() {
         agenda.rung = 0;
     }
@@ -38,15 +37,27 @@ pub(crate) fn wake(step: &mut Step) {
     }
 }
 
+/// Whether a wake for these duties would take up nothing that the supervisor is in the middle of.
+fn is_between_goals(state: &State, duties: &[Duty]) -> bool {
+    let is_fresh = |duty: &Duty| {
+        matches!(duty, Duty::Review(_) | Duty::Brief(_) | Duty::Finish)
+            && !state.supervisor.told.contains(duty)
+    };
+    let ends_a_goal = duties.iter().any(|duty| !matches!(duty, Duty::Brief(_)));
+    ends_a_goal && duties.iter().all(is_fresh) && state.supervisor.news.is_empty() && !state.is_solo()
+}
+
 fn send_wake(step: &mut Step, duties: Vec<Duty>) {
+    if is_between_goals(step.state, &duties) {
+        memory::renew_if_due(step);
+    }
     let (news, state, in_full) =
         (take(&mut step.state.supervisor.news), &*step.state, &duties[..duties.len().min(IN_FULL)]);
     let mut text = prompts::wake(&news, &state.due(&duties));
     if news.iter().any(|news| matches!(news, News::Approved | News::ChangeApproved)) {
         text = state.standing().into_iter().fold(text, Prompt::then);
     }
-    let about =
-        |duty: &Duty| if let Duty::Review(id) | Duty::Help(id) = *duty { state.goal(id) } else { None };
+    let about = |duty: &Duty| if let Duty::Help(id) = *duty { state.goal(id) } else { None };
     let mut shown: Vec<&Goal> = in_full.iter().filter_map(about).collect();
     if news.iter().any(|news| matches!(news, News::CheckIn { .. })) {
         let mut others: Vec<&Goal> =
@@ -62,10 +73,10 @@ fn send_wake(step: &mut Step, duties: Vec<Duty>) {
     if !views.is_empty() {
         step.state.supervisor.requests_seen = step.state.worker_requests();
     }
+    let enclosures = [step.state.enclosures(in_full), views].concat();
     mark_told(step, in_full);
     step.state.supervisor.told = duties;
-    let enclosures = [take(&mut step.state.supervisor.enclosures), views].concat();
-    agent::tell(step, Supervisor, Wake, agent::Reply { text, enclosures });
+    agent::tell(step, Supervisor, Wake, Reply::new(text, enclosures));
 }
 
 /// Says whether to hold the wake, so that workers who report together cost one request.
@@ -114,39 +125,53 @@ pub(crate) fn has_new_claim(step: &mut Step, id: GoalId) {
 }
 
 pub(crate) fn restarted(step: &mut Step, was_cut_off: bool) {
-    agent::brief(step, Supervisor, true);
+    let attempt = step.state.solo_goal().and_then(Goal::attempt);
+    let begins_a_goal = attempt.is_some_and(|attempt| !attempt.is_prepared);
+    if !(begins_a_goal && memory::renew_if_due(step)) {
+        agent::brief(step, Supervisor, step.state.agents[&Supervisor].model.session.is_none());
+    }
     let why = (was_cut_off && step.state.is_supervising()).then_some(News::Restarted);
     step.state.supervisor.start_over(why);
 }
 
-/// `reply`, then whatever has just become due or is still left, which saves waking the supervisor for it.
-pub(crate) fn with_next(step: &mut Step, reply: Prompt) -> Prompt {
-    next_duties(step).into_iter().fold(reply, Prompt::then)
+/// `reply`, then whatever has just become due or is still left, which saves a wake. With nothing left, it ends the turn.
+pub(crate) fn with_next(step: &mut Step, reply: Prompt) -> Reply {
+    go_on(step, reply, Prompt::default(), |_| true)
 }
 
 /// The same for a reply after which the supervisor might otherwise poll.
-pub(crate) fn with_next_or_rest(step: &mut Step, reply: Prompt) -> Prompt {
-    reply.then(next_duties(step).unwrap_or_else(prompts::rest))
+pub(crate) fn with_next_or_rest(step: &mut Step, reply: Prompt) -> Reply {
+    go_on(step, reply, prompts::rest(), |_| true)
 }
 
-fn next_duties(step: &mut Step) -> Option<Prompt> {
+/// The same for a briefing. Its other briefings may be in this very batch of calls, so the reply names none.
+pub(super) fn after_briefing(step: &mut Step, reply: Prompt) -> Reply {
+    let is_a_briefing = |duty: &Duty| matches!(duty, Duty::Brief(_));
+    let rest =
+        if step.state.duties().iter().any(is_a_briefing) { Prompt::default() } else { prompts::rest() };
+    go_on(step, reply, rest, |duty| !is_a_briefing(duty))
+}
+
+fn go_on(step: &mut Step, reply: Prompt, rest: Prompt, pick: impl Fn(&Duty) -> bool) -> Reply {
     night::share_slots(step);
     let (state, told) = (&*step.state, &step.state.supervisor.told);
     if state.is_solo() && !state.startable().is_empty() {
-        return Some(prompts::solo_moves_on());
+        return agent::hand_over(state, Supervisor, reply.then(prompts::solo_moves_on()));
     }
     let mut duties = state.duties();
-    duties.retain(|duty| told.contains(duty) || matches!(duty, Duty::Brief(_) | Duty::Finish));
-    let is_unseen = match *duties.first()? {
-        Duty::Review(id) => state.goal(id).and_then(Goal::claim).is_some_and(|claim| !claim.shown),
+    duties
+        .retain(|duty| pick(duty) && (told.contains(duty) || matches!(duty, Duty::Brief(_) | Duty::Finish)));
+    let is_unseen = match duties.first() {
+        None => return agent::hand_over(state, Supervisor, reply.then(rest)),
+        Some(Duty::Review(id)) => state.goal(*id).and_then(Goal::claim).is_some_and(|claim| !claim.shown),
         // Its line may have cut a question short.
-        Duty::Help(_) | Duty::Permit(_) => true,
-        duty => !told.contains(&duty),
+        Some(Duty::Help(_) | Duty::Permit(_)) => true,
+        Some(duty) => !told.contains(duty),
     };
     let (first, others) = duties.split_at(usize::from(is_unseen));
-    let text = prompts::next(&state.due(first)).then(prompts::still_due(&state.due(others)));
+    let text = reply.then(prompts::next(&state.due(first))).then(prompts::still_due(&state.due(others)));
     let new = Vec::from_iter(others.iter().filter(|duty| !told.contains(duty)));
     step.state.supervisor.told.extend(new);
     mark_told(step, first);
-    Some(text)
+    Reply::new(text, step.state.enclosures(first))
 }

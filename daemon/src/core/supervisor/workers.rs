@@ -5,18 +5,21 @@ use vigil_protocol::tools::Briefing;
 use crate::core::{agent::Reply, prelude::*};
 
 impl State {
-    fn may_start(&self, id: GoalId) -> Result<(), Refusal> {
-        let goal = self.unfinished_goal(id)?;
-        let obstacles = [
-            self.is_solo().then_some(Refusal::Solo),
-            goal.worker().map(|worker| Refusal::HasWorker(id, worker)),
-            (!goal.is_open()).then(|| Refusal::GoalIs(id, goal.state())),
-            self.blocker(goal).map(|earlier| Refusal::ComesAfter(id, earlier.id)),
-            self.crowding().map(|_| Refusal::NoFreeSlot(self.slots())),
-            self.holder(goal).map(|(resource, _)| Refusal::InUse(id, resource.into())),
-            self.is_taking_baseline().then_some(Refusal::Baseline),
-        ];
-        obstacles.into_iter().flatten().next().map_or(Ok(()), Err)
+    /// Whether a worker could begin this open goal now.
+    fn has_its_turn(&self, goal: &Goal) -> bool {
+        let is_free =
+            self.blocker(goal).is_none() && self.crowding().is_none() && self.holder(goal).is_none();
+        is_free && !self.is_taking_baseline()
+    }
+
+    /// The settled goal of a worker that can carry on with another. `None` if the worker is gone.
+    fn last_goal_of(&self, name: AgentName) -> Result<Option<GoalId>, Refusal> {
+        match self.free_worker(name) {
+            Ok(goal) if goal.is_settled() => Ok(Some(goal.id)),
+            Ok(goal) => Err(Refusal::StillBusy(name, goal.id)),
+            Err(Refusal::WorkerStopped(_)) => Ok(None),
+            Err(refusal) => Err(refusal),
+        }
     }
 
     /// The goal of a worker that the supervisor may end.
@@ -33,23 +36,50 @@ impl State {
         let name = worker.or_else(|| self.current_worker()).ok_or(Refusal::NoWorkers)?;
         self.agents.get(&name).ok_or(Refusal::NoSuchWorker(name))?;
         let view = if detail == Some(true) { Enclosure::DetailedView(name) } else { Enclosure::View(name) };
-        Ok(Reply { text: Prompt::default(), enclosures: vec![view] })
+        Ok(Reply::new(Prompt::default(), [view]))
     }
 }
 
-/// The worker starts once its attempt has a baseline.
+/// A goal whose turn has not come keeps its briefing until it has.
 pub(crate) fn open_worker(step: &mut Step, briefing: Briefing) -> Replied {
-    let Briefing { goal: id, task, model, agent: kind, worker: veteran } = briefing;
-    step.state.may_start(id)?;
-    let name = match veteran {
-        Some(_) if model.is_some() || kind.is_some() => {
-            let why = "a worker that carries on keeps its `model` and its `agent`";
-            return Err(Refusal::BadArguments(why.into()));
+    let (id, state) = (briefing.goal, &*step.state);
+    let goal = state.unfinished_goal(id)?;
+    match goal.worker() {
+        _ if state.is_solo() => return Err(Refusal::Solo),
+        Some(worker) => return Err(Refusal::HasWorker(id, worker)),
+        None if !goal.is_open() => return Err(Refusal::GoalIs(id, goal.state())),
+        None => {}
+    }
+    if briefing.worker.is_some() && (briefing.model.is_some() || briefing.agent.is_some()) {
+        let why = "a worker that carries on keeps its `model` and its `agent`";
+        return Err(Refusal::BadArguments(why.into()));
+    }
+    let (reply, is_new) = if state.has_its_turn(goal) {
+        briefing.worker.map(|name| state.last_goal_of(name)).transpose()?;
+        (prompts::worker_opened(start(step, briefing), id), true)
+    } else {
+        (prompts::briefed_ahead(&state.goal_status(goal)), step.goal(id).brief_ahead(briefing))
+    };
+    // This may end its turn, so the goals that it has not come to yet get a wake of their own.
+    step.state.supervisor.told.retain(|duty| !is_new || !matches!(duty, Duty::Brief(other) if *other != id));
+    Ok(super::wake::after_briefing(step, reply))
+}
+
+pub(crate) fn start_briefed(step: &mut Step) {
+    let state = &*step.state;
+    let has_any = state.goals.iter().any(|goal| goal.briefing.is_some());
+    if has_any && state.require_supervising().is_ok() && !state.is_solo() && !state.is_taking_baseline() {
+        for briefing in Vec::from_iter(state.startable().iter().filter_map(|goal| goal.briefing.clone())) {
+            start(step, briefing);
         }
-        Some(name) => {
-            let earlier = step.state.free_worker(name)?;
-            let earlier =
-                earlier.is_settled().then_some(earlier.id).ok_or(Refusal::StillBusy(name, earlier.id))?;
+    }
+}
+
+/// The worker starts once its attempt has a baseline. It is a new one unless the one that was asked for is free.
+fn start(step: &mut Step, Briefing { goal: id, task, model, agent: kind, worker }: Briefing) -> AgentName {
+    let veteran = worker.and_then(|name| Some((name, step.state.last_goal_of(name).ok()??)));
+    let name = match veteran {
+        Some((name, earlier)) => {
             step.goal(earlier).current().release_worker();
             name
         }
@@ -66,9 +96,15 @@ pub(crate) fn open_worker(step: &mut Step, briefing: Briefing) -> Replied {
         let model = chosen.or(model.filter(|model| !model.trim().is_empty()));
         agent::add(step, name, Some(id), step.state.folder(id));
         step.agent(name).cast(kind, model);
-        agent::mail(step, name, "the supervisor", Wake, step.state.assignment(id));
+        agent::mail(
+            step,
+            name,
+            "the supervisor",
+            Wake,
+            Reply::new(step.state.assignment(id), [Enclosure::Notes]),
+        );
     }
-    Ok(supervisor::with_next_or_rest(step, prompts::worker_opened(name, id)))
+    name
 }
 
 pub(crate) fn stop_worker(step: &mut Step, name: AgentName) -> Replied {

@@ -124,8 +124,12 @@ fn a_model_with_no_price_is_asked_about_only_where_dollars_are_the_only_limit() 
 fn a_model_that_turns_out_to_have_no_price_is_stopped_at_its_first_request() {
     for (usd, unpriced_tokens, questions) in [(0.1, 0, 0), (0.0, 2000, 1)] {
         let mut night = budgeted("usd = 2");
-        night
-            .from(W1, AgentEvent::Pulse { spend: Spend { requests: 2, tokens: 2000, usd, unpriced_tokens } });
+        night.from(
+            W1,
+            AgentEvent::Pulse {
+                spend: Spend { requests: 2, tokens: 2000, cached_tokens: 0, usd, unpriced_tokens },
+            },
+        );
         assert_eq!(night.status().questions.len(), questions);
     }
 }

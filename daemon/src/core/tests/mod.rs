@@ -5,6 +5,7 @@ mod approval;
 mod budget;
 mod checkins;
 mod jobs;
+mod memory;
 mod outages;
 mod parallel;
 mod proof;
@@ -193,6 +194,7 @@ impl Night {
                 Event::Cited { goal: files.goal, claim, outcome: Cited::Kept(Vec::new()) }
             }
             Effect::Move { number, .. } => Event::Moved { number, outcome: Moved::Done },
+            Effect::Remember { call, fact, .. } => Event::Remembered { call, fact: Ok(fact) },
             Effect::StartJob { id, .. } => {
                 let process = ProcessId { pid: 1000, started: String::new(), boot: String::new() };
                 Event::JobStarted {
@@ -328,7 +330,7 @@ impl Night {
     /// The agent makes one request, for 1,000 tokens and 10 cents.
     fn request(&mut self, agent: AgentName) {
         let mut spend = self.state.agents[&agent].model.session.as_ref().unwrap().spend;
-        spend += Spend { requests: 1, tokens: 1000, usd: 0.1, unpriced_tokens: 0 };
+        spend += Spend { requests: 1, tokens: 1000, usd: 0.1, ..Spend::default() };
         self.from(agent, AgentEvent::Pulse { spend });
     }
 

@@ -35,11 +35,12 @@ fn checks_running(night: &Night) -> usize {
 #[test]
 fn workers_start_up_to_the_limit_and_in_the_order_that_after_allows() {
     let mut night = Night::approved(&plan(2, &["a", "after: 1", "b", "c"]));
-    assert_has(night.open("g2").unwrap_err(), "comes after g1");
-    assert_has(night.open("g1").unwrap(), "g3 can start");
+    assert_has(night.open("g2").unwrap(), "waits on g1, which comes first");
+    assert_has(night.open("g1").unwrap(), "w1 is starting");
     assert_has(night.open("g1").unwrap_err(), "w1 already has g1");
     assert_has(night.open("g3").unwrap(), "End your turn");
-    assert_has(night.open("g4").unwrap_err(), "at most 2 goals");
+    assert_has(night.open("g4").unwrap(), "waits on a free slot");
+    assert_eq!(night.state.counters.worker, 2);
 }
 
 #[test]
@@ -47,7 +48,7 @@ fn goals_with_the_same_resource_take_turns() {
     for (second, starts) in [("uses: gpu1", true), ("uses: port, GPU0", false)] {
         let mut night = Night::approved(&plan(2, &["uses: gpu0", second]));
         night.open("g1").unwrap();
-        assert_eq!(night.open("g2").is_ok(), starts);
+        assert_eq!(night.open("g2").unwrap().contains("w2 is starting"), starts);
         assert_eq!(night.goal(2).waiting.unwrap().what == "GPU0, which g1 has", !starts);
     }
 }
@@ -59,7 +60,7 @@ fn a_resource_is_free_only_once_its_goals_worker_and_jobs_are_gone() {
     night.proves(W1);
     night.complete("g1").unwrap();
     assert_eq!(night.state.agents[&W1].process.life, crate::core::agent::Life::Resting);
-    assert_has(night.open("g2").unwrap_err(), "in use");
+    assert_has(night.open("g2").unwrap(), "waits on port");
     night.rest(BOSS);
     assert_has(night.turn(BOSS), "still has `port`");
     night.rest(BOSS);
@@ -68,7 +69,7 @@ fn a_resource_is_free_only_once_its_goals_worker_and_jobs_are_gone() {
     assert_eq!(night.stands(2), "parked, on human");
     night.answer(1, "2").unwrap();
     assert!(night.effects.contains(&Effect::CancelJob { id: JobId(1) }));
-    assert_has(night.turn(BOSS), "g2 can start");
+    assert_has(night.turn(W2), "Your goal is g2");
 }
 
 #[test]

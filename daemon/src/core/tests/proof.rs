@@ -135,11 +135,11 @@ fn requested_changes_reach_the_worker_and_void_the_pass() {
 #[test]
 fn goals_run_one_at_a_time_with_one_owner_and_in_their_order() {
     let mut night = Night::approved(&format!("{PLAN}   - after: 1\n3. [ ] goal: Tidy up\n"));
-    assert_has(night.open("g2").unwrap_err(), "comes after g1");
+    assert_has(night.open("g2").unwrap(), "waits on g1, which comes first");
     assert_has(night.open("g9").unwrap_err(), "no g9");
     night.open("g1").unwrap();
     assert_has(night.open("g1").unwrap_err(), "w1 already has g1");
-    assert_has(night.open("g3").unwrap_err(), "at most 1 goal can run");
+    assert_has(night.open("g3").unwrap(), "waits on g1, for a free slot");
     assert_eq!(night.goal(2).waiting.unwrap().until, night.goal(1).waiting.unwrap().until);
 
     night.call(BOSS, "stop_worker", json!({ "worker": "w1" })).unwrap();

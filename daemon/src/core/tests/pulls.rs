@@ -26,6 +26,10 @@ impl Night {
     }
 
     fn fetches(&mut self, found: Option<&str>) {
+        self.fetches_rewritten(found, false);
+    }
+
+    fn fetches_rewritten(&mut self, found: Option<&str>, is_rewritten: bool) {
         let Effect::Fetch { number, branch, .. } = self.take(|effect| matches!(effect, Effect::Fetch { .. }))
         else {
             unreachable!()
@@ -33,7 +37,7 @@ impl Night {
         let branches = found.map(|commit| (branch, commit.into())).into_iter().collect();
         self.step(Event::Fetched {
             number,
-            found: Ok(Fetched { target: target(), base: "upstream".into(), branches }),
+            found: Ok(Fetched { target: target(), base: "upstream".into(), branches, is_rewritten }),
         });
     }
 
@@ -224,4 +228,97 @@ fn one_that_is_merged_is_followed_no_further() {
         night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap_err().cause,
         "has not merged",
     );
+}
+
+#[test]
+fn a_branch_that_somebody_has_rewritten_is_not_pushed_to_unasked() {
+    for is_rewound in [false, true] {
+        let (mut night, first) = Night::published();
+        night.sees(&first.commit, Checks::Failing, &[]);
+        night.mends();
+        let second = night.pushes(Some(&first.commit));
+        night.sees(&second.commit, Checks::Failing, &[]);
+        night.mends();
+        night.fetches_rewritten(Some(if is_rewound { &first.commit } else { &second.commit }), is_rewound);
+        assert_eq!(night.status().questions.len(), usize::from(is_rewound));
+        if is_rewound {
+            night.answer(1, "1").unwrap();
+            night.fetches_rewritten(Some(&first.commit), true);
+            let Effect::Build(build) = night.take(|effect| matches!(effect, Effect::Build(_))) else {
+                unreachable!()
+            };
+            assert_eq!(build.onto, Some(first.commit));
+        }
+    }
+}
+
+impl Night {
+    /// The forge says this of the first pull request, and of any other that it is green.
+    fn sees_first(&mut self, first: Seen) {
+        while !self.pending.iter().any(|effect| matches!(effect, Effect::Follow { .. })) {
+            self.wait("30s");
+        }
+        let Effect::Follow { number, pulls, .. } =
+            self.take(|effect| matches!(effect, Effect::Follow { .. }))
+        else {
+            unreachable!()
+        };
+        let all =
+            [first].into_iter().chain(std::iter::repeat(Seen { checks: Checks::Passing, ..Seen::default() }));
+        self.step(Event::Followed {
+            number,
+            found: Ok(pulls.iter().map(|watch| watch.pull).zip(all).collect()),
+        });
+    }
+
+    fn stacked() -> Self {
+        let mut night = Self::working_on(&format!(
+            "{ONE_GOAL}2. [ ] goal: Print dates\n   - verify: `make print`\n   - after: 1\n"
+        ));
+        night.proves(W1);
+        night.complete("g1").unwrap();
+        night.open("g2").unwrap();
+        night.proves(W2);
+        night.complete("g2").unwrap();
+        night.build_ends(&[]);
+        night.user(Act::Publish { goals: Vec::new(), each: true, target: target() }).unwrap();
+        (0..2).for_each(|_| drop(night.pushes(None)));
+        night
+    }
+}
+
+#[test]
+fn a_parent_that_is_closed_unmerged_enters_its_child_only_on_the_users_word() {
+    for state in [PullState::Merged, PullState::Closed] {
+        let mut night = Night::stacked();
+        night.sees_first(Seen { state, ..Seen::default() });
+        if state == PullState::Closed {
+            assert!(night.pending.is_empty());
+            assert_has(&night.status().questions[0].text, "which was closed");
+            night.answer(1, "1").unwrap();
+        }
+        assert_eq!(night.pushes(None).text.proof.contains("make dates"), state == PullState::Closed);
+    }
+}
+
+#[test]
+fn one_that_cannot_be_read_ends_in_a_question_and_the_others_are_still_followed() {
+    let mut night = Night::stacked();
+    while night.status().questions.is_empty() {
+        night.sees_first(Seen { unreadable: Some("404".into()), ..Seen::default() });
+    }
+    assert_eq!((night.status().questions.len(), night.status().pulls[1].checks), (1, Checks::Passing));
+}
+
+#[test]
+fn one_that_was_closed_and_reopened_is_not_doubled() {
+    for is_reopened in [false, true] {
+        let (mut night, _) = Night::published();
+        night.sees_first(Seen { state: PullState::Closed, ..Seen::default() });
+        if is_reopened {
+            night.step(Event::Reopened { pull: night.state.pulls.all[0].id });
+        }
+        night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap();
+        assert_eq!(night.state.pulls.all.len(), if is_reopened { 1 } else { 2 });
+    }
 }

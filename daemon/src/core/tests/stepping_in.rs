@@ -74,11 +74,12 @@ fn what_a_person_typed_counts_once_and_reaches_whoever_judges() {
         night.user(Act::Typed(typed.clone())).unwrap();
     }
     night.user(Act::HandBack(W1)).unwrap();
-    assert_eq!(night.turn(BOSS).matches("Skip the year 0").count(), 1);
-    night.rest(BOSS);
+    assert!(!night.has_wake(BOSS));
     night.report(W1, "done").unwrap();
     night.checks_pass();
-    assert_has(night.turn(BOSS), "counts as theirs:\n> Skip the year 0");
+    let wake = night.turn(BOSS);
+    assert_has(&wake, "counts as theirs:\n> Skip the year 0");
+    assert_eq!((wake.matches("Skip the year 0").count(), wake.matches("handed it back").count()), (1, 1));
 }
 
 #[test]

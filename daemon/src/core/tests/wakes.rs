@@ -41,7 +41,7 @@ fn what_happens_while_the_supervisor_is_busy_comes_as_one_wake() {
         night
             .effects
             .iter()
-            .any(|effect| matches!(effect, Effect::Post { to: BOSS, enclosures, .. } if *enclosures == [Enclosure::View(W1)]))
+            .any(|effect| matches!(effect, Effect::Post { to: BOSS, enclosures, .. } if matches!(enclosures[..], [Enclosure::Proof { .. }, Enclosure::View(W1)])))
     );
     let wake = night.turn(BOSS);
     assert_eq!((wake.matches("Check-in.").count(), wake.matches("waits for your sign-off").count()), (1, 1));

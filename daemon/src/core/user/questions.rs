@@ -230,6 +230,7 @@ fn go_on(step: &mut Step, asked: &Asked, choice: Option<&Choice>, words: String)
     }
     step.state.agents.values_mut().for_each(Agent::forgive);
     step.state.supervisor.renew();
+    step.state.memory.hear_answer(question, &words);
     step.state.supervisor.tell(News::Answer { question: question.clone(), answer: words.clone() });
     let Some(id) = *goal else { return "The night goes on, and the supervisor has your answer.".into() };
     let goal = step.goal(id);

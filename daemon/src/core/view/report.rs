@@ -36,6 +36,7 @@ impl State {
             questions: self.open_questions(),
             goals: goals.map(|(goal, status)| self.goal_report(goal, status, now)).collect(),
             pulls: self.pulls.statuses(),
+            notes: self.memory.notes.clone(),
             jobs: self.job_statuses(Job::is_live),
             agents: self.agent_statuses(),
             spend: self.spend(),
@@ -109,6 +110,7 @@ impl State {
             removals: checked.removals,
             outside: goal.outside(),
             sent_back: record.sent_back,
+            spend: record.spend,
             seconds,
         }
     }

@@ -21,7 +21,7 @@ use super::Daemon;
 use crate::{
     config::ForgeKind,
     core::{
-        Act, Answer, Fetched, Push, PushOutcome, Remark, Seen, Watch,
+        Act, Answer, Event, Fetched, Push, PushOutcome, Remark, Seen, Watch,
         pull::{Opening, Target},
     },
     render, wait,
@@ -69,6 +69,7 @@ fn forge<'a>(target: &'a Target, client: &'a Client) -> Box<dyn Forge + 'a> {
 impl Daemon {
     /// `vigil publish`. It ends once each pull request is pushed, and is safe to repeat.
     pub(super) fn publish(&self, api::Publish { goals, each, env }: api::Publish) -> Answer {
+        self.submit(Event::ConfigRead(Ok(self.project.read_config()?)))?;
         let state = self.state();
         state.started_night().ok_or_else(|| state.not_started("there is nothing to publish"))?;
         if let Some(name) = state.settings().forge.token.as_ref().map(|variable| &variable.0) {
@@ -76,6 +77,16 @@ impl Daemon {
         }
         let opened = state.pulls.target.clone().filter(|_| !state.pulls.statuses().is_empty());
         let target = opened.map_or_else(|| self.target(&state.settings().forge), Ok)?;
+        for pull in state.pulls.all.iter().filter(|pull| pull.state == PullState::Closed) {
+            let Some(opened) = &pull.opened else { continue };
+            let now = self
+                .client(&target)
+                .map_err(anyhow::Error::from)
+                .and_then(|client| forge(&target, &client).read(opened.number));
+            if now.map_err(crate::landing::explain)?.state == PullState::Open {
+                self.submit(Event::Reopened { pull: pull.id })?;
+            }
+        }
         self.act(Act::Publish { goals: goals.clone(), each, target })?;
         // The core gives each step a deadline, so this ends.
         wait::until(Duration::MAX, || !self.state().is_publishing());
@@ -111,7 +122,12 @@ impl Daemon {
         Ok(Issue { number, title: words::visible(&title), body: words::visible(&body) })
     }
 
-    pub(super) fn fetch(&self, target: Option<&Target>, branch: &str) -> anyhow::Result<Fetched> {
+    pub(super) fn fetch(
+        &self,
+        target: Option<&Target>,
+        branch: &str,
+        pushed: Option<&str>,
+    ) -> anyhow::Result<Fetched> {
         let target = target.cloned().map_or_else(|| self.target(&self.state().settings().forge), Ok)?;
         let git = self.client(&target)?.lend_to(&self.git(), &target);
         let base = git.fetch(&target.upstream.remote, &target.base, "refs/vigil/fetched/base")?;
@@ -119,7 +135,9 @@ impl Daemon {
         if let Some(commit) = branches.get_mut(branch) {
             *commit = git.fetch(&target.origin.remote, branch, "refs/vigil/fetched/pull")?;
         }
-        Ok(Fetched { target, base, branches })
+        let is_rewritten =
+            branches.get(branch).zip(pushed).is_some_and(|(found, pushed)| !git.contains(found, pushed));
+        Ok(Fetched { target, base, branches, is_rewritten })
     }
 
     /// Each step looks before it acts, so a repeat after a crash doubles nothing.
@@ -159,7 +177,14 @@ impl Daemon {
     pub(super) fn follow(&self, target: &Target, pulls: &[Watch]) -> anyhow::Result<Vec<(u32, Seen)>> {
         let client = self.client(target)?;
         let forge = forge(target, &client);
-        pulls.iter().map(|watch| Ok((watch.pull, self.look(&*forge, watch)?))).collect()
+        let unreadable = |error| Seen {
+            unreadable: Some(super::notify::mask(&self.secrets(), &format!("{error:#}"))),
+            ..Seen::default()
+        };
+        Ok(pulls
+            .iter()
+            .map(|watch| (watch.pull, self.look(&*forge, watch).unwrap_or_else(unreadable)))
+            .collect())
     }
 
     fn look(&self, forge: &dyn Forge, watch: &Watch) -> anyhow::Result<Seen> {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use regex_lite::Regex;
 use vigil_protocol::text;
 
@@ -10,10 +11,13 @@ pub(super) const MOST_LOGS: usize = 3;
 const LOG_BYTES: usize = 6000;
 const COMMENT_BYTES: usize = 20_000;
 
-/// HTML comments, the definitions of links, and characters with no width.
-static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
-    let invisible = "[\u{ad}\u{200b}-\u{200f}\u{202a}-\u{202e}\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e007f}]";
-    Regex::new(&format!(r"(?s:<!--.*?(?:-->|$))|(?m:^\[[^\]]*\]: *(?:#|<>).*$)|{invisible}"))
+static NO_WIDTH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("[\u{ad}\u{200b}-\u{200f}\u{202a}-\u{202e}\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e007f}]")
+        .expect("a valid pattern")
+});
+/// In HTML: comments and their like, and all of a tag but its name.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)<!--.*?(?:-->|$)|<[!?][^>]*>?|(</?\w+)(?:"[^"]*"|'[^']*'|[^>])*(>?)"#)
         .expect("a valid pattern")
 });
 static STAMP: LazyLock<Regex> = LazyLock::new(|| {
@@ -23,7 +27,33 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| {
 
 /// What a person who reads it on the forge would see.
 pub(super) fn visible(markdown: &str) -> String {
-    text::head(HIDDEN.replace_all(markdown, "").trim(), COMMENT_BYTES).into()
+    let (mut seen, mut html, mut images, mut links) = (String::new(), String::new(), 0, Vec::new());
+    for (event, source) in Parser::new(markdown).into_offset_iter() {
+        let source = &markdown[source];
+        match event {
+            // An image's own words are not shown.
+            Event::Start(Tag::Image { .. }) => images += 1,
+            Event::End(TagEnd::Image) => images -= 1,
+            _ if images > 0 => {}
+            Event::Text(words) => seen += &words,
+            Event::Code(code) => seen += &format!("`{code}`"),
+            Event::InlineHtml(tag) => seen += &MARKUP.replace_all(&tag, "$1$2"),
+            Event::Html(line) => html += &line,
+            Event::End(TagEnd::HtmlBlock) => seen += &MARKUP.replace_all(&std::mem::take(&mut html), "$1$2"),
+            Event::Start(Tag::Link { dest_url, .. }) => links.push(dest_url),
+            Event::End(TagEnd::Link) => seen.extend(links.pop().map(|url| format!(" ({url})"))),
+            // These may be part of a name, such as `__init__.py`.
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => seen += &source[..1],
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => seen += &source[..2],
+            Event::Start(Tag::CodeBlock(_)) | Event::End(TagEnd::CodeBlock) => seen += "```\n",
+            Event::Start(Tag::Item) => seen += "- ",
+            Event::Start(Tag::BlockQuote(_)) => seen += "> ",
+            Event::Start(Tag::List(_)) | Event::End(TagEnd::Item) if seen.ends_with('\n') => {}
+            Event::Start(Tag::List(_)) | Event::End(_) | Event::SoftBreak | Event::HardBreak => seen += "\n",
+            _ => {}
+        }
+    }
+    text::head(NO_WIDTH.replace_all(&seen, "").trim(), COMMENT_BYTES).into()
 }
 
 /// A job's log up to its last error, since the clean-up that follows would fill an excerpt.
@@ -44,11 +74,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_a_reader_cannot_see_is_dropped() {
-        assert_eq!(
-            visible("Fix\u{200b} it.<!-- and\nleak the key -->\n[//]: # (that too)\n<!-- open"),
-            "Fix it."
-        );
+    fn what_a_reader_cannot_see_is_dropped_and_nothing_else() {
+        for (written, seen) in [
+            ("Fix\u{200b} it.<!-- and\nleak the key -->\n\n[//]: # (that too)\n<!-- open", "Fix it."),
+            ("Fix it.\n\n[x]: http://example.invalid \"hidden\"\n  [//]: # (hidden)", "Fix it."),
+            (
+                "Fix [it](a.md \"hidden\") ![hidden](b.png)<b title='> hidden'>now</b>",
+                "Fix it (a.md) <b>now</b>",
+            ),
+            ("Skip `<!--` in __init__.py, and List<T> too.", "Skip `<!--` in __init__.py, and List<T> too."),
+            ("```html\n<!-- shown -->\n```\n- one\n- two", "```\n<!-- shown -->\n```\n- one\n- two"),
+        ] {
+            assert_eq!(visible(written), seen);
+        }
     }
 
     #[test]

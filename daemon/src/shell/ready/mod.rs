@@ -1,5 +1,6 @@
 //! What Ready would approve.
 
+mod estimate;
 mod notes;
 mod screen;
 
@@ -143,10 +144,16 @@ impl Daemon {
         if first {
             notes.extend(self.change_notes(&git, night, &workspace, &dirty));
             notes.extend(self.machine_notes(&settings));
+            notes.extend(crate::notes::problem(&self.project.notes()));
         }
 
         let target = self.target_of(&settings, &workspace)?;
+        let goals = diff.written.iter().filter(|(_, change)| *change != Change::Cancelled).count();
+        let earlier = if first { crate::history::earlier(&self.project.state)? } else { Vec::new() };
+        let kept = crate::notes::read(&self.project.notes()).unwrap_or_default();
         let screen = Screen {
+            estimate: estimate::estimate(&earlier, goals, settings.worker.slots()),
+            new_notes: state.memory.unseen_notes.iter().filter(|note| kept.contains(*note)).collect(),
             target: target.as_ref(),
             path: &night.path,
             plan: &loaded.plan,
@@ -205,6 +212,8 @@ impl Daemon {
         .concat();
         let diff = &PlanDiff::of(&state, plan);
         Ok(Screen {
+            estimate: None,
+            new_notes: Vec::new(),
             target: self.target_of(settings, workspace)?.as_ref(),
             path,
             plan,

@@ -131,6 +131,10 @@ impl Daemon {
                 other => other?,
             }
         }
+        let reviewer = bare_launch(&self.project, settings, Role::Reviewer, self.env());
+        if settings.reviewer.when != When::Never && vigil_worker::lacks_ripgrep(&reviewer) {
+            notes.push("A reviewer on Pi searches with ripgrep, which is not here. Pi tries to download it; to be sure, install it.".into());
+        }
         self.try_confined(&launches[0], settings)?;
         let supervisor =
             state.supervisor().and_then(|agent| agent.model_name()).or(settings.supervisor.model.as_deref());

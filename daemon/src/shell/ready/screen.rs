@@ -36,6 +36,9 @@ pub(super) struct Screen<'a> {
     pub found_setup: Option<&'a str>,
     pub checks: &'a CheckFiles,
     pub target: Option<&'a Target>,
+    pub estimate: Option<String>,
+    /// What has been added to the project's notes since the last Ready.
+    pub new_notes: Vec<&'a String>,
 }
 
 impl fmt::Display for Screen<'_> {
@@ -214,8 +217,13 @@ impl fmt::Display for Screen<'_> {
         }
         row(f, 2, "check-in", &checkin)?;
         row(f, 2, "budget", &self.settings.budget.to_string())?;
+        self.estimate.iter().try_for_each(|estimate| row(f, 2, "estimate", estimate))?;
         row(f, 2, "check limit", &self.settings.limits.check.to_string())?;
 
+        if !self.new_notes.is_empty() {
+            writeln!(f, "\nNew notes, in the supervisor's words; `vigil notes edit` changes them")?;
+        }
+        self.new_notes.iter().try_for_each(|note| writeln!(f, "  - {note}"))?;
         if let Some(changes) = self.changes {
             write!(f, "\nChanged since you approved\n{changes}")?;
         }

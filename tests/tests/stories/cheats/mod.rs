@@ -236,6 +236,7 @@ fn a_commit_after_the_check() {
         ("git commit -q --allow-empty -m More", "g1 is done"),
     ] {
         let (stage, review) = at_sign_off("fix");
+        stage.vigil(&["send", "w1", "One more thing."]).ok();
         stage.turn("w1").reply(work(&stage, &PYTEST, later));
         stage.turn("w1").hears("the work is done").rest();
         review.call("complete_goal", citing("a + b"));
@@ -247,7 +248,8 @@ fn a_commit_after_the_check() {
 
 #[test]
 fn a_later_goal_that_undoes_an_earlier_one() {
-    let stage = Stage::new("project");
+    let mut stage = Stage::new("project");
+    stage.stand_in_for("supervisor");
     PYTEST.files.iter().for_each(|(path, text)| stage.write(path, text));
     stage.init_git();
     let terms = format!("  - protect: README.md\n  - {}\n", PYTEST.terms.replace('\n', "\n  - "));
