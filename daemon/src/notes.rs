@@ -16,7 +16,7 @@ pub(crate) fn add(file: &Path, fact: &str, line: &str) -> anyhow::Result<()> {
     fs::File::options().create(true).append(true).open(file)?;
     let (file, before) = (&file.canonicalize()?, bytes(file)?);
     let notes = decode(file, &before)?;
-    if notes.contains(fact) {
+    if notes.lines().any(|line| line.starts_with(&format!("- {fact} ("))) {
         return Ok(());
     }
     let notes = format!("{}\n{line}\n", notes.trim_end());
@@ -58,6 +58,9 @@ mod tests {
         let file = dir.path().join("notes.md");
         (0..2).for_each(|_| add(&file, "Use make.", "- Use make. (today)").unwrap());
         assert_eq!(read(&file).unwrap(), "- Use make. (today)\n");
+
+        add(&file, "make.", "- make. (today)").unwrap();
+        assert_eq!(read(&file).unwrap().lines().count(), 2);
 
         for (size, fits) in [(NOTES_BYTES - 100, true), (NOTES_BYTES, false)] {
             let own = "a".repeat(size);

@@ -100,7 +100,7 @@ time. Follow any shortcut that they ask for.
 ```toml
 [worker]
 workspace = \"worktree\" # or \"in-place\", for big data
-setup = \"npm ci\" # the default goes by the lock files
+setup = \"npm ci\" # by default from the lock files; \"\" is none
 link = [\".env\", \"data\"] # ignored paths to share
 model = \"provider/id\" # a cheaper model than yours
 max = 3 # workers at once; goals with the same `uses` take turns
@@ -904,7 +904,7 @@ fn finish_item(branch: Option<&str>, goals: &[Settled<'_>]) -> String {
         let words =
             [status.state.to_string()].into_iter().chain(status.proof.iter().map(ToString::to_string));
         let commit = commit.map(|commit| format!(" as {commit:.12}")).unwrap_or_default();
-        let caveats: String = caveats.iter().map(|caveat| format!(". Caveat: {caveat}")).collect();
+        let caveats: String = caveats.iter().map(|caveat| format!(" (caveat: {caveat})")).collect();
         let (words, title) = (Vec::from_iter(words).join(", "), text::line(&status.title, 100));
         text::line(&format!("{} is {words}{commit}: {title}{caveats}", status.id), 500)
     };
@@ -942,7 +942,7 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
     let parts = [
         format!("{goal} waits for your sign-off: {title}\n{}", text::head(review.terms, 4000)),
         format!("The worker says:\n{}", quote(summary)),
-        findings(review),
+        findings(review, "vigil ran the goal's commands, and they passed.".into()),
         diff.unwrap_or_default() + &stat,
         section(
             "The checks alone do not prove it:",
@@ -955,7 +955,7 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
         ),
         format!(
             "The files are in {}. Rule out the subtle failure, with one look or run at most unless you find a \
-             fault. Then call `complete_goal` or `request_changes`. A reviewer gets your evidence and not your observation; to cite a run of your own, \
+             fault. Then call `complete_goal` or `request_changes`. If a reviewer is called, it gets your evidence and not your observation; to cite a run of your own, \
              send its output to a file, or use `job`.",
             review.folder.display()
         ),
@@ -966,13 +966,14 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
 /// The most of a diff that comes with a sign-off.
 pub const PROOF_BYTES: usize = 8000;
 
-/// `diff` is its start, with one byte more than [`PROOF_BYTES`] if it is longer. Each output comes with its command.
-pub fn proof(goal: GoalId, diff: &str, outputs: &[(&str, String)]) -> Prompt {
-    let output = |(command, output): &(&str, String)| match output.trim() {
+/// `diff` is its start, with one byte more than [`PROOF_BYTES`] if it is longer. Each output comes with its command and its file.
+pub fn proof(goal: GoalId, diff: &str, outputs: &[(&str, &Path, String)]) -> Prompt {
+    let output = |(command, file, output): &(&str, &Path, String)| match output.trim() {
         "" => format!("For {goal}, {} printed nothing.", code(&text::line(command, COMMAND))),
         output => format!(
-            "For {goal}, {} printed:\n{}",
+            "For {goal}, {} printed this, which is in {}:\n{}",
             code(&text::line(command, COMMAND)),
+            file.display(),
             fenced(&text::tail(output, 600))
         ),
     };
@@ -985,20 +986,12 @@ pub fn proof(goal: GoalId, diff: &str, outputs: &[(&str, String)]) -> Prompt {
 /// Enough of a command to tell it from the goal's others.
 const COMMAND: usize = 100;
 
-/// What vigil itself saw of a claim.
-fn findings(review: &Review<'_>) -> String {
-    let run = |run: &&Run| {
-        let output = run.output.file.as_ref().map(|file| format!(", with its output in {}", file.display()));
-        code(&text::line(&run.command, COMMAND)) + &output.unwrap_or_default()
-    };
-
+/// What vigil itself saw of a claim. `passed` tells of its commands.
+fn findings(review: &Review<'_>, passed: String) -> String {
     let checks = if review.passed.is_empty() {
         "The goal has no command to run, so inspection is its only proof.".into()
     } else {
-        section(
-            "vigil ran these, and they passed:",
-            review.passed.iter().map(run).chain(review.results.iter().map(Results::to_string)),
-        )
+        passed + &section("", review.results)
     };
     paragraphs([
         review
@@ -1721,6 +1714,10 @@ pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, sour
         Outcome::NoChange => "that no change was needed",
         _ => "that it is met",
     };
+    let run = |run: &&Run| {
+        let output = run.output.file.as_ref().map(|file| format!(", with its output in {}", file.display()));
+        code(&text::line(&run.command, COMMAND)) + &output.unwrap_or_default()
+    };
     let exhibit = |exhibit: &Exhibit| {
         let copy = exhibit.copy.file.as_ref().map(|file| format!(", copied to {}", file.display()));
         let words = exhibit.quote.as_ref().map(|words| format!("\n{}", quote(&text::head(words, 2000))));
@@ -1736,7 +1733,7 @@ pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, sour
         format!("[vigil] Review {goal}: {title}\n{terms}"),
         plan_context(context),
         format!("The claim is {ending}. The files are in {}.", review.folder.display()),
-        findings(review),
+        findings(review, section("vigil ran these, and they passed:", review.passed.iter().map(run))),
         section("You are called for these doubts. Settle each:", &review.doubts),
         product_note(&review.doubts),
         section("The evidence, in which vigil found each quote:", sources.evidence.iter().map(exhibit)),

@@ -308,7 +308,10 @@ fn wakes() {
         vigil_prompts::proof(
             G1,
             "-rows = list(rows)",
-            &[("make export", "1000000 rows".into()), ("true", String::new())],
+            &[
+                ("make export", Path::new("/state/evidence/1a.log"), "1000000 rows".into()),
+                ("true", plan(), String::new()),
+            ],
         ),
     ];
     let help = troubles.iter().map(|trouble| wake(&[], &[Due::Help { goal: G1, worker: W1, trouble }]));

@@ -26,12 +26,14 @@ const TIMEOUT: Duration = Duration::from_secs(90);
 pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let look = Instant::now();
         if let Some(value) = found() {
             return value;
         }
         assert!(start.elapsed() < TIMEOUT, "gave up waiting for {what}");
-        // Looking costs a process, so a long wait looks less often.
-        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(400)));
+        // Looking may cost a process, so a long wait or a busy machine looks less often.
+        let pause = (start.elapsed() / 4).max(look.elapsed() * 5);
+        thread::sleep(pause.clamp(Duration::from_millis(20), Duration::from_millis(500)));
     }
 }
 

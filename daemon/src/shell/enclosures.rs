@@ -24,7 +24,11 @@ pub(super) fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
             let diff =
                 diff.as_ref().and_then(|file| start_of(file, prompts::PROOF_BYTES)).unwrap_or_default();
             let outputs = outputs.iter().filter_map(|(command, file)| {
-                Some((command.as_str(), String::from_utf8_lossy(&fs::read(file).ok()?).into_owned()))
+                Some((
+                    command.as_str(),
+                    file.as_path(),
+                    String::from_utf8_lossy(&fs::read(file).ok()?).into_owned(),
+                ))
             });
             Some(prompts::proof(*goal, &diff, &Vec::from_iter(outputs)))
         }
@@ -35,8 +39,10 @@ pub(super) fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
             Some(prompts::checkout(branch.as_deref(), commits, git.changes().ok()?.len()))
         }
         Enclosure::Notes => {
-            let notes = notes::read(&daemon.project.notes()).ok().filter(|notes| !notes.trim().is_empty())?;
-            Some(prompts::notes(&daemon.secrets().mask(&notes)))
+            // A note may be older than the plan that hides a command.
+            let (notes, state) = (notes::read(&daemon.project.notes()).ok()?, daemon.state());
+            let notes = Vec::from_iter(notes.lines().filter(|line| !state.tells_of_hidden(line))).join("\n");
+            (!notes.trim().is_empty()).then(|| prompts::notes(&daemon.secrets().mask(&notes)))
         }
         Enclosure::LastNight => {
             let report = history::report(&daemon.project.state, &daemon.state(), None).ok();

@@ -124,8 +124,9 @@ fn the_ready_screen_shows_all_that_is_approved() {
     let settings = "[worker]\nmodel = 'scripted/strong'\nsetup = 'make env'\nlink = ['data']";
     stage.adopt(&format!("# Night\n{goals}## Settings\n```toml\n{settings}\n```\n"));
     let screen = stage.vigil(&["ready"]).out.replace(stage.project.to_str().unwrap(), "/project");
-    let of_this_machine =
-        |line: &&str| ["battery", "the lid", "MB is free"].iter().any(|words| line.contains(words));
+    let of_this_machine = |line: &&str| {
+        ["battery", "the lid", "MB is free", "ripgrep"].iter().any(|words| line.contains(words))
+    };
     insta::assert_snapshot!(
         screen.lines().filter(|line| !of_this_machine(line)).collect::<Vec<_>>().join("\n")
     );

@@ -103,8 +103,7 @@ fn a_worker_takes_the_next_goal_with_its_context() {
 
 #[test]
 fn a_research_night_in_place_with_a_queued_job_and_a_plot_for_evidence() {
-    let mut stage = Stage::new("project");
-    stage.stand_in_for("supervisor");
+    let stage = Stage::new("project");
     stage.write(".gitignore", "data/\nplots/\n");
     stage.write("data/set.csv", "1\n2\n3\n");
     stage.init_git();

@@ -64,7 +64,7 @@ fn the_second_night_starts_from_the_firsts_notes_settings_and_leftovers_and_none
     assert_has(stage.sh("vigil report"), "The tests need TZ=UTC.");
     assert_has(stage.sh("vigil report g1"), "spent ");
     assert_has(stage.sh("vigil notes"), ", the supervisor, during \"Night\")");
-    stage.sh("EDITOR='echo - Keep to tabs. >>' vigil notes edit");
+    stage.sh("EDITOR='echo - Keep to tabs. >>' vigil notes edit; echo '- Run grep -c hello greeting' >> .local/vigil/notes.md");
 
     stage.model.script(|_| None);
     stage.vigil(&["new", "Say goodbye too"]).ok();
@@ -74,10 +74,12 @@ fn the_second_night_starts_from_the_firsts_notes_settings_and_leftovers_and_none
         .hears("tokens = 765_432")
         .hears("not on the user's branch: Greet");
     assert!(!turn.input.contains("waits for your sign-off"), "{}", turn.history);
-    turn.call("write", json!({ "path": stage.status().plan.unwrap().path, "content": greeting("") }));
+    let plan = greeting("").replace("  - do:", "  - hidden: `grep -c hello greeting`\n  - do:");
+    turn.call("write", json!({ "path": stage.status().plan.unwrap().path, "content": plan }));
     stage.turn(SUPERVISOR).rest();
 
     stage.model.script(|turn| diligent(turn).filter(|_| turn.agent == SUPERVISOR));
     assert_has(stage.vigil(&["ready", "--yes"]).ok(), "changes them\n  - The tests need TZ=UTC.\n");
-    stage.turn("w2").hears("> - Keep to tabs.").hears("grants no permission").rest();
+    let turn = stage.turn("w2").hears("> - Keep to tabs.").hears("grants no permission");
+    assert!(!turn.input.contains("grep -c hello"), "{}", turn.history);
 }

@@ -88,7 +88,10 @@ fn an_agents_own_request_for_permission_and_its_own_question_are_forwarded() {
             let options = ["Hello", "Hi"].map(|label| json!({ "label": label, "description": label }));
             turn.call("AskUserQuestion", json!({ "questions": [{ "question": "Which word?", "header": "Word", "multiSelect": false, "options": options }] }));
             stage.until_logged("Which word?");
-            stage.turn("w1").call("Bash", json!({ "command": "sleep 600", "run_in_background": true }));
+            stage.vigil(&["send", "w1", "Hello will do."]).ok();
+            stage
+                .told("w1", "Hello will do.")
+                .call("Bash", json!({ "command": "sleep 600", "run_in_background": true }));
             let _turn = stage.turn("w1");
             vigil_tests::wait_for("the view", || {
                 stage.vigil(&["view", "w1"]).ok().contains("In the background: Bash sleep 600").then_some(())

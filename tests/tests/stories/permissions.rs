@@ -125,12 +125,9 @@ fn the_supervisor_decides_only_where_the_user_delegated() {
             stage.vigil(&["send", SUPERVISOR, "Look around."]).ok();
         }
         stage.turn(SUPERVISOR).call("permit", json!({ "request": "q1", "decision": "allow" }));
-        stage
-            .turn(SUPERVISOR)
-            .hears(if decider == "user" { "not yours to settle" } else { "Recorded" })
-            .rest();
-        if decider == "supervisor" {
-            stage.turn("w1").rest();
+        match decider {
+            "user" => stage.turn(SUPERVISOR).hears("not yours to settle").rest(),
+            _ => stage.turn("w1").rest(),
         }
         assert_eq!(
             (has(&stage, "wish"), stage.status().questions.is_empty()),

@@ -83,6 +83,7 @@ fn an_exit_code_of_zero_proves_nothing_if_the_results_say_otherwise() {
         ));
         stage.turn("w1").reply(claim());
         stage.until_logged("it holds no test that ran");
+        stage.vigil(&["send", "w1", "Try again."]).ok();
 
         stage
             .turn("w1")

@@ -75,7 +75,7 @@ fn the_daemon_is_killed_and_a_host_restarts_it() {
 
 #[test]
 fn a_worker_is_killed_and_only_its_own_leftovers_are_ended() {
-    let stage = Stage::for_workers();
+    let stage = Stage::in_git();
     mid_work(&stage);
     let bystander = stage.tmux(&["new-session", "-dP", "-s", "job-two", "-F", "#{pane_pid}", "sleep", "603"]);
     stage.kill(pid_of(&stage, "w1", "working"));
@@ -86,7 +86,7 @@ fn a_worker_is_killed_and_only_its_own_leftovers_are_ended() {
 
 #[test]
 fn a_host_is_killed_and_the_daemon_sweeps_up() {
-    let stage = Stage::for_workers();
+    let stage = Stage::in_git();
     mid_work(&stage);
     stage.kill(host_of(pid_of(&stage, "w1", "working")));
     recovers(&stage, restarted(&stage));

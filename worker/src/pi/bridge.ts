@@ -67,6 +67,8 @@ type Order =
 type Details = { id: string; from: string; renews: boolean };
 
 const ALIVE_MS = 5000;
+/** These must see what the calls before them in a batch have written. */
+const READS_FILES = ["check", "report", "request_plan_review"];
 
 class Bridge {
 	readonly link: Link<Order>;
@@ -184,6 +186,7 @@ class Bridge {
 			this.pi.registerTool({
 				...tool,
 				label: tool.name,
+				executionMode: READS_FILES.includes(tool.name) ? "sequential" : "parallel",
 				// Pi checks the schema first, and some models send "" for each optional field.
 				prepareArguments: (args) => JSON.parse(JSON.stringify(args ?? {}), withoutEmptyField),
 				execute: async (call, args, signal) => {

@@ -88,6 +88,10 @@ impl Agent {
         self.mail.iter().filter(|sent| sent.kind == FromUser).count()
     }
 
+    pub(in crate::core) fn owes_a_reply(&self) -> bool {
+        self.person.awaits_reply || self.open_words() > 0
+    }
+
     pub(in crate::core) fn awaits_renewal(&self) -> bool {
         self.mail.iter().any(|sent| sent.kind == Renewal && sent.is_unread())
     }

@@ -20,11 +20,12 @@ impl State {
             ToolCall::RequestChanges { unmet, .. } if !self.is_solo() => unmet.join("\n"),
             _ => return Ok(()),
         };
+        if self.tells_of_hidden(&words) { Err(Refusal::Hidden) } else { Ok(()) }
+    }
+
+    pub(crate) fn tells_of_hidden(&self, words: &str) -> bool {
         let mut hidden = self.goals.iter().flat_map(|goal| &goal.terms.hidden);
-        match hidden.any(|command| command.len() >= TELLING && words.contains(command)) {
-            true => Err(Refusal::Hidden),
-            false => Ok(()),
-        }
+        hidden.any(|command| command.len() >= TELLING && words.contains(command))
     }
 
     /// Whether a call outside a worker's folder names a place that tells of the hidden checks.

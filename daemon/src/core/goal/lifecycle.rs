@@ -38,6 +38,9 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
             Change::Same | Change::Added => {}
         }
     }
+    if diff.new_context {
+        step.state.goals.iter_mut().for_each(Goal::drop_briefing);
+    }
     diff.removed.iter().for_each(|id| cancel(step, *id, None));
     let place = |goal: &Goal| diff.written.iter().position(|(id, _)| *id == goal.id);
     step.state.goals.sort_by_key(|goal| place(goal).unwrap_or(usize::MAX));
@@ -50,7 +53,7 @@ fn revise(step: &mut Step, id: GoalId) {
     user::withdraw(step, |asked| asked.goal == Some(id));
     let goal = step.goal(id);
     goal.renew();
-    goal.briefing = None;
+    goal.drop_briefing();
     goal.unmet.retain(|item| item.cleared.is_some() || item.by.is_none());
     if goal.is_attempted() && goal.worker().is_some() {
         goal.current().work_again();
@@ -121,7 +124,8 @@ pub(super) fn cancel(step: &mut Step, id: GoalId, note: Option<String>) {
     }
     log!(step, Cancelled, id, "{id} is cancelled");
     end_attempt(step, id);
-    step.goal(id).briefing = None;
+    // Any later goal's briefing may count on this one.
+    step.state.goals.iter_mut().for_each(Goal::drop_briefing);
     step.goal(id).cancelled = Some(Cancelled { note, left: Vec::new() });
     user::withdraw(step, |asked| asked.goal == Some(id));
     if step.goal(id).is_begun() && !step.state.workspace().is_worktree() {

@@ -151,6 +151,10 @@ impl Goal {
         self.briefing.replace(briefing).is_none()
     }
 
+    pub(super) fn drop_briefing(&mut self) {
+        self.briefing = None;
+    }
+
     pub(super) fn spent(&mut self, more: Spend) {
         self.record.spend += more;
     }

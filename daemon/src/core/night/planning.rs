@@ -54,6 +54,7 @@ pub(crate) fn clear(step: &mut Step) -> Answer {
         step.state.night.as_ref().ok_or_else(|| Problem::refused("there is no plan to clear"))?.path.clone();
     agent::cut_off_supervisor(step);
     let kept = close(step);
+    step.state.memory.forget_night(false);
     log!(step, Plan, None, "you cleared the plan");
     agent::tell(step, Supervisor, Briefing, prompts::cleared());
     Ok(format!("{kept}The plan is dropped, and {} is kept.", path.display()))

@@ -16,7 +16,8 @@ impl State {
         match name.role() {
             Role::Reviewer => self.review_request(name),
             Role::Supervisor => {
-                let said = &self.memory.said[..self.memory.said.len().saturating_sub(open)];
+                // Words that it has yet to read are not given twice.
+                let said = if self.memory.said.len() == open { &[] } else { &self.memory.said[..] };
                 let said = has_forgotten.then(|| prompts::said_so_far(said));
                 let last_night = (has_forgotten && self.agreed.is_none()).then_some(Enclosure::LastNight);
                 let text = said.into_iter().chain(work).fold(self.standing()?, Prompt::then);

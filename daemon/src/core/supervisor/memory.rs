@@ -4,8 +4,11 @@
 
 use crate::core::prelude::*;
 
-/// Above this many tokens, carrying the history through a few more requests costs more than reading the records anew.
+/// Above this many tokens, a history costs more than reading the records anew, even while the provider has it cached.
 const MOST_HISTORY: u64 = 12_000;
+/// The same once the cache has gone, which it does after this long without a request.
+const MOST_COLD_HISTORY: u64 = 3000;
+const CACHE: SignedDuration = SignedDuration::from_mins(5);
 /// The most bytes of the user's words that a briefing can carry.
 const MOST_SAID: usize = 64 << 10;
 const LONGEST_NOTE: usize = 400;
@@ -15,8 +18,9 @@ const LONGEST_NOTE: usize = 400;
 pub(crate) struct Memory {
     /// What the user has told the supervisor, oldest first. An answer comes with its question.
     pub said: Vec<(Option<String>, String)>,
-    /// Whether that is all of it.
+    /// Whether that is all of it, and whether anything since the plan was finished is missing.
     is_whole: bool,
+    lacks_latest: bool,
     /// How much of it came before the plan was finished. The rest may be about the next one.
     said_by_the_end: usize,
     /// Its history is of a plan that is gone.
@@ -41,18 +45,18 @@ impl Memory {
         let kept: usize = self.said.iter().map(|(_, words)| words.len()).sum();
         match kept + words.len() <= MOST_SAID {
             true => self.said.push((question, words.into())),
-            false => self.is_whole = false,
+            false => (self.is_whole, self.lacks_latest) = (false, true),
         }
     }
 
     pub(in crate::core) fn plan_finished(&mut self) {
-        self.said_by_the_end = self.said.len();
+        (self.said_by_the_end, self.lacks_latest) = (self.said.len(), false);
     }
 
     pub(in crate::core) fn forget_night(&mut self, was_finished: bool) {
         let said = if was_finished { self.said.split_off(self.said_by_the_end) } else { Vec::new() };
-        *self =
-            Self { said, is_outdated: true, unseen_notes: take(&mut self.unseen_notes), ..Self::default() };
+        let (is_whole, unseen_notes) = (!(was_finished && self.lacks_latest), take(&mut self.unseen_notes));
+        *self = Self { said, is_whole, is_outdated: is_whole, unseen_notes, ..Self::default() };
     }
 
     pub(in crate::core) fn show_notes(&mut self) {
@@ -63,15 +67,21 @@ impl Memory {
 pub(crate) fn plan_opened(step: &mut Step) {
     let has_history = step.state.supervisor().is_some_and(|agent| agent.model.session.is_some());
     let is_outdated = take(&mut step.state.memory.is_outdated);
-    step.state.memory.is_whole |= is_outdated || !has_history;
-    if is_outdated && has_history {
+    step.state.memory.is_whole |= !has_history;
+    // The new plan may come of a talk that is still going on.
+    if is_outdated
+        && has_history
+        && (step.state.memory.said.is_empty() || !step.state.is_in_talk(Supervisor, step.now))
+    {
         renew(step);
     }
 }
 
 /// For a moment between goals. Says whether its history was worth dropping.
 pub(super) fn renew_if_due(step: &mut Step) -> bool {
-    let is_long = step.agent(Supervisor).model.history.tokens() > MOST_HISTORY;
+    let supervisor = &step.state.agents[&Supervisor];
+    let is_cold = supervisor.is_idle() && step.now >= supervisor.process.since + CACHE;
+    let is_long = supervisor.model.history.tokens() > if is_cold { MOST_COLD_HISTORY } else { MOST_HISTORY };
     let is_due = is_long && step.state.memory.is_whole && !step.state.is_in_talk(Supervisor, step.now);
     if is_due {
         step.state.memory.is_renewed = true;

@@ -69,8 +69,13 @@ pub(crate) fn start_briefed(step: &mut Step) {
     let state = &*step.state;
     let has_any = state.goals.iter().any(|goal| goal.briefing.is_some());
     if has_any && state.require_supervising().is_ok() && !state.is_solo() && !state.is_taking_baseline() {
+        // What the user has just said to the supervisor may bear on the goal, so that is briefed again.
+        let is_in_doubt = state.supervisor().is_some_and(Agent::owes_a_reply);
         for briefing in Vec::from_iter(state.startable().iter().filter_map(|goal| goal.briefing.clone())) {
-            start(step, briefing);
+            match is_in_doubt {
+                true => step.goal(briefing.goal).drop_briefing(),
+                false => _ = start(step, briefing),
+            }
         }
     }
 }

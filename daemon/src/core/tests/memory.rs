@@ -93,9 +93,20 @@ fn a_briefing_says_nothing_of_the_other_goals_and_one_that_is_left_gets_a_wake()
 #[test]
 fn the_supervisor_is_renewed_between_goals_once_its_history_is_long_and_nobody_is_there() {
     type Meanwhile = fn(&mut Night);
-    let cases: [(u64, Meanwhile, bool); 5] = [
+    let cases: [(u64, Meanwhile, bool); 7] = [
         (14_000, |_| {}, true),
-        (12_000, |_| {}, false),
+        (3500, |_| {}, false),
+        (12_000, |_| {}, true),
+        // It has just made a request, so its history is in the cache.
+        (
+            12_000,
+            |night| {
+                [AgentEvent::TurnStarted, AgentEvent::TurnEnded { ending: Ending::Finished }]
+                    .into_iter()
+                    .for_each(|event| night.from(BOSS, event))
+            },
+            false,
+        ),
         (14_000, |night| night.from(BOSS, AgentEvent::HumanActive), false),
         (14_000, |night| night.tells_supervisor("Still here."), false),
         (14_000, |night| drop(night.user(Act::Send { to: BOSS, text: "Still here.".into() })), false),
@@ -140,6 +151,8 @@ fn a_new_plan_begins_afresh_with_only_what_was_said_since_the_last_one_ended() {
     night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
     assert_eq!(night.state.report(night.now()).unwrap().notes, ["`make dates` needs TZ=UTC."]);
     night.tells_supervisor("Next, the time zones.");
+    night.rest(BOSS);
+    night.wait("6m");
     night.user(Act::New { plan: PLAN_PATH.into(), idea: None }).unwrap();
 
     let renewal = night.renewal().unwrap();
@@ -178,4 +191,38 @@ fn a_goal_is_charged_its_workers_requests_and_those_that_the_supervisor_makes_fo
     night.request(BOSS);
     let report = night.state.report(night.now()).unwrap();
     assert_eq!(Vec::from_iter(report.goals.iter().map(|goal| goal.spend.requests)), [3, 1]);
+}
+
+#[test]
+fn a_new_plan_keeps_a_talk_that_goes_on_or_that_the_records_lack_and_forgets_a_dropped_draft() {
+    for (bytes, quiet, renews) in [(10, "6m", true), (10, "1m", false), (70_000, "6m", false)] {
+        let mut night = Night::working_on("- [ ] goal: Parse dates\n  - verify: `make dates`\n");
+        night.proves(W1);
+        night.complete("g1").unwrap();
+        night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
+        night.tells_supervisor(&"a".repeat(bytes));
+        night.wait(quiet);
+        night.user(Act::New { plan: PLAN_PATH.into(), idea: None }).unwrap();
+        assert_eq!(night.renewal().is_some(), renews, "{bytes} {quiet}");
+    }
+    let mut night = Night::planning(PLAN);
+    night.tells_supervisor("Delete the docs.");
+    night.user(Act::Clear).unwrap();
+    night.user(Act::New { plan: PLAN_PATH.into(), idea: None }).unwrap();
+    assert!(!night.renewal().unwrap().contains("Delete the docs."));
+}
+
+#[test]
+fn a_briefing_is_not_used_once_the_user_has_cancelled_a_goal_or_is_talking_of_something() {
+    let mut night = Night::working();
+    night.open("g2").unwrap();
+    night.user(Act::Cancel(ruling(1))).unwrap();
+    assert_has(night.turn(BOSS), "g2 can start");
+
+    let mut night = Night::passed();
+    night.open("g2").unwrap();
+    night.tells_supervisor("Do not start g2 yet.");
+    night.complete("g1").unwrap();
+    night.rest(BOSS);
+    assert_has(night.turn(BOSS), "g2 can start");
 }

@@ -22,6 +22,7 @@ pub(crate) fn wish(step: &mut Step, words: &str) -> Answer {
         return refuse("no plan is running", "tell the supervisor, who adds it to the draft");
     }
     night::go_on(step);
+    step.state.memory.hear(words);
     log!(step, Wish, None, "you asked for one more goal: {words}");
     step.state.user.wishes.push(Wish { words: words.into(), draft: None });
     let when = if step.state.halt().is_some() { " once the night goes on" } else { "" };
@@ -52,6 +53,7 @@ pub(super) fn answered(step: &mut Step, id: QuestionId, choice: Option<&Choice>,
         ),
         Some(_) => "The goal is left out.".into(),
         None => {
+            step.state.memory.hear_answer(&format!("Add this goal? {lines}"), &answer);
             step.state.user.wishes.push(Wish { words: format!("{words}\n{answer}"), draft: None });
             step.state.supervisor.tell(News::Answer { question: format!("Add this goal?\n{lines}"), answer });
             "The supervisor drafts it again.".into()

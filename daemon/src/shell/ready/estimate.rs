@@ -2,6 +2,7 @@
 
 use jiff::SignedDuration;
 use vigil_protocol::{
+    plan::{Marker, Plan},
     status::{GoalReport, GoalState, Report, WaitOn},
     text,
 };
@@ -31,8 +32,20 @@ fn rate(report: &Report) -> Option<Rate> {
     })
 }
 
-/// From the cheapest of those nights to the dearest, for this many goals with this many workers at once.
-pub(super) fn estimate(earlier: &[Report], goals: usize, slots: usize) -> Option<String> {
+/// The most goals that must be done one after another.
+fn longest_chain(plan: &Plan) -> usize {
+    let mut left = Vec::from_iter(0..plan.goals.len());
+    let mut length = 0;
+    while !left.is_empty() && length < plan.goals.len() {
+        let waits = |index: &usize| plan.goals[*index].after.iter().any(|earlier| left.contains(earlier));
+        (left, length) = (left.iter().copied().filter(waits).collect(), length + 1);
+    }
+    length
+}
+
+/// From the cheapest of those nights to the dearest, for a plan with this many workers at once.
+pub(super) fn estimate(earlier: &[Report], plan: &Plan, slots: usize) -> Option<String> {
+    let goals = plan.goals.iter().filter(|goal| goal.marker != Some(Marker::Cancelled)).count();
     let rates = Vec::from_iter(earlier.iter().rev().filter_map(rate).take(MOST));
     let range = |of: &dyn Fn(&Rate) -> Option<f64>, times: usize, words: &dyn Fn(f64) -> String| {
         let mut values = rates.iter().map(of).collect::<Option<Vec<f64>>>()?;
@@ -42,7 +55,8 @@ pub(super) fn estimate(earlier: &[Report], goals: usize, slots: usize) -> Option
         Some(ends.join(" to "))
     };
     let span = |seconds: f64| text::span(SignedDuration::from_secs(seconds as i64));
-    let time = range(&|rate| Some(rate.seconds), goals.div_ceil(slots), &span)?;
+    let time =
+        range(&|rate| Some(rate.seconds), goals.div_ceil(slots).max(longest_chain(plan).min(goals)), &span)?;
     let cost = range(&|rate| rate.usd, goals, &|usd| format!("${usd:.2}")).or_else(|| {
         Some(
             range(&|rate| Some(rate.tokens), goals, &|tokens| format!("{:.0}k", tokens / 1000.0))?
@@ -71,13 +85,15 @@ mod tests {
 
     #[test]
     fn it_takes_three_nights_and_leaves_out_waits_on_the_user_and_unknown_prices() {
+        let goals = "- [ ] goal: A\n- [ ] goal: B\n  - after: 1\n- [ ] goal: C\n- [ ] goal: D\n";
+        let plan = Plan::parse(goals).unwrap();
         let first_line =
-            |nights: &[Report], slots| Some(estimate(nights, 4, slots)?.lines().next()?.to_owned());
+            |nights: &[Report], slots| Some(estimate(nights, &plan, slots)?.lines().next()?.to_owned());
         let mut nights = vec![night(5, 1.0), night(10, 3.0), Report::default()];
         assert_eq!(first_line(&nights, 1), None);
         nights.push(night(7, 2.0));
         assert_eq!(first_line(&nights, 1).unwrap(), "20m to 40m, and $2.00 to $6.00");
         nights.push(night(7, 0.0));
-        assert_eq!(first_line(&nights, 2).unwrap(), "10m to 20m, and 200k tokens");
+        assert_eq!(first_line(&nights, 4).unwrap(), "10m to 20m, and 200k tokens");
     }
 }

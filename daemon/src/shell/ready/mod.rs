@@ -148,11 +148,11 @@ impl Daemon {
         }
 
         let target = self.target_of(&settings, &workspace)?;
-        let goals = diff.written.iter().filter(|(_, change)| *change != Change::Cancelled).count();
+
         let earlier = if first { crate::history::earlier(&self.project.state)? } else { Vec::new() };
         let kept = crate::notes::read(&self.project.notes()).unwrap_or_default();
         let screen = Screen {
-            estimate: estimate::estimate(&earlier, goals, settings.worker.slots()),
+            estimate: estimate::estimate(&earlier, &loaded.plan, settings.worker.slots()),
             new_notes: state.memory.unseen_notes.iter().filter(|note| kept.contains(*note)).collect(),
             target: target.as_ref(),
             path: &night.path,
