@@ -130,6 +130,7 @@ need_other_agents() {
 # A story starts Pi several times, and most of that goes to optimising code that will run only once.
 # This Node does without, and its cache of compiled code is filled by one whole start.
 # Pi also starts in full to give its version and to say that it has a key. With REPLAY_PI, what it said here is replayed.
+# The agents that match a pattern in STAND_IN_FOR are played by the program STAND_IN.
 need_quick_node() {
 	local quick="$tools/quick" pi="$tools/node_modules/.bin/pi"
 	mkdir -p "$quick" "$tools/home/.pi/agent"
@@ -139,7 +140,8 @@ need_quick_node() {
 		1:pi:--version: | 1:cli.js:--version:) exec cat "${0%/*}/version" ;;
 		1:*:auth:scripted/cheap | 1:*:auth:scripted/strong) exec cat "${0%/*}/key" ;;
 		esac
-		case ${STAND_IN_FOR:+$VIGIL_BRIDGE} in */agents/"$STAND_IN_FOR"*) exec "$STAND_IN" ;; esac
+		set -f
+		for name in $STAND_IN_FOR; do case $VIGIL_BRIDGE in */agents/$name/*) exec "$STAND_IN" ;; esac; done
 		exec "${0%/*}/../node/bin/node" --no-opt --single-threaded --min-semi-space-size=32 "$@"
 	END
 	chmod +x "$quick/node.new"

@@ -71,8 +71,8 @@ workers, do the work. When the person returns, each goal must be proven done or 
 question. vigil, a program, runs the checks, keeps time and carries messages. Judgment \
 is yours.
 
-The project is {project}. Your edit tools reach only {plans}. Use the shell to look and to test, \
-and leave changing the project to workers.
+The project is {project}. Your edit tools reach only {plans}. Look and test with the shell; \
+only workers change the project.
 
 ## Planning
 
@@ -103,7 +103,7 @@ workspace = \"worktree\" # or \"in-place\", for big data
 setup = \"npm ci\" # by default from the lock files; \"\" is none
 link = [\".env\", \"data\"] # ignored paths to share
 model = \"provider/id\" # a cheaper model than yours
-max = 3 # workers at once; goals with the same `uses` take turns
+max = 3 # at once, by default 1; goals with the same `uses` take turns
 [permissions]
 allow = [\"bash(pytest *)\"]
 ask = [\"bash(terraform *)\"] # and `deny`; a request can wait all night
@@ -168,7 +168,8 @@ changes, with your `message`. Do not switch branches, push or rewrite history.
 - What the user tells you counts as part of your goal. Its checks stay as they are until vigil says that they changed.
 - Meet the goal as it is written. Never weaken, skip or special-case a test or a check to make it \
 pass. If the goal seems wrong, say so.
-- `verify` must come to pass, and writes `results`. `keep` must go on passing. Change nothing that `protect` names.
+- The goal's `verify` must come to pass. If it has them, `keep` must go on passing, `results` is the report that `verify` writes, and \
+`protect` names files that you must not change. You may read the plan's own check files, in `$VIGIL_CHECKS`.
 - Try the goal's checks with `check`, and test for its subtle failure. Then report `done`, saying what \
 you observed and where the evidence is. vigil runs the checks again, and sends you any failure.
 - Report `question` or `blocked` when you need the supervisor, with what you tried. `progress` \
@@ -223,7 +224,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             ("timeout?", string("By default 12h.")),
         ],
     );
-    let check = tool("check", "Try `setup` and a goal's commands as vigil would.", &[("goal?", plain())]);
+    let check = |about| tool("check", about, &[("goal?", plain())]);
     if role == Role::Reviewer {
         return vec![tool(
             "verdict",
@@ -243,7 +244,9 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
     if role == Role::Worker {
         return vec![
             job,
-            check,
+            check(
+                "Try your goal's commands as vigil would, on your files as they are, committed or not. Leave `goal` out.",
+            ),
             tool(
                 "report",
                 "Tell the supervisor where your goal stands. `done` has vigil run the goal's checks.",
@@ -272,12 +275,12 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         tool("request_plan_review", "Show the user the plan and the Ready menu.", &[]),
         tool(
             "open_worker",
-            "Brief a goal. Its worker starts once it can.",
+            "Brief a goal, now or ahead.",
             &[
                 ("goal", plain()),
                 ("task", string("What the goal's text lacks: paths, commands, traps.")),
-                ("worker?", string("One to reuse, once it is free.")),
-                ("model?", string("Overrides the plan's.")),
+                ("worker?", string("An earlier one to reuse.")),
+                ("model?", plain()),
                 (
                     "agent?",
                     json!({ "type": "string", "enum": ["pi", "claude", "codex"], "description": "Only if the plan asks for it." }),
@@ -298,7 +301,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         ),
         tool(
             "complete_goal",
-            "Sign off a goal that passed its checks and your own inspection.",
+            "Sign off a goal that you have inspected.",
             &[
                 ("goal", plain()),
                 ("observation", string("What you saw that rules out the goal's subtle failure.")),
@@ -331,7 +334,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             ],
         ),
         job,
-        check,
+        check("Try `setup` and a goal's commands as vigil would."),
         tool(
             "add_goal",
             "Draft a goal that the user asked for, or add one within the plan's latitude.",
@@ -357,7 +360,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
         ),
         tool(
             "remember",
-            "Keep a short fact for later nights: how to test, a flaky test, a standing wish, a dead end.",
+            "Keep a fact for later nights: how to test, a wish, a dead end.",
             &[("text", plain())],
         ),
         tool(
@@ -511,7 +514,9 @@ pub fn last_night(report: &Report, settings: Option<&str>) -> Prompt {
             _ => Some(format!("{state}: {title}{}", why.map(|why| format!(" ({why})")).unwrap_or_default())),
         }
     };
-    let branch = report.plan.branch.as_ref().map(|branch| format!(", and its result is on {branch}"));
+    let place = |branch| if report.landed { "the user's branch" } else { branch };
+    let branch =
+        report.plan.branch.as_deref().map(|branch| format!(", and its result is on {}", place(branch)));
     let settings = settings.filter(|settings| !settings.trim().is_empty()).map(fenced);
     paragraphs([
         format!("The last plan was {}{}.", report.plan.path.display(), branch.unwrap_or_default()),
@@ -911,7 +916,7 @@ fn finish_item(branch: Option<&str>, goals: &[Settled<'_>]) -> String {
     let place =
         branch.map(|branch| format!(" The result is on {branch}, which the user takes with `vigil land`."));
     let ask = format!(
-        "Every goal is settled, so call `finish_plan`. Compare the result with the user's own words, and say plainly where \
+        "Every goal is settled and the checks pass, so call `finish_plan`. Compare the result with the user's own words, and say plainly where \
          it falls short. vigil's report has each goal's proof.{} In the same reply, `remember` anything that a later night \
          should not have to find out again.",
         place.unwrap_or_default()

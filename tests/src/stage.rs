@@ -147,10 +147,10 @@ impl Stage {
         stage
     }
 
-    /// Puts the stand-in in Pi's place for the agents whose names start like this.
-    pub fn stand_in_for(&mut self, name: &str) {
+    /// Puts the stand-in in Pi's place for these agents, as in `supervisor w[12]`.
+    pub fn stand_in_for(&mut self, names: &str) {
         self.env.insert("STAND_IN".into(), built("vigil-stand-in").display().to_string());
-        self.env.insert("STAND_IN_FOR".into(), name.into());
+        self.env.insert("STAND_IN_FOR".into(), names.into());
     }
 
     /// Has Pi itself say its version and whether it has a key, for a story that is about those.

@@ -22,7 +22,6 @@ pub(super) fn settle(step: &mut Step) {
 /// What holds work back: people, money, time, slots and resources.
 fn enforce_limits(step: &mut Step) {
     agent::watch_takeovers(step);
-    user::tend_requests(step);
     night::watch_prices(step);
     night::watch_budget(step);
     agent::watch_quota(step);
@@ -30,6 +29,7 @@ fn enforce_limits(step: &mut Step) {
     job::watch(step);
     night::share_slots(step);
     job::watch_holders(step);
+    user::tend_requests(step);
 }
 
 /// From a claim to the result, and on to the forge.

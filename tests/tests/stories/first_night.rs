@@ -126,7 +126,8 @@ fn the_demo_proves_both_goals_and_leaves_the_checkout_untouched() {
 
 #[test]
 fn a_second_plan_follows_the_first() {
-    let stage = Stage::in_git();
+    let mut stage = Stage::in_git();
+    stage.stand_in_for("w*");
     stage.night(&greeting(""), &[]);
     assert_has(stage.vigil(&["new", "Now", "say", "goodbye"]).ok(), "it stays on vigil/night");
     assert_eq!(stage.status().mode, Mode::Planning);

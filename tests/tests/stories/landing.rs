@@ -69,7 +69,8 @@ fn clean_keeps_a_worktree_for_as_long_as_it_holds_anything_of_its_own() {
 
 #[test]
 fn submodules_and_lfs_work_and_no_hook_or_passphrase_holds_the_night() {
-    let stage = Stage::for_workers();
+    let mut stage = Stage::in_git();
+    stage.stand_in_for("*");
     stage.sh("git init -q ~/lib; cd ~/lib; echo shared > code; git add .; git commit -qm Lib");
     stage.sh("git -c protocol.file.allow=always submodule -q add ~/lib lib; rm -rf ~/lib");
     stage.sh("git lfs install >/dev/null; git lfs track '*.bin'; echo weights > old.bin; git add .; git commit -qm More");

@@ -114,6 +114,7 @@ fn a_check_that_the_checkout_moves_under_is_run_again() {
 #[test]
 fn a_checked_goal_can_be_accepted_after_the_checkout_has_moved() {
     let mut stage = Stage::in_git();
+    stage.stand_in_for("w*");
     stage.sh("echo data >> .git/info/exclude; mkdir data; echo precious > data/set");
     stage.model.script(|turn| match turn.news.contains("waits for your sign-off") {
         true => Some(Say::text("Later.")),

@@ -12,7 +12,8 @@ fn report(stage: &Stage) -> Report {
 
 #[test]
 fn twelve_goals_on_four_workers_with_a_conflict_and_a_clash_all_hold_on_the_final_commit() {
-    let stage = Stage::new("project");
+    let mut stage = Stage::new("project");
+    stage.stand_in_for("supervisor w[5-9] w1?");
     stage.write("list", "zero\n");
     stage.write("name", "old\n");
     stage.init_git();

@@ -11,7 +11,7 @@ use crate::cast::*;
 pub(crate) fn the_users_words_and_questions_outlast_the_supervisors_history(agent: &str) {
     let mut stage = Stage::in_git();
     stage.cast_as([agent, "pi", "pi"]);
-    stage.stand_in_for("w");
+    stage.stand_in_for("w*");
     let goals =
         [("One", "touch 1", "test -f 1"), ("Two", "touch 2", "test -f 2"), ("Three", "touch 3", "test -f 3")];
     stage.adopt(&plan(&goals, "[limits]\ntakeover = '1s'"));

@@ -23,7 +23,8 @@ fn brings(stage: &Stage, worker: &'static str, command: &[&str]) -> (String, Tur
 
 #[test]
 fn a_reopened_goal_is_amended_on_the_later_goals_and_lands_as_one_commit_in_its_workers_words() {
-    let stage = Stage::for_workers();
+    let mut stage = Stage::in_git();
+    stage.stand_in_for("supervisor w[12]");
     stage.night(&plan(&[GREET, PART], ""), &[]);
     stage.agent_is("w2", "idle");
     assert_has(stage.vigil(&["clean"]).ok(), "Removed 2 worktrees");
@@ -48,7 +49,8 @@ fn a_reopened_goal_is_amended_on_the_later_goals_and_lands_as_one_commit_in_its_
 
 #[test]
 fn a_cancelled_goal_leaves_the_result_and_one_that_needed_it_goes_back_to_a_worker() {
-    let stage = Stage::for_workers();
+    let mut stage = Stage::in_git();
+    stage.stand_in_for("supervisor w[1-3]");
     let echo = ("Echo", "ln -s greeting echo", "grep hello echo");
     stage.night(&plan(&[GREET, PART, echo], "[worker]\nassisted_by = false"), &[]);
 
@@ -73,7 +75,8 @@ fn a_cancelled_goal_leaves_the_result_and_one_that_needed_it_goes_back_to_a_work
 #[test]
 fn a_goal_that_a_later_one_broke_is_not_landed_while_another_is_at_work() {
     for (work, lands) in [("touch parting", true), ("touch parting; rm greeting", false)] {
-        let stage = Stage::for_workers();
+        let mut stage = Stage::in_git();
+        stage.stand_in_for("supervisor w[12]");
         stage.adopt(&plan(&[GREET, ("Part", work, PART.2), ("Wait", "true", "false")], ""));
         let _held = brings(&stage, "w3", &["ready", "--yes"]);
         let landing = stage.vigil(&["land"]);
@@ -84,7 +87,8 @@ fn a_goal_that_a_later_one_broke_is_not_landed_while_another_is_at_work() {
 
 #[test]
 fn the_result_outlives_its_branch_and_lands_without_the_commits_that_it_began_on() {
-    let stage = Stage::for_workers();
+    let mut stage = Stage::in_git();
+    stage.stand_in_for("supervisor w1");
     stage.sh("git switch -qc experiment; touch unfinished; git add .; git commit -qm Try");
     stage.adopt(&plan(&[GREET, PART], ""));
     let (_, turn) = brings(&stage, "w2", &["ready", "--yes"]);

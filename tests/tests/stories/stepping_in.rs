@@ -248,7 +248,8 @@ fn a_goal_added_mid_run_is_approved_alone_and_finishes() {
 #[test]
 fn the_supervisors_own_goal_needs_latitude() {
     for latitude in ["latitude: one follow-up\n", ""] {
-        let stage = Stage::in_git();
+        let mut stage = Stage::in_git();
+        stage.stand_in_for("w1");
         stage.adopt(&greeting("").replace("# Night\n", &format!("# Night\n{latitude}")));
         assert_eq!(
             stage.vigil(&["ready", "--yes"]).ok().contains("may add 1 follow-up goal"),

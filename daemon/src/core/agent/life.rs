@@ -50,6 +50,8 @@ pub(crate) fn launch(step: &mut Step, name: AgentName) {
         agent::tell(step, name, step.state.mail_kind_for(name), prompts::restarted());
     }
 
+    step.agent(name).activity.prepared_for =
+        goal.and_then(|id| step.state.goal(id)).map_or(0, |goal| goal.attempts.len());
     let state = &*step.state;
     let preparation = match (name.role(), goal.and_then(|id| state.goal(id))) {
         (Role::Reviewer, goal) => goal.and_then(|goal| {
@@ -82,7 +84,8 @@ pub(crate) fn prepared(step: &mut Step, name: AgentName, run: RunId, result: Res
         Ok(prepared) => prepared,
         Err(cause) => return died(step, name, format!("could not get its folder: {cause}")),
     };
-    if let Some(id) = step.state.work_of(name).map(|goal| goal.id) {
+    let is_as_asked = |goal: &&Goal| goal.attempts.len() == step.state.agents[&name].activity.prepared_for;
+    if let Some(id) = step.state.work_of(name).filter(is_as_asked).map(|goal| goal.id) {
         step.goal(id).prepared(base);
     }
     if let Some(Setback::Conflict { files, with }) = conflict {

@@ -54,6 +54,9 @@ pub(crate) struct Activity {
     cut_short: bool,
     /// It has a new goal, and is told once its next run has a pane. The run that is ending could take that in.
     reassigned: bool,
+    /// How many attempts its goal had when its folder was last asked for. A reopening may come meanwhile.
+    #[serde(default)]
+    prepared_for: usize,
     /// Until when it may wait for the `check` tool.
     trying: Option<Timestamp>,
     /// Turns since the plan file last changed.

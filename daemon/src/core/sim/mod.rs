@@ -305,6 +305,7 @@ fn simulated_nights_keep_every_promise() {
             if panic::catch_unwind(AssertUnwindSafe(|| world.night())).is_err() {
                 let mut broken = broken.lock().unwrap();
                 broken.push(seed);
+                eprintln!("That was the seed {seed}.");
                 next.fetch_add(if broken.len() >= 10 { nights } else { 0 }, Ordering::Relaxed);
             }
             let mut seen = seen.lock().unwrap();

@@ -189,6 +189,8 @@ impl World {
                     assert!(self.ledger.replied.insert((*run, *seq)), "a tool call was acted on twice");
                 }
             }
+            // A pull request that the night opens or gives up on by itself is news too.
+            Effect::Notify { text, question: None, .. } if text.contains("the pull request for") => {}
             Effect::Notify { .. } => self.ledger.notices += 1,
             _ => {}
         }

@@ -303,3 +303,16 @@ fn only_the_user_can_allow_an_outward_call() {
         assert_eq!((permitted.is_ok(), night.allowed(request)), (!outward, (!outward).then_some(true)));
     }
 }
+
+#[test]
+fn a_goal_that_is_reopened_while_its_folder_is_made_still_gets_the_later_work() {
+    let mut night = Night::passed();
+    night.complete("g1").unwrap();
+    night.wait("20m");
+    night.slow = true;
+    night.user(Act::TakeOver(W1)).unwrap();
+    night.user(Act::Reopen(ruling(1))).unwrap();
+    let prepare = night.take(|effect| matches!(effect, Effect::Prepare { agent: W1, catch_up: false, .. }));
+    night.perform(prepare);
+    assert!(!night.state.goal(GoalId(1)).unwrap().attempt().unwrap().is_prepared);
+}

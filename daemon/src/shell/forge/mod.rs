@@ -79,10 +79,7 @@ impl Daemon {
         let target = opened.map_or_else(|| self.target(&state.settings().forge), Ok)?;
         for pull in state.pulls.all.iter().filter(|pull| pull.state == PullState::Closed) {
             let Some(opened) = &pull.opened else { continue };
-            let now = self
-                .client(&target)
-                .map_err(anyhow::Error::from)
-                .and_then(|client| forge(&target, &client).read(opened.number));
+            let now = self.client(&target).and_then(|client| forge(&target, &client).read(opened.number));
             if now.map_err(crate::landing::explain)?.state == PullState::Open {
                 self.submit(Event::Reopened { pull: pull.id })?;
             }

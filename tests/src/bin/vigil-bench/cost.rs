@@ -42,7 +42,7 @@ fn reading(turn: &Turn) -> Option<Say> {
 fn night(agent: &str, goals: usize) -> Vec<Request> {
     let (mut stage, requests) = (Stage::in_git(), Arc::new(Mutex::new(Vec::new())));
     stage.cast_as([agent, "pi", "pi"]);
-    stage.stand_in_for("w");
+    stage.stand_in_for("w*");
     stage.write(
         "reading",
         &format!("{:.4095}\n", "for row in rows: writer.write(format_row(row))\n".repeat(90)),
