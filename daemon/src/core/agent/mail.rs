@@ -43,7 +43,6 @@ pub(crate) enum MailKind {
 }
 
 /// A tool's result or a message, with what is read from the world to go after it.
-#[derive(Default)]
 pub(crate) struct Reply {
     pub text: Prompt,
     pub enclosures: Vec<Enclosure>,

@@ -1,7 +1,7 @@
 //! A claim, and the proof that it gathers.
 
 use vigil_protocol::{
-    proof::{Change, Doubt, Exhibit, Outcome, Results, Review, Run, Withheld},
+    proof::{Caveat, Change, Doubt, Exhibit, Outcome, Results, Review, Run, Withheld},
     tools::Cleared,
 };
 
@@ -99,6 +99,16 @@ impl Claim {
 
     pub(crate) fn is_vouched_for(&self) -> bool {
         self.sign_off.is_some() || self.accepted.is_some()
+    }
+
+    /// What its judges say that the user should know.
+    pub(crate) fn caveats(&self) -> Vec<Caveat> {
+        let signed = self.sign_off.iter().map(|sign_off| (Supervisor, &sign_off.caveats));
+        let reviewed = self.review.iter().map(|review| (review.reviewer, &review.caveats));
+        let each = signed
+            .chain(reviewed)
+            .flat_map(|(by, texts)| texts.iter().map(move |text| Caveat { by, text: text.clone() }));
+        each.collect()
     }
 
     /// How the sign-off says that this `unmet` item was mended.

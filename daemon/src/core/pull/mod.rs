@@ -159,6 +159,11 @@ impl Pulls {
         self.all.iter().filter(is_alive).find(|pull| pull.goals.contains(&goal))
     }
 
+    /// Once a pull request is open, the others go where it is.
+    pub(crate) fn fixed_target(&self) -> Option<Target> {
+        self.target.clone().filter(|_| self.all.iter().any(|pull| pull.opened.is_some()))
+    }
+
     pub(crate) fn statuses(&self) -> Vec<PullStatus> {
         let status = |Pull { goals, opened, state, checks, followed, .. }: &Pull| {
             let (goals, url) = (goals.clone(), opened.as_ref()?.url.clone());

@@ -132,16 +132,11 @@ impl State {
     }
 
     fn settled<'a>(&'a self, goal: &'a Goal) -> Settled<'a> {
-        let (claim, layer) =
-            (goal.claim(), self.result.layer(goal.id).filter(|layer| layer.commit != layer.parent));
-        let signed =
-            claim.and_then(|claim| claim.sign_off.as_ref()).into_iter().flat_map(|signed| &signed.caveats);
-        let reviewed =
-            claim.and_then(|claim| claim.review.as_ref()).into_iter().flat_map(|review| &review.caveats);
+        let layer = self.result.layer(goal.id).filter(|layer| layer.commit != layer.parent);
         Settled {
             status: goal.status(None),
             commit: layer.map(|layer| &*layer.commit),
-            caveats: signed.chain(reviewed).cloned().collect(),
+            caveats: goal.claim().into_iter().flat_map(Claim::caveats).map(|caveat| caveat.text).collect(),
         }
     }
 

@@ -1,13 +1,9 @@
-use vigil_protocol::{RunId, api::Typed};
-
 use super::*;
 
 impl Night {
     fn tells_supervisor(&mut self, words: &str) {
-        self.seq += 1;
         self.from(BOSS, AgentEvent::HumanSpoke);
-        self.user(Act::Typed(Typed { agent: BOSS, run: RunId(1), number: self.seq, text: words.into() }))
-            .unwrap();
+        self.types(BOSS, words);
     }
 
     /// The agent makes one request of this size.

@@ -3,7 +3,7 @@
 use vigil_protocol::forge::{Checks, Comment, Feedback, PullState};
 
 use super::*;
-use crate::core::{Author, Fetched, Push, PushOutcome, Remark, Seen, pull::Opening};
+use crate::core::{Author, Fetched, Push, PushOutcome, Remark, Seen, Watch, pull::Opening};
 
 const ONE_GOAL: &str = "# Night\n1. [ ] goal: Parse dates\n   - verify: `make dates`\n";
 
@@ -55,15 +55,18 @@ impl Night {
         *push
     }
 
-    fn sees(&mut self, head: &str, checks: Checks, remarks: &[(&str, Author)]) {
-        while !self.pending.iter().any(|effect| matches!(effect, Effect::Follow { .. })) {
+    /// Waits for its next look at the forge.
+    fn looks(&mut self) -> (u32, Vec<Watch>) {
+        let is_a_look = |effect: &Effect| matches!(effect, Effect::Follow { .. });
+        while !self.pending.iter().any(is_a_look) {
             self.wait("30s");
         }
-        let Effect::Follow { number, pulls, .. } =
-            self.take(|effect| matches!(effect, Effect::Follow { .. }))
-        else {
-            unreachable!()
-        };
+        let Effect::Follow { number, pulls, .. } = self.take(is_a_look) else { unreachable!() };
+        (number, pulls)
+    }
+
+    fn sees(&mut self, head: &str, checks: Checks, remarks: &[(&str, Author)]) {
+        let (number, pulls) = self.looks();
         let remark = |&(text, author): &(&str, Author)| Remark {
             id: text.into(),
             name: "ada".into(),
@@ -255,14 +258,7 @@ fn a_branch_that_somebody_has_rewritten_is_not_pushed_to_unasked() {
 impl Night {
     /// The forge says this of the first pull request, and of any other that it is green.
     fn sees_first(&mut self, first: Seen) {
-        while !self.pending.iter().any(|effect| matches!(effect, Effect::Follow { .. })) {
-            self.wait("30s");
-        }
-        let Effect::Follow { number, pulls, .. } =
-            self.take(|effect| matches!(effect, Effect::Follow { .. }))
-        else {
-            unreachable!()
-        };
+        let (number, pulls) = self.looks();
         let all =
             [first].into_iter().chain(std::iter::repeat(Seen { checks: Checks::Passing, ..Seen::default() }));
         self.step(Event::Followed {

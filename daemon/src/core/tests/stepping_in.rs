@@ -3,7 +3,7 @@ use vigil_protocol::{api::Typed, status::Proof};
 use super::*;
 
 impl Night {
-    fn types(&mut self, agent: AgentName, text: &str) {
+    pub(super) fn types(&mut self, agent: AgentName, text: &str) {
         self.seq += 1;
         self.user(Act::Typed(Typed {
             agent,

@@ -1,7 +1,7 @@
 //! The report, as far as the state knows it. The store adds what only the log has, and git what has landed.
 
 use vigil_protocol::{
-    proof::{Caveat, DoubtKind, Outcome},
+    proof::{DoubtKind, Outcome},
     status::{GoalReport, GoalStatus, Mode, Report},
 };
 
@@ -63,11 +63,7 @@ impl State {
             *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
         }
         let outcome = goal.is_done().then(|| outcome(&claim, &checked));
-        let signed =
-            claim.sign_off.iter().flat_map(|sign_off| &sign_off.caveats).map(|text| (Supervisor, text));
-        let reviewed =
-            claim.review.iter().flat_map(|review| review.caveats.iter().map(|text| (review.reviewer, text)));
-        let caveats = signed.chain(reviewed).map(|(by, text)| Caveat { by, text: text.clone() }).collect();
+        let caveats = claim.caveats();
         let failed_before = goal.first_baseline().is_some_and(|before| before.passed == Some(false))
             && claim.doubts.iter().all(|doubt| doubt.kind != DoubtKind::PassedBefore);
         let (observation, evidence) =

@@ -75,7 +75,7 @@ impl Daemon {
         if let Some(name) = state.settings().forge.token.as_ref().map(|variable| &variable.0) {
             self.env.write().extend(env.and_then(|mut env| env.remove_entry(name)));
         }
-        let opened = state.pulls.target.clone().filter(|_| !state.pulls.statuses().is_empty());
+        let opened = state.pulls.fixed_target();
         let target = opened.map_or_else(|| self.target(&state.settings().forge), Ok)?;
         for pull in state.pulls.all.iter().filter(|pull| pull.state == PullState::Closed) {
             let Some(opened) = &pull.opened else { continue };

@@ -82,7 +82,7 @@ impl Daemon {
 
     /// Where the night publishes, if it does. Ready refuses one that could not.
     fn target_of(&self, settings: &Settings, workspace: &Workspace) -> Result<Option<Target>, Problem> {
-        let opened = self.state().pulls.target.clone().filter(|_| !self.state().pulls.statuses().is_empty());
+        let opened = self.state().pulls.fixed_target();
         match settings.forge.publish {
             Publish::Never => Ok(None),
             _ if workspace.branch().is_none() => {
