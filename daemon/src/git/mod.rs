@@ -93,6 +93,8 @@ pub(crate) struct Git {
     limit: Duration,
     /// Whether git knows who the user is. Its clones ask once between them.
     has_identity: Arc<OnceLock<bool>>,
+    /// The settings that turn off the hooks which the config names in this folder.
+    named_hooks: Arc<OnceLock<Vec<String>>>,
 }
 
 impl Git {
@@ -107,7 +109,14 @@ impl Git {
         ];
         env.extend(quiet.map(|(name, value)| (name.into(), value.into())));
         never_prompt(&mut env);
-        Self { dir: dir.into(), env, sieve: Arc::default(), limit: LIMIT, has_identity: Arc::default() }
+        Self {
+            dir: dir.into(),
+            env,
+            sieve: Arc::default(),
+            limit: LIMIT,
+            has_identity: Arc::default(),
+            named_hooks: Arc::default(),
+        }
     }
 
     /// This git, which records only what passes `sieve`.
@@ -116,7 +125,7 @@ impl Git {
     }
 
     pub(crate) fn at(&self, dir: &Path) -> Self {
-        Self { dir: dir.into(), ..self.clone() }
+        Self { dir: dir.into(), named_hooks: Arc::default(), ..self.clone() }
     }
 
     fn with(&self, name: &str, value: &str) -> Self {
@@ -222,9 +231,9 @@ impl Git {
         ];
         let (at, verb) = verb(args);
         let hooks = if HOOKLESS.contains(&verb) || args.starts_with(&["worktree", "list"]) {
-            Vec::new()
+            &[][..]
         } else {
-            self.without_named_hooks()
+            self.named_hooks.get_or_init(|| self.without_named_hooks())
         };
         // A worktree is on vigil's own disk, which may keep modes where the user's does not.
         let modes = self.keeps_modes().then_some("core.fileMode=true");

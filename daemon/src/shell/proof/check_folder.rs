@@ -30,6 +30,8 @@ pub(in crate::shell) struct Warm(Mutex<BTreeMap<usize, Option<Contents>>>);
 #[derive(Default)]
 struct Contents {
     commit: String,
+    /// Its files.
+    tracked: BTreeMap<String, (String, String)>,
     /// What `setup` was run on.
     inputs: Option<Inputs>,
     listing: Listing,
@@ -209,8 +211,11 @@ impl CheckFolder<'_> {
             return Ok(false);
         };
         let (git, own) = (daemon.git(), daemon.own_folder(&self.dir));
-        let (tracked, places) = (git.entries(commit)?, [&*self.dir, &own]);
-        let inputs = self.inputs(commit, &tracked)?;
+        let places = [&*self.dir, &own];
+        let tracked = if old.commit == commit { old.tracked } else { git.entries(commit)? };
+        // Between two commands of one task, nothing that they are made of has changed.
+        let known = old.inputs.clone().filter(|_| self.is_used && old.commit == commit);
+        let inputs = known.map_or_else(|| self.inputs(commit, &tracked), Ok)?;
         let missing = if old.inputs.is_some() { old.listing.undo(&places)? } else { Vec::new() };
         let is_tracked = |path: &PathBuf| {
             path.strip_prefix(&self.dir).is_ok_and(|path| tracked.contains_key(&*path.to_string_lossy()))
@@ -251,8 +256,10 @@ impl CheckFolder<'_> {
             has_setup && git.at(&self.dir).run(&["diff", "--quiet"]).is_err()
         };
         let listing = if is_set_up && !must_move { old.listing } else { Listing::of(&places) };
-        (self.contents, self.is_used) =
-            (Some(Contents { commit: commit.into(), inputs: Some(inputs), listing, setup_edits }), false);
+        (self.contents, self.is_used) = (
+            Some(Contents { commit: commit.into(), tracked, inputs: Some(inputs), listing, setup_edits }),
+            false,
+        );
         Ok(has_setup && (is_set_up || keeps_installs && !listing::reusable(&self.dir).is_empty()))
     }
 

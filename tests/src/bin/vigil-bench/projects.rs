@@ -175,13 +175,14 @@ fn one_line_claims(what: &str, tests: &str, goals: usize) -> usize {
     );
     stage.env.insert("RUSTC_WRAPPER".into(), stage.sh("chmod +x ~/bin/counting; echo ~/bin/counting"));
     let change = |n| format!("echo 'const _PART_{n}: u8 = {n};' >> src/lib.rs");
-    stage.sh(tests);
+    stage.sh(&format!("{tests}; sync"));
     let own = median((1..=goals).map(|n| millis(|| drop(stage.sh(&format!("{}; {}", change(n), tests))))));
     stage.sh("git checkout -q .");
 
+    // A stand-in claims at once, while the copy of the build that its folder got is still being written to disk.
     let goal = |n| {
         format!(
-            "- [ ] goal: Part {n}\n  - do: `{}`\n  - verify: `grep -q PART_{n} src/lib.rs`\n  - keep: `{}`\n",
+            "- [ ] goal: Part {n}\n  - do: `{}; sync`\n  - verify: `grep -q PART_{n} src/lib.rs`\n  - keep: `{}`\n",
             change(n),
             tests
         )

@@ -100,7 +100,7 @@ impl Harness {
     }
 
     fn hear(&mut self, line: &str) -> Vec<Line> {
-        let line = strip_ansi_escapes::strip_str(line);
+        let line = if line.contains('\x1b') { strip_ansi_escapes::strip_str(line) } else { line.into() };
         if self.is_go { self.hear_go(line.trim()) } else { self.hear_libtest(&line) }
     }
 
