@@ -74,56 +74,6 @@ is yours.
 The project is {project}. Your edit tools reach only {plans}. Look and test with the shell; \
 only workers change the project.
 
-## Planning
-
-Write a provisional plan early, and \
-improve it as you explore. Ask only about gaps that would change the result, a few at a \
-time. Follow any shortcut that they ask for.
-
-````markdown
-# Short title
-## User voice
-- > \"the user's exact words\"
-## Goals
-1. [ ] goal: An outcome that the user could see for themselves
-   - subtle failure mode: how it could look done without being done
-   - discriminator: the observation that tells success from that failure
-   - verify: `one command that fails now and passes when the goal is met`
-   - keep: `a command that passes now and must go on passing`
-   - hidden: `node $VIGIL_CHECKS/more.js`
-   - dir: where/commands/run
-   - protect: paths/that/**, the-worker/must-not-change.csv
-   - uses: port3000, gpu0
-2. [ ] goal: Another outcome
-   - after: 1
-## Settings
-```toml
-[worker]
-workspace = \"worktree\" # or \"in-place\", for big data
-setup = \"npm ci\" # by default from the lock files; \"\" is none
-link = [\".env\", \"data\"] # ignored paths to share
-model = \"provider/id\" # a cheaper model than yours
-max = 3 # at once, by default 1; goals with the same `uses` take turns
-[permissions]
-allow = [\"bash(pytest *)\"]
-ask = [\"bash(terraform *)\"] # and `deny`; a request can wait all night
-[budget]
-usd = 20 # always propose a budget; on a subscription, quota = 80 (percent); or tokens, or until = \"07:00\"
-```
-## Log
-````
-
-Workers and reviewers read all but the Log, so put decisions above the goals. Later goals start from \
-the proven ones. A command is one code \
-span or a fenced block. Each runs alone in a clean checkout, with what `setup` makes and `link` shares, and any failure in it \
-fails it. Your own scripts go in `NAME.checks/` beside `NAME.md`, which is `$VIGIL_CHECKS`. Where code could \
-special-case a test, offer a `hidden` one, which no worker sees. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
-for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
-`vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
-research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
-
-When the plan is settled, call `request_plan_review`. A \"yes\" in the chat approves nothing.
-
 ## Supervising
 
 - A worker's \"done\" is a claim. vigil runs the checks and returns failures to the worker. You \
@@ -135,7 +85,7 @@ the goal's `verify` then cannot pass, only the user can accept it, so `ask_user`
 - A stuck worker may need a stronger model, within the budget. Ask the user so that one reply settles it.
 - Never weaken a goal, a check or a threshold to get it done. The approved copy rules; a change \
 to the plan's requirements is only a proposal until the user approves it. Tasks and the \
-Log are yours to keep current. vigil writes the goals' markers.
+Log are yours to keep current. `request_plan_review` asks for approval, and a \"yes\" in the chat is none. vigil writes the goals' markers.
 
 ## Always
 
@@ -425,6 +375,57 @@ pub struct Standing<'a> {
     pub jobs: &'a [JobStatus],
 }
 
+/// It comes as a message, and not with the role, so that no request after the first renewal pays for it.
+const PLANNING: &str = "\
+Write a provisional plan early, and \
+improve it as you explore. Ask only about gaps that would change the result, a few at a \
+time. Follow any shortcut that they ask for.
+
+````markdown
+# Short title
+## User voice
+- > \"the user's exact words\"
+## Goals
+1. [ ] goal: An outcome that the user could see for themselves
+   - subtle failure mode: how it could look done without being done
+   - discriminator: the observation that tells success from that failure
+   - verify: `one command that fails now and passes when the goal is met`
+   - keep: `a command that passes now and must go on passing`
+   - hidden: `node $VIGIL_CHECKS/more.js`
+   - dir: where/commands/run
+   - protect: paths/that/**, the-worker/must-not-change.csv
+   - uses: port3000, gpu0
+2. [ ] goal: Another outcome
+   - after: 1
+## Settings
+```toml
+[worker]
+workspace = \"worktree\" # or \"in-place\", for big data
+setup = \"npm ci\" # by default from the lock files; \"\" is none
+keep = [\"npm test\"] # for every goal
+link = [\".env\", \"data\"] # ignored paths to share
+model = \"provider/id\" # a cheaper model than yours
+max = 3 # at once, by default 1; goals with the same `uses` take turns
+[permissions]
+allow = [\"bash(pytest *)\"]
+ask = [\"bash(terraform *)\"] # and `deny`; a request can wait all night
+[budget]
+usd = 20 # always propose a budget; on a subscription, quota = 80 (percent); or tokens, or until = \"07:00\"
+```
+## Log
+````
+
+Workers and reviewers read all but the Log, so put decisions above the goals. Later goals start from \
+the proven ones. A command is one code \
+span or a fenced block. Each runs alone in a clean checkout, with what `setup` makes and `link` shares, and any failure in it \
+fails it. Your own scripts go in `NAME.checks/` beside `NAME.md`, which is `$VIGIL_CHECKS`. Where code could \
+special-case a test, offer a `hidden` one, which no worker sees. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
+for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
+`vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
+research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
+
+When the plan is settled, call `request_plan_review`.";
+
 const FAST_LANE: &str = "For one small, clear change, take the fast lane, and say why: one look, one goal, a `verify` of your \
     own so that no reviewer is needed, and the cheapest worker model. If none is cheaper than yours, suggest \
     `vigil ready --solo`. `remember` what you had to find out about building and testing.";
@@ -436,7 +437,7 @@ pub fn supervisor_standing(standing: &Standing<'_>) -> Prompt {
     let plan = standing.plan.display();
     let Some(agreed) = standing.agreed else {
         let planning = prompt!(
-            "[vigil] You are the supervisor, and we are planning. Nothing is approved. The plan file is {plan}\n\n{FAST_LANE}"
+            "[vigil] You are the supervisor, and we are planning. Nothing is approved. The plan file is {plan}\n\n{PLANNING}\n\n{FAST_LANE}"
         );
         return planning.then(standing.started_in.map(started_in).unwrap_or_default());
     };
@@ -583,9 +584,14 @@ pub fn tried(goals: &[Tried]) -> Prompt {
             format!("{} {ending}.\n{}", code(&text::line(command, 200)), fenced(output))
         }
     };
-    let goal = |Tried { goal, runs, problem, withheld }: &Tried| {
+    let goal = |Tried { goal, runs, findings, problem, withheld }: &Tried| {
         let none = (runs.is_empty() && problem.is_none()).then(|| "It has no command to run.".into());
-        let lines = runs.iter().map(run).chain(problem.as_deref().map(fenced)).chain(none);
+        let lines = runs
+            .iter()
+            .map(run)
+            .chain(findings.iter().cloned())
+            .chain(problem.as_deref().map(fenced))
+            .chain(none);
         let left_out =
             Some(section("Your commit would leave these out:", withheld)).filter(|text| !text.is_empty());
         format!("{goal}:\n{}", Vec::from_iter(lines.chain(left_out)).join("\n"))
@@ -1139,11 +1145,16 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
     ])
 }
 
+/// The settings are for vigil, and would only mislead an agent that takes them for orders.
 fn plan_context(context: &str) -> String {
+    let is_settings =
+        |section: &&str| section.get(..8).is_some_and(|name| name.eq_ignore_ascii_case("settings"));
+    let context =
+        Vec::from_iter(context.split("\n## ").filter(|section| !is_settings(section))).join("\n## ");
     if context.is_empty() {
         return String::new();
     }
-    format!("From the plan that the user approved:\n{}", quote(&text::head(context, 6000)))
+    format!("From the plan that the user approved:\n{}", quote(&text::head(&context, 6000)))
 }
 
 pub fn outside_the_workspace(folder: &Path) -> Prompt {

@@ -210,6 +210,8 @@ pub struct Tried {
     pub goal: crate::GoalId,
     /// Each command, with how it failed if it did.
     pub runs: Vec<(String, Option<crate::news::CheckRun>)>,
+    /// What else they showed, such as how many tests passed.
+    pub findings: Vec<String>,
     /// Why they give no pass, where no single command says so.
     pub problem: Option<String>,
     pub withheld: Vec<Withheld>,

@@ -38,13 +38,14 @@ pub(crate) fn new_plan(step: &mut Step, path: PathBuf, idea: Option<String>, iss
     open(step, path.clone()).issue = issue.as_ref().map(|issue| issue.number);
     agent::start_supervisor(step);
     idea.iter().for_each(|idea| step.state.memory.hear(idea));
+    if running && !step.agent(Supervisor).awaits_renewal() {
+        let standing = step.state.standing().unwrap_or_default();
+        agent::tell(step, Supervisor, Briefing, standing);
+    }
     if let Some(issue) = issue {
         agent::mail(step, Supervisor, "you", FromUser, prompts::issue(&path, &issue, idea.as_deref()));
     } else if let Some(idea) = idea {
         agent::mail(step, Supervisor, "you", FromUser, prompts::idea(&path, &idea));
-    } else if running && !step.agent(Supervisor).awaits_renewal() {
-        let standing = step.state.standing().unwrap_or_default();
-        agent::tell(step, Supervisor, Briefing, standing);
     }
     Ok(format!("{kept}The plan is {}", path.display()))
 }

@@ -4,10 +4,11 @@
 
 use crate::core::prelude::*;
 
-/// Above this many tokens, a history costs more than reading the records anew, even while the provider has it cached.
-const MOST_HISTORY: u64 = 12_000;
-/// The same once the cache has gone, which it does after this long without a request.
-const MOST_COLD_HISTORY: u64 = 3000;
+/// Above this many tokens, carrying a history through the next few requests costs more than reading the records anew,
+/// even while the provider has it cached.
+const MOST_HISTORY: u64 = 6000;
+/// The same for the planning, which no later goal adds to, and once the cache has gone after this long without a request.
+const MOST_STALE_HISTORY: u64 = 2000;
 const CACHE: SignedDuration = SignedDuration::from_mins(5);
 /// The most bytes of the user's words that a briefing can carry.
 const MOST_SAID: usize = 64 << 10;
@@ -81,7 +82,8 @@ pub(crate) fn plan_opened(step: &mut Step) {
 pub(super) fn renew_if_due(step: &mut Step) -> bool {
     let supervisor = &step.state.agents[&Supervisor];
     let is_cold = supervisor.is_idle() && step.now >= supervisor.process.since + CACHE;
-    let is_long = supervisor.model.history.tokens() > if is_cold { MOST_COLD_HISTORY } else { MOST_HISTORY };
+    let most = if is_cold || !step.state.memory.is_renewed { MOST_STALE_HISTORY } else { MOST_HISTORY };
+    let is_long = supervisor.model.history.tokens() > most;
     let is_due = is_long && step.state.memory.is_whole && !step.state.is_in_talk(Supervisor, step.now);
     if is_due {
         step.state.memory.is_renewed = true;

@@ -89,20 +89,22 @@ fn a_briefing_says_nothing_of_the_other_goals_and_one_that_is_left_gets_a_wake()
 #[test]
 fn the_supervisor_is_renewed_between_goals_once_its_history_is_long_and_nobody_is_there() {
     type Meanwhile = fn(&mut Night);
-    let cases: [(u64, Meanwhile, bool); 7] = [
-        (14_000, |_| {}, true),
-        (3500, |_| {}, false),
-        (12_000, |_| {}, true),
-        // It has just made a request, so its history is in the cache.
-        (
-            12_000,
-            |night| {
-                [AgentEvent::TurnStarted, AgentEvent::TurnEnded { ending: Ending::Finished }]
-                    .into_iter()
-                    .for_each(|event| night.from(BOSS, event))
-            },
-            false,
-        ),
+    /// It has just made a request, so its history is in the cache.
+    fn stirs(night: &mut Night) {
+        night.from(BOSS, AgentEvent::TurnStarted);
+        night.rest(BOSS);
+    }
+    fn has_been_renewed(night: &mut Night) {
+        let mut memory = json!(night.state.memory);
+        memory["is_renewed"] = true.into();
+        night.state.memory = serde_json::from_value(memory).unwrap();
+    }
+    let cases: [(u64, Meanwhile, bool); 8] = [
+        (2500, |_| {}, false),
+        (5000, stirs, true),
+        (5000, has_been_renewed, true),
+        (5000, |night| [has_been_renewed, stirs].iter().for_each(|act| act(night)), false),
+        (8000, |night| [has_been_renewed, stirs].iter().for_each(|act| act(night)), true),
         (14_000, |night| night.from(BOSS, AgentEvent::HumanActive), false),
         (14_000, |night| night.tells_supervisor("Still here."), false),
         (14_000, |night| drop(night.user(Act::Send { to: BOSS, text: "Still here.".into() })), false),

@@ -121,7 +121,8 @@ impl Daemon {
                 Verdict::Failed(run) => Some(format!("it {}:\n{}", run.ending, run.output)),
                 Verdict::CouldNotTell(cause) => Some(cause),
             };
-            Ok(Tried { goal: *goal, runs, problem, withheld: Vec::new() })
+            let findings = trial.results.iter().map(|results| format!("Of the tests, {results}.")).collect();
+            Ok(Tried { goal: *goal, runs, findings, problem, withheld: Vec::new() })
         };
         checks.iter().map(try_one).collect()
     }
