@@ -1,9 +1,9 @@
 //! Which two commits a goal's change lies between. `vigil diff` and the page both ask here.
 
-use vigil_protocol::{GoalId, api::Problem};
+use vigil_protocol::{AgentName, GoalId, api::Problem};
 
 use crate::{
-    core::State,
+    core::{State, attempt::Attempt, goal::Goal},
     git::{Git, Stacker},
 };
 
@@ -52,4 +52,21 @@ pub(crate) fn range(state: &State, git: &Git, goal: Option<GoalId>) -> Result<Op
     let has_work = goal.is_begun()
         && if state.workspace().is_worktree() { folder.join(".git").exists() } else { !goal.is_settled() };
     has_work.then(work).transpose().map_err(Problem::could_not_tell)
+}
+
+/// One worker's attempt at a goal that rivals tried.
+pub(crate) fn of_rival(
+    state: &State,
+    git: &Git,
+    id: GoalId,
+    worker: AgentName,
+) -> Result<Option<Range>, Problem> {
+    let is_its_own = |goal: &&Goal| goal.attempt().is_some_and(|attempt| attempt.by == Some(worker));
+    if let Some(goal) = state.family(id).iter().find(is_its_own) {
+        return range(state, git, Some(goal.id));
+    }
+    let proof = state.outdone(id, worker)?.attempts.last().and_then(Attempt::proof);
+    Ok(proof
+        .and_then(|(_, checked)| checked.commits.clone())
+        .map(|commits| Range { from: commits.since, to: commits.merged }))
 }

@@ -16,6 +16,7 @@ use vigil_protocol::{
     AgentName, GoalId, JobId, QuestionId, Role,
     digest::{Call, Digest, Speaker, Turn},
     forge::{Comment, Feedback, Issue},
+    measure::{Gain, Measure, Round, RoundVerdict},
     message::Waste,
     news::{CheckRun, JobEvent, News, Setback, Trouble},
     proof::{Doubt, DoubtKind, Exhibit, Outcome, Results, Run, Tried, Unmet, Withheld},
@@ -188,6 +189,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
                     ),
                 ),
                 ("caveats?", strings(CAVEATS)),
+                ("best?", string("Only where you compare rivals: the letter of the one to take.")),
             ],
         )];
     }
@@ -232,6 +234,10 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
                 ("worker?", string("An earlier one to reuse.")),
                 ("model?", plain()),
                 (
+                    "rival?",
+                    json!({ "type": "boolean", "description": "Try a stuck goal afresh, beside its worker." }),
+                ),
+                (
                     "agent?",
                     json!({ "type": "string", "enum": ["pi", "claude", "codex"], "description": "Only if the plan asks for it." }),
                 ),
@@ -244,6 +250,7 @@ pub fn tools(role: Role) -> Vec<ToolSpec> {
             &[("worker?", plain()), ("detail?", json!({ "type": "boolean" }))],
         ),
         tool("send", "Steer a worker.", &[("to", plain()), ("text", plain())]),
+        tool("end_rounds", "End a measured goal with its best so far.", &[("goal", plain())]),
         tool(
             "request_changes",
             "Return a claim that passed its checks and does not meet the goal.",
@@ -423,6 +430,15 @@ special-case a test, offer a `hidden` one, which no worker sees. vigil reads the
 for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
 research that cannot be planned to the end, offer a line `latitude: 2 follow-up goals` above the goals.
+
+For \"as fast, small or accurate as you can\", write a measured goal. In place of `verify` it has `measure:` with a command that \
+prints `METRIC ms=12.5`, then `lower: ms` or `higher:`, a `keep` that proves the answers right, and `until: 20 rounds, 3h, ms <= 5`, \
+or any of those. `guard: rss_mb <= 200` bounds another number. A worker tries one idea a round, which costs about as much as a small \
+goal, and some 20 runs if one takes under 20 s. So aim for a run of about a second, and seed any randomness from `$VIGIL_SEED`. The \
+benchmark and its data are frozen; `may edit:` names a file of it that is the code to improve. Offer a `hidden` check on other inputs.
+
+`attempts: 3`, or `attempts: 2 (claude, codex:MODEL)`, has rivals try a goal apart, and the best is taken. It costs that many \
+times the work, and a review. Propose it only for a hard goal with strong checks, or for a choice of design.
 
 When the plan is settled, call `request_plan_review`.";
 
@@ -694,6 +710,9 @@ pub enum Due<'a> {
         goal: GoalId,
         worker: AgentName,
         trouble: &'a Trouble,
+        /// For a goal that is in its rounds.
+        ledger: Option<Ledger<'a>>,
+        has_rivals: bool,
     },
     /// In solo mode.
     Work {
@@ -746,6 +765,9 @@ pub struct Review<'a> {
     pub feedback: &'a [Feedback],
     /// What the user typed to its workers.
     pub directions: &'a [String],
+    pub ledger: Option<Ledger<'a>>,
+    /// How it was chosen among its rivals.
+    pub choice: Option<&'a str>,
 }
 
 /// The most duties that one wake sets out in full. The rest get a line each.
@@ -821,6 +843,7 @@ fn news_item(news: &News) -> String {
             section("vigil tried the checks before any work, and the user has been told:", surprises)
         }
         News::SentBack { goal, setback } => not_done(*goal, setback).0,
+        News::Round { goal, round, failure } => round_ended(*goal, round, failure.as_ref()).0,
         News::Broken { goal, setback } => broken(*goal, setback).0,
         News::HandedBack { worker, length } => handed_back(*worker, *length).0,
         News::LongCall { worker, length } => long_call(*worker, *length).0,
@@ -868,13 +891,16 @@ fn due_item(due: &Due<'_>) -> String {
             fenced(call)
         ),
         Due::Review(review, summary) => review_item(review, summary),
-        Due::Help { goal, worker, trouble } => {
+        Due::Help { goal, worker, trouble, ledger, has_rivals } => {
             let what = match trouble {
                 Trouble::Question { text } => format!("asks:\n{}", quote(text)),
                 Trouble::Blocked { text } => format!("says that it is blocked:\n{}", quote(text)),
                 Trouble::Idle => "keeps ending its turn with no report, and nudges have not helped.".into(),
                 Trouble::Silent => "is in a turn, but shows no sign of life.".into(),
                 Trouble::KeepsFailing { claims } => format!("has made {claims} claims in a row that failed."),
+                Trouble::Plateau { rounds } => {
+                    format!("has tried {rounds} ideas in a row that were not kept.")
+                }
                 Trouble::Wasting { waste: Waste::Loop { call } } => {
                     format!("kept repeating {} after that was blocked, so its turn was ended.", code(call))
                 }
@@ -901,10 +927,16 @@ fn due_item(due: &Due<'_>) -> String {
                     format!("claimed done, but the checks gave no verdict:\n{}", fenced(cause))
                 }
             };
-            format!(
-                "{worker}, on {goal}, {what}\nLook into the cause yourself. Then direct it with `send`, or replace \
-                 it (`stop_worker`, `open_worker`), or, if only the user can settle this, `ask_user`."
-            )
+            let ways = match (ledger, has_rivals) {
+    (Some(ledger), _) => format!(
+        "Look into what is left to gain. Then give it a new direction with `send`, or take the best so far with `end_rounds`.\n{}",
+        ledger.tried()
+    ),
+    (None, true) => "Look into the cause yourself. Rivals try this goal too, so direct it with `send`, or drop it with `stop_worker`.".into(),
+    (None, false) => "Look into the cause yourself. Then direct it with `send`, or replace it (`stop_worker`, `open_worker`), \
+        or start a `rival` beside it, or, if only the user can settle this, `ask_user`.".into(),
+};
+            format!("{worker}, on {goal}, {what}\n{ways}")
         }
         Due::Finish { branch, goals } => finish_item(*branch, goals),
     }
@@ -952,7 +984,11 @@ fn review_item(review: &Review<'_>, summary: &str) -> String {
     let stat = if review.diffstat.is_empty() { "No file changed.".into() } else { fenced(review.diffstat) };
     let parts = [
         format!("{goal} waits for your sign-off: {title}\n{}", text::head(review.terms, 4000)),
-        format!("The worker says:\n{}", quote(summary)),
+        if summary.is_empty() { String::new() } else { format!("The worker says:\n{}", quote(summary)) },
+        review
+            .choice
+            .map(|choice| format!("Rivals tried it, and {}", text::line(choice, 1000)))
+            .unwrap_or_default(),
         findings(review, "vigil ran the goal's commands, and they passed.".into()),
         diff.unwrap_or_default() + &stat,
         section(
@@ -999,7 +1035,9 @@ const COMMAND: usize = 100;
 
 /// What vigil itself saw of a claim. `passed` tells of its commands.
 fn findings(review: &Review<'_>, passed: String) -> String {
-    let checks = if review.passed.is_empty() {
+    let checks = if review.passed.is_empty() && review.ledger.is_some() {
+        "No command checks that its answers are still right.".into()
+    } else if review.passed.is_empty() {
         "The goal has no command to run, so inspection is its only proof.".into()
     } else {
         passed + &section("", review.results)
@@ -1012,6 +1050,7 @@ fn findings(review: &Review<'_>, passed: String) -> String {
         directions(review.directions, review.unmet),
         feedback(review.feedback),
         checks,
+        review.ledger.as_ref().map(Ledger::outcome).unwrap_or_default(),
         bounded_section(
             "These tests failed before the work, and still do:",
             review.still_failing.iter().cloned(),
@@ -1096,6 +1135,9 @@ pub struct Assignment<'a> {
     pub feedback: &'a [Feedback],
     /// The goal's commit from when it was last done.
     pub earlier: Option<&'a str>,
+    pub has_rivals: bool,
+    /// For a goal that is in its rounds.
+    pub ledger: Option<Ledger<'a>>,
 }
 
 pub fn assignment(work: &Assignment<'_>) -> Prompt {
@@ -1122,7 +1164,9 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
         plan_context(work.context),
         open_items("Earlier reviews found these wanting:", work.unmet),
         feedback(work.feedback),
-        place,
+place,
+work.ledger.as_ref().map(Ledger::rules).unwrap_or_default(),
+if work.has_rivals { "Other workers try this goal apart from you, and the best attempt is taken. Do your own; do not look at theirs.".into() } else { String::new() },
         work.earlier.map_or(String::new(), |commit| format!(
             "This goal was done before, as the commit {commit:.12}. Your folder has that change, without any lines that \
              conflict with newer work: `git show` it, and bring back what is missing. Amend it freely: what you leave replaces it, and is judged as a whole."
@@ -1217,6 +1261,113 @@ pub fn briefed_ahead(goal: &GoalStatus) -> Prompt {
         "{} is briefed, and vigil starts its worker when its turn comes.{}",
         goal.id,
         waiting.unwrap_or_default()
+    )
+}
+
+pub fn rival_opened(goal: GoalId) -> Prompt {
+    prompt!("A rival starts on {goal} as soon as a slot is free. vigil takes the best attempt that passes.")
+}
+
+/// A measured goal's rounds so far.
+pub struct Ledger<'a> {
+    pub measure: &'a Measure,
+    pub outlook: Option<&'a str>,
+    pub rounds: &'a [Round],
+    /// Where git keeps each round, under its number.
+    pub refs: String,
+    pub gain: Option<&'a Gain>,
+}
+
+/// The most bytes of a ledger's lines, and how many of the latest rounds are not cut short.
+const LEDGER_BYTES: usize = 8000;
+const RECENT_ROUNDS: usize = 10;
+
+impl Ledger<'_> {
+    fn rules(&self) -> String {
+        let Measure { command, metric, better, .. } = self.measure;
+        let rules = format!(
+            "This goal is measured, in rounds. In each, make one change that should give a {better} {metric} in {}, and report `done` \
+             with that idea, in one sentence, as the `summary`. vigil runs `keep`, measures your change against the best so far, and \
+             tells you whether it is kept. If it is not, vigil takes it out of your folder. Numbers of your own count for nothing, so \
+             profile only to find ideas. The benchmark and its data are frozen. Gains must hold for other inputs too: a reviewer \
+             rejects special cases, stored answers and dropped features. With no idea left, report `blocked`.",
+            code(&text::line(command, 200))
+        );
+        paragraphs([rules, self.outlook.unwrap_or_default().into(), self.tried()]).0
+    }
+
+    fn tried(&self) -> String {
+        let line = |(age, round): (usize, &Round)| {
+            let most = if age < RECENT_ROUNDS || round.verdict == RoundVerdict::Kept { 300 } else { 100 };
+            format!(
+                "{}, {}: {}",
+                round.n,
+                text::line(&round.to_string(), most / 2),
+                text::line(&round.idea, most)
+            )
+        };
+        let mut bytes = 0;
+        let fits = |line: &String| {
+            bytes += line.len();
+            bytes <= LEDGER_BYTES
+        };
+        let mut lines = Vec::from_iter(self.rounds.iter().rev().enumerate().map(line).take_while(fits));
+        let (refs, earlier) = (&self.refs, self.rounds.len() - lines.len());
+        lines.extend((earlier > 0).then(|| {
+            format!("1 to {earlier}: `git for-each-ref --format='%(refname) %(subject)' {refs}` lists them")
+        }));
+        section(
+            &format!(
+                "The rounds so far, which nobody should repeat. `git show {refs}/N` has the code of round N."
+            ),
+            lines.iter().rev(),
+        )
+    }
+
+    fn outcome(&self) -> String {
+        let rounds = text::count(self.rounds.len(), "round");
+        match self.gain {
+            Some(gain) => format!(
+                "After {rounds}, vigil measured the whole change with {}: {gain}.",
+                code(&text::line(&self.measure.command, COMMAND))
+            ),
+            None if self.rounds.iter().any(|round| round.verdict == RoundVerdict::Kept) => {
+                format!("It has had {rounds}, and has no measured gain.")
+            }
+            None => format!(
+                "In {rounds}, no idea was kept. That is an honest negative result; any file of the benchmark will do as its evidence."
+            ),
+        }
+    }
+}
+
+fn round_ended(goal: GoalId, round: &Round, failure: Option<&CheckRun>) -> Prompt {
+    let folder = match round.verdict {
+        RoundVerdict::Kept => "Your folder holds it, as the best so far.".into(),
+        _ => format!(
+            "Your folder is back at the best so far, and the commit {:.12} has what you tried.",
+            round.commit
+        ),
+    };
+    paragraphs([
+        format!("Round {} of {goal} is {round}.", round.n),
+        failure
+            .map(|run| run.output.trim())
+            .filter(|output| !output.is_empty())
+            .map(|output| fenced(&text::tail(output, 1500)))
+            .unwrap_or_default(),
+        format!("{folder} Try the next idea, and report `done`."),
+    ])
+}
+
+pub fn rounds_ending(goal: GoalId) -> Prompt {
+    prompt!("vigil now measures {goal}'s best afresh, and wakes you to sign it off.")
+}
+
+pub fn rounds_over(goal: GoalId) -> Prompt {
+    prompt!(
+        "[vigil] {goal}'s rounds are over, and your folder holds the best of them. Try no more ideas. If it is sent back, mend that \
+         and report `done` as for any goal."
     )
 }
 
@@ -1766,6 +1917,39 @@ pub fn diff(file: &Path, start: &str) -> Prompt {
     ])
 }
 
+/// What rivals are called before a reviewer.
+pub const LABELS: [&str; vigil_protocol::plan::MOST_ATTEMPTS] = ["A", "B", "C", "D", "E"];
+
+/// One of several attempts at a goal.
+pub struct Entry<'a> {
+    pub label: &'a str,
+    pub diffstat: &'a str,
+    pub doubts: Vec<Doubt>,
+}
+
+pub fn comparison(title: &str, terms: &str, context: &str, folder: &Path, entries: &[Entry<'_>]) -> Prompt {
+    let entry = |Entry { label, diffstat, doubts }: &Entry<'_>| {
+        let files = if diffstat.is_empty() { "It changes no file.".into() } else { fenced(diffstat) };
+        format!("Attempt {label}:\n{files}\n{}", section("vigil's doubts about it:", doubts))
+    };
+    let ask = format!(
+        "Each passed the goal's checks. The code that they start from is in {}. Take the one that truly meets the goal, and among \
+         those the one that a maintainer would rather merge. Call `verdict` with `accept` and its letter as `best`, and say what \
+         sets it apart. Reject only if none meets the goal.",
+        folder.display()
+    );
+    let opening = [
+        format!("[vigil] Compare {} attempts at this goal: {title}\n{terms}", entries.len()),
+        plan_context(context),
+        ask,
+    ];
+    paragraphs(opening.into_iter().chain(entries.iter().map(entry)))
+}
+
+pub fn entry(label: &str, file: &Path, start: &str) -> Prompt {
+    prompt!("Attempt {label}. {}", diff(file, start))
+}
+
 pub fn verdict_due(goal: GoalId) -> Prompt {
     prompt!("[vigil] {goal} has no verdict yet. Finish your review, and call `verdict`.")
 }
@@ -1838,6 +2022,11 @@ pub enum Refusal {
     FilesChanged(GoalId),
     InReview(GoalId),
     NotReviewing,
+    /// It compares this many attempts, and has named none of them.
+    NoSuchEntrant(usize),
+    NoRival(GoalId, &'static str),
+    NoRounds(GoalId),
+    BeingMeasured,
     CannotRemember(String),
     Paused,
     Solo,
@@ -1914,6 +2103,10 @@ pub fn refusal(refusal: &Refusal) -> Prompt {
         Refusal::FilesChanged(goal) => format!("{goal} changes files, so its outcome is not `no_change`."),
         Refusal::InReview(goal) => format!("{goal} is signed, and a reviewer has it. End your turn."),
         Refusal::NotReviewing => "the claim that you were given no longer stands. End your turn.".into(),
+        Refusal::NoSuchEntrant(count) => format!("to accept, give one of {} as `best`.", LABELS[..*count].join(", ")),
+        Refusal::NoRival(goal, why) => format!("{goal} can have no rival, since {why}."),
+        Refusal::NoRounds(goal) => format!("{goal} has no rounds to end."),
+        Refusal::BeingMeasured => "vigil is still measuring your last change. Change nothing, and end your turn; you will hear how it went.".into(),
         Refusal::Paused => "the user has paused the night. They go on with `vigil resume`.".into(),
         Refusal::Solo => "in solo mode there are no workers. Do the work yourself, or `ask_user`.".into(),
         Refusal::NothingToReport => "you have no goal to work on now. End your turn; vigil starts you on the next.".into(),

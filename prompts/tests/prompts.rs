@@ -53,9 +53,8 @@ fn goal() -> GoalStatus {
         id: G1,
         title: "Export fast".into(),
         state: GoalState::Active,
-        proof: Vec::new(),
-        attempts: Vec::new(),
         waiting: Some(waiting),
+        ..GoalStatus::default()
     }
 }
 
@@ -133,6 +132,8 @@ impl Facts {
             ],
             unmet: &self.unmet,
             directions: &[],
+            ledger: None,
+            choice: None,
         }
     }
 }
@@ -314,7 +315,9 @@ fn wakes() {
             ],
         ),
     ];
-    let help = troubles.iter().map(|trouble| wake(&[], &[Due::Help { goal: G1, worker: W1, trouble }]));
+    let help = troubles.iter().map(|trouble| {
+        wake(&[], &[Due::Help { goal: G1, worker: W1, trouble, ledger: None, has_rivals: false }])
+    });
     assert_snapshot!(all(wakes.into_iter().chain(help)));
 }
 
@@ -322,13 +325,15 @@ fn wakes() {
 fn work() {
     let (links, unmet) = (["data".to_owned()], unmet());
     let directions = ["Keep the old flag.".to_owned()];
-    let assign = |in_place, links| {
+    let assign = |in_place: bool, links| {
         let (title, context, task) =
             ("Export fast", "## User voice\n- > \"keep the columns\"", "Start in export.py.");
         assignment(&Assignment {
             feedback: &[],
             project_keep: &[],
             crowded: false,
+            has_rivals: !in_place,
+            ledger: None,
             sandbox: false,
             engines: &[],
             goal: G1,
@@ -370,6 +375,49 @@ fn work() {
         hand_over(),
         news(&News::LongCall { worker: W1, length: SignedDuration::from_hours(1) }),
         repeated_call(5),
+    ]));
+}
+
+#[test]
+fn rounds_and_rivals() {
+    use vigil_protocol::measure::{Measure, Round, RoundVerdict};
+    let measure = Measure { command: "python bench.py".into(), metric: "ms".into(), ..Measure::default() };
+    let round = |n, verdict, value, why: Option<&str>| Round {
+        n,
+        commit: "0123456789abcdef".into(),
+        idea: "Join the rows once".into(),
+        verdict,
+        value,
+        runs: 18,
+        why: why.map(String::from),
+    };
+    let rounds = [
+        round(1, RoundVerdict::Kept, Some(80.25), None),
+        round(2, RoundVerdict::Invalid, None, Some("a hidden check fails")),
+    ];
+    let ledger = Some(Ledger {
+        measure: &measure,
+        outlook: None,
+        rounds: &rounds,
+        refs: "refs/vigil/night/rounds/g1".into(),
+        gain: None,
+    });
+    let entries =
+        LABELS[..2].iter().map(|label| Entry { label, diffstat: " export.py | 9 +++--", doubts: Vec::new() });
+    assert_snapshot!(all([
+        news(&News::Round { goal: G1, round: rounds[1].clone(), failure: None }),
+        wake(
+            &[],
+            &[Due::Help {
+                goal: G1,
+                worker: W1,
+                trouble: &Trouble::Plateau { rounds: 8 },
+                ledger,
+                has_rivals: false
+            }]
+        ),
+        rounds_over(G1),
+        comparison("Export fast", TERMS, "", Path::new("/reviews/r1"), &Vec::from_iter(entries)),
     ]));
 }
 

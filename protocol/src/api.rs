@@ -316,6 +316,13 @@ pub struct Hello {
     pub run: RunId,
 }
 
+/// The user takes this worker's attempt at a goal in place of the one that was chosen.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Prefer {
+    pub goal: GoalId,
+    pub worker: AgentName,
+}
+
 /// The kinds of agent that vigil can run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -58,10 +58,53 @@ macro_rules! numbered {
     };
 }
 
-numbered!(
-    /// A goal of the active plan: `g1`, `g2`, ...
-    GoalId, "g", "a goal id such as g1"
-);
+/// A goal of the active plan: `g1`, `g2`, ... The rivals of `g1` work under the ids `g1b`, `g1c`, ...
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct GoalId(pub u32);
+
+impl GoalId {
+    /// A rival's letter counts in these, above the goal's number.
+    const LETTER: u32 = 1 << 16;
+
+    /// The id of this goal's `nth` rival, from 1.
+    #[must_use]
+    pub fn rival(self, nth: u8) -> Self {
+        Self(self.planned().0 + u32::from(nth) * Self::LETTER)
+    }
+
+    /// The goal of the plan that this is, or is a rival of.
+    #[must_use]
+    pub fn planned(self) -> Self {
+        Self(self.0 % Self::LETTER)
+    }
+
+    pub fn is_rival(self) -> bool {
+        self != self.planned()
+    }
+}
+
+impl fmt::Display for GoalId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letter = ('a'..='z').nth((self.0 / Self::LETTER) as usize).filter(|_| self.is_rival());
+        f.pad(&format!("g{}{}", self.planned().0, String::from_iter(letter)))
+    }
+}
+
+impl FromStr for GoalId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<Self, BadId> {
+        let lower = text.trim().to_lowercase();
+        let rest = lower.strip_prefix('g').unwrap_or(&lower);
+        let rival = (1..).zip('b'..='z').find_map(|(nth, letter)| Some((rest.strip_suffix(letter)?, nth)));
+        let ((digits, nth), bad) =
+            (rival.unwrap_or((rest, 0)), |_| BadId { text: text.into(), wanted: "a goal id such as g1" });
+        digits.parse::<u16>().map(|number| Self(number.into()).rival(nth)).map_err(bad)
+    }
+}
+
+stored_as_text!(GoalId);
 numbered!(
     /// A question to the user: `q1`, `q2`, ...
     QuestionId, "q", "a question id such as q1"
@@ -175,6 +218,10 @@ mod tests {
         for text in ["g2", "G2", " 2 "] {
             assert_eq!(text.parse::<GoalId>().unwrap(), GoalId(2));
         }
+        assert_eq!(
+            ("G2c".parse::<GoalId>().unwrap(), &*GoalId(2).rival(2).to_string()),
+            (GoalId(2).rival(2), "g2c")
+        );
         assert_eq!("W3".parse::<AgentName>().unwrap(), AgentName::Worker(3));
         let error = "q2".parse::<GoalId>().unwrap_err();
         assert_eq!(error.to_string(), "`q2` is not a goal id such as g1");

@@ -11,6 +11,7 @@ pub mod files;
 pub mod forge;
 mod ids;
 pub mod intercom;
+pub mod measure;
 pub mod message;
 pub mod news;
 pub mod outward;

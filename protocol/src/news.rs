@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, GoalId,
+    measure::Round,
     message::Waste,
     proof::Unmet,
     status::{Adder, JobStatus},
@@ -49,6 +50,12 @@ pub enum News {
     SentBack {
         goal: GoalId,
         setback: Setback,
+    },
+    /// A round has ended, and another is wanted. `failure` is the run that made it invalid.
+    Round {
+        goal: GoalId,
+        round: Round,
+        failure: Option<CheckRun>,
     },
     /// A done goal does not hold on the result.
     Broken {
@@ -206,6 +213,10 @@ pub enum Trouble {
     HiddenFails {
         run: CheckRun,
     },
+    /// This many rounds in a row have kept nothing.
+    Plateau {
+        rounds: u32,
+    },
     /// The checks gave no verdict.
     CouldNotCheck {
         cause: String,
@@ -228,6 +239,7 @@ impl fmt::Display for Trouble {
                 write!(f, "{requests} requests that got nowhere")
             }
             Self::ModelFails { error } => write!(f, "a model that keeps failing: {error}"),
+            Self::Plateau { rounds } => write!(f, "{rounds} rounds in a row that kept nothing"),
             Self::HiddenFails { .. } => f.write_str("a hidden check that fails"),
             Self::CouldNotCheck { cause } => write!(f, "checks that gave no verdict: {cause}"),
         }

@@ -82,6 +82,8 @@ words!(DoubtKind {
     Leftovers = "leftovers",
     Blind = "blind",
     Peeked = "peeked",
+Tuned = "tuned",
+Measurement = "measurement",
 });
 
 impl DoubtKind {
@@ -89,7 +91,13 @@ impl DoubtKind {
     pub fn is_disputed(self) -> bool {
         matches!(
             self,
-            Self::ChangedCheck | Self::MissingTest | Self::Flaky | Self::Unmet | Self::Blind | Self::Peeked
+            Self::ChangedCheck
+                | Self::MissingTest
+                | Self::Flaky
+                | Self::Unmet
+                | Self::Blind
+                | Self::Peeked
+                | Self::Measurement
         )
     }
 }
@@ -130,7 +138,9 @@ impl fmt::Display for Doubt {
                 write!(f, "a check does not read the work: `{subject}` also passes on ruined code")
             }
             DoubtKind::Peeked => write!(f, "a worker looked where the hidden checks are: {subject}"),
-            DoubtKind::Unmet => write!(f, "an earlier review is still open: {subject}"),
+            DoubtKind::Tuned => f.write_str("the code was tuned to a benchmark, so it may special-case its inputs or drop what that does not use"),
+DoubtKind::Measurement => write!(f, "the number may mislead: {subject}"),
+DoubtKind::Unmet => write!(f, "an earlier review is still open: {subject}"),
         }
     }
 }

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 /// Each of these is followed by a source and a place. The shield takes bubblewrap's own words.
 pub const READ: &str = "--ro-bind-try";
 const WRITE: &str = "--bind-try";
+/// This one is the shield's alone.
+pub const COVER: &str = "--cover";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sandbox {
@@ -42,6 +44,8 @@ pub enum Mount {
     Replace(PathBuf),
     /// This path stands there, and can only be read.
     Show(PathBuf),
+    /// As `Replace`, where the place may have gone by the time that the program starts.
+    Cover(PathBuf),
 }
 
 impl Sandbox {
@@ -91,6 +95,7 @@ impl Sandbox {
                 Mount::Show(with) => (READ, Some(with)),
                 Mount::Write => (WRITE, Some(path)),
                 Mount::Replace(with) => (WRITE, Some(with)),
+                Mount::Cover(with) => (COVER, Some(with)),
                 Mount::Device => ("--dev-bind-try", Some(path)),
                 Mount::Hide => ("--tmpfs", None),
             };

@@ -10,6 +10,7 @@ use crate::{
     allowance::Account,
     digest::Spend,
     forge::PullStatus,
+    measure::{Aim, Gain, Round},
     proof::{Caveat, Doubt, Exhibit, Outcome, Results, Review, Run, Unmet},
 };
 
@@ -160,6 +161,13 @@ pub struct GoalStatus {
     /// Oldest first.
     #[serde(default)]
     pub attempts: Vec<AttemptStatus>,
+    /// These three are for a measured goal. It has a gain once its best change has been measured afresh.
+    #[serde(default)]
+    pub aim: Option<Aim>,
+    #[serde(default)]
+    pub rounds: Vec<Round>,
+    #[serde(default)]
+    pub gain: Option<Gain>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -175,6 +183,8 @@ words!(AttemptEnding {
     /// It was merged, and its goal was then reopened or cancelled.
     Superseded = "superseded",
     Abandoned = "abandoned",
+/// It passed its checks, and a rival was taken.
+Outdone = "outdone",
 });
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -341,7 +351,9 @@ words!(
         Restart = "restart",
         Resumed = "resumed",
         Review = "review",
-        Ruling = "ruling",
+        Rivals = "rivals",
+Round = "round",
+Ruling = "ruling",
         Schedule = "schedule",
         Screen = "screen",
         SentBack = "sent_back",
@@ -500,6 +512,9 @@ pub struct GoalReport {
     pub diffstat: Option<String>,
     /// The file that holds its diff.
     pub diff: Option<PathBuf>,
+    /// How it was chosen among its rivals.
+    #[serde(default)]
+    pub choice: Option<String>,
     /// The supervisor's words.
     pub observation: Option<String>,
     pub evidence: Vec<Exhibit>,

@@ -17,6 +17,7 @@ pub enum ToolCall {
     StopWorker { worker: AgentName },
     WorkerView { worker: Option<AgentName>, detail: Option<bool> },
     Send { to: AgentName, text: String },
+    EndRounds { goal: GoalId },
     RequestChanges { goal: GoalId, unmet: Vec<String> },
     CompleteGoal(Completion),
     AskUser { question: String, goal: Option<GoalId>, options: Option<Vec<String>> },
@@ -29,7 +30,7 @@ pub enum ToolCall {
     Remember { text: String },
     FinishPlan { summary: String },
     Report { kind: ReportKind, summary: String, message: Option<String> },
-    Verdict { accept: bool, reasons: Vec<String>, caveats: Option<Vec<String>> },
+    Verdict { accept: bool, reasons: Vec<String>, caveats: Option<Vec<String>>, best: Option<String> },
 }
 
 impl ToolCall {
@@ -72,6 +73,9 @@ pub struct Briefing {
     pub agent: Option<crate::api::AgentKind>,
     /// One whose goal is settled, to carry on with its context kept.
     pub worker: Option<AgentName>,
+    /// The goal keeps its worker, and a fresh one tries it apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rival: Option<bool>,
 }
 
 /// A goal to add to a plan that is running.

@@ -374,3 +374,42 @@ fn a_dir_is_a_path_within_the_project_and_moves_the_goals_other_paths() {
     assert_eq!(read("wherever the parser is").unwrap().goals[0].terms.dir, None);
     assert!(read("../other").is_err() && read("/etc").is_err());
 }
+
+#[test]
+fn a_measured_goal_binds_only_as_it_is_shown_and_a_slip_in_one_is_an_error() {
+    let read = |fields: &str| Plan::parse(&format!("- [ ] goal: Faster\n{}", fields.replace('|', "\n  - ")));
+    let plan = read("|measure: `python bench.py`|Lower: ms|guard: rss_mb ≤ 200 and `hits` > 0.5|until: 20 rounds, 1h 30m or ms <= 5.|min gain: 2%|attempts: 3 (claude, pi:a/b, gpt-5)").unwrap();
+    let lines = "goal: Faster|measure: python bench.py|attempts: 3 (claude, pi:a/b, gpt-5)|wanted: a lower ms|guard: rss_mb <= 200|guard: hits > 0.5|until: 20 rounds, or 1h 30m, or ms <= 5|min gain: 2%\n";
+    assert_eq!((plan.requirements(), &*plan.goals[0].notes), (lines.replace('|', "\n  "), ""));
+
+    for (prose, warns) in [
+        (
+            "|measure: twice, and cut once|lower: the costs|until: Friday 13|guard: the door|rule: kindness",
+            false,
+        ),
+        ("|measure: `time make`", true),
+        ("|attempts: 3 so far, all failed", true),
+        ("|attempts: 40", true),
+    ] {
+        let plan = read(prose).unwrap();
+        assert_eq!(
+            (&plan.goals[0].terms, !plan.warnings.is_empty()),
+            (&Default::default(), warns),
+            "{prose}"
+        );
+        assert_eq!(plan.goals[0].notes, plan.goals[0].body);
+    }
+    for slip in [
+        "guard: little memory",
+        "guard: rss <= 2GB",
+        "guard: rss <= 1,000",
+        "until: morning",
+        "until: 0 rounds",
+        "until: rss < 5",
+        "higher: hits",
+        "rule: sloppy",
+    ] {
+        let error = read(&format!("|measure: `make`|lower: ms|{slip}")).unwrap_err().to_string();
+        assert!(error.starts_with("line 5: "), "{slip}: {error}");
+    }
+}

@@ -211,10 +211,20 @@ pub(super) enum Command {
     Reopen(Ruling),
     /// Drop a goal, and take it out of the result if it is done. Its files are kept
     Cancel(Ruling),
+    /// Take another rival's attempt at a goal, in place of the one that was chosen
+    Prefer {
+        /// Such as g1
+        goal: GoalId,
+        /// Such as w2
+        worker: AgentName,
+    },
     /// Show the whole result's change, or one goal's
     Diff {
         /// Such as g1. One that is not done shows its work so far
         goal: Option<GoalId>,
+        /// Show this worker's attempt at it, which was set aside for a rival's
+        #[arg(long, value_name = "WORKER", requires = "goal")]
+        of: Option<AgentName>,
         /// List the files, with counts
         #[arg(long)]
         stat: bool,

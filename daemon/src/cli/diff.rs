@@ -8,7 +8,7 @@ use std::{
 use ratatui::crossterm::style::Stylize;
 use serde_json::json;
 use vigil_protocol::{
-    GoalId,
+    AgentName, GoalId,
     api::{Problem, current_env},
     text,
 };
@@ -17,10 +17,13 @@ use super::{Outcome, print, print_json, say, session::Session};
 use crate::{changes, git::Git};
 
 impl Session {
-    pub(super) fn diff(&self, goal: Option<GoalId>, stat: bool) -> Outcome {
+    pub(super) fn diff(&self, goal: Option<GoalId>, of: Option<AgentName>, stat: bool) -> Outcome {
         let state = self.state()?;
         let git = self.project.git(state.settings(), current_env());
-        let range = changes::range(&state, &git, goal)?;
+        let range = match goal.zip(of) {
+            Some((goal, worker)) => changes::of_rival(&state, &git, goal, worker)?,
+            None => changes::range(&state, &git, goal)?,
+        };
         let range = range
             .ok_or_else(|| Problem::refused("that goal has no work to show").next("see `vigil status`"))?;
         let note = |words: String| drop(writeln!(io::stderr(), "vigil: {words}"));

@@ -96,7 +96,8 @@ fn run(Args { dir, json, command }: Args) -> Outcome {
             let detail = if full { Detail::Full } else { Detail::Short };
             open()?.report(format, plan, goal.map_or(detail, Detail::Goal))
         }
-        Command::Diff { goal, stat } => open()?.diff(goal, stat),
+        Command::Diff { goal, of, stat } => open()?.diff(goal, of, stat),
+        Command::Prefer { goal, worker } => open()?.act("/v1/goal/prefer", &api::Prefer { goal, worker }),
         Command::Init => open()?.init(),
         Command::Notes { command: None } => open()?.show_notes(),
         Command::Notes { command: Some(NotesCommand::Edit) } => open()?.edit_notes(),

@@ -47,8 +47,11 @@ pub(super) fn check(file: &Path, json: bool) -> Outcome {
     for (number, goal) in (1..).zip(&plan.goals) {
         say(format!("{number}. {} {}", goal.marker.unwrap_or(plan::Marker::Open), goal.title));
         goal.terms
-            .commands()
+            .all_commands()
             .for_each(|command| say(format!("       runs: {}", command.replace('\n', "\n             "))));
+        let rivals = goal.terms.rivals.as_ref().map(|rivals| ("attempts", rivals.to_string()));
+        let rows = goal.terms.measure.iter().flat_map(|measure| measure.rows()).chain(rivals);
+        rows.for_each(|(label, value)| say(format!("{label:>11}: {value}")));
     }
     warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
     Ok(())
@@ -202,7 +205,7 @@ impl Session {
             wait::until(BASELINE_TIMEOUT, || !self.state().is_ok_and(|state| state.is_taking_baseline()))
         });
         let state = self.state()?;
-        for goal in state.goals.iter().filter(|goal| !goal.is_settled()) {
+        for goal in state.planned().filter(|goal| !goal.is_settled()) {
             if let Some(before) = goal.first_run.known() {
                 before
                     .failures
@@ -210,6 +213,12 @@ impl Session {
                     .chain(&before.surprises)
                     .for_each(|line| self.remark(format!("  {}: {line}", goal.id)));
             }
+            let asked =
+                state.user.questions.iter().find(|asked| asked.goal == Some(goal.id) && !goal.is_begun());
+            asked.iter().for_each(|asked| {
+                self.remark(format!("  {} waits on {}. {}", goal.id, asked.id, asked.text))
+            });
+            goal.search.outlook().iter().for_each(|outlook| self.remark(format!("  {}: {outlook}", goal.id)));
         }
         if state.is_taking_baseline() {
             self.remark(

@@ -43,7 +43,14 @@ impl State {
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
         let agents = self.agents.keys().flat_map(|name| self.agent_deadlines(*name));
         let all = agents
-            .chain(self.goals.iter().flat_map(|goal| [self.check_deadline(goal), self.slow_deadline(goal)]))
+            .chain(self.goals.iter().flat_map(|goal| {
+                [
+                    self.check_deadline(goal),
+                    self.slow_deadline(goal),
+                    self.measuring_deadline(goal),
+                    goal.rounds_deadline().filter(|_| self.is_supervising()),
+                ]
+            }))
             .chain(self.jobs.iter().map(|job| self.job_deadline(job)))
             .chain(self.jobs_in_the_way().into_iter().map(|(.., job)| Some(job.status.deadline)))
             .chain(self.user.checkins.iter().map(|checkin| checkin.next))
@@ -56,7 +63,10 @@ impl State {
 
     /// Whether the check or the build with this number still matters.
     pub(crate) fn awaits(&self, number: u32) -> bool {
-        self.result.awaits(number) || self.attempts().any(|attempt| attempt.is_checking(number))
+        let is_measured = self.goals.iter().any(|goal| goal.search.awaits(number));
+        is_measured
+            || self.result.awaits(number)
+            || self.attempts().any(|attempt| attempt.is_checking(number))
     }
 }
 

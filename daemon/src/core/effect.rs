@@ -73,6 +73,10 @@ pub(crate) enum Effect {
     Try { call: CallId, what: Trying },
     /// Record a claim, and run its commands.
     Check(Box<Check>),
+    /// Run a goal's benchmark.
+    Measure(Box<Runs>),
+    /// End a round of a measured goal.
+    Restore(Box<Restore>),
     /// Make a stack, and run the done goals' commands on it.
     Build(Box<Build>),
     /// Fetch the branch that pull requests go to, and this one if the remote has it. With no `target`, find that first.
@@ -136,6 +140,8 @@ pub(crate) enum Enclosure {
     DetailedView(AgentName),
     /// The diff in this file.
     Diff(PathBuf),
+    /// The same of one of several rivals, under its label.
+    Entry { label: String, diff: PathBuf },
     /// The start of a claim's diff, and the end of what each of its commands printed.
     Proof { goal: GoalId, diff: Option<PathBuf>, outputs: Vec<(String, PathBuf)> },
     /// How the user's checkout has moved on from this commit.
@@ -249,6 +255,32 @@ pub(crate) struct Watch {
     pub layers: Vec<Layer>,
 }
 
+/// One run of a benchmark on each of these commits, in random order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Runs {
+    pub goal: GoalId,
+    pub number: u32,
+    pub old: Option<String>,
+    pub new: Option<String>,
+    pub seed: usize,
+    /// When the rounds began. What has been cached since is kept from the runs.
+    pub since: Option<Timestamp>,
+    pub terms: Terms,
+    pub site: Site,
+}
+
+/// Keep a round's commit under its number, and put a folder at the commit `to`. What was there is kept too.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Restore {
+    pub goal: GoalId,
+    pub number: u32,
+    pub round: Option<(u32, String)>,
+    pub folder: PathBuf,
+    pub to: Option<String>,
+    pub tip: String,
+    pub site: Site,
+}
+
 /// A done goal whose commands are run again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recheck {
@@ -290,6 +322,9 @@ pub(crate) struct Check {
     /// Whether to run in a new folder, with nothing that an earlier check built.
     #[serde(default)]
     pub cold: bool,
+    /// In a round, the commit of the best so far.
+    #[serde(default)]
+    pub best: Option<String>,
     /// The list of the tests that ran at the baseline.
     pub tests_before: Option<PathBuf>,
     pub site: Site,

@@ -2,7 +2,7 @@
 
 use vigil_protocol::{
     ScheduleId,
-    api::{EditCheckin, Offer, Ruling, Said, SendBack, Typed},
+    api::{EditCheckin, Offer, Prefer, Ruling, Said, SendBack, Typed},
     forge::{Checks, Comment, Feedback, Issue, PullState},
     message::ToDaemon,
     news::CheckRun,
@@ -75,6 +75,10 @@ pub(crate) enum Event {
     Launched { agent: AgentName, run: RunId, pane: Opened },
     /// An error says why no commit could be made of the claim.
     Checked { goal: GoalId, claim: u32, facts: Result<Box<CheckFacts>, Setback> },
+    /// A benchmark was run, on one commit or on two.
+    Measured { goal: GoalId, number: u32, runs: Result<Readings, String> },
+    /// A measured goal's folder is back at the best so far.
+    Restored { goal: GoalId, number: u32, outcome: Result<(), String> },
     /// What a cancelled goal has left in the user's folder.
     Left { goal: GoalId, files: Vec<String> },
     /// What each goal's commands did before its work.
@@ -125,6 +129,7 @@ pub(crate) enum Act {
     Reopen(Ruling),
     Cancel(Ruling),
     SendBack(SendBack),
+    Prefer(Prefer),
     CancelJob(JobId),
     Result(Request),
     Landed { text: String, layers: Vec<result::Layer> },
@@ -139,7 +144,10 @@ impl Act {
     pub(super) fn needs_agents(&self) -> bool {
         use Act::{Add, Answer, Approve, New, Resume, Schedule, Send, Solo, TakeOver, Up};
         matches!(self, Up { .. } | New { .. } | Approve { .. } | Send { .. } | Answer { .. })
-            || matches!(self, Act::NewFromIssue { .. } | Act::SendBack(_) | Act::Publish { .. })
+            || matches!(
+                self,
+                Act::NewFromIssue { .. } | Act::SendBack(_) | Act::Prefer(_) | Act::Publish { .. }
+            )
             || matches!(self, Resume | Solo | Add(_) | TakeOver(_) | Schedule(_))
     }
 }
@@ -242,6 +250,30 @@ pub(crate) struct CheckFacts {
     pub flaky: Vec<String>,
     pub failed_tests: Vec<String>,
     pub missing_tests: Vec<String>,
+    /// For a measured goal: the files of its benchmark that it changes, and its new lines that meddle with a clock.
+    pub benchmark: Vec<String>,
+    pub clock_patches: Vec<String>,
+    /// All that differs from the best so far is the value of a random seed.
+    pub only_seeds: bool,
+}
+
+/// Each run that was asked for, or how it failed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Readings {
+    pub old: Option<Result<Reading, CheckRun>>,
+    pub new: Option<Result<Reading, CheckRun>>,
+}
+
+/// One run of a benchmark.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    /// The goal's number and those of its guards. Each is there, and is finite.
+    pub numbers: BTreeMap<String, f64>,
+    /// It gave several values for one of them, of which this is the last.
+    pub repeats: bool,
+    pub seconds: f64,
+    /// A process that it started was still there when it ended.
+    pub left_running: bool,
 }
 
 /// What came of putting goals' changes on a commit, and of running their commands there.

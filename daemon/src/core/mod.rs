@@ -12,6 +12,7 @@ mod effect;
 mod event;
 pub(crate) mod goal;
 pub(crate) mod job;
+pub(crate) mod measure;
 pub(crate) mod night;
 mod prelude;
 pub(crate) mod pull;
@@ -159,7 +160,12 @@ impl Step<'_> {
     }
 
     fn log(&mut self, kind: LogKind, goal: impl Into<Option<GoalId>>, text: impl Into<String>) {
-        self.out.log.push(Note { kind, goal: goal.into(), text: text.into(), yours: false });
+        self.out.log.push(Note {
+            kind,
+            goal: goal.into().map(GoalId::planned),
+            text: text.into(),
+            yours: false,
+        });
     }
 
     /// Ids from outside are looked up with [`State::goal`] before they get this far.

@@ -27,7 +27,7 @@ pub(super) use super::{
     event::*,
     goal::{self, Goal, Hold},
     job::{self, Job},
-    log, next,
+    log, measure, next,
     night::{self, Night, NightStage},
     pull, refuse, result,
     supervisor::{self, Duty},

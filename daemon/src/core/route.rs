@@ -1,6 +1,10 @@
 //! Which room each event, act and tool call goes to. Nothing is decided here.
 
-use vigil_protocol::{api::EditCheckin, intercom::MAX_TEXT, tools::ToolCall};
+use vigil_protocol::{
+    api::{EditCheckin, Prefer},
+    intercom::MAX_TEXT,
+    tools::ToolCall,
+};
 
 use super::{agent::Reply, prelude::*};
 
@@ -34,6 +38,8 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::JobStarted { id, started } => job::started(step, id, started),
         Event::Baselined { number, found } => attempt::baselined(step, number, found),
         Event::Checked { goal, claim, facts } => attempt::checked(step, goal, claim, facts),
+        Event::Measured { goal, number, runs } => measure::measured(step, goal, number, runs),
+        Event::Restored { goal, number, outcome } => measure::restored(step, goal, number, outcome),
         Event::Cited { goal, claim, outcome } => attempt::cited(step, goal, claim, outcome),
         Event::Left { goal, files } => goal::left(step, goal, files),
         Event::Built { number, facts } => result::built(step, number, facts),
@@ -67,6 +73,7 @@ fn act(step: &mut Step, act: Act) -> Answer {
         Act::Accept(ruling) => goal::user_accepts(step, ruling),
         Act::Reopen(ruling) => goal::user_reopens(step, ruling),
         Act::Cancel(ruling) => goal::user_cancels(step, ruling),
+        Act::Prefer(Prefer { goal, worker }) => goal::user_prefers(step, goal, worker),
         Act::SendBack(sent) => goal::user_sends_back(step, sent),
         Act::Send { to, text } => agent::user_sends(step, to, &text),
         Act::TakeOver(name) => agent::user_takes_over(step, name),
@@ -119,6 +126,8 @@ fn tool(step: &mut Step, call: CallId, tool: ToolCall) -> Result<Option<Reply>, 
         ToolCall::Remember { text } => return supervisor::remember(step, call, &text).map(|()| None),
         ToolCall::Job(asked) => return Ok(job::tool(step, call, asked)?.map(Reply::from)),
         ToolCall::WorkerView { worker, detail } => step.state.worker_view(worker, detail)?,
+        ToolCall::OpenWorker(briefing) if briefing.rival == Some(true) => goal::open_rival(step, briefing)?,
+        ToolCall::EndRounds { goal } => measure::end_rounds(step, goal)?,
         ToolCall::OpenWorker(briefing) => supervisor::open_worker(step, briefing)?,
         ToolCall::StopWorker { worker } => supervisor::stop_worker(step, worker)?,
         ToolCall::Send { to, text } => supervisor::send(step, to, &text)?,
@@ -128,8 +137,8 @@ fn tool(step: &mut Step, call: CallId, tool: ToolCall) -> Result<Option<Reply>, 
             attempt::report(step, call.agent, kind, &summary, message)?
         }
         ToolCall::RequestChanges { goal, unmet } => attempt::request_changes(step, goal, &unmet)?,
-        ToolCall::Verdict { accept, reasons, caveats } => {
-            attempt::verdict(step, call.agent, accept, &reasons, &caveats.unwrap_or_default())?
+        ToolCall::Verdict { accept, reasons, caveats, best } => {
+            attempt::verdict(step, call.agent, accept, &reasons, &caveats.unwrap_or_default(), best)?
         }
         ToolCall::AskUser { question, goal, options } => {
             user::supervisor_asks(step, &question, goal, options.unwrap_or_default())?

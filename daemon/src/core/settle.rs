@@ -27,6 +27,7 @@ fn enforce_limits(step: &mut Step) {
     agent::watch_quota(step);
     night::fire_schedules(step);
     job::watch(step);
+    goal::tend_rivals(step);
     night::share_slots(step);
     job::watch_holders(step);
     user::tend_requests(step);
@@ -39,6 +40,7 @@ fn prove_work(step: &mut Step) {
     pull::tend(step);
     attempt::take_baselines(step);
     night::take_solo_goal(step);
+    measure::tend(step);
     attempt::start_checks(step);
     attempt::tend_reviews(step);
 }

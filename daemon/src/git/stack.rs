@@ -110,14 +110,17 @@ impl Stacker {
             }
         };
         if bridge != footing.tip {
-            self.pin(&format!("bridges/{goal}/{bridge}"), &bridge)?;
+            self.pin(&format!("bridges/{}/{bridge}", goal.planned()), &bridge)?;
         }
         Ok(Standing { base, ground, bridge })
     }
 
     /// The commit that the folder was last brought up to, with whatever of the result its worker has merged since.
     pub(crate) fn base_of(&self, goal: GoalId, footing: &Footing, head: &str) -> anyhow::Result<String> {
-        let pins = [format!("refs/{}/tips", self.branch), format!("refs/{}/bridges/{goal}", self.branch)];
+        let pins = [
+            format!("refs/{}/tips", self.branch),
+            format!("refs/{}/bridges/{}", self.branch, goal.planned()),
+        ];
         let pinned = |filters: &[&str]| {
             self.git
                 .run(&[&["for-each-ref", "--format=%(objectname)"], filters, &[&pins[0], &pins[1]]].concat())

@@ -68,7 +68,7 @@ fn goal_lines(state: &State) -> Vec<String> {
         return drafts.chain((goals.len() > GOALS).then(|| "and more; see /goals edit".into())).collect();
     }
     let order = [GoalState::Parked, GoalState::Active, GoalState::Claimed, GoalState::Open];
-    let mut goals: Vec<_> = state.goals.iter().collect();
+    let mut goals: Vec<_> = state.planned().collect();
     goals.sort_by_key(|goal| order.iter().position(|shown| *shown == goal.state()).unwrap_or(order.len()));
     let lines = goals
         .iter()

@@ -6,6 +6,7 @@ mod markdown;
 mod outline;
 mod pull;
 mod report;
+pub(crate) mod rounds;
 mod rows;
 
 use jiff::{Timestamp, tz::TimeZone};
@@ -79,11 +80,9 @@ impl Renderer {
             yours.push("Nothing starts until you say Ready: `vigil ready`, or /ready in Pi.".into());
         }
         let goal = |goal: &GoalStatus| {
-            let waiting = self
-                .waiting(goal, status.daemon.is_some())
-                .map(|waiting| format!("\n{:16}{waiting}", ""))
-                .unwrap_or_default();
-            format!("{:<4}{:<10}{}{waiting}", goal.id, goal.state, text::line(&goal.title, 100))
+            let notes = self.waiting(goal, status.daemon.is_some()).into_iter().chain(rounds::lines(goal));
+            let notes: String = notes.map(|note| format!("\n{:16}{note}", "")).collect();
+            format!("{:<4}{:<10}{}{notes}", goal.id, goal.state, text::line(&goal.title, 100))
         };
         let checkins =
             status.checkins.iter().filter(|_| matches!(status.mode, Mode::Supervising | Mode::Solo));

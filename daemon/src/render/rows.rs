@@ -2,6 +2,8 @@
 
 use jiff::SignedDuration;
 use vigil_protocol::{
+    AgentName,
+    measure::Round,
     proof::{Doubt, DoubtKind, Kept, Outcome},
     status::{Adder, AttemptEnding, GoalReport, GoalState, Proof, Report, WaitOn},
     text,
@@ -49,6 +51,7 @@ impl Renderer {
                 .filter(|_| status.state != GoalState::Cancelled)
                 .map(|words| fact("changed", words)),
         );
+        rows.extend(findings(goal));
         rows.extend((status.state == GoalState::Done).then(|| fact("proof", proof(goal))));
         let pull = report.pulls.iter().rfind(|pull| pull.goals.contains(&status.id));
         rows.extend(
@@ -84,6 +87,16 @@ impl Renderer {
         let proof: Vec<String> = status.proof.iter().map(Proof::to_string).collect();
         rows.extend(is_done.then(|| fact("proof", proof.join(", "))));
         rows.extend(self.waiting(status, false).map(|waiting| fact("now", waiting)));
+        rows.extend(findings(goal));
+        rows.extend(status.aim.iter().flat_map(|aim| &aim.outlook).map(|outlook| fact("noise", outlook)));
+        let round = |round: &Round| {
+            said(
+                &format!("round {}", round.n),
+                format!("{round}, as {:.8}; its worker says", round.commit),
+                &round.idea,
+            )
+        };
+        rows.extend(status.rounds.iter().map(round));
         rows.extend(
             (goal.added_by == Adder::Supervisor)
                 .then(|| fact("added by", "the supervisor, within its latitude")),
@@ -113,7 +126,7 @@ impl Renderer {
         rows.extend(goal.baseline.iter().map(|surprise| fact("at first", surprise)));
         rows.extend(goal.observation.iter().map(|seen| said("signed", "the supervisor says", seen)));
         let by = |agent| {
-            if agent == vigil_protocol::AgentName::Supervisor {
+            if agent == AgentName::Supervisor {
                 "the supervisor says".into()
             } else {
                 format!("{agent} says")
@@ -181,6 +194,31 @@ impl Renderer {
     }
 }
 
+/// What its rounds or its rivals came to.
+fn findings(goal: &GoalReport) -> Vec<Row> {
+    let (status, id) = (&goal.status, goal.status.id);
+    let ended =
+        status.aim.as_ref().and_then(|aim| aim.ended.as_ref()).map(|why| format!("; they ended since {why}"));
+    let rounds = super::rounds::plot(status).map(|plot| fact("rounds", plot + &ended.unwrap_or_default()));
+    let other = |worker| {
+        format!(
+            "\n{worker}'s passed too: `vigil diff {id} --of {worker}` shows it, and `vigil prefer {id} {worker}` takes it"
+        )
+    };
+    let rivals = goal.choice.as_ref().map(|choice| {
+        fact("rivals", text::line(choice, 600) + &outdone(goal).map(other).collect::<String>())
+    });
+    [status.gain.as_ref().map(|gain| fact("gain", gain)), rounds, rivals].into_iter().flatten().collect()
+}
+
+/// The workers whose attempts passed, and were not taken.
+pub(super) fn outdone(goal: &GoalReport) -> impl Iterator<Item = AgentName> {
+    let attempts = goal.status.attempts.iter();
+    attempts
+        .filter(|attempt| attempt.ending == Some(AttemptEnding::Outdone))
+        .filter_map(|attempt| attempt.worker)
+}
+
 fn changed(goal: &GoalReport) -> Option<String> {
     let lines = Vec::from_iter(goal.diffstat.as_ref()?.lines());
     let Some((size, files)) = lines.split_last() else { return Some("nothing".into()) };
@@ -202,6 +240,12 @@ fn proof(goal: &GoalReport) -> String {
         true if goal.failed_before => format!("{words}; {commands} failed before, and {end} now; {tests}"),
         true if !commands.is_empty() => {
             format!("{words}; {commands} {end}, with no failure seen before; {tests}")
+        }
+        true if goal.status.aim.is_some() && goal.passed.is_empty() => {
+            format!("{words}; vigil measured it, and no command checks its answers")
+        }
+        true if goal.status.aim.is_some() => {
+            format!("{words}; vigil measured it, and what it must keep still passes")
         }
         true => format!("{words}; no command proves it, and what it must keep still passes"),
         false => format!("{words}; no command proves it"),

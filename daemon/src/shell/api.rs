@@ -47,6 +47,7 @@ pub(super) fn common() -> Router<Arc<Daemon>> {
         .route("/v1/goal/accept", once(Act::Accept))
         .route("/v1/goal/reopen", once(Act::Reopen))
         .route("/v1/goal/cancel", act(Daemon::cancel))
+        .route("/v1/goal/prefer", once(Act::Prefer))
         .route("/v1/goal/add", once(|api::AddGoal { text }| Act::Add(text)))
         .route("/v1/takeover", once(|api::Takeover { agent }| Act::TakeOver(agent)))
         .route("/v1/handback", once(|api::Takeover { agent }| Act::HandBack(agent)))

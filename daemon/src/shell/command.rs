@@ -47,6 +47,9 @@ pub(super) struct Ran {
     pub records: Vec<Record>,
     /// Whether it has an `||`, an `if` or a `!`, and so may expect a test to fail.
     pub handles_failure: bool,
+    pub took: Duration,
+    /// A process that it started was still there when it ended.
+    pub left_running: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,6 +89,8 @@ impl Ran {
             in_colour: None,
             records: Vec::new(),
             handles_failure: false,
+            took: Duration::ZERO,
+            left_running: false,
         }
     }
 
@@ -158,24 +163,27 @@ impl Runner {
     }
 
     fn run_while(&self, label: &str, program: Command, out: Option<File>, wanted: &dyn Fn() -> bool) -> Ran {
-        let ending = match self.spawn_and_wait(program, out, Arc::clone(&self.kept), wanted) {
-            Ok(Some(status)) => status.into(),
-            Ok(None) => Ending::Unfinished(format!("did not finish in {}", self.limit.get())),
+        let ended = self.spawn_and_wait(program, out, Arc::clone(&self.kept), wanted);
+        let left_running = matches!(ended, Ok((_, true)));
+        let ending = match ended {
+            Ok((Some(status), _)) => status.into(),
+            Ok((None, _)) => Ending::Unfinished(format!("did not finish in {}", self.limit.get())),
             Err(error) => Ending::Unfinished(format!("could not start: {error}")),
         };
         let mut kept = std::mem::take(&mut *self.kept.lock());
         let printed = kept.make_contiguous();
         let in_colour = printed.contains(&0x1b).then(|| String::from_utf8_lossy(printed).into());
-        Ran { in_colour, ..Ran::new(label, ending, plain(printed)) }
+        Ran { in_colour, left_running, ..Ran::new(label, ending, plain(printed)) }
     }
 
+    /// Also says whether it left a process behind.
     fn spawn_and_wait(
         &self,
         mut program: Command,
         out: Option<File>,
         kept: Arc<Mutex<VecDeque<u8>>>,
         wanted: &dyn Fn() -> bool,
-    ) -> io::Result<Option<ExitStatus>> {
+    ) -> io::Result<(Option<ExitStatus>, bool)> {
         let (mut reader, writer) = io::pipe()?;
         let out = out.map_or(Stdio::from(writer.try_clone()?), Stdio::from);
         program.env(MARKER, &self.marker).stdin(Stdio::null()).stdout(out).stderr(writer);
@@ -208,11 +216,14 @@ impl Runner {
             }
         };
         let ours = |found: &Process| found.group == group || found.marker().as_ref() == Some(&self.marker);
-        process::end(|| process::select(ours, |_| false));
+        let left_running = !process::select(ours, |_| false).is_empty();
+        if left_running {
+            process::end(|| process::select(ours, |_| false));
+        }
         let _ = std::fs::remove_file(&self.record);
         // A process that shed both its marker and its parent can hold the pipe open for ever.
         let _ = all_read.recv_timeout(Duration::from_secs(2));
-        status
+        Ok((status?, left_running))
     }
 }
 

@@ -20,6 +20,9 @@ pub(super) fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
             Some(prompts::changed_meanwhile(&git.diffstat(tree, &git.working_tree().ok()?).ok()?))
         }
         Enclosure::Diff(file) => Some(prompts::diff(file, &start_of(file, prompts::DIFF_BYTES)?)),
+        Enclosure::Entry { label, diff } => {
+            Some(prompts::entry(label, diff, &start_of(diff, prompts::DIFF_BYTES)?))
+        }
         Enclosure::Proof { goal, diff, outputs } => {
             let diff =
                 diff.as_ref().and_then(|file| start_of(file, prompts::PROOF_BYTES)).unwrap_or_default();

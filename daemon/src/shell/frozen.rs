@@ -83,7 +83,7 @@ impl CheckFiles {
     /// The files that this goal's open commands name, and those that they use in turn. Where a hidden command names one
     /// too, the longer path wins. With no hidden check in the plan, all are open.
     fn open_for(&self, terms: &Terms, hidden: &[&String]) -> Vec<String> {
-        let shown = Vec::from_iter(terms.open_commands());
+        let shown = Vec::from_iter(terms.open_commands().chain(terms.benchmark()));
         let (secret, mut rest): (Vec<&String>, Vec<&String>) =
             self.0.keys().partition(|name| naming(hidden, name) > naming(&shown, name));
         let is_open = |name: &mut &String| match naming(&shown, name) {
@@ -146,7 +146,7 @@ impl Daemon {
         plan.keep_also(keep);
         for goal in &mut plan.goals {
             let terms = &mut goal.terms;
-            if terms.commands().any(|command| command.contains(VARIABLE)) {
+            if terms.all_commands().any(|command| command.contains(VARIABLE)) {
                 let hash = hash.clone().ok_or_else(|| {
                     let folder = path.with_extension("checks");
                     Problem::bad_input(format!(
@@ -176,8 +176,9 @@ impl Daemon {
                 .filter(|value| found[1] != *"TMPDIR" && !Path::new(value).starts_with(&self.project.root));
             value.cloned().unwrap_or_else(|| found[0].into())
         };
-        let commands =
-            Vec::from_iter(terms.commands().map(|command| NAMED.replace_all(command, value).into_owned()));
+        let commands = Vec::from_iter(
+            terms.all_commands().map(|command| NAMED.replace_all(command, value).into_owned()),
+        );
         let runs = Vec::from_iter(
             commands.iter().flat_map(|command| plain::runs(command, &self.project.root, &home)),
         );

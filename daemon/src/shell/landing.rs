@@ -107,7 +107,7 @@ impl Daemon {
                 format!("{branch} has other commits too. vigil did not check those, so it left them out.")
             })
         });
-        state.goals.iter().filter(|goal| !goal.is_done()).filter_map(about).chain(strays).collect()
+        state.planned().filter(|goal| !goal.is_done()).filter_map(about).chain(strays).collect()
     }
 
     fn is_on_users_branch(&self, state: &State, goal: GoalId) -> bool {

@@ -41,7 +41,7 @@ impl Effect {
         match self {
             Self::Post { to: agent, .. } | Self::Recall { agent, .. } => Lane::Mail(*agent),
             // Work is saved after the agent that writes it has ended.
-            Self::Save { .. } | Self::ListLeft { .. } => Lane::Panes,
+            Self::Save { .. } | Self::Restore(_) | Self::ListLeft { .. } => Lane::Panes,
             Self::Launch { .. } | Self::End { .. } | Self::Look { .. } => Lane::Panes,
             Self::LookAtDialog { agent } => Lane::Dialog(*agent),
             Self::StartJob { id, .. } | Self::CancelJob { id } => Lane::Job(*id),
@@ -64,6 +64,7 @@ impl Effect {
             | Self::CheckOut { goal, .. }
             | Self::Discard { goal, .. } => Lane::Goal(*goal),
             Self::Cite { files, .. } => Lane::Goal(files.goal),
+            Self::Measure(runs) => Lane::Goal(runs.goal),
             Self::Check(check) => Lane::Goal(check.goal),
         }
     }

@@ -90,6 +90,8 @@ pub(crate) struct Daemon {
     web: web::Web,
     shield_works: OnceLock<bool>,
     warm: proof::Warm,
+    /// Shared by the commands of checks, and held alone by a run of a benchmark.
+    quiet: RwLock<()>,
     /// Held by the command that waits for a build of the result.
     requests: parking_lot::Mutex<()>,
 }
@@ -199,6 +201,7 @@ pub(crate) fn serve(state: StateDir) -> anyhow::Result<()> {
         web: Default::default(),
         shield_works: OnceLock::new(),
         warm: Default::default(),
+        quiet: Default::default(),
         requests: Default::default(),
         project,
     });

@@ -49,6 +49,16 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Check(ref check) => {
             Event::Checked { goal: check.goal, claim: check.claim, facts: daemon.check(check) }
         }
+        Effect::Measure(ref runs) => Event::Measured {
+            goal: runs.goal,
+            number: runs.number,
+            runs: daemon.measure(runs).map_err(explain),
+        },
+        Effect::Restore(ref what) => Event::Restored {
+            goal: what.goal,
+            number: what.number,
+            outcome: daemon.restore(what).map_err(explain),
+        },
         Effect::CheckOut { agent, run, ref folder, ref commit, .. } => Event::Prepared {
             agent,
             run,

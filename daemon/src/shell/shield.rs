@@ -40,7 +40,7 @@ mod system {
         sys::statvfs::{FsFlags, statvfs},
         unistd::{getegid, geteuid},
     };
-    use vigil_protocol::sandbox::READ;
+    use vigil_protocol::sandbox::{COVER, READ};
 
     const NONE: Option<&str> = None;
 
@@ -73,7 +73,9 @@ mod system {
                 )?;
                 if how == READ { freeze(place) } else { Ok(()) }
             };
-            bind().with_context(|| format!("cannot mount {}", place.display()))?;
+            let needless =
+                |error| if how == COVER && !place.exists() { Ok(()) } else { Err::<(), io::Error>(error) };
+            bind().or_else(needless).with_context(|| format!("cannot mount {}", place.display()))?;
         }
         // The old one is beneath the new mounts.
         Ok(std::env::set_current_dir(cwd)?)

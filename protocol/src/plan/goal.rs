@@ -5,6 +5,7 @@ use std::path::Path;
 use super::{
     Goal, Marker, Remark, Terms,
     lines::{Kind, Line, regex},
+    measuring::{self, MOST_ATTEMPTS, Part},
 };
 
 pub(super) const HOW_TO_WRITE_ONE: &str =
@@ -95,6 +96,7 @@ pub(super) fn read(
 
     let (mut terms, mut after) = (Terms::default(), Vec::new());
     let (mut rest, mut hidden_lines, mut notes) = (body, Vec::new(), Vec::new());
+    let (mut parts, mut part_lines) = (Vec::new(), Vec::new());
     while let [first, others @ ..] = rest {
         let Some((name, value)) = field(first) else {
             if resembles(first) {
@@ -104,6 +106,13 @@ pub(super) fn read(
                     first.number,
                     "`latitude` under a goal is only a note; put it on a line of its own, above the goals",
                 ));
+            } else if named(first).is_some_and(|(name, value)| {
+                name == "attempts" && value.starts_with(|c: char| c.is_ascii_digit())
+            }) {
+                let text = format!(
+                    "this is read as a note; for rivals, write a number up to {MOST_ATTEMPTS}, as in `attempts: 3` or `attempts: 2 (claude, codex)`"
+                );
+                warnings.push(Remark::new(first.number, text));
             } else if let Some(meant) = misspelt(first) {
                 warnings.push(Remark::new(
                     first.number,
@@ -146,6 +155,21 @@ pub(super) fn read(
                     hidden_lines.push(first.number..=more.last().unwrap_or(first).number);
                 }
             },
+            Field::Measuring(part) => {
+                let value = match part {
+                    Part::Command => checks(value, more).0.join("\n"),
+                    Part::Metric(_) => value.into(),
+                    _ => Vec::from_iter(
+                        [value]
+                            .into_iter()
+                            .chain(more.iter().filter(|line| line.is_prose()).map(|line| line.content)),
+                    )
+                    .join(", "),
+                };
+                parts.extend((!value.is_empty()).then_some((first.number, part, value)));
+                part_lines.extend([first].into_iter().chain(more));
+            }
+            Field::Attempts => terms.rivals = measuring::rivals(value).filter(|rivals| rivals.count > 1),
             Field::Dir => terms.dir = folder(first.number, &joined(value, more), warnings)?,
             Field::Results => terms.results.extend(list(value, more)),
             Field::Protect => terms.protect.extend(list(value, more)),
@@ -166,6 +190,23 @@ pub(super) fn read(
         }
     }
 
+    terms.measure = measuring::measure(&parts, warnings)?;
+    let unread = notes
+        .iter()
+        .find_map(|line| Some((line.number, named(line).filter(|(name, _)| Part::named(name).is_some())?.0)));
+    match (&terms.measure, unread) {
+        (Some(_), Some((line, name))) => {
+            return Err(Remark::new(
+                line,
+                format!(
+                    "this `{name}` cannot be read; write such fields as in `lower: ms`, `guard: rss_mb <= 200` and `until: 20 rounds, 3h`"
+                ),
+            ));
+        }
+        (Some(_), None) => {}
+        (None, _) => notes.extend(part_lines),
+    }
+    notes.sort_by_key(|line| line.number);
     if let Some(dir) = &terms.dir {
         let is_from_the_top = |path: &String| path.starts_with('/') || Path::new(path).starts_with(dir);
         let within = |path: &String| match is_from_the_top(path) {
@@ -176,6 +217,9 @@ pub(super) fn read(
         // Its writer may have meant either, and to protect too little would go unnoticed.
         terms.protect = terms.protect.iter().flat_map(|path| [within(path), path.clone()]).collect();
         terms.protect.dedup();
+        if let Some(measure) = &mut terms.measure {
+            measure.may_edit = measure.may_edit.iter().map(within).collect();
+        }
     }
     let is_shown = |line: &&Line<'_>| !hidden_lines.iter().any(|lines| lines.contains(&line.number));
     let goal = Goal {
@@ -237,6 +281,8 @@ enum Field {
     Uses,
     Engine,
     After,
+    Measuring(Part),
+    Attempts,
     /// Tasks and evidence, which bind nobody.
     Free,
 }
@@ -271,9 +317,22 @@ fn field<'a>(line: &Line<'a>) -> Option<(Field, &'a str)> {
         "engine" => Field::Engine,
         "after" => Field::After,
         "task" | "evidence" => Field::Free,
-        _ => return None,
+        "attempt" => measuring::rivals(value).and(Some(Field::Attempts))?,
+        _ => Field::Measuring(Part::named(&name).filter(|part| is_written_as(*part, value))?),
     };
     Some((field, value))
+}
+
+/// These names are common in prose too, which stays a note.
+fn is_written_as(part: Part, value: &str) -> bool {
+    let is_one_word = !value.is_empty() && !value.contains(' ');
+    match part {
+        Part::Command => value.is_empty() || value.starts_with("```") || code_span(value).is_some(),
+        Part::Metric(_) | Part::Rule => is_one_word || code_span(value).is_some(),
+        Part::Guard => value.is_empty() || value.contains(['<', '>', '≤', '≥']),
+        Part::Until | Part::MinGain => value.contains(|c: char| c.is_ascii_digit()),
+        Part::MayEdit => true,
+    }
 }
 
 /// The value of a `latitude:` line.
@@ -288,7 +347,18 @@ fn misspelt(line: &Line<'_>) -> Option<&'static str> {
         return Some("verify");
     }
     let (name, _) = named(line)?;
-    let fields = ["verify", "keep", "hidden", "protect", "after", "discriminator", "engine"];
+    let fields = [
+        "verify",
+        "keep",
+        "hidden",
+        "protect",
+        "after",
+        "discriminator",
+        "engine",
+        "measure",
+        "guard",
+        "until",
+    ];
     fields.into_iter().find(|field| strsim::damerau_levenshtein(field, &name) == 1)
 }
 

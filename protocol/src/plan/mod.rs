@@ -5,6 +5,7 @@
 mod edit;
 mod goal;
 mod lines;
+mod measuring;
 mod parse;
 
 use std::{collections::BTreeMap, fmt};
@@ -12,7 +13,8 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 pub use self::edit::{goal_lines, with_goal, with_log_entry, with_marker};
-use crate::text;
+pub use self::measuring::MOST_ATTEMPTS;
+use crate::{api::AgentKind, measure::Measure, text};
 
 pub const MAX_BYTES: usize = 2 * 1024 * 1024;
 const MAX_GOALS: usize = 500;
@@ -56,7 +58,7 @@ pub struct Goal {
 }
 
 /// What a goal requires, beside its title. Tasks, evidence and notes are not terms.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
     pub failure_modes: Vec<String>,
@@ -76,12 +78,42 @@ pub struct Terms {
     pub dir: Option<String>,
     /// Commands like those of `verify`, of which no worker sees anything.
     pub hidden: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measure: Option<Measure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rivals: Option<Rivals>,
     /// The `keep` of the settings. Ready fills in this and the rest, which the plan's text does not hold.
     pub project_keep: Vec<String>,
     /// The plan's own check files, if a command uses them.
     pub checks: Option<Frozen>,
     /// The hash of each file outside the work that a command names.
     pub outside: BTreeMap<String, String>,
+}
+
+/// How many workers try a goal apart. The first of them run on these agents or models.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rivals {
+    pub count: usize,
+    pub casts: Vec<Cast>,
+}
+
+/// `None` leaves either to the settings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cast {
+    pub agent: Option<AgentKind>,
+    pub model: Option<String>,
+}
+
+impl fmt::Display for Rivals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cast = |Cast { agent, model }: &Cast| {
+            Vec::from_iter(agent.map(|agent| agent.to_string()).into_iter().chain(model.clone())).join(":")
+        };
+        match Vec::from_iter(self.casts.iter().map(cast)).join(", ") {
+            casts if casts.is_empty() => write!(f, "{}", self.count),
+            casts => write!(f, "{} ({casts})", self.count),
+        }
+    }
 }
 
 /// The copy that Ready made of `NAME.checks/`.
@@ -103,6 +135,15 @@ impl Terms {
         self.verify.iter().chain(&self.keep).chain(&self.project_keep)
     }
 
+    pub fn benchmark(&self) -> Option<&String> {
+        self.measure.as_ref().map(|measure| &measure.command)
+    }
+
+    /// Every command that vigil ever runs for the goal.
+    pub fn all_commands(&self) -> impl Iterator<Item = &String> {
+        self.commands().chain(self.benchmark())
+    }
+
     /// Those that should fail before the work.
     pub fn proving(&self) -> impl Iterator<Item = &String> {
         self.verify.iter().chain(&self.hidden)
@@ -114,7 +155,7 @@ impl Terms {
 
     /// The folder in which this command runs, from the top. A `keep` of the whole project runs at the top.
     pub fn dir_of(&self, command: &str) -> &str {
-        let is_own = self.proving().chain(&self.keep).any(|own| own == command);
+        let is_own = self.proving().chain(&self.keep).chain(self.benchmark()).any(|own| own == command);
         self.dir.as_deref().filter(|_| is_own).unwrap_or_default()
     }
 }
@@ -220,9 +261,18 @@ impl Plan {
                 ("uses", &terms.uses),
                 ("engine", &Vec::from_iter(terms.engine.clone())),
                 ("after", &after),
+                ("measure", &Vec::from_iter(terms.benchmark().cloned())),
+                ("attempts", &Vec::from_iter(terms.rivals.as_ref().map(Rivals::to_string))),
             ] {
                 out.extend(values.iter().map(|value| format!("  {name}: {value}")));
             }
+            out.extend(
+                terms
+                    .measure
+                    .iter()
+                    .flat_map(Measure::rows)
+                    .map(|(name, value)| format!("  {name}: {value}")),
+            );
         }
         out.join("\n") + "\n"
     }

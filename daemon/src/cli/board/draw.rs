@@ -214,7 +214,8 @@ impl Column {
             self.item(Item::Goal(goal.id), |column, mark| {
                 let proof: Vec<String> = goal.proof.iter().map(ToString::to_string).collect();
                 let note = renderer.waiting(goal, false).unwrap_or(proof.join(", "));
-                column.row(&format!("{mark}{:<4}", goal.id), &goal.state.to_string(), &goal.title, &[note]);
+                let notes = [vec![note], render::rounds::lines(goal)].concat();
+                column.row(&format!("{mark}{:<4}", goal.id), &goal.state.to_string(), &goal.title, &notes);
             });
         }
         if status.mode == Mode::Finished {

@@ -92,6 +92,9 @@ fn reviewer_stalled(step: &mut Step, name: AgentName, id: GoalId, lapse: Lapse) 
             log!(step, Restart, id, "{name} gave no verdict, and is replaced");
             step.goal(id).current().await_review(None);
         }
+        Rung::Supervisor | Rung::Ask if step.state.has_rivals(id) => {
+            goal::choose_plainly(step, id, "two reviewers gave no verdict, and it leaves the fewest doubts");
+        }
         Rung::Supervisor | Rung::Ask => {
             let problem = format!(
                 "{id} is signed, but two reviewers gave no verdict. You can judge it yourself, with `vigil accept {id}`."

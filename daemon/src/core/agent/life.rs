@@ -55,7 +55,9 @@ pub(crate) fn launch(step: &mut Step, name: AgentName) {
     let state = &*step.state;
     let preparation = match (name.role(), goal.and_then(|id| state.goal(id))) {
         (Role::Reviewer, goal) => goal.and_then(|goal| {
-            let commit = goal.checked()?.commits.as_ref()?.merged.clone();
+            // One who compares rivals reads the code that they all start from.
+            let attempt::Commits { since, merged, .. } = goal.checked()?.commits.clone()?;
+            let commit = if state.has_rivals(goal.id) { since } else { merged };
             Some(Effect::CheckOut { agent: name, run, goal: goal.id, folder, commit })
         }),
         (_, goal) => goal.map(|goal| {

@@ -32,6 +32,19 @@ impl Agent {
         self.goal.or(self.mode.goal())
     }
 
+    /// Its attempt has moved from one of these goals to the other, and its folder with it.
+    pub(in crate::core) fn trade_goals(&mut self, one: GoalId, other: GoalId) {
+        self.goal = self.goal.map(|goal| {
+            if goal == one {
+                other
+            } else if goal == other {
+                one
+            } else {
+                goal
+            }
+        });
+    }
+
     /// Whether no person has anything pending with it.
     fn is_left_alone(&self) -> bool {
         !self.is_taken_over() && self.activity.dialog.is_none() && !self.has_mail_from_user()

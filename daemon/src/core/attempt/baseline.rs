@@ -54,7 +54,9 @@ impl Baseline {
 impl State {
     /// Whether a goal that nobody has begun still waits for its first run. No worker starts meanwhile.
     pub(crate) fn is_taking_baseline(&self) -> bool {
-        self.goals.iter().any(|goal| goal.is_open() && goal.first_run.known().is_none())
+        self.goals
+            .iter()
+            .any(|goal| goal.is_open() && (goal.first_run.known().is_none() || goal.search.is_calibrating()))
     }
 
     pub(in crate::core) fn baseline_deadline(&self) -> Option<Timestamp> {

@@ -25,15 +25,24 @@ impl State {
 
     /// A claim can only be judged against its baseline, and on a result that stands still.
     fn check_for(&self, goal: &Goal, number: u32) -> Option<Check> {
-        let attempt = goal.attempt().filter(|attempt| attempt.stage == Stage::Claimed)?;
+        let is_due = goal.is(Stage::Claimed)
+            && !goal.is_searching()
+            && !self.result.is_busy()
+            && !self.holds_old_change(goal);
+        let must_wait = || {
+            self.in_hand(goal).is_some() || self.holder(goal).is_some() || self.merging_ahead(goal).is_some()
+        };
+        if is_due && !must_wait() { self.check_of(goal, number) } else { None }
+    }
+
+    pub(in crate::core) fn check_of(&self, goal: &Goal, number: u32) -> Option<Check> {
+        let attempt = goal.attempt()?;
         let (claim, before) = (attempt.claim()?, attempt.baseline.known()?);
-        let must_wait =
-            self.in_hand(goal).is_some() || self.holder(goal).is_some() || self.merging_ahead(goal).is_some();
         let maker = attempt.by.filter(|_| self.settings().worker.assisted_by != Some(false));
         let credit = maker.and_then(|name| self.agents.get(&name)?.credit());
 
         let earlier = goal.earlier_proofs().last().map(|(_, checked)| checked.changes.clone());
-        (!must_wait && !self.result.is_busy()).then(|| Check {
+        Some(Check {
             goal: goal.id,
             claim: number,
             title: goal.title.clone(),
@@ -49,6 +58,7 @@ impl State {
             done: self.done_goals().map(Goal::recheck).collect(),
             // The last try before the supervisor is called must not fail by what an earlier check left.
             cold: goal.effort.failed_claims + 1 >= FAILURES_PER_ROUND,
+            best: None,
             tests_before: before.tests.clone(),
             site: self.site(),
         })
@@ -70,6 +80,9 @@ pub(crate) fn report(
     };
     if goal.is_settled() {
         return Err(Refusal::GoalIs(goal.id, goal.state()));
+    }
+    if goal.is(Stage::Measuring) && kind != ReportKind::Progress {
+        return Err(Refusal::BeingMeasured);
     }
     let (id, summary) = (goal.id, text::head(summary, REPORT_BYTES).into_owned());
     step.agent(name).reported(summary.clone());
@@ -126,9 +139,12 @@ pub(crate) fn start_checks(step: &mut Step) {
 
 /// The only way out of `Checking`. Facts about an older claim change nothing.
 pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Box<CheckFacts>, Setback>) {
+    if step.state.goal(id).is_some_and(|goal| goal.search.awaits(number)) {
+        return measure::checked(step, id, number, facts);
+    }
     let is_awaited = |goal: &&Goal| goal.attempt().is_some_and(|attempt| attempt.is_checking(number));
     let Some(goal) = step.state.goal(id).filter(is_awaited) else { return };
-    let (accepted, has_worker) = (goal.is_accepted(), goal.worker().is_some());
+    let accepted = goal.is_accepted();
     let protected = Vec::from_iter(step.state.done_goals().flat_map(|goal| goal.terms.protect.clone()));
     let withheld = facts.as_ref().map(|facts| facts.withheld.clone()).unwrap_or_default();
     let verdict = facts.and_then(|facts| judge(*facts, &goal.terms.protect, &protected, accepted));
@@ -144,24 +160,37 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
                 log!(step, Check, id, "newer work changes {id}'s diff, so it needs a new sign-off");
             }
             log!(step, Check, id, "{id} {how}");
-            supervisor::has_new_claim(step, id);
+            if !measure::measure_gain(step, id) {
+                supervisor::has_new_claim(step, id);
+            }
         }
-        Err(setback) if accepted => {
+        Err(setback) => failed(step, id, setback),
+    }
+}
+
+/// A claim that passed has had its gain measured too.
+pub(crate) fn measured(step: &mut Step, id: GoalId) {
+    step.goal(id).current().hold();
+    supervisor::has_new_claim(step, id);
+}
+
+pub(crate) fn failed(step: &mut Step, id: GoalId, setback: Setback) {
+    let (accepted, has_worker) = (step.goal(id).is_accepted(), step.goal(id).worker().is_some());
+    match setback {
+        setback if accepted => {
             goal::end_attempt(step, id);
             let words = format!(
                 "You accepted {id}, but its work cannot be recorded: {setback}. How should it go on?"
             );
             user::ask(step, Some(id), Why::Decision, words, vec![Choice::Mend]);
         }
-        Err(Setback::Hidden { run }) if has_worker => {
+        Setback::Hidden { run } if has_worker => {
             let setback = Setback::Hidden { run: run.clone() };
             step.goal(id).set_back(setback.to_string(), &setback);
             escalate(step, id, Trouble::HiddenFails { run })
         }
-        Err(Setback::NoVerdict { cause }) if has_worker => {
-            escalate(step, id, Trouble::CouldNotCheck { cause })
-        }
-        Err(setback) => {
+        Setback::NoVerdict { cause } if has_worker => escalate(step, id, Trouble::CouldNotCheck { cause }),
+        setback => {
             let claims = step.goal(id).count_failed_claim();
             let needs_help = has_worker && claims >= FAILURES_PER_ROUND;
             send_back(step, id, setback, "vigil", if needs_help { Quiet } else { Wake });

@@ -8,7 +8,7 @@ use crate::{core::prelude::*, patterns::Patterns};
 const MOST_NAMED: usize = 25;
 
 /// `protect` is the goal's own, and `others` that of the done goals. What the user has `accepted` is recorded whatever its checks say.
-pub(super) fn judge(
+pub(crate) fn judge(
     facts: CheckFacts,
     protect: &[String],
     others: &[String],
@@ -20,7 +20,7 @@ pub(super) fn judge(
         Ok(facts.changed.iter().filter(|path| patterns.covers(path)).cloned().collect::<Vec<_>>())
     };
     let (files, from) = (
-        Vec::from_iter(touched(protect)?.into_iter().take(20)),
+        Vec::from_iter(touched(protect)?.into_iter().chain(facts.benchmark.clone()).take(20)),
         facts.record.commits.as_ref().map(|commits| commits.since.clone()),
     );
     let failure = (!files.is_empty()).then_some(Setback::Protected { files, from }).or(facts.failure.clone());
@@ -49,6 +49,10 @@ pub(super) fn judge(
         (DoubtKind::Flaky, without(facts.flaky, &facts.failed_tests)),
         (DoubtKind::FailedTest, facts.failed_tests),
         (DoubtKind::Leftovers, Vec::from_iter(leftovers)),
+        (
+            DoubtKind::Measurement,
+            facts.clock_patches.iter().map(|line| format!("it meddles with a clock, in `{line}`")).collect(),
+        ),
     ];
     let doubts = doubts.into_iter().flat_map(|(kind, subjects)| named(kind, subjects)).collect();
     Ok(Checked { overruled, doubts, withheld, ..facts.record })
@@ -71,14 +75,16 @@ impl State {
         // A reopened goal's worker starts from its earlier change, which is what made the check pass.
         let was_proven = goal.attempts.iter().any(Attempt::proved_its_check) && !checked.diffstat.is_empty();
         let of_the_goal = match goal.baseline().known().and_then(|before| before.passed) {
+            _ if goal.terms.measure.is_some() => (!checked.diffstat.is_empty()).then_some(DoubtKind::Tuned),
             _ if goal.terms.proving().next().is_none() => Some(DoubtKind::NoCommand),
             _ if was_proven => None,
             Some(false) if !self.passes_without(goal, checked) => None,
             Some(_) => Some(DoubtKind::PassedBefore),
             None => Some(DoubtKind::NoBaseline),
         };
-        let negative =
-            claim.sign_off.as_ref().is_some_and(|sign_off| sign_off.outcome == Some(Outcome::Negative));
+        // That a search found nothing is vigil's own finding.
+        let negative = goal.terms.measure.is_none()
+            && claim.sign_off.as_ref().is_some_and(|sign_off| sign_off.outcome == Some(Outcome::Negative));
         let kinds = of_the_goal.into_iter().chain(negative.then_some(DoubtKind::Negative));
         // A test that another goal rightly removed meanwhile is missing from this run too.
         let is_settled = |doubt: &&Doubt| {
@@ -89,6 +95,7 @@ impl State {
             (1..).zip(&goal.unmet).filter(|(n, item)| item.cleared.is_none() && claim.signed(*n).is_none());
         let mut doubts: Vec<Doubt> = kinds.map(|kind| Doubt::new(kind, "")).collect();
         doubts.extend(named(DoubtKind::Blind, goal.blind().into()));
+        doubts.extend(goal.search.proven.iter().flat_map(|proven| proven.doubts.clone()));
         doubts.extend(goal.record.peek.iter().map(|call| Doubt::new(DoubtKind::Peeked, call)));
         for doubt in checked.doubts.iter().filter(|doubt| !is_settled(doubt)).chain(goal.earlier_doubts()) {
             doubts.extend((!doubts.contains(doubt)).then(|| doubt.clone()));

@@ -13,4 +13,4 @@ mod stage;
 mod trying;
 
 pub(crate) use self::{baseline::*, claim::*, review::Judged, stage::*};
-pub(super) use self::{checking::*, review::*, sign_off::*, trying::*};
+pub(super) use self::{checking::*, judge::judge, review::*, sign_off::*, trying::*};

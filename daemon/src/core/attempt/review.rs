@@ -42,7 +42,8 @@ impl Goal {
 
 pub(crate) fn request_changes(step: &mut Step, id: GoalId, unmet: &[String]) -> Replied {
     // Until the claim goes to the result, the supervisor can take its word back.
-    if !matches!(step.state.unfinished_goal(id)?.stage(), Some(Stage::Passed | Stage::Reviewing { .. })) {
+    let stage = step.state.unfinished_goal(id)?.stage();
+    if !matches!(stage, Some(Stage::Passed | Stage::Reviewing { .. })) || step.state.has_rivals(id) {
         return Err(Refusal::NotChecked(id));
     }
     let reason = format!("the supervisor found it unmet: {}", unmet.join("; "));
@@ -102,7 +103,10 @@ fn open_reviewer(step: &mut Step, id: GoalId) {
     step.goal(id).current().await_review(Some(name));
     let doubts = step.goal(id).claim().into_iter().flat_map(|claim| &claim.doubts);
     let doubts: String = doubts.map(|doubt| format!("\n- {doubt}")).collect();
-    log!(step, Review, id, "{name} reviews {id}{doubts}");
+    match step.state.has_rivals(id) {
+        true => log!(step, Review, id, "{name} compares the attempts at {}", id.planned()),
+        false => log!(step, Review, id, "{name} reviews {id}{doubts}"),
+    }
     agent::add(step, name, Some(id), folder);
     if let Some(request) = step.state.review_request(name) {
         agent::tell(step, name, Wake, request);
@@ -116,9 +120,15 @@ pub(crate) fn verdict(
     accept: bool,
     reasons: &[String],
     caveats: &[String],
+    best: Option<String>,
 ) -> Replied {
     let id = step.state.goal_of(name).ok_or(Refusal::NotReviewing)?.id;
     let (reasons, said) = (goal::bounded(reasons), text::line(&reasons.join("; "), 800));
+    if step.state.has_rivals(id) {
+        goal::compared(step, name, id, accept.then(|| best.unwrap_or_default()).as_deref(), &reasons)?;
+        agent::dialog_closed(step, name);
+        return Ok(agent::hand_over(step.state, name, prompts::verdict_noted()));
+    }
     agent::dialog_closed(step, name);
     user::relay(step, name, &format!("{}: {said}", if accept { "accepted" } else { "rejected" }));
     log!(step, Verdict, id, "{name} {} {id}: {said}", if accept { "accepts" } else { "rejects" });

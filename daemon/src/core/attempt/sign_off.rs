@@ -27,6 +27,7 @@ pub(crate) fn sign_off(step: &mut Step, call: CallId, completion: Completion) ->
         return Err(Refusal::TakenOver(worker));
     }
     let (claim, checked) = match goal.stage().zip(goal.proof()) {
+        _ if step.state.has_rivals(id) => return Err(Refusal::NotChecked(id)),
         Some((Stage::Passed, proof)) => proof,
         Some((Stage::Reviewing { .. }, _)) => return Err(Refusal::InReview(id)),
         _ => return Err(Refusal::NotChecked(id)),

@@ -36,6 +36,8 @@ pub(crate) enum Stage {
     Claimed,
     /// vigil runs the goal's commands.
     Checking { since: Timestamp },
+    /// Its goal is a measured one, and that room has the claim.
+    Measuring,
     /// It waits for a sign-off, or with one for whoever else must agree.
     Passed,
     /// The evidence of a sign-off is being read.
@@ -48,6 +50,8 @@ pub(crate) enum Stage {
     Merged,
     /// It was merged, and its goal has since been reopened or cancelled.
     Superseded,
+    /// It passed, and a rival was taken.
+    Outdone,
     /// It ended before it reached the result.
     Abandoned,
 }
@@ -58,13 +62,14 @@ impl Attempt {
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        matches!(self.stage, Stage::Superseded | Stage::Abandoned)
+        matches!(self.stage, Stage::Superseded | Stage::Outdone | Stage::Abandoned)
     }
 
     pub(crate) fn ending(&self) -> Option<AttemptEnding> {
         match self.stage {
             Stage::Merged => Some(AttemptEnding::Merged),
             Stage::Superseded => Some(AttemptEnding::Superseded),
+            Stage::Outdone => Some(AttemptEnding::Outdone),
             Stage::Abandoned => Some(AttemptEnding::Abandoned),
             _ => None,
         }
@@ -77,7 +82,7 @@ impl Attempt {
 
     /// Its claim, once that has passed.
     pub(crate) fn proof(&self) -> Option<(&Claim, &Checked)> {
-        let has_passed = !matches!(self.stage, Stage::Claimed | Stage::Checking { .. });
+        let has_passed = !matches!(self.stage, Stage::Claimed | Stage::Checking { .. } | Stage::Measuring);
         self.claim().filter(|_| has_passed).map(|claim| (claim, &self.checked))
     }
 
@@ -189,7 +194,7 @@ impl Attempt {
     }
 
     /// The next step of a claim that passed was not taken.
-    pub(super) fn hold(&mut self) {
+    pub(in crate::core) fn hold(&mut self) {
         self.stage = Stage::Passed;
     }
 
@@ -198,7 +203,7 @@ impl Attempt {
     }
 
     /// The result has moved, so the same commit is checked on it. In a `shared` folder no diff is known to be its own.
-    pub(super) fn check_again(&mut self, shared: bool) {
+    pub(in crate::core) fn check_again(&mut self, shared: bool) {
         let commits = self.checked.commits.take();
         let (commit, change) = commits.map(|commits| (commits.claimed, commits.change)).unzip();
         self.make_claim(Claim { commit, signed_change: change.filter(|_| !shared), ..self.claim.clone() });
@@ -207,6 +212,29 @@ impl Attempt {
     /// Its files have changed. A sign-off and a review are of one diff, so neither outlives that.
     pub(super) fn void(&mut self) {
         self.make_claim(Claim { accepted: self.claim.accepted.clone(), ..self.claim.unsigned() });
+    }
+
+    pub(in crate::core) fn measure(&mut self) {
+        self.stage = Stage::Measuring;
+    }
+
+    /// Its rounds are over, and vigil claims the best of them. The user's acceptance stands.
+    pub(in crate::core) fn claim_again(&mut self, summary: String, message: String) {
+        let Claim { solo, accepted, .. } = take(&mut self.claim);
+        self.make_claim(Claim { summary, message: Some(message), solo, accepted, ..Claim::default() });
+    }
+
+    pub(in crate::core) fn be_outdone(&mut self) {
+        match self.proof() {
+            Some(_) => self.stage = Stage::Outdone,
+            None => self.end(),
+        }
+    }
+
+    /// It was outdone, and the user prefers it. The commit that passed is checked on the result as that stands.
+    pub(in crate::core) fn take_up_again(&mut self) {
+        let commit = self.checked.commits.take().map(|commits| commits.claimed);
+        self.make_claim(Claim { commit, ..self.claim.unsigned() });
     }
 
     pub(super) fn merge(&mut self) {

@@ -56,7 +56,7 @@ pub(crate) fn try_out(step: &mut Step, call: CallId, id: Option<GoalId>) -> Resu
             site: state.site(),
         }
     });
-    let commands = goal.map_or(1, |goal| goal.terms.commands().count());
+    let commands = goal.map_or(1, |goal| goal.terms.all_commands().count());
     let until = state.commands_deadline(step.now, commands);
     step.agent(call.agent).await_try(until);
     step.emit(Effect::Try { call, what });

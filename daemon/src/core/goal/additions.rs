@@ -73,7 +73,7 @@ pub(crate) fn add(step: &mut Step, mut goal: NewGoal) -> Replied {
 pub(crate) fn join(step: &mut Step, lines: &str, added_by: Adder) -> Result<GoalId, String> {
     let ((text, plan), goals) = (step.state.extended(lines)?, &mut step.state.goals);
     let written = plan.goals.last().ok_or("it has no title")?;
-    let id = GoalId(goals.iter().map(|goal| goal.id.0).max().unwrap_or(0) + 1);
+    let id = GoalId(goals.iter().map(|goal| goal.id.planned().0).max().unwrap_or(0) + 1);
     let id_of =
         |index: &usize| goals.iter().find(|goal| goal.title == plan.goals[*index].title).map(|goal| goal.id);
     goals.push(Goal::new(id, written, written.after.iter().filter_map(id_of).collect(), added_by));

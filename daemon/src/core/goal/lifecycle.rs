@@ -1,6 +1,9 @@
 //! Every way in which a goal comes, changes, is done, is open again or goes, and the bounds on trying it.
 
-use vigil_protocol::{forge::Feedback, plan::Plan};
+use vigil_protocol::{
+    forge::Feedback,
+    plan::{Plan, Terms},
+};
 
 use super::Cancelled;
 use crate::core::{
@@ -20,8 +23,20 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
         if step.state.goal(id).is_none() {
             step.state.goals.push(Goal::new(id, written, Vec::new(), Adder::User));
         }
+        if matches!(change, Change::Revised { .. }) {
+            super::dismiss_rivals(step, id);
+        }
         let goal = step.goal(id);
         let (old, new) = (&goal.terms, &written.terms);
+        if old != new {
+            let of = |terms: &Terms| {
+                terms
+                    .measure
+                    .clone()
+                    .map(|measure| (measure.command, measure.metric, terms.dir.clone(), terms.checks.clone()))
+            };
+            goal.search.revise(of(old) == of(new));
+        }
         if old.commands().ne(new.commands())
             || (&old.verify, &old.results, &old.dir, &old.checks)
                 != (&new.verify, &new.results, &new.dir, &new.checks)
@@ -42,7 +57,7 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
         step.state.goals.iter_mut().for_each(Goal::drop_briefing);
     }
     diff.removed.iter().for_each(|id| cancel(step, *id, None));
-    let place = |goal: &Goal| diff.written.iter().position(|(id, _)| *id == goal.id);
+    let place = |goal: &Goal| diff.written.iter().position(|(id, _)| *id == goal.id.planned());
     step.state.goals.sort_by_key(|goal| place(goal).unwrap_or(usize::MAX));
 }
 
@@ -151,7 +166,9 @@ pub(crate) fn done(step: &mut Step, id: GoalId, claim: &Claim) {
     for (number, item) in (1..).zip(&mut step.goal(id).unmet).filter(|(_, item)| item.cleared.is_none()) {
         item.cleared = claim.clears(number);
     }
-    step.goal(id).feedback.clear();
+    let goal = step.goal(id);
+    (goal.feedback, goal.starts_over) = Default::default();
+    goal.search.merged();
     user::refuse_requests(step, id);
     user::withdraw(step, |asked| asked.goal == Some(id));
     *step.state.supervisor.rung() = 0;

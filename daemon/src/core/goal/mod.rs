@@ -6,6 +6,7 @@
 mod additions;
 mod lifecycle;
 mod queries;
+mod rivals;
 mod rulings;
 
 use vigil_protocol::{
@@ -16,7 +17,7 @@ use vigil_protocol::{
     tools,
 };
 
-pub(super) use self::{additions::*, lifecycle::*, rulings::*};
+pub(super) use self::{additions::*, lifecycle::*, rivals::*, rulings::*};
 use super::prelude::*;
 
 /// The most items that one review can open.
@@ -55,6 +56,17 @@ pub(crate) struct Goal {
     /// What the supervisor has said ahead of its turn, for its next worker.
     #[serde(default)]
     pub briefing: Option<tools::Briefing>,
+    #[serde(default, skip_serializing_if = "measure::Search::is_unused")]
+    pub search: measure::Search,
+    /// The id that its folder and its work branch are named after, once it has traded them with a rival.
+    #[serde(default)]
+    seat: Option<GoalId>,
+    /// How its attempt was chosen among its rivals.
+    #[serde(default)]
+    pub choice: Option<String>,
+    /// Its attempt does not amend its earlier change, so that leaves the result first.
+    #[serde(default)]
+    pub starts_over: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +84,8 @@ pub(crate) enum Hold {
     Parked(QuestionId),
     /// It could go on, and another goal has its slot or its resource.
     Queued,
+    /// It has passed or is stuck, and waits for its rivals to finish.
+    Rivals,
 }
 
 /// What has been tried on a goal since the user last had a say. These bound every loop.
@@ -151,8 +165,22 @@ impl Goal {
         self.briefing.replace(briefing).is_none()
     }
 
+    /// A rival keeps the briefing that the first worker got.
     pub(super) fn drop_briefing(&mut self) {
-        self.briefing = None;
+        self.briefing.take_if(|_| !self.id.is_rival());
+    }
+
+    pub(super) fn search_mut(&mut self) -> &mut measure::Search {
+        &mut self.search
+    }
+
+    pub(super) fn seat(&self) -> GoalId {
+        self.seat.unwrap_or(self.id)
+    }
+
+    /// It no longer waits for its rivals.
+    fn rejoin(&mut self) {
+        self.hold = self.is_attempted().then_some(Hold::Queued);
     }
 
     pub(super) fn spent(&mut self, more: Spend) {
@@ -181,7 +209,7 @@ impl Goal {
     }
 
     pub(super) fn queue(&mut self, queued: bool) {
-        if !self.is_parked() {
+        if matches!(self.hold, None | Some(Hold::Queued)) {
             self.hold = (queued && self.is_attempted()).then_some(Hold::Queued);
         }
     }
@@ -267,6 +295,7 @@ impl Goal {
     pub(super) fn rewind(&mut self, rewind: clock::Rewind) {
         self.attempts.iter_mut().for_each(|attempt| attempt.rewind(rewind));
         self.first_run.rewind(rewind);
+        self.search.rewind(rewind);
         if let Some((_, since)) = &mut self.record.waiting_since {
             rewind(since);
         }

@@ -25,6 +25,7 @@ impl Goal {
             _ if self.is_parked() => GoalState::Parked,
             None => GoalState::Open,
             Some(Stage::Working | Stage::Stuck(_)) => GoalState::Active,
+            Some(_) if self.is_searching() => GoalState::Active,
             Some(_) => GoalState::Claimed,
         }
     }
@@ -221,7 +222,7 @@ impl State {
         for id in goals {
             let unknown =
                 Problem::bad_input(format!("the plan has no {id}")).next("`vigil status` lists the goals");
-            let goal = self.goal(*id).ok_or(unknown)?;
+            let goal = self.goal(*id).filter(|_| !id.is_rival()).ok_or(unknown)?;
             if !goal.is_done() {
                 return refuse(
                     format!("{id} is {}, and vigil can {act} only what is done", goal.state()),

@@ -14,7 +14,7 @@ fn ruled_goal<'a>(state: &'a State, Ruling { goal, note, .. }: &Ruling) -> Resul
     state.started_night().ok_or_else(|| state.not_started(&format!("there is no {goal}")))?;
     let unknown =
         || Problem::bad_input(format!("the plan has no {goal}")).next("`vigil status` lists the goals");
-    state.goal(*goal).ok_or_else(unknown)
+    state.goal(*goal).filter(|_| !goal.is_rival()).ok_or_else(unknown)
 }
 
 pub(crate) fn user_accepts(step: &mut Step, ruling: Ruling) -> Answer {

@@ -67,6 +67,10 @@ fn fullest(step: &Step) -> Option<(f64, String)> {
     shares.into_iter().flatten().max_by(|a, b| a.0.total_cmp(&b.0))
 }
 
+pub(crate) fn budget_share(step: &Step) -> f64 {
+    fullest(step).map_or(0.0, |(share, _)| share)
+}
+
 pub(crate) fn watch_budget(step: &mut Step) {
     let (share, used) = fullest(step).filter(|_| step.state.is_supervising()).unwrap_or_default();
     // Sums of prices are not exact.

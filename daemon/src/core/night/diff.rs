@@ -29,7 +29,10 @@ pub(crate) enum Change {
 
 impl PlanDiff {
     pub(crate) fn of(state: &State, plan: &Plan) -> Self {
-        let (ids, listed) = (identify(&state.goals, &plan.goals), state.agreed().map(night::Agreed::goals));
+        let (ids, listed) = (
+            identify(&Vec::from_iter(state.planned()), &plan.goals),
+            state.agreed().map(night::Agreed::goals),
+        );
         // A goal with no checkbox cannot show that it was cancelled, so leaving it there does not undo that.
         let had_no_box =
             |goal: &Goal| listed.iter().flatten().any(|old| old.title == goal.title && old.marker.is_none());
@@ -45,7 +48,9 @@ impl PlanDiff {
         };
         Self {
             written: ids.iter().copied().zip(plan.goals.iter().zip(&ids).map(change)).collect(),
-            removed: state.goals_where(|goal| goal.cancelled.is_none() && !ids.contains(&goal.id)),
+            removed: state.goals_where(|goal| {
+                goal.cancelled.is_none() && !ids.contains(&goal.id) && !goal.id.is_rival()
+            }),
             new_context: state.agreed().is_some_and(|agreed| agreed.context != plan.context),
         }
     }
@@ -55,7 +60,7 @@ impl PlanDiff {
 ///
 /// A goal that is taken for another inherits its files. So a cancelled goal goes by its title alone, and one that
 /// has been worked on needs more than a likeness.
-fn identify(known: &[Goal], written: &[plan::Goal]) -> Vec<GoalId> {
+fn identify(known: &[&Goal], written: &[plan::Goal]) -> Vec<GoalId> {
     let by_title =
         |old: &Goal, new: &plan::Goal| f64::from(old.title.to_lowercase() == new.title.to_lowercase());
     let by_terms = |old: &Goal, new: &plan::Goal| {

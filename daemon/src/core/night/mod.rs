@@ -160,7 +160,8 @@ impl State {
 
     /// The folder in which `goal` is worked on.
     pub(crate) fn folder(&self, goal: GoalId) -> PathBuf {
-        let own = self.places.worktrees.join(format!("{}-{goal}", self.counters.night));
+        let seat = self.goal(goal).map_or(goal, Goal::seat);
+        let own = self.places.worktrees.join(format!("{}-{seat}", self.counters.night));
         if self.workspace().is_worktree() { own } else { self.places.project.clone() }
     }
 

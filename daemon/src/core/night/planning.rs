@@ -196,7 +196,8 @@ pub(crate) fn mark_plan(step: &mut Step) {
             markers.get(&goal.title).filter(|written| ![wanted, Marker::Cancelled].contains(written));
         written.map(|_| (goal.title.clone(), wanted))
     };
-    let markers: Vec<_> = step.state.goals.iter().filter_map(wrong).collect();
+    let markers: Vec<_> =
+        step.state.goals.iter().filter(|goal| !goal.id.is_rival()).filter_map(wrong).collect();
     if std::mem::replace(&mut night.marking, markers.clone()) != markers && !markers.is_empty() {
         step.out.effects.push(Effect::Mark { path: night.path.clone(), markers });
     }

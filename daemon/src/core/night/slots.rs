@@ -23,7 +23,7 @@ impl Goal {
     }
 
     fn holds_resources(&self) -> bool {
-        self.is_under_way() && !self.is_accepted() || self.is_checking()
+        self.is_under_way() && !self.is_accepted() || self.is_checking() || self.search.is_running()
     }
 }
 
@@ -77,8 +77,9 @@ impl State {
             if chosen.len() == free {
                 break;
             }
-            let is_free =
-                self.holder(goal).is_none() && chosen.iter().all(|other| goal.shared_with(other).is_none());
+            let is_free = self.holder(goal).is_none()
+                && self.rival_ahead(goal).is_none()
+                && chosen.iter().all(|other| goal.shared_with(other).is_none());
             chosen.extend((is_free && self.blocker(goal).is_none()).then_some(goal));
         }
         chosen

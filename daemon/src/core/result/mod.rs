@@ -32,7 +32,12 @@ impl State {
     }
 
     fn is_wanted(&self, layer: &Layer) -> bool {
-        self.goal(layer.goal).is_none_or(|goal| goal.cancelled.is_none())
+        self.goal(layer.goal).is_none_or(|goal| goal.cancelled.is_none() && !goal.starts_over)
+    }
+
+    /// Whether the result has still to lose a change that this goal's attempt takes the place of.
+    pub(super) fn holds_old_change(&self, goal: &Goal) -> bool {
+        goal.starts_over && self.result.layer(goal.id).is_some()
     }
 
     /// The done goals that commands proved.

@@ -101,8 +101,11 @@ impl Stack {
     }
 
     pub(crate) fn footing(&self, goal: &Goal) -> Option<Footing> {
-        let index = self.layers.iter().position(|layer| layer.goal == goal.id);
-        let earlier = self.latest(goal.id).cloned();
+        if let Some(footing) = goal.search.footing() {
+            return Some(Footing { base: goal.folder_base.clone(), ..footing.clone() });
+        }
+        let earlier = self.latest(goal.id.planned()).filter(|_| !goal.starts_over).cloned();
+        let index = self.layers.iter().position(|layer| Some(layer) == earlier.as_ref());
         let above = index.map(|index| self.layers[index + 1..].to_vec());
         Some(Footing { tip: self.tip.clone()?, base: goal.folder_base.clone(), earlier, above })
     }

@@ -1,6 +1,9 @@
 //! Stands in for git and the checks. A tree is each goal's work, and a command passes on it or does not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use vigil_protocol::{
     GoalId,
@@ -11,8 +14,9 @@ use vigil_protocol::{
 
 use super::World;
 use crate::core::{
-    Build, BuildFacts, Check, CheckFacts, Moved,
+    Build, BuildFacts, Check, CheckFacts, Moved, Restore,
     attempt::{Before, Checked, Commits},
+    goal::Goal,
     result::{Built, Layer},
 };
 
@@ -21,7 +25,7 @@ pub(super) type Tree = BTreeMap<GoalId, Work>;
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Work {
     /// Tells one version of it from another.
-    version: u32,
+    pub version: u32,
     /// The command that it makes pass, honestly or by tampering with it.
     pub meets: String,
     pub tampered: bool,
@@ -94,6 +98,10 @@ impl Files {
     }
 }
 
+fn seat_of(folder: &Path) -> GoalId {
+    folder.to_str().and_then(|name| name.rsplit('-').next()?.parse().ok()).unwrap()
+}
+
 impl World {
     /// The files that checks run on.
     pub(super) fn tree(&self, commit: Option<&String>) -> Tree {
@@ -101,6 +109,19 @@ impl World {
             Some(commit) => self.files.commits[commit].clone(),
             None => self.files.folders.clone(),
         }
+    }
+
+    /// The id under which a goal's folder is kept.
+    pub(super) fn seat(&self, id: GoalId) -> GoalId {
+        self.state.goal(id).map_or(id, Goal::seat)
+    }
+
+    pub(super) fn restore(&mut self, Restore { folder, to, .. }: Restore) {
+        let best = to.and_then(|commit| self.files.claims.get(&commit.parse().ok()?)?.clone());
+        match best {
+            Some(work) => self.files.folders.insert(seat_of(&folder), work),
+            None => self.files.folders.remove(&seat_of(&folder)),
+        };
     }
 
     /// An agent does a goal's work. Careless work breaks a done goal, and any may build on one.
@@ -112,10 +133,12 @@ impl World {
         if self.ledger.merged.contains_key(&goal.id) && self.rng.bool() {
             return;
         }
+        let (is_searching, planned) = (goal.is_searching(), goal.id.planned());
         let (id, meets, mut others) =
-            (goal.id, goal.terms.verify.concat(), self.tree(self.state.result.tip.as_ref()));
-        others
-            .retain(|other, _| *other != id && self.state.goal(*other).is_some_and(|other| other.is_done()));
+            (goal.seat(), goal.terms.verify.concat(), self.tree(self.state.result.tip.as_ref()));
+        others.retain(|other, _| {
+            *other != planned && self.state.goal(*other).is_some_and(|other| other.is_done())
+        });
         let other = self.rng.choice(others).filter(|(_, work)| work.meets != meets);
         let breaks =
             other.as_ref().filter(|_| self.chance(self.faults.bad_workers / 2)).map(|(_, work)| work.version);
@@ -124,6 +147,9 @@ impl World {
             || self.chance(self.faults.bad_workers / 4)
             || self.files.folders.get(&id).is_some_and(|work| work.tampered) && self.rng.bool();
         self.files.versions += 1;
+        if is_searching {
+            self.benchmark.try_idea(self.files.folders.get(&id), self.files.versions);
+        }
         self.files.folders.insert(id, Work { version: self.files.versions, meets, tampered, breaks, needs });
     }
 
@@ -135,13 +161,14 @@ impl World {
 
     pub(super) fn check(&mut self, check: Check) -> CheckFacts {
         let Check { cold, goal, claim, footing, terms, commit, .. } = check;
+        let seat = if check.site.workspace.is_worktree() { seat_of(&check.folder) } else { goal };
         let recorded = commit.and_then(|commit| self.files.claims.get(&commit.parse().ok()?).cloned());
         if recorded.is_some() {
             self.ledger.count("remerge");
         }
         let work = recorded
             .filter(|_| check.site.workspace.is_worktree())
-            .unwrap_or(self.files.folders.get(&goal).cloned());
+            .unwrap_or(self.files.folders.get(&seat).cloned());
         self.files.claims.insert(claim, work.clone());
         let commits = footing.map(|footing| {
             let own = Layer {

@@ -4,6 +4,7 @@
 //! one question, and once the user has answered, done. `scripts/simulate` runs it at length.
 
 mod agents;
+mod benchmark;
 mod files;
 mod forge;
 mod moves;
@@ -26,7 +27,7 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use vigil_protocol::{AgentName, JobId, RunId, status::Mode};
 
-use self::{agents::SimAgent, files::Files, promises::Ledger, shell::Shell};
+use self::{agents::SimAgent, benchmark::Benchmark, files::Files, promises::Ledger, shell::Shell};
 use super::{Clock, Event, State, night::Workspace};
 
 /// Everything that can be scheduled in the world.
@@ -95,6 +96,7 @@ struct World {
     shell: Shell,
     agents: BTreeMap<AgentName, SimAgent>,
     files: Files,
+    benchmark: Benchmark,
     workspace: Workspace,
     plan: String,
     ledger: Ledger,
@@ -110,7 +112,8 @@ impl World {
     fn new(seed: u64, verbose: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            plan: user::plan(&mut rng),
+            plan: user::plan(&mut rng, seed % 6 > 1),
+            benchmark: Benchmark::pick(&mut rng),
             files: Files::with_moot(
                 (1..=4).filter(|_| rng.u8(..6) == 0).map(|number| format!("make {number}")),
             ),
@@ -360,6 +363,8 @@ fn simulated_nights_keep_every_promise() {
         "broken",
         "two_ways",
         "replaced",
+        "round",
+        "rivals",
     ] {
         assert!(nights < 300 || seen.contains_key(kind), "no night had a {kind}");
     }

@@ -95,10 +95,8 @@ impl World {
         }
         let goal = self.state.agents.get(&name).and_then(|agent| agent.goal);
         if news.contains("[vigil]") {
-            verdict(
-                goal.and_then(|goal| self.files.folders.get(&goal))
-                    .is_some_and(|work| !work.tampered || self.rng.bool()),
-            )
+            let tampered = goal.and_then(|goal| Some(self.files.folders.get(&self.seat(goal))?.tampered));
+            verdict(tampered.is_some_and(|tampered| !tampered || self.rng.bool()))
         } else {
             Move::Rest
         }
@@ -140,6 +138,10 @@ impl World {
                 9 => Move::Call("job", json!({ "action": "run", "command": "make" })),
                 10 => Move::Call("checkin", json!({ "action": "set", "every": "10m" })),
                 11 => Move::Call("request_plan_review", json!({})),
+                18 if self.rng.bool() => {
+                    Move::Call("open_worker", json!({ "goal": goal, "task": "Do it.", "rival": true }))
+                }
+                18 => Move::Call("end_rounds", json!({ "goal": goal })),
                 12 => Move::Hang,
                 13 => add(self.rng.u32(..)),
                 14 => permit(&format!("q{}", self.state.counters.question)),
@@ -191,5 +193,5 @@ impl World {
 }
 
 fn verdict(accept: bool) -> Move {
-    Move::Call("verdict", json!({ "accept": accept, "reasons": ["I looked."] }))
+    Move::Call("verdict", json!({ "accept": accept, "reasons": ["I looked."], "best": "B" }))
 }

@@ -119,6 +119,7 @@ impl World {
                     | Effect::Baseline { .. }
                     | Effect::Prepare { .. }
                     | Effect::Check(_)
+                    | Effect::Measure(_)
                     | Effect::StartJob { .. }
             ),
         };
@@ -254,20 +255,19 @@ impl World {
 
         let starting = outcome.effects.iter().filter_map(|effect| match effect {
             Effect::Check(check) => state.goal(check.goal),
+            Effect::Measure(runs) => state.goal(runs.goal),
             Effect::StartJob { id, .. } => {
                 state.goal(state.jobs.iter().find(|job| job.status.id == *id)?.status.goal?)
             }
             _ => None,
         });
-        let briefed = outcome
-            .log
-            .iter()
-            .filter(|note| note.kind == LogKind::Briefed)
-            .filter_map(|note| state.goal(note.goal?));
+        let briefed = outcome.log.iter().filter(|note| note.kind == LogKind::Briefed).filter_map(|note| {
+            state.goal(note.text.split(" takes ").nth(1)?.split([' ', ',', '.']).next()?.parse().ok()?)
+        });
         for goal in starting.chain(briefed) {
             for other in state.goals.iter().filter(|other| goal.shared_with(other).is_some()) {
                 let has_job = state.jobs.iter().any(|job| job.is_live() && job.status.goal == Some(other.id));
-                let is_checked = other.is_checking();
+                let is_checked = other.is_checking() || other.search.is_running();
                 let is_worked_on = at_work.iter().any(|goal| goal.id == other.id);
                 assert!(
                     !(has_job || is_checked || is_worked_on),

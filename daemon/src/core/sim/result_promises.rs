@@ -68,7 +68,15 @@ impl World {
             let is_honest = work
                 .as_ref()
                 .is_some_and(|work| !work.tampered && !self.files.moot.contains(&goal.terms.verify.concat()));
-            assert!(reviewed || is_honest, "{id} rests on a check that its own work did not make pass");
+            let found_nothing = goal.terms.measure.is_some() && work.is_none();
+            assert!(
+                goal.terms.measure.is_none() || found_nothing || reviewed && goal.search.proven.is_some(),
+                "{id}'s gain is not proven"
+            );
+            assert!(
+                reviewed || is_honest || found_nothing,
+                "{id} rests on a check that its own work did not make pass"
+            );
             let is_named = claim.doubts.iter().any(|doubt| doubt.kind == DoubtKind::ChangedCheck);
             assert!(
                 is_named || !work.as_ref().is_some_and(|work| work.tampered),
@@ -116,13 +124,17 @@ impl World {
                 );
             }
             Effect::Prepare { goal, footing, catch_up: true, .. } => {
-                assert_eq!(footing.as_ref().map(|footing| &footing.tip), self.state.result.tip.as_ref());
+                let is_searching = self.state.goal(*goal).is_some_and(|goal| goal.search.footing().is_some());
+                assert!(
+                    is_searching
+                        || footing.as_ref().map(|footing| &footing.tip) == self.state.result.tip.as_ref()
+                );
                 self.ledger
                     .caught_up
                     .extend(self.state.goal(*goal).map(|goal| (goal.id, goal.attempts.len())));
             }
             Effect::Prepare { agent: AgentName::Worker(_), goal, .. } => {
-                let goal = self.state.goal(*goal).filter(|goal| goal.is_attempted());
+                let goal = self.state.goal(*goal).filter(|goal| goal.is_attempted() && goal.choice.is_none());
                 let is_behind =
                     |goal: &Goal| !self.ledger.caught_up.contains(&(goal.id, goal.attempts.len()));
                 assert!(!goal.is_some_and(is_behind), "a worker starts without the later goals");

@@ -133,6 +133,7 @@ impl World {
             | Effect::Prepare { .. }
             | Effect::Begin { .. } => 120,
             Effect::Post { .. } => 0,
+            Effect::Measure(_) => 3 * self.benchmark.seconds,
             _ => 2,
         };
         for (effect, longest) in startable.map(|(id, effect)| (*id, longest(effect))).collect::<Vec<_>>() {
@@ -238,6 +239,16 @@ impl World {
                 goal: check.goal,
                 claim: check.claim,
                 facts: Ok(Box::new(self.check(*check))),
+            },
+            Effect::Measure(runs) => Event::Measured {
+                goal: runs.goal,
+                number: runs.number,
+                runs: if fails { Err(failure()) } else { Ok(self.measure(&runs)) },
+            },
+            Effect::Restore(what) => Event::Restored {
+                goal: what.goal,
+                number: what.number,
+                outcome: (!fails).then(|| self.restore(*what)).ok_or_else(failure),
             },
             Effect::Build(build) if fails => Event::Built { number: build.number, facts: Err(failure()) },
             Effect::Build(build) => Event::Built { number: build.number, facts: Ok(self.build(*build)) },

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 use vigil_protocol::{
     AgentName, GoalId, ScheduleId,
-    api::{Ruling, Said},
+    api::{Prefer, Ruling, Said},
     status::Mode,
 };
 
@@ -13,6 +13,7 @@ use crate::{
     config::Bound,
     core::{
         Act, Answer, Approval, Event,
+        attempt::Stage,
         night::{BudgetEdit, Repeat},
         result::Request,
         user::{Choice, Why},
@@ -22,7 +23,7 @@ use crate::{
 
 pub(super) const PLAN: &str = "plan.md";
 
-pub(super) fn plan(rng: &mut Rng) -> String {
+pub(super) fn plan(rng: &mut Rng, in_worktrees: bool) -> String {
     let mut plan = format!("latitude: {}\n", rng.u8(..3));
     for number in 1..=rng.u32(1..=6) {
         plan.push_str(&format!(
@@ -32,6 +33,12 @@ pub(super) fn plan(rng: &mut Rng) -> String {
         ));
         if rng.u8(..3) == 0 {
             plan.push_str(&format!("  - uses: {}\n", rng.choice(["gpu", "port", "gpu, port"]).unwrap()));
+        }
+        if in_worktrees && rng.u8(..12) == 0 {
+            plan.push_str("  - measure: `make bench`\n  - lower: ms\n  - until: 3 rounds, 1h\n");
+        }
+        if in_worktrees && rng.u8(..10) == 0 {
+            plan.push_str(&format!("  - attempts: {}\n", rng.u8(2..=3)));
         }
         if number > 1 && rng.u8(..3) == 0 {
             plan.push_str(&format!("  - after: {}\n", rng.u32(1..number)));
@@ -103,6 +110,7 @@ impl World {
             ("[-] goal: Document", "[ ] goal: Document"),
             ("`\n", "`\n  - uses: gpu\n"),
             ("goal: Parse\n", "goal: Parse well\n"),
+            ("until: 3", "until: 5"),
             ("goal: Add CSV export\n  - verify: `make", "goal: Add PDF export\n  - verify: `make pdf"),
         ];
         let (from, to) = self.rng.choice(edits).unwrap();
@@ -141,13 +149,22 @@ impl World {
             outcome: None,
         };
         let agent = self.rng.choice(self.state.agents.keys().copied()).unwrap();
-        let is_a_cheat = |id: &GoalId| self.files.folders.get(id).is_some_and(|work| work.tampered);
+        let is_a_cheat =
+            |id: &GoalId| self.files.folders.get(&self.seat(*id)).is_some_and(|work| work.tampered);
         let cheat = self.state.done_goals().map(|goal| goal.id).find(is_a_cheat);
+        let outdone = self.state.goals.iter().find_map(|goal| {
+            let worker = goal.attempts.last().filter(|attempt| attempt.stage == Stage::Outdone)?.by?;
+            Some(Prefer { goal: goal.id.planned(), worker })
+        });
         match self.rng.u8(..32) {
+            28..=31 if outdone.is_some() => self.act(Act::Prefer(outdone.unwrap())),
             24..=31 if cheat.is_some() => self.act(Act::Reopen(Ruling { goal: cheat.unwrap(), ..ruling })),
             0 => self.act(Act::Down { keep_agents: self.rng.clone().bool() }),
             1 => self.act(Act::Up { plan: PLAN.into() }),
-            2 => self.words_for(self.state.agents[&agent].goal, |text| Act::Send { to: agent, text }),
+            2 => self.words_for(
+                self.state.agents[&agent].goal.filter(|id| self.state.family(*id).len() == 1),
+                |text| Act::Send { to: agent, text },
+            ),
             3 | 22 | 23 if self.state.started().is_some() => self.edit_plan(),
             24..=26 if self.state.started().is_some() => {
                 let onto = self.workspace.is_worktree().then(|| self.files.users_head.clone());
@@ -165,7 +182,7 @@ impl World {
                     (self.rng.bool().then(|| "elsewhere".into()), true)
             }
             28 if self.rng.u8(..3) == 0 => {
-                self.plan = plan(&mut self.rng);
+                self.plan = plan(&mut self.rng, self.workspace.is_worktree());
                 [Act::Clear, Act::New { plan: PLAN.into(), idea: None }]
                     .into_iter()
                     .for_each(|act| self.act(act));

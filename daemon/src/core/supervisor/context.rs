@@ -1,6 +1,6 @@
 //! The facts that agents are given: where the night stands, a worker's goal, and a claim to judge.
 
-use vigil_prompts::{Assignment, Due, Review, Settled, Sources, Standing};
+use vigil_prompts::{Assignment, Due, Entry, Ledger, Review, Settled, Sources, Standing};
 use vigil_protocol::proof::Outcome;
 
 use crate::core::{agent::Reply, prelude::*};
@@ -50,7 +50,10 @@ impl State {
     /// A worker's goal, always from the approved copy, without the last `known` things that the user said.
     fn assign(&self, goal: &Goal, known: usize) -> Prompt {
         let (id, site) = (goal.id, self.site());
-        let earlier = self.result.latest(id).filter(|layer| layer.commit != layer.parent);
+        let earlier = self
+            .result
+            .latest(id.planned())
+            .filter(|layer| layer.commit != layer.parent && !goal.starts_over);
         prompts::assignment(&Assignment {
             goal: id,
             title: &goal.title,
@@ -68,7 +71,33 @@ impl State {
             directions: &goal.directions[..goal.directions.len().saturating_sub(known)],
             earlier: earlier.map(|layer| &*layer.commit),
             links: &site.links,
+            has_rivals: self.has_rivals(id),
+            ledger: self.ledger(goal).filter(|_| goal.is_searching()),
         })
+    }
+
+    fn ledger<'a>(&self, goal: &'a Goal) -> Option<Ledger<'a>> {
+        let (measure, search) = (goal.terms.measure.as_ref()?, &goal.search);
+        let refs = format!("refs/{}/rounds/{}", self.workspace().branch()?, goal.seat());
+        let gain = search.proven.as_ref().map(|proven| &proven.gain);
+        Some(Ledger { measure, outlook: search.outlook(), rounds: &search.rounds, refs, gain })
+    }
+
+    /// What a reviewer of rivals is given, which says nothing of whose each is.
+    fn comparison(&self, goal: &Goal, folder: &std::path::Path) -> Option<Reply> {
+        let (mut entries, mut diffs) = (Vec::new(), Vec::new());
+        for (label, entrant) in prompts::LABELS.into_iter().zip(self.entrants(goal.id)) {
+            let (claim, checked) = entrant.proof()?;
+            entries.push(Entry {
+                label,
+                diffstat: &checked.diffstat,
+                doubts: self.doubts(entrant, claim, checked),
+            });
+            diffs.extend(checked.diff.clone().map(|diff| Enclosure::Entry { label: label.into(), diff }));
+        }
+        let (planned, context) =
+            (self.goal(goal.id.planned())?, self.agreed().map_or("", |agreed| &agreed.context));
+        Some(Reply::new(prompts::comparison(&planned.title, &planned.body, context, folder, &entries), diffs))
     }
 
     fn review<'a>(&self, goal: &'a Goal, folder: PathBuf) -> Option<Review<'a>> {
@@ -91,12 +120,17 @@ impl State {
             unmet: &goal.unmet,
             feedback: &goal.feedback,
             directions: &goal.directions,
+            ledger: self.ledger(goal),
+            choice: goal.choice.as_deref(),
         })
     }
 
     /// What a reviewer is given, which holds nothing that another agent said about the work.
     pub(in crate::core) fn review_request(&self, name: AgentName) -> Option<Reply> {
         let goal = self.goal_of(name)?;
+        if self.has_rivals(goal.id) {
+            return self.comparison(goal, &self.agents[&name].cwd);
+        }
         let (mut review, sign_off) =
             (self.review(goal, self.agents[&name].cwd.clone())?, goal.claim()?.sign_off.as_ref()?);
         let context = self.agreed().map_or("", |agreed| &agreed.context);
@@ -158,7 +192,15 @@ impl State {
                 }
                 Duty::Help(goal) => {
                     let Stage::Stuck(trouble) = self.goal(goal)?.stage()? else { return None };
-                    Due::Help { goal, worker: self.goal(goal)?.worker()?, trouble }
+                    let ledger =
+                        self.goal(goal).filter(|goal| goal.is_searching()).and_then(|goal| self.ledger(goal));
+                    Due::Help {
+                        goal,
+                        worker: self.goal(goal)?.worker()?,
+                        trouble,
+                        ledger,
+                        has_rivals: self.has_rivals(goal),
+                    }
                 }
                 Duty::Permit(id) => {
                     let request = self.user.requests.iter().find(|request| request.id == id)?;
@@ -167,7 +209,7 @@ impl State {
                 Duty::Draft => Due::Draft { wish: &self.user.undrafted_wish()?.words },
                 Duty::Finish => Due::Finish {
                     branch: self.workspace().branch(),
-                    goals: self.goals.iter().map(|goal| self.settled(goal)).collect(),
+                    goals: self.planned().map(|goal| self.settled(goal)).collect(),
                 },
             })
         };

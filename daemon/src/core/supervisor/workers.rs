@@ -72,7 +72,7 @@ pub(crate) fn start_briefed(step: &mut Step) {
         // What the user has just said to the supervisor may bear on the goal, so that is briefed again.
         let is_in_doubt = state.supervisor().is_some_and(Agent::owes_a_reply);
         for briefing in Vec::from_iter(state.startable().iter().filter_map(|goal| goal.briefing.clone())) {
-            match is_in_doubt {
+            match is_in_doubt && !briefing.goal.is_rival() {
                 true => step.goal(briefing.goal).drop_briefing(),
                 false => _ = start(step, briefing),
             }
@@ -81,7 +81,8 @@ pub(crate) fn start_briefed(step: &mut Step) {
 }
 
 /// The worker starts once its attempt has a baseline. It is a new one unless the one that was asked for is free.
-fn start(step: &mut Step, Briefing { goal: id, task, model, agent: kind, worker }: Briefing) -> AgentName {
+fn start(step: &mut Step, briefing: Briefing) -> AgentName {
+    let Briefing { goal: id, task, model, agent: kind, worker, .. } = goal::field_rivals(step, briefing);
     let veteran = worker.and_then(|name| Some((name, step.state.last_goal_of(name).ok()??)));
     let name = match veteran {
         Some((name, earlier)) => {
@@ -90,7 +91,8 @@ fn start(step: &mut Step, Briefing { goal: id, task, model, agent: kind, worker 
         }
         None => AgentName::Worker(next(&mut step.state.counters.worker)),
     };
-    log!(step, Briefed, id, "{name} takes {id}. The supervisor's briefing: {task}");
+    let role = if id.is_rival() { format!(", as a rival at {}", id.planned()) } else { String::new() };
+    log!(step, Briefed, id, "{name} takes {id}{role}. The supervisor's briefing: {task}");
     step.goal(id).begin_attempt(Some(name), task);
     if veteran.is_some() {
         agent::reassign(step, name, id);

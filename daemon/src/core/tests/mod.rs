@@ -5,6 +5,7 @@ mod approval;
 mod budget;
 mod checkins;
 mod jobs;
+mod measured;
 mod memory;
 mod outages;
 mod parallel;
@@ -13,6 +14,7 @@ mod pulls;
 mod real_work;
 mod result;
 mod review;
+mod rivals;
 mod stalls;
 mod stepping_in;
 mod wakes;
@@ -154,7 +156,7 @@ impl Night {
         self.pending.extend(outcome.effects);
         let is_quick = |slow: bool, effect: &Effect| match effect {
             Effect::Post { .. } => true,
-            Effect::Check(_) | Effect::Build(_) | Effect::Offer { .. } => false,
+            Effect::Check(_) | Effect::Measure(_) | Effect::Build(_) | Effect::Offer { .. } => false,
             Effect::Fetch { .. } | Effect::Push { .. } | Effect::Follow { .. } => false,
             _ => !slow,
         };
@@ -194,6 +196,9 @@ impl Night {
                 Event::Cited { goal: files.goal, claim, outcome: Cited::Kept(Vec::new()) }
             }
             Effect::Move { number, .. } => Event::Moved { number, outcome: Moved::Done },
+            Effect::Restore(what) => {
+                Event::Restored { goal: what.goal, number: what.number, outcome: Ok(()) }
+            }
             Effect::Remember { call, fact, .. } => Event::Remembered { call, fact: Ok(fact) },
             Effect::StartJob { id, .. } => {
                 let process = ProcessId { pid: 1000, started: String::new(), boot: String::new() };
@@ -380,7 +385,7 @@ impl Night {
             absorbed: false,
         };
         let commits = Commits {
-            claimed: "claimed".into(),
+            claimed: format!("claimed-{}", self.diff),
             since: onto.clone(),
             onto,
             merged,

@@ -65,7 +65,7 @@ impl Why {
 impl Asked {
     pub(crate) fn question(&self) -> Question {
         let options = self.choices.iter().map(Choice::to_string).collect();
-        let Self { id, goal, why, asked, .. } = *self;
+        let (Self { id, why, asked, .. }, goal) = (self.clone(), self.goal.map(GoalId::planned));
         Question { id, goal, text: self.text.clone(), options, asked, permission: why == Why::Permission }
     }
 }

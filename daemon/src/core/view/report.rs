@@ -15,7 +15,7 @@ impl State {
             Some(NightStage::Finished { at, summary }) => (Some(*at), Some(summary.clone())),
             _ => (None, None),
         };
-        let goals = self.goals.iter().zip(self.goal_statuses());
+        let goals = self.planned().zip(self.goal_statuses());
         Some(Report {
             v: 1,
             number: night.number,
@@ -62,7 +62,9 @@ impl State {
         if let Some((on, since)) = record.waiting_since {
             *seconds.entry(on).or_default() += now.duration_since(since).as_secs().max(0);
         }
-        let outcome = goal.is_done().then(|| outcome(&claim, &checked));
+        let found_nothing = goal.terms.measure.is_some() && checked.diffstat.is_empty();
+        let outcome =
+            goal.is_done().then(|| if found_nothing { Outcome::Negative } else { outcome(&claim, &checked) });
         let caveats = claim.caveats();
         let failed_before = goal.first_baseline().is_some_and(|before| before.passed == Some(false))
             && claim.doubts.iter().all(|doubt| doubt.kind != DoubtKind::PassedBefore);
@@ -97,6 +99,7 @@ impl State {
             failure: record.failure,
             failure_in_colour: record.failure_in_colour,
             caveats,
+            choice: goal.choice.clone(),
             observation,
             evidence: evidence.unwrap_or_default(),
             doubts: claim.doubts,
@@ -106,7 +109,7 @@ impl State {
             removals: checked.removals,
             outside: goal.outside(),
             sent_back: record.sent_back,
-            spend: record.spend,
+            spend: self.family(goal.id).iter().map(|goal| goal.record.spend).sum(),
             seconds,
         }
     }

@@ -53,7 +53,7 @@ impl State {
 
     /// How many goals are done, of how many that are not cancelled.
     pub(crate) fn progress(&self) -> (usize, usize) {
-        (self.done_goals().count(), self.goals.iter().filter(|goal| goal.cancelled.is_none()).count())
+        (self.done_goals().count(), self.planned().filter(|goal| goal.cancelled.is_none()).count())
     }
 
     /// The worker that is at work, or else the latest.
@@ -85,12 +85,21 @@ impl State {
     }
 
     pub(crate) fn goal_status(&self, goal: &Goal) -> GoalStatus {
-        goal.status(self.waits().of(goal))
+        self.with_rivals(goal.status(self.waits().of(goal)))
+    }
+
+    fn with_rivals(&self, mut status: GoalStatus) -> GoalStatus {
+        let attempts = self.family(status.id).iter().flat_map(|goal| &goal.attempts);
+        status.attempts = attempts.map(Attempt::status).collect();
+        if self.family(status.id).len() > 1 {
+            status.attempts.sort_by_key(|attempt| attempt.worker);
+        }
+        status
     }
 
     pub(in crate::core) fn goal_statuses(&self) -> Vec<GoalStatus> {
         let waits = self.waits();
-        self.goals.iter().map(|goal| goal.status(waits.of(goal))).collect()
+        self.planned().map(|goal| self.with_rivals(goal.status(waits.of(goal)))).collect()
     }
 
     pub(in crate::core) fn agent_statuses(&self) -> Vec<AgentStatus> {
@@ -123,7 +132,7 @@ impl State {
         AgentStatus {
             name,
             role: name.role(),
-            goal: agent.at_goal(),
+            goal: agent.at_goal().map(GoalId::planned),
             state,
             pid: agent.process.id.as_ref().map(|process| process.pid),
             pane: agent.process.pane.as_ref().map(|pane| pane.id.clone()),
@@ -161,7 +170,7 @@ impl State {
             let failure = night.progress.failed_start.iter();
             problems.extend(failure.map(|cause| format!("the night did not start: {cause}")));
         }
-        for goal in self.goals.iter().filter(|goal| !goal.is_settled()) {
+        for goal in self.planned().filter(|goal| !goal.is_settled()) {
             problems
                 .extend(goal.surprises().iter().map(|odd| format!("{}, before any work: {odd}", goal.id)));
         }
@@ -189,13 +198,34 @@ impl Goal {
         let proof = self.proof().filter(|_| self.is_done()).into_iter().flat_map(|(claim, checked)| {
             let signed =
                 if claim.solo && claim.review.is_none() { Proof::SelfVerified } else { Proof::Signed };
-            let checked = (!checked.passed.is_empty() && self.blind().is_empty()).then_some(Proof::Checked);
+            let checked = ((!checked.passed.is_empty() || self.search.proven.is_some())
+                && self.blind().is_empty())
+            .then_some(Proof::Checked);
             let reviewed = claim.review.as_ref().and(Some(Proof::Reviewed));
             let accepted = claim.accepted.as_ref().and(Some(Proof::Accepted));
             [checked, claim.sign_off.as_ref().and(Some(signed)), reviewed, accepted]
         });
-        let attempt = |attempt: &Attempt| AttemptStatus { worker: attempt.by, ending: attempt.ending() };
-        let (proof, attempts) = (proof.flatten().collect(), self.attempts.iter().map(attempt).collect());
-        GoalStatus { id: self.id, title: self.title.clone(), state: self.state(), proof, waiting, attempts }
+        GoalStatus {
+            id: self.id,
+            title: self.title.clone(),
+            state: self.state(),
+            proof: proof.flatten().collect(),
+            waiting,
+            attempts: self.attempts.iter().map(Attempt::status).collect(),
+            aim: self.aim(),
+            rounds: self.search.rounds.clone(),
+            gain: self
+                .search
+                .proven
+                .as_ref()
+                .filter(|_| self.proof().is_some())
+                .map(|proven| proven.gain.clone()),
+        }
+    }
+}
+
+impl Attempt {
+    fn status(&self) -> AttemptStatus {
+        AttemptStatus { worker: self.by, ending: self.ending() }
     }
 }

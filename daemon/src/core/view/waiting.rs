@@ -22,6 +22,8 @@ enum Wait<'a> {
     Job(&'a Job),
     Limit(AgentName, &'a Outage),
     Check,
+    Measuring,
+    Rival(&'a Goal),
     Baseline,
     Result,
     Earlier(&'a Goal),
@@ -52,16 +54,32 @@ impl State {
 impl<'a> Waits<'a> {
     fn wait(&self, goal: &'a Goal) -> Option<Wait<'a>> {
         let state = self.state;
+        let rival = state.rival_ahead(goal);
         let resource = || state.holder(goal).map(|(name, holder)| Wait::Resource(name, holder));
         let (supervisor, slot) = (|| self.wait_for(Supervisor), self.crowding.map(Wait::Slot));
         Some(match (goal.hold, goal.stage(), state.in_hand(goal)) {
             _ if goal.is_settled() => return None,
             (Some(Hold::Parked(question)), ..) => Wait::Human(Halt::Question(question)),
             (_, Some(Stage::Checking { .. } | Stage::Citing { .. }), _) => Wait::Check,
+            _ if goal.search.is_running() => Wait::Measuring,
+            _ if rival.is_some() => Wait::Rival(rival?),
             (_, Some(Stage::Merging { .. }), _) => Wait::Result,
-            (_, Some(Stage::Claimed | Stage::Passed | Stage::Stuck(_)), Some(name)) => self.wait_for(name),
+            (_, Some(Stage::Claimed | Stage::Measuring | Stage::Passed | Stage::Stuck(_)), Some(name)) => {
+                self.wait_for(name)
+            }
             (_, Some(_), _) if goal.awaits_baseline() => Wait::Baseline,
-            (_, Some(Stage::Claimed), _) => {
+            (_, Some(Stage::Claimed), _) if state.holds_old_change(goal) => {
+                let busy = state
+                    .done_goals()
+                    .find_map(|done| state.holder(done))
+                    .map(|(name, holder)| Wait::Resource(name, holder));
+                state
+                    .halted_by(|why| why == Why::Result)
+                    .map(Wait::Human)
+                    .or(busy.filter(|_| !state.result.is_busy()))
+                    .unwrap_or(Wait::Result)
+            }
+            (hold, Some(Stage::Claimed), _) if hold.is_none() || !goal.is_searching() => {
                 resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(Wait::Result)
             }
             (_, None, _) if self.baseline && self.crowding.is_none() => Wait::Baseline,
@@ -98,13 +116,15 @@ impl<'a> Waits<'a> {
                 self.until(first).or_else(|| state.slot_holders().find_map(|other| self.until(other)))
             }
             Wait::Earlier(other)
+            | Wait::Rival(other)
             | Wait::Slot(other)
             | Wait::Merge(other)
             | Wait::Resource(_, Holder::Goal(other)) => self.until(other),
             Wait::Resource(_, Holder::Job(job)) => Some(job.status.deadline),
             Wait::Result | Wait::Resource(_, Holder::Build) => state.result_deadline(),
             Wait::Baseline | Wait::Resource(_, Holder::Baseline) => {
-                state.baseline_deadline().or(state.result_deadline())
+                let first_runs = state.goals.iter().find_map(|goal| state.measuring_deadline(goal));
+                state.baseline_deadline().or(state.result_deadline()).or(first_runs)
             }
             Wait::Human(_) => None,
             Wait::Takeover(name) => {
@@ -112,6 +132,7 @@ impl<'a> Waits<'a> {
             }
             Wait::Permission(name) => state.request_deadline(state.awaited_request(name)?),
             Wait::Check => state.check_deadline(goal),
+            Wait::Measuring => state.measuring_deadline(goal),
             Wait::Job(job) => state.job_deadline(job),
             Wait::Limit(_, outage) => Some(outage.until),
             Wait::Agent(name) => state.agent_until(name),
@@ -136,6 +157,10 @@ impl<'a> Waits<'a> {
             Wait::Permission(name) => format!("your permission, as {}", state.awaited_request(name)?.id),
             Wait::Result if state.result.is_building() => "the done goals' checks on the result".into(),
             Wait::Check | Wait::Result => "its checks".into(),
+            Wait::Measuring if goal.search.is_calibrating() => "the first runs of its benchmark".into(),
+            Wait::Measuring => goal.search.activity(),
+            Wait::Rival(other) if other.reviewer().is_some() => "a reviewer, who compares its rivals".into(),
+            Wait::Rival(other) => format!("a rival, which waits on {}", self.of(other)?.what),
             Wait::Baseline => "a first run of the checks, before any work".into(),
             Wait::Job(job) => format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
             Wait::Limit(name, outage) => format!("{name}'s model, which {}", text::line(&outage.reason, 160)),
@@ -157,7 +182,8 @@ impl<'a> Waits<'a> {
             Wait::Agent(_) => WaitOn::Worker,
             Wait::Job(_) | Wait::Resource(_, Holder::Job(_)) => WaitOn::Job,
             Wait::Limit(..) => WaitOn::Limit,
-            Wait::Check | Wait::Baseline | Wait::Result => WaitOn::Check,
+            Wait::Check | Wait::Measuring | Wait::Baseline | Wait::Result => WaitOn::Check,
+            Wait::Rival(other) => self.on(other)?,
             Wait::Earlier(_) | Wait::Slot(_) | Wait::Merge(_) | Wait::Resource(..) => WaitOn::Goal,
             Wait::Human(_) | Wait::Takeover(_) | Wait::Permission(_) => WaitOn::Human,
         })

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     changes::Range,
-    render::{Renderer, rows},
+    render::{Renderer, rounds, rows},
 };
 
 pub(super) fn summary(renderer: &Renderer, status: &GoalStatus, report: Option<&GoalReport>) -> Markup {
@@ -33,6 +33,7 @@ pub(super) fn summary(renderer: &Renderer, status: &GoalStatus, report: Option<&
                         (rows::diff_size(goal).unwrap_or_default())
                     }
                 }
+                @for line in rounds::lines(status) { small { (line) } }
             }
         }
     }
@@ -50,14 +51,18 @@ pub(crate) fn goal_details(
     let (id, is_done) = (goal.status.id, goal.status.state == GoalState::Done);
     let (mut brief, mut all) = (renderer.brief_rows(report, goal, usize::MAX), renderer.goal_rows(goal));
     // These are shown in full below, or in the summary above.
-    brief.retain(|row| !["now", "changed"].contains(&&*row.label));
-    all.retain(|row| !["evidence", "it printed", "now", "proof", "changed"].contains(&&*row.label));
+    brief.retain(|row| !["now", "changed", "rounds"].contains(&&*row.label));
+    all.retain(|row| {
+        !["evidence", "it printed", "now", "proof", "changed", "rounds", "gain", "rivals"]
+            .contains(&&*row.label)
+    });
     let failure =
         goal.failure_in_colour.as_ref().or(goal.failure.as_ref()).filter(|output| !output.trim().is_empty());
     let failure = html! { @if let Some(output) = failure { h3 { "Its last failing check printed" } (exhibits::output(output)) } };
     let is_failing = !is_done || goal.overruled.is_some();
     html! {
         (table(&brief))
+        (super::rounds::chart(&goal.status))
         @if is_failing { (failure) }
         details .more id={ (id) "-proof" } {
             summary { "Its proof, its checks' output, and how it went" }
@@ -97,6 +102,9 @@ fn actions(report: &Report, goal: &GoalReport) -> Markup {
                 .actions {
                     @if can_land {
                         button .primary data-post="/v1/land" data-body=(json!({ "goals": [id] })) data-confirm={ "Put " (id) " on the branch that you are on?" } { "Land " (id) }
+                    }
+                    @for worker in rows::outdone(goal).filter(|_| state == GoalState::Done) {
+                        button data-post="/v1/goal/prefer" data-body=(json!({ "goal": id, "worker": worker })) data-confirm={ "Take " (worker) "'s attempt in place of this one?" } { "Prefer " (worker) }
                     }
                     @if state != GoalState::Done {
                         button data-post="/v1/goal/accept" data-body=(body) data-confirm={ "Call " (id) " done as it stands, whatever its checks say?" } { "Accept" }

@@ -4,6 +4,7 @@ mod diff;
 mod exhibits;
 mod goal;
 mod live;
+mod rounds;
 mod syntax;
 mod timeline;
 

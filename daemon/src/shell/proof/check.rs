@@ -14,6 +14,7 @@ use vigil_protocol::{
 };
 
 use super::{
+    benchmark::meddling,
     check_folder::{CheckFolder, Heat},
     evidence::EvidenceStore,
     folders::{has_vanished, was_used},
@@ -199,12 +200,23 @@ impl Daemon {
         };
         let sources = Sources { before: &before, after: &after };
         let reliance = |terms: Vec<&Terms>| {
-            let commands = BTreeSet::from_iter(terms.into_iter().flat_map(Terms::commands));
+            let commands = BTreeSet::from_iter(terms.into_iter().flat_map(Terms::all_commands));
             let setup = site.setup.iter().filter(|_| !commands.is_empty());
             Reliance::of(commands.iter().copied().chain(setup).map(String::as_str), &changes, &sources)
         };
         let (own, theirs) = (reliance(vec![terms]), reliance(others().collect()));
         (facts.altered, facts.added) = ([own.altered(), theirs.altered()].concat(), own.added());
+        if let Some((measure, Commits { since, merged, .. })) = terms.measure.as_ref().zip(commits.as_ref()) {
+            let diff = |from: &str| {
+                self.git()
+                    .diff(from, merged, &[], DIFF_BYTES)
+                    .map(|diff| String::from_utf8_lossy(&diff).into_owned())
+            };
+            facts.benchmark = meddling::benchmark_files(measure, &changes, &sources)?;
+            facts.clock_patches = meddling::clock_patches(&diff(since)?);
+            facts.only_seeds =
+                check.best.as_deref().map(diff).transpose()?.is_some_and(|diff| meddling::only_seeds(&diff));
+        }
         if terms.commands().next().is_some() {
             let commit = commits.as_ref().map(|commits| commits.merged.as_str());
             let subject = Subject {
@@ -214,7 +226,9 @@ impl Daemon {
                 commit,
                 evidence: &evidence,
             };
-            facts.failure = match self.try_claim(check, &subject, &own.starting_tests(&sources), facts) {
+            // A round's doubts are of no use, since the best is checked again as a whole.
+            let starting_tests = if check.best.is_some() { Vec::new() } else { own.starting_tests(&sources) };
+            facts.failure = match self.try_claim(check, &subject, &starting_tests, facts) {
                 Ok(verdict) => subject.setback(verdict, with),
                 Err(error) => Some(no_verdict(error)),
             };

@@ -85,7 +85,7 @@ impl Daemon {
         let mut folder =
             CheckFolder { dir, runner, contents: None, slot: None, is_warm: false, resumed, is_used: false };
         let Some(commit) = commit.filter(|_| runner.site.workspace.is_worktree()) else { return Ok(folder) };
-        let taken = (heat == Heat::Warm).then(|| self.warm.take());
+        let taken = (heat == Heat::Warm).then(|| self.warm.take(commit));
         folder.dir = taken.as_ref().map_or(self.scratch(&runner.task), |(slot, _)| self.warm_folder(*slot));
         (folder.slot, folder.contents) =
             taken.map_or((None, Some(Contents::default())), |(slot, known)| (Some(slot), Some(known)));
@@ -124,7 +124,7 @@ impl Daemon {
 
     /// Gives a new worktree a copy of what the checks have built. Nothing flows back.
     pub(super) fn seed(&self, folder: &Path) -> anyhow::Result<()> {
-        let (slot, contents) = self.warm.take();
+        let (slot, contents) = self.warm.take("");
         let (warm, git) = (self.warm_folder(slot), self.git().at(folder));
         let copy = || {
             for build in listing::builds(&warm) {
@@ -143,9 +143,14 @@ impl Daemon {
 }
 
 impl Warm {
-    fn take(&self) -> (usize, Contents) {
+    /// One that holds `commit` already, or else the first that is free.
+    fn take(&self, commit: &str) -> (usize, Contents) {
         let mut slots = self.0.lock();
-        let slot = (0..).find(|slot| slots.get(slot).is_none_or(Option::is_some)).unwrap_or_default();
+        let holding = slots.iter().find(|(_, known)| {
+            known.as_ref().is_some_and(|known| known.inputs.is_some() && known.commit == commit)
+        });
+        let free = || (0..).find(|slot| slots.get(slot).is_none_or(Option::is_some)).unwrap_or_default();
+        let slot = holding.map_or_else(free, |(slot, _)| *slot);
         (slot, slots.insert(slot, None).flatten().unwrap_or_default())
     }
 

@@ -3,12 +3,12 @@
 use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 use vigil_protocol::{files, plan::Terms, sandbox::Mount, text};
 
-use super::records::Recording;
+use super::{benchmark::caches, records::Recording};
 use crate::{
     core::Site,
     git::Git,
@@ -37,6 +37,9 @@ pub(super) struct Executor<'a> {
     pub resumed: bool,
     /// The claim or the look that it is for.
     number: Option<u32>,
+    /// For a benchmark: its `VIGIL_SEED`, and since when what is cached on disk is kept from it.
+    pub seed: usize,
+    pub forgets_since: Option<SystemTime>,
 }
 
 impl Daemon {
@@ -51,6 +54,8 @@ impl Daemon {
             is_a_try: false,
             resumed: false,
             number: None,
+            seed: 0,
+            forgets_since: None,
         }
     }
 }
@@ -106,14 +111,18 @@ impl Executor<'_> {
     /// Runs one of a goal's commands.
     pub(super) fn run_for(&self, terms: &Terms, command: &str, dir: &Path) -> Ran {
         let unstarted = |error| Ending::Unfinished(format!("could not start: {error:#}"));
-        let ran = self.try_run(terms, command, dir);
+        // A benchmark runs alone, and any number of other commands side by side.
+        let (quiet, is_measured) =
+            (&self.daemon.quiet, terms.benchmark().is_some_and(|benchmark| benchmark == command));
+        let _turn = (is_measured.then(|| quiet.write()), (!is_measured).then(|| quiet.read()));
+        let ran = self.try_run(terms, command, dir, is_measured);
         let ran = ran.unwrap_or_else(|error| Ran::new(command, unstarted(error), String::new()));
         let output: String = self.daemon.secrets().mask(&ran.output).into();
         // A change of colour within a secret would hide it from the mask.
         Ran { in_colour: ran.in_colour.filter(|_| output == ran.output), output, ..ran }
     }
 
-    fn try_run(&self, terms: &Terms, command: &str, dir: &Path) -> anyhow::Result<Ran> {
+    fn try_run(&self, terms: &Terms, command: &str, dir: &Path, is_measured: bool) -> anyhow::Result<Ran> {
         anyhow::ensure!(self.is_wanted(), "nothing waits for it");
         let (daemon, is_hidden) = (self.daemon, terms.hidden.iter().any(|hidden| hidden == command));
         let place =
@@ -135,10 +144,15 @@ impl Executor<'_> {
         let Strict { script, handles_failure } = strict(command, &env)?;
         let Confinement { mut sandbox, gate } =
             daemon.confine(self.site, dir, records.with_extension("gate"))?;
+        // A recorder would slow what is timed.
+        let purpose = match is_measured {
+            true => format!("export VIGIL_SEED={}; ", self.seed),
+            false => recording.prelude(&kit, &daemon.vigil, dir, &self.runner.env)?,
+        };
         let script = exports
             + &go_to(dir, terms.dir_of(command))?
             + &daemon.gate_prelude(&gate, if self.is_a_try { "" } else { command }, dir)?
-            + &recording.prelude(&kit, &daemon.vigil, dir, &self.runner.env)?
+            + &purpose
             + &script;
         if let Some(sandbox) = &mut sandbox {
             if !is_hidden {
@@ -146,7 +160,13 @@ impl Executor<'_> {
             }
             sandbox.mount(Mount::Read, checks.iter().chain([&kit]));
             sandbox.mount(Mount::Write, [recording.folder(), &scratch.0]);
+            if let Some(since) =
+                self.forgets_since.filter(|_| is_measured && sandbox.is_shield() && place.is_none())
+            {
+                caches::cover(sandbox, since, &self.runner.env, &scratch.0)?;
+            }
         }
+        let start = Instant::now();
         let ran = match &place {
             Some(place) => {
                 let (key, sandbox) = (&format!("{}-{hash}", self.key), sandbox.as_ref());
@@ -160,7 +180,7 @@ impl Executor<'_> {
                     .run(command, command::shell(&script, dir, &env, sandbox.as_ref()), &|| self.is_wanted())
             }),
         };
-        Ok(Ran { records: recording.finish()?, handles_failure, ..ran })
+        Ok(Ran { records: recording.finish()?, handles_failure, took: start.elapsed(), ..ran })
     }
 
     fn submit(&self, command: &str, job: &Submission<'_>) -> anyhow::Result<Ran> {

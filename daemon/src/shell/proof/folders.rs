@@ -113,7 +113,7 @@ impl Daemon {
             let start = footing.base.clone().unwrap_or(footing.tip.clone());
             git.add_worktree(
                 folder,
-                &format!("{}/{goal}", branch.replacen("vigil/", "vigil-work/", 1)),
+                &format!("{}/{}", branch.replacen("vigil/", "vigil-work/", 1), seat(folder)),
                 &start,
             )?;
         } else {
@@ -251,6 +251,11 @@ impl Daemon {
     pub(crate) fn scratch(&self, task: &str) -> PathBuf {
         self.project.state.path().join(format!("checks/check-{task}"))
     }
+}
+
+/// The id in a worktree's name, which its branch has too. It is the goal's own unless a rival was taken.
+pub(super) fn seat(folder: &Path) -> String {
+    folder.to_string_lossy().rsplit('-').next().unwrap_or_default().into()
 }
 
 /// Until this holds no worker has been in the folder, so a half-made one can be replaced.

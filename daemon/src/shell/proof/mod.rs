@@ -1,6 +1,7 @@
 //! The daemon's own work on a goal: its folder, its checks, and what it keeps of them.
 
 mod baseline;
+mod benchmark;
 mod build;
 mod check;
 mod check_folder;

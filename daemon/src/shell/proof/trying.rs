@@ -3,11 +3,13 @@
 use anyhow::{Context, ensure};
 use vigil_protocol::{
     AgentName,
+    measure::figure,
     proof::Tried,
     rules::{Call, Permission},
 };
 
 use super::{
+    benchmark,
     check_folder::Heat,
     evidence::EvidenceStore,
     folders::was_used,
@@ -79,7 +81,7 @@ impl Daemon {
         let checks = Vec::from_iter(checks.filter(|check| only.is_none_or(|goal| goal == check.goal)));
         ensure!(!checks.is_empty(), "the plan has no such goal; its goals are g1, g2 and so on, in order");
         let rules = state.settings().permissions.rules();
-        for command in checks.iter().flat_map(|check| check.terms.commands()).chain(&site.setup) {
+        for command in checks.iter().flat_map(|check| check.terms.all_commands()).chain(&site.setup) {
             let is_allowed = rules.judge(Call::Shell(command)) <= Some(Permission::Allow);
             ensure!(is_allowed, "the user's permission rules do not allow `{command}` before Ready");
         }
@@ -114,14 +116,25 @@ impl Daemon {
             let trial = subject.try_in(&mut folder, |folder, command| folder.run(terms, command), true)?;
             let failure =
                 |command: &String| trial.failures.iter().find(|run| run.command == *command).cloned();
-            let runs = terms.commands().map(|command| (command.clone(), failure(command))).collect();
+            let mut runs =
+                Vec::from_iter(terms.commands().map(|command| (command.clone(), failure(command))));
+            let mut findings =
+                Vec::from_iter(trial.results.iter().map(|results| format!("Of the tests, {results}.")));
+            if let Some(measure) = &terms.measure {
+                let reading = benchmark::read(&mut folder, terms, measure)?;
+                let numbers = reading.iter().flat_map(|reading| &reading.numbers);
+                findings.extend(numbers.map(|(name, value)| {
+                    format!("In this one run, which decides nothing, {name} is {}.", figure(*value))
+                }));
+                runs.push((measure.command.clone(), reading.err()));
+            }
             let problem = match trial.verdict {
                 _ if !trial.failures.is_empty() => None,
                 Verdict::Passed => None,
                 Verdict::Failed(run) => Some(format!("it {}:\n{}", run.ending, run.output)),
                 Verdict::CouldNotTell(cause) => Some(cause),
             };
-            let findings = trial.results.iter().map(|results| format!("Of the tests, {results}.")).collect();
+
             Ok(Tried { goal: *goal, runs, findings, problem, withheld: Vec::new() })
         };
         checks.iter().map(try_one).collect()

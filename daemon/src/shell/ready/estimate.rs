@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use vigil_protocol::{
-    plan::{Marker, Plan},
+    plan::{Goal, Marker, Plan},
     status::{GoalReport, GoalState, Report, WaitOn},
     text,
 };
@@ -24,7 +24,10 @@ fn rate(report: &Report) -> Option<Rate> {
         let waits = goal.seconds.iter().filter(|(on, _)| !matches!(on, WaitOn::Human | WaitOn::Goal));
         waits.map(|(_, seconds)| seconds).sum::<i64>()
     };
-    let (goals, spend) = (done.len() as f64, report.spend);
+    let tries = |goal: &&GoalReport| {
+        goal.status.rounds.len().max(1) * if goal.choice.is_some() { goal.status.attempts.len() } else { 1 }
+    };
+    let (goals, spend) = (done.iter().map(tries).sum::<usize>() as f64, report.spend);
     (!done.is_empty()).then(|| Rate {
         seconds: done.iter().map(at_work).sum::<i64>() as f64 / goals,
         tokens: spend.tokens as f64 / goals,
@@ -45,7 +48,17 @@ fn longest_chain(plan: &Plan) -> usize {
 
 /// From the cheapest of those nights to the dearest, for a plan with this many workers at once.
 pub(super) fn estimate(earlier: &[Report], plan: &Plan, slots: usize) -> Option<String> {
-    let goals = plan.goals.iter().filter(|goal| goal.marker != Some(Marker::Cancelled)).count();
+    // A round or a rival costs about as much as a goal, and nothing is known of rounds without a limit.
+    let tries = |goal: &Goal| {
+        let rounds = goal.terms.measure.as_ref().map_or(Some(1), |measure| measure.until.rounds)?;
+        Some(rounds as usize * goal.terms.rivals.as_ref().map_or(1, |rivals| rivals.count))
+    };
+    let goals: usize = plan
+        .goals
+        .iter()
+        .filter(|goal| goal.marker != Some(Marker::Cancelled))
+        .map(tries)
+        .sum::<Option<_>>()?;
     let rates = Vec::from_iter(earlier.iter().rev().filter_map(rate).take(MOST));
     let range = |of: &dyn Fn(&Rate) -> Option<f64>, times: usize, words: &dyn Fn(f64) -> String| {
         let mut values = rates.iter().map(of).collect::<Option<Vec<f64>>>()?;

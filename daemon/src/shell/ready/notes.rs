@@ -44,12 +44,28 @@ impl Daemon {
                 ("keep", &goal.terms.keep),
                 ("keep", &goal.terms.project_keep),
                 ("hidden", &goal.terms.hidden),
+                ("measure", &Vec::from_iter(goal.terms.benchmark().cloned())),
             ] {
                 commands.iter().try_for_each(|command| strict(command, &env).map(drop)).map_err(|error| {
                     bad(field, &format!("{error:#}")).next("mend it, or put it in a script and run that")
                 })?;
             }
             settings.place_check(goal.terms.engine.as_deref()).map_err(|error| bad("engine", &error))?;
+            if let Some(measure) = &goal.terms.measure {
+                Patterns::new(&measure.may_edit).map_err(|error| bad("may edit", &error))?;
+            }
+            let apart = goal.terms.measure.as_ref().and(Some("measure")).or(goal
+                .terms
+                .rivals
+                .as_ref()
+                .and(Some("attempts")));
+            if let Some(field) =
+                apart.filter(|_| !workspace.is_worktree() && goal.marker != Some(Marker::Cancelled))
+            {
+                let next = "commit the project to git, and set `workspace = \"worktree\"` under [worker]; `link` shares large data";
+                return Err(bad(field, &"each try needs a folder of its own, and this night works in yours")
+                    .next(next));
+            }
         }
         if workspace.is_worktree() {
             settings
@@ -301,7 +317,7 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
         }
     };
     note(
-        &|goal| goal.terms.proving().next().is_none(),
+        &|goal| goal.terms.proving().next().is_none() && goal.terms.measure.is_none(),
         if settings.reviewer.when == When::Never {
             "no `verify` command, so it rests on the supervisor's judgment."
         } else {
@@ -313,6 +329,10 @@ fn goal_notes(state: &State, plan: &Plan, settings: &Settings) -> Vec<String> {
         "ticked in the file, but a tick is only a claim, so it starts as open. Mark it [-] to leave it out.",
     );
 
+    note(
+        &|goal| goal.terms.measure.is_some() && goal.terms.commands().next().is_none(),
+        "no `keep` command, so a change that is faster and wrong is kept, and only a reviewer can catch it.",
+    );
     note(
         &|goal| goal.terms.engine.is_some(),
         "its checks run on an engine, so they are not tried before the work. Time in its queue counts toward `limits.check`.",

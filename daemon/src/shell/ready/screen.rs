@@ -71,6 +71,7 @@ impl fmt::Display for Screen<'_> {
                     ),
                 ),
                 ("will run", &terms.verify),
+                ("measured by", &Vec::from_iter(terms.benchmark().cloned())),
                 ("hidden check", &terms.hidden),
                 ("must still pass", &terms.keep),
                 ("frozen file", &terms.outside.keys().cloned().collect()),
@@ -81,10 +82,23 @@ impl fmt::Display for Screen<'_> {
                 ("checked on", &Vec::from_iter(terms.engine.clone())),
                 ("after", &after),
             ] {
-                let is_code = ["will run", "hidden check", "must still pass"].contains(&label);
+                let is_code = ["will run", "measured by", "hidden check", "must still pass"].contains(&label);
                 values.iter().try_for_each(|value| {
                     row(f, 6, label, &if is_code { as_code(value) } else { value.clone() })
                 })?;
+            }
+            for (label, value) in terms.measure.iter().flat_map(|measure| measure.rows()) {
+                row(f, 6, label, &value)?;
+            }
+            if let Some(rivals) = &terms.rivals {
+                row(
+                    f,
+                    6,
+                    "attempts",
+                    &format!(
+                        "{rivals}: so many workers try it apart, at that many times the cost, and the best is taken"
+                    ),
+                )?;
             }
             row(f, 6, "notes", &prose(&goal.notes))?;
         }

@@ -23,7 +23,7 @@ const DEEPEST: u8 = 32;
 const MAKEFILES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 
 #[derive(Default)]
-pub(super) struct Named {
+pub(in crate::shell::proof) struct Named {
     programs: BTreeSet<String>,
     scripts: BTreeSet<String>,
     /// The targets and the shell scripts that have been read, so that none is read twice.
@@ -34,14 +34,21 @@ pub(super) struct Named {
 
 impl Named {
     /// `None` if there is no command.
-    pub(super) fn by<'a>(commands: impl Iterator<Item = &'a str>, sources: &Sources<'_>) -> Option<Self> {
+    pub(in crate::shell::proof) fn by<'a>(
+        commands: impl Iterator<Item = &'a str>,
+        sources: &Sources<'_>,
+    ) -> Option<Self> {
         let mut named = None;
         commands.for_each(|command| named.get_or_insert_with(Self::default).scan(command, true, sources));
         named
     }
 
+    pub(in crate::shell::proof) fn scripts(&self) -> impl Iterator<Item = &str> {
+        self.scripts.iter().map(String::as_str)
+    }
+
     /// A command may `cd` first, so a script is known by the end of its path.
-    pub(super) fn runs(&self, file: &Path) -> bool {
+    pub(in crate::shell::proof) fn runs(&self, file: &Path) -> bool {
         self.scripts.iter().any(|script| file.ends_with(script))
     }
 

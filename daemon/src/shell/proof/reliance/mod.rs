@@ -11,7 +11,7 @@ use std::path::Path;
 use serde_json::Value;
 use vigil_protocol::proof::{Change, ChangeKind};
 
-use self::commands::Named;
+pub(super) use self::commands::Named;
 
 const TEST_FOLDERS: [&str; 12] = [
     "test",

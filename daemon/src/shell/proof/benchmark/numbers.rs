@@ -1,0 +1,145 @@
+//! The numbers in what a benchmark prints or writes, in the formats that people already have.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex_lite::Regex;
+use serde_json::Value;
+
+/// The name of a number that has none, as on a last line by itself. It stands for whichever the goal improves.
+const BARE: &str = "";
+
+/// Each name with its finite values, in the order they came.
+#[derive(Debug, Default)]
+pub(super) struct Numbers(BTreeMap<String, Vec<f64>>);
+
+impl Numbers {
+    pub(super) fn printed(output: &str) -> Self {
+        static LINE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(?:METRIC\s+(?<tagged>[\w.µ-]+)\s*=|(?<named>[\w.µ/-]+)\s*:)\s*(?<value>\S+)$")
+                .expect("a valid pattern")
+        });
+        let (mut tagged, mut numbers) = (Self::default(), Self::default());
+        for found in output.lines().filter_map(|line| LINE.captures(line.trim())) {
+            match (found.name("tagged"), found["value"].parse().ok()) {
+                (Some(name), value) => tagged.add(name.as_str(), value),
+                (None, value) => numbers.add(&found["named"], value),
+            }
+        }
+        let last = output.trim_end().lines().next_back().unwrap_or_default();
+        numbers.add(BARE, last.trim().parse().ok());
+        let object = output.rfind("\n{").map(|at| at + 1).or(output.starts_with('{').then_some(0));
+        object.into_iter().for_each(|at| numbers.add_json(&output[at..]));
+        // A line that says `METRIC` is meant for this, and any other may only be a log's.
+        numbers.0.extend(tagged.0);
+        numbers
+    }
+
+    /// A plain object of numbers, or a report of hyperfine or of pytest-benchmark.
+    pub(super) fn add_json(&mut self, json: &str) {
+        let Some(Ok(Value::Object(object))) = serde_json::Deserializer::from_str(json).into_iter().next()
+        else {
+            return;
+        };
+        object.iter().for_each(|(name, value)| self.add(name, value.as_f64()));
+        for (list, names, median) in
+            [("results", ["command"; 2], "/median"), ("benchmarks", ["fullname", "name"], "/stats/median")]
+        {
+            let benchmarks = object.get(list).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+            for benchmark in benchmarks {
+                let names = names.iter().filter_map(|key| benchmark[key].as_str());
+                self.add_median(names, benchmark.pointer(median), benchmarks.len());
+            }
+        }
+    }
+
+    /// Each of criterion's benchmarks, by its id, with its `estimates.json`.
+    pub(super) fn add_criterion(&mut self, benchmarks: &[(String, String)]) {
+        for (id, json) in benchmarks {
+            let estimates: Value = serde_json::from_str(json).unwrap_or_default();
+            self.add_median(
+                [id.as_str()].into_iter(),
+                estimates.pointer("/median/point_estimate"),
+                benchmarks.len(),
+            );
+        }
+    }
+
+    /// The only benchmark of a report is also called `median`.
+    fn add_median<'a>(
+        &mut self,
+        names: impl Iterator<Item = &'a str>,
+        median: Option<&Value>,
+        benchmarks: usize,
+    ) {
+        names
+            .chain((benchmarks == 1).then_some("median"))
+            .for_each(|name| self.add(name, median.and_then(Value::as_f64)));
+    }
+
+    fn add(&mut self, name: &str, value: Option<f64>) {
+        // Sums and squares of anything larger would overflow.
+        if let Some(value) = value.filter(|value| value.abs() < 1e100) {
+            self.0.entry(name.into()).or_default().push(value);
+        }
+    }
+
+    /// The last value of this name, and whether it has had another.
+    pub(super) fn get(&self, name: &str, is_the_goals: bool) -> Option<(f64, bool)> {
+        let values = self.0.get(name).or_else(|| self.0.get(BARE).filter(|_| is_the_goals))?;
+        let last = *values.last()?;
+        Some((last, values.iter().any(|value| *value != last)))
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        self.0.keys().filter(|name| *name != BARE).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_format_gives_its_number() {
+        for (output, name, found) in [
+            ("warming up\nMETRIC total_µs=1.5\ndone\n", "total_µs", Some((1.5, false))),
+            (
+                "---\nval_bpb:          0.997900\npeak_vram_mb:     45060.2\n",
+                "val_bpb",
+                Some((0.9979, false)),
+            ),
+            ("working\n-3e2\n\n", "anything", Some((-300.0, false))),
+            ("log\n{\"score\": 0, \"tasks\": {\"a\": 1}}\n", "score", Some((0.0, false))),
+            (
+                "{\n  \"results\": [\n    {\"command\": \"./a b\", \"median\": 0.25}\n  ]\n}\nbye",
+                "median",
+                Some((0.25, false)),
+            ),
+            (
+                r#"{"results": [{"command": "a", "median": 1}, {"command": "b", "median": 2}]}"#,
+                "b",
+                Some((2.0, false)),
+            ),
+            (
+                r#"{"results": [{"command": "a", "median": 1}, {"command": "b", "median": 2}]}"#,
+                "median",
+                None,
+            ),
+            (
+                r#"{"benchmarks": [{"name": "t", "fullname": "b.py::t", "stats": {"median": 4}}]}"#,
+                "b.py::t",
+                Some((4.0, false)),
+            ),
+            ("METRIC ms=9\nMETRIC ms=1\n", "ms", Some((1.0, true))),
+            ("ms: 3\nMETRIC ms=9\nMETRIC ms=9\n", "ms", Some((9.0, false))),
+            ("METRIC ms=NaN\nMETRIC ms=-inf\n", "ms", None),
+            ("we hope for METRIC ms=1\n", "ms", None),
+        ] {
+            assert_eq!(Numbers::printed(output).get(name, true), found, "{output}");
+        }
+        assert_eq!(Numbers::printed("7").get("rss_mb", false), None);
+        let mut numbers = Numbers::default();
+        numbers.add_criterion(&[("parse/long".into(), r#"{"median": {"point_estimate": 812.5}}"#.into())]);
+        assert_eq!(["parse/long", "median"].map(|name| numbers.get(name, true)), [Some((812.5, false)); 2]);
+    }
+}
