@@ -55,3 +55,22 @@ pub fn diligent(turn: &Turn) -> Option<Say> {
         Say::text("I will wait.")
     })
 }
+
+/// The same, with workers that take the next of these commands as each round's idea, and a supervisor that has them go on.
+pub fn trying(
+    ideas: impl IntoIterator<Item = String, IntoIter: Send>,
+) -> impl FnMut(&Turn) -> Option<Say> + Send {
+    let (mut ideas, mut idea) = (ideas.into_iter(), String::new());
+    move |turn| {
+        let has = |words| turn.news.contains(words);
+        Some(match turn.agent.chars().next() {
+            Some('w') if turn.news.trim_end().ends_with("the work is done") => Say::report("done", &idea),
+            Some('w') if has("Your goal is") || has("Try the next idea") => {
+                idea = ideas.next()?;
+                Say::bash(&format!("{idea}; echo the work is done"))
+            }
+            Some('s') if has("ideas in a row") => Say::call("send", json!({ "to": "w1", "text": "Go on." })),
+            _ => diligent(turn)?,
+        })
+    }
+}

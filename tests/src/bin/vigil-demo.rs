@@ -1,4 +1,4 @@
-//! `scripts/run --demo`: a two-goal night with real Pi in real panes, on a scripted model.
+//! `scripts/run --demo`: a three-goal night with real Pi in real panes, on a scripted model.
 
 use std::{
     io::{self, IsTerminal},
@@ -11,11 +11,12 @@ use std::{
 use serde_json::json;
 use vigil_tests::{Say, Stage, Turn};
 
-const IDEA: &str = "Make wordfreq ignore case, and add a --top N flag. Keep the output format as it is.";
+const IDEA: &str =
+    "Make wordfreq ignore case, and add a --top N flag. Then make it fast. Keep the output format as it is.";
 
 const PLAN: &str = r#"# Better word counts
 ## User voice
-- > "Make wordfreq ignore case, and add a --top N flag. Keep the output format as it is."
+- > "Make wordfreq ignore case, and add a --top N flag. Then make it fast. Keep the output format as it is."
 ## Goals
 1. [ ] goal: wordfreq counts words whatever their case
    - subtle failure mode: only a first capital is folded, so "THE" is still counted apart
@@ -28,11 +29,25 @@ const PLAN: &str = r#"# Better word counts
    - verify: `sh tests/top.sh`
    - keep: `sh tests/format.sh`
    - after: 1
+3. [ ] goal: wordfreq is as fast as it can be on a long text
+   - measure: `bash bench.sh`
+   - lower: seconds
+   - keep: `sh tests/format.sh && sh tests/case.sh && sh tests/top.sh`
+   - until: 2 rounds
+   - after: 2
 ## Log
 "#;
 
 const FOLD: &str = "tr '[:upper:]' '[:lower:]' | ";
 const COUNT: &str = "sort | uniq -c | sort -k1,1nr -k2 | awk '{ print $1, $2 }'";
+
+const TOP: &str = " |\n  if [ \"$1\" = --top ]; then head -n \"$2\"; else cat; fi";
+const TALLY: &str = "awk '{ n[$1]++ } END { for (w in n) print n[w], w }' | sort -k1,1nr -k2";
+const BENCH: &str = "\
+awk 'BEGIN { for (i = 0; i < 200000; i++) print \"word\" i * 7919 % 211 }' > \"$TMPDIR/text\"
+TIMEFORMAT='METRIC seconds=%R'
+time sh wordfreq < \"$TMPDIR/text\" > /dev/null
+";
 
 fn wordfreq(fold: &str, cut: &str) -> String {
     format!(
@@ -62,6 +77,7 @@ fn main() -> ExitCode {
     stage.write("tests/format.sh", &test("b a b", "", "2 b\\n1 a"));
     stage.write("tests/case.sh", &test("the The THE", "", "3 the"));
     stage.write("tests/top.sh", &test("a b b", " --top 1", "2 b"));
+    stage.write("bench.sh", BENCH);
     stage.init_git();
 
     println!("This is a demo. The model is scripted: its every word and price was written beforehand.");
@@ -74,6 +90,7 @@ fn main() -> ExitCode {
     demo.plan();
     demo.first_goal();
     demo.second_goal();
+    demo.third_goal();
     demo.finish();
 
     println!("\n{}", stage.vigil(&["report", "--full"]).ok());
@@ -97,7 +114,7 @@ impl Demo<'_> {
         let draft = Say::call("write", json!({ "path": path, "content": PLAN }));
         self.say(
             "supervisor",
-            draft.thinking("Two outcomes. For each: how could it look done without being done?"),
+            draft.thinking("Three outcomes. For each: how could it look done without being done?"),
         );
         self.say("supervisor", Say::call("request_plan_review", json!({})));
         self.stage.screen_shows("supervisor", "Ready: approve");
@@ -142,17 +159,14 @@ impl Demo<'_> {
         self.heard("supervisor", "g2 can start").call("open_worker", brief);
 
         self.narrate("w2", "Worker w2 takes the second goal, on top of the first.");
-        let script = wordfreq(FOLD, " |\n  if [ \"$1\" = --top ]; then head -n \"$2\"; else cat; fi");
+        let script = wordfreq(FOLD, TOP);
         let write = Say::call("write", json!({ "path": "wordfreq", "content": script }));
         self.say("w2", write.thinking("The cut has to come after the sort by count."));
         self.say("w2", Say::bash("sh tests/top.sh && sh tests/format.sh && echo both pass"));
         self.take_picture();
         self.say("w2", Say::report("done", "--top N cuts after sorting. Both tests pass."));
 
-        self.narrate(
-            "supervisor",
-            "Its checks pass too. After sign-off, vigil checks both goals once more on the result.",
-        );
+        self.narrate("supervisor", "Its checks pass too, and the supervisor tries this one as well.");
         self.sign_off(
             "g2",
             "w2",
@@ -160,6 +174,46 @@ impl Demo<'_> {
             "\"a b b\" with --top 1 gives \"2 b\".",
             "head -n",
         );
+    }
+
+    fn third_goal(&self) {
+        let brief = json!({ "goal": "g3", "task": "The time goes to sorting every word." });
+        self.heard("supervisor", "g3 can start").call("open_worker", brief);
+
+        self.narrate("w3", "Worker w3 tries one idea a round. vigil measures each against the best so far.");
+        let tally = wordfreq(FOLD, TOP).replace(COUNT, TALLY);
+        let ideas = [
+            (
+                wordfreq(FOLD, TOP).replace("sort | ", "sort -r | sort | "),
+                "Sort backwards first, to give the sort its runs",
+            ),
+            (tally, "Count in one pass, and sort only the totals"),
+        ];
+        for (script, idea) in ideas {
+            self.say("w3", Say::call("write", json!({ "path": "wordfreq", "content": script })));
+            self.say("w3", Say::report("done", idea));
+        }
+
+        self.narrate(
+            "supervisor",
+            "vigil has measured the best afresh. The supervisor signs, and a reviewer looks for tricks.",
+        );
+        self.sign_off(
+            "g3",
+            "w3",
+            "echo 'b a b' | sh wordfreq",
+            "Another text gives the counts that it gave before.",
+            "sort",
+        );
+        if self.stage.status().goals[2].gain.is_some() {
+            self.say(
+                "r1",
+                Say::call(
+                    "verdict",
+                    json!({ "accept": true, "reasons": ["It counts any text, and stores no answer."] }),
+                ),
+            );
+        }
     }
 
     /// For `scripts/picture`.

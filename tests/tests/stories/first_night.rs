@@ -113,14 +113,18 @@ fn from_talk_to_report() {
 }
 
 #[test]
-fn the_demo_proves_both_goals_and_leaves_the_checkout_untouched() {
+fn the_demo_proves_its_goals_and_leaves_the_checkout_untouched() {
     let stage = Stage::new("demo");
     let printed = stage.run(env!("CARGO_BIN_EXE_vigil-demo"), &["."]).ok();
-    for words in ["The model is scripted", "2 of 2 goals done", "sent back   `sh tests/case.sh`"] {
+    for words in
+        ["The model is scripted", "3 of 3 goals done", "of 2 rounds kept", "sent back   `sh tests/case.sh`"]
+    {
         assert_has(&printed, words);
     }
     assert_eq!(stage.sh("git status --short; git log --format=%s"), "Start");
-    assert_eq!(stage.sh("git log --format=%s main..vigil/better-word-counts | uniq | wc -l").trim(), "2");
+    // On a machine that is too busy, no gain shows, and then the third goal changes nothing.
+    let commits = if printed.contains("a gain of") { "3" } else { "2" };
+    assert_eq!(stage.sh("git log --format=%s main..vigil/better-word-counts | uniq | wc -l").trim(), commits);
     stage.sh("git switch -q --detach vigil/better-word-counts && for test in tests/*; do sh $test; done");
 }
 

@@ -21,6 +21,7 @@ mod limits;
 mod machines;
 mod manual;
 mod many;
+mod measured;
 mod memory;
 mod mixed;
 mod morning;

@@ -64,7 +64,9 @@ vigil man > ~/.local/share/man/man1/vigil.1
 "#;
 
 /// These hold a terminal or a fixed port, or need a model, a job, a forge, several goals or systemd. Other stories run them.
-const ELSEWHERE: [&str; 19] = [
+const ELSEWHERE: [&str; 21] = [
+    "vigil prefer g1 w1",
+    "vigil diff g1 --of w1",
     "vigil land g1 g3",
     "vigil land g1 --dry-run",
     "vigil land --edit",

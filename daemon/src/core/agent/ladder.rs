@@ -137,6 +137,9 @@ fn restart(step: &mut Step, name: AgentName) {
 
 /// The last rung: puts one question to the user, and asks nothing more of this agent.
 pub(super) fn give_up(step: &mut Step, name: AgentName, why: Why, problem: &str) {
+    if step.state.work_of(name).map(|goal| goal.id).is_some_and(|id| goal::drop_out(step, id, problem)) {
+        return;
+    }
     let (Agent { model, shown, .. }, goal) =
         (&step.state.agents[&name], step.state.goal_of(name).map(|goal| goal.id));
     let error = model.last_error.as_ref().map(|error| text::line(error, 300));

@@ -291,6 +291,24 @@ fn trade_places(step: &mut Step, rival: GoalId) {
     step.state.agents.values_mut().for_each(|agent| agent.trade_goals(rival.planned(), rival));
 }
 
+/// Nobody is woken for an attempt that vigil gives up on, while another may still do. Says whether one may.
+pub(crate) fn drop_out(step: &mut Step, id: GoalId, problem: &str) -> bool {
+    let may_do = |other: &Goal| {
+        other.id != id
+            && !other.is_settled()
+            && !other.is_parked()
+            && (other.is_attempted() || !other.is_begun())
+    };
+    let drops = step.state.has_rivals(id)
+        && step.state.family(id).iter().any(may_do)
+        && step.state.goal(id).is_some_and(|goal| step.state.in_hand(goal).is_none());
+    if drops {
+        log!(step, Rivals, id, "{problem} Its rivals go on without it.");
+        goal::end_attempt(step, id);
+    }
+    drops
+}
+
 pub(super) fn dismiss_rivals(step: &mut Step, id: GoalId) {
     let is_left = |goal: &Goal| goal.id.is_rival() && goal.id.planned() == id && goal.cancelled.is_none();
     step.state.goals_where(is_left).into_iter().for_each(|rival| retire(step, rival));

@@ -108,7 +108,9 @@ fn a_moved_result_means_a_new_check_and_no_second_sign_off() {
     let mut night = Night::passed();
     night.syncs();
     night.complete("g1").unwrap();
-    assert!(matches!(&night.pending[0], Effect::Check(check) if check.commit.as_deref() == Some("claimed-0")));
+    assert!(
+        matches!(&night.pending[0], Effect::Check(check) if check.commit.as_deref() == Some("claimed-0"))
+    );
     night.checks_pass();
     assert_eq!(night.stands(1), "done");
 }

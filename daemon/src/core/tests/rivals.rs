@@ -109,9 +109,11 @@ fn checks_go_first_so_the_only_one_that_passes_needs_no_comparison() {
     night.report(W1, "done").unwrap();
     night.check_meets(Setback::Hidden { run: CheckRun::default() });
     night.wait("10s");
-assert_has(night.turn(BOSS), "Rivals try this goal too");
-night.call(BOSS, "stop_worker", json!({ "worker": "w2" })).unwrap(); night.passes(W3, 1); night.checks_pass();
-night.rest(BOSS);
+    assert_has(night.turn(BOSS), "Rivals try this goal too");
+    night.call(BOSS, "stop_worker", json!({ "worker": "w2" })).unwrap();
+    night.passes(W3, 1);
+    night.checks_pass();
+    night.rest(BOSS);
     night.signs_g1();
     assert_eq!(night.endings(), ["w1 abandoned", "w2 abandoned", "w3 merged"]);
     assert_eq!(night.state.counters.reviewer, 0);
@@ -135,6 +137,18 @@ fn a_fresh_rival_takes_a_stuck_goals_slot_and_the_stuck_worker_counts_again_if_i
             night.call(BOSS, "stop_worker", json!({ "worker": "w2" })).unwrap();
             assert_eq!(night.goal(1).waiting.unwrap().what, "the supervisor's help");
         }
+    }
+}
+
+#[test]
+fn a_rival_that_keeps_dying_drops_out_and_only_the_last_is_a_question() {
+    let mut night = Night::working_on(&plan("2", 2));
+    for (worker, questions) in [(W2, 0), (W1, 1)] {
+        for _ in 0..4 {
+            night.from(worker, AgentEvent::Exited { clean: false, cause: "was killed".into() });
+            night.wait("26s");
+        }
+        assert_eq!(night.status().questions.len(), questions);
     }
 }
 

@@ -83,7 +83,13 @@ impl Daemon {
         };
         let subject = text::line(&check.title, 200);
         let commit = match &check.commit {
-            Some(commit) => commit.clone(),
+            Some(commit) => {
+                // `vigil clean` may have removed a rival's folder, from which a sign-off cites.
+                if !folder.exists() {
+                    self.prepare(*goal, folder, Some(footing), false, site)?;
+                }
+                commit.clone()
+            }
             None if has_vanished(folder) => return Ok(Err(Setback::Vanished)),
             // The user can accept a goal that has no folder.
             None if !was_used(folder) => {

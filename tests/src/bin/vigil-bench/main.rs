@@ -1,6 +1,7 @@
 //! `scripts/bench`: prints the rows of `docs/benchmarks.md`. Name some parts to run only those.
 
 mod cost;
+mod measured;
 mod peer;
 mod projects;
 mod scale;
@@ -16,7 +17,7 @@ use vigil_tests::{Stage, cast};
 
 type Part = (&'static str, fn());
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("peer", peer::run),
     ("hop", scale::hop),
     ("view", view::run),
@@ -24,6 +25,7 @@ const PARTS: [Part; 7] = [
     ("scale", scale::run),
     ("real", projects::real),
     ("warm", projects::warm),
+    ("measured", measured::run),
 ];
 
 fn main() -> ExitCode {

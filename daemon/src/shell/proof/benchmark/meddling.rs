@@ -45,7 +45,11 @@ pub(in crate::shell::proof) fn benchmark_files(
     let is_its_own = |path: &&String| {
         let (file, lower) = (Path::new(path), path.to_lowercase());
         let is_code = file.extension().is_some_and(|extension| CODE.iter().any(|code| extension == *code));
-        let is_data = !is_code && paths.iter().any(|named| file.ends_with(named) || file.starts_with(named));
+        // One that is named and has no extension is more likely a program.
+        let is_named = |named: &&str| {
+            if file.ends_with(named) { file.extension().is_some() } else { file.starts_with(named) }
+        };
+        let is_data = !is_code && paths.iter().any(is_named);
         named.runs(file)
             || is_data
             || lower.split(['/', '_', '-', '.']).any(|word| BENCHMARK_WORDS.contains(&word))
@@ -108,7 +112,7 @@ mod tests {
         let frozen = |path: &str, may_edit: &[&str]| {
             let may_edit = may_edit.iter().map(ToString::to_string).collect();
             let measure = Measure {
-                command: "python run.py src/words.py in.csv".into(),
+                command: "python run.py src/words.py bin/words in.csv".into(),
                 may_edit,
                 ..Measure::default()
             };
@@ -122,7 +126,14 @@ mod tests {
         {
             assert!(frozen(path, &[]) && !frozen(path, &[path]), "{path}");
         }
-        for path in ["src/words.py", "texts/README.md", "docs/speed.md", "src/workbench.py", "Cargo.toml"] {
+        for path in [
+            "src/words.py",
+            "bin/words",
+            "texts/README.md",
+            "docs/speed.md",
+            "src/workbench.py",
+            "Cargo.toml",
+        ] {
             assert!(!frozen(path, &[]), "{path}");
         }
     }
