@@ -1366,8 +1366,7 @@ pub fn rounds_ending(goal: GoalId) -> Prompt {
 
 pub fn rounds_over(goal: GoalId) -> Prompt {
     prompt!(
-        "[vigil] {goal}'s rounds are over, and your folder holds the best of them. Try no more ideas. If it is sent back, mend that \
-         and report `done` as for any goal."
+        "[vigil] {goal}'s rounds are over, and your folder holds the best of them. Try no more ideas, and mend only what follows."
     )
 }
 

@@ -26,8 +26,9 @@ fn enforce_limits(step: &mut Step) {
     night::watch_budget(step);
     agent::watch_quota(step);
     night::fire_schedules(step);
-    job::watch(step);
     goal::tend_rivals(step);
+    job::watch(step);
+
     night::share_slots(step);
     job::watch_holders(step);
     user::tend_requests(step);

@@ -32,17 +32,9 @@ impl Agent {
         self.goal.or(self.mode.goal())
     }
 
-    /// Its attempt has moved from one of these goals to the other, and its folder with it.
-    pub(in crate::core) fn trade_goals(&mut self, one: GoalId, other: GoalId) {
-        self.goal = self.goal.map(|goal| {
-            if goal == one {
-                other
-            } else if goal == other {
-                one
-            } else {
-                goal
-            }
-        });
+    /// Its attempt now counts under another goal, and its folder does too.
+    pub(in crate::core) fn move_to(&mut self, goal: impl Fn(GoalId) -> GoalId) {
+        self.goal = self.goal.map(goal);
     }
 
     /// Whether no person has anything pending with it.

@@ -221,6 +221,9 @@ pub(crate) fn send_back(step: &mut Step, id: GoalId, setback: Setback, from: &st
         return goal::end_attempt(step, id);
     };
     step.goal(id).current().work_again();
+    if step.goal(id).terms.measure.is_some() && !step.goal(id).is_searching() {
+        agent::tell(step, maker, Quiet, prompts::rounds_over(id));
+    }
     agent::pass_on(step, maker, from, kind, News::SentBack { goal: id, setback });
 }
 

@@ -288,7 +288,13 @@ fn trade_places(step: &mut Step, rival: GoalId) {
     let unheard =
         Vec::from_iter(theirs.directions.iter().filter(|words| !ours.directions.contains(words)).cloned());
     ours.directions.extend(unheard);
-    step.state.agents.values_mut().for_each(|agent| agent.trade_goals(rival.planned(), rival));
+    let traded = |id| match id {
+        _ if id == rival => rival.planned(),
+        _ if id == rival.planned() => rival,
+        _ => id,
+    };
+    step.state.agents.values_mut().for_each(|agent| agent.move_to(traded));
+    step.state.jobs.iter_mut().for_each(|job| job.move_to(traded));
 }
 
 /// Nobody is woken for an attempt that vigil gives up on, while another may still do. Says whether one may.

@@ -77,6 +77,10 @@ impl Job {
         matches!(self.status.state, JobState::Queued | JobState::Running) && self.watched
     }
 
+    pub(super) fn move_to(&mut self, goal: impl Fn(GoalId) -> GoalId) {
+        self.status.goal = self.status.goal.map(goal);
+    }
+
     /// It goes on running, for nobody.
     pub(super) fn forget_night(&mut self) {
         (self.watched, self.status.goal) = (false, None);

@@ -13,10 +13,10 @@ impl State {
         }
         let building = self.wants_build() && !self.result.is_busy();
         let wants = |goal: &&Goal| match goal.stage() {
-            _ if goal.is_parked() => false,
+            _ if goal.is_parked() || self.rival_ahead(goal).is_some() => false,
             None => goal.is_open() && self.blocker(goal).is_none(),
             Some(Stage::Merged) => building,
-            Some(stage) => *stage == Stage::Claimed || goal.hold.is_some(),
+            Some(stage) => matches!(stage, Stage::Claimed | Stage::Measuring) || goal.hold.is_some(),
         };
         let held = |goal: &'_ Goal| match self.holder(self.goal(goal.id)?)? {
             (_, Holder::Job(job)) if goal.is_done() && self.is_asked(Why::Held(job.status.id)) => None,

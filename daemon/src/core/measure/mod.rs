@@ -232,7 +232,7 @@ impl State {
             })))
         };
         let work = &search.task.as_ref().filter(|task| task.running.is_none())?.work;
-        let must_wait = goal.hold.is_some() || self.in_hand(goal).is_some();
+        let must_wait = goal.hold.is_some() || self.in_hand(goal).is_some() || self.holder(goal).is_some();
         match work {
             Work::Calibrating { commit, runs: taken } => runs(Some(commit), None, 0, taken.len()),
             _ if must_wait => None,

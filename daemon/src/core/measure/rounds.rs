@@ -306,7 +306,4 @@ fn claim_the_best(step: &mut Step, id: GoalId) {
         .unwrap_or_else(|| text::head(&format!("{}\n{kept}", text::line(&goal.title, 200)), 6000).into());
     goal.search_mut().is_over = true;
     goal.current().claim_again(kept.trim_start().into(), message);
-    if let Some(worker) = goal.worker() {
-        agent::tell(step, worker, Quiet, prompts::rounds_over(id));
-    }
 }

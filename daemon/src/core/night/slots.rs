@@ -23,7 +23,10 @@ impl Goal {
     }
 
     fn holds_resources(&self) -> bool {
-        self.is_under_way() && !self.is_accepted() || self.is_checking() || self.search.is_running()
+        // The build that takes out its old change may need them first.
+        let awaits_a_build = self.starts_over && self.is(Stage::Claimed);
+        let is_measured = self.search.is_running() || self.search.is_calibrating();
+        self.is_under_way() && !self.is_accepted() && !awaits_a_build || self.is_checking() || is_measured
     }
 }
 

@@ -79,7 +79,7 @@ impl<'a> Waits<'a> {
                     .or(busy.filter(|_| !state.result.is_busy()))
                     .unwrap_or(Wait::Result)
             }
-            (hold, Some(Stage::Claimed), _) if hold.is_none() || !goal.is_searching() => {
+            (hold, Some(Stage::Claimed | Stage::Measuring), _) if hold.is_none() || !goal.is_searching() => {
                 resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(Wait::Result)
             }
             (_, None, _) if self.baseline && self.crowding.is_none() => Wait::Baseline,
@@ -110,16 +110,21 @@ impl<'a> Waits<'a> {
 
     /// When vigil acts if nothing has happened. A goal behind another has that one's deadline.
     fn until(&self, goal: &'a Goal) -> Option<Timestamp> {
-        let state = self.state;
+        self.until_within(goal, self.state.goals.len())
+    }
+
+    /// A chain of more than `links` goals would be a circle, which the simulator looks for.
+    fn until_within(&self, goal: &'a Goal, links: usize) -> Option<Timestamp> {
+        let (state, until) = (self.state, |other| self.until_within(other, links.checked_sub(1)?));
         match self.wait(goal)? {
             Wait::Slot(first) if self.crowding.is_some() => {
-                self.until(first).or_else(|| state.slot_holders().find_map(|other| self.until(other)))
+                until(first).or_else(|| state.slot_holders().find_map(until))
             }
             Wait::Earlier(other)
             | Wait::Rival(other)
             | Wait::Slot(other)
             | Wait::Merge(other)
-            | Wait::Resource(_, Holder::Goal(other)) => self.until(other),
+            | Wait::Resource(_, Holder::Goal(other)) => until(other),
             Wait::Resource(_, Holder::Job(job)) => Some(job.status.deadline),
             Wait::Result | Wait::Resource(_, Holder::Build) => state.result_deadline(),
             Wait::Baseline | Wait::Resource(_, Holder::Baseline) => {
