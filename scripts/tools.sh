@@ -14,6 +14,7 @@ readonly PEER_VERSION=2.5.4
 readonly AUTORESEARCH_VERSION=1.6.0
 readonly PUEUE_VERSION=4.0.3
 readonly GITEA_VERSION=1.25.5
+readonly NTFY_VERSION=2.21.0
 readonly CROSS_RUST_VERSION=1.94.0
 readonly ZIG_VERSION=0.15.2
 readonly FIRST_RELEASE=89c0398
@@ -211,15 +212,20 @@ need_runners() {
 	need_rust_tool cargo-nextest "$NEXTEST_VERSION" cargo-nextest
 }
 
-need_gitea() {
-	local gitea="$tools/gitea"
-	if [[ ! -x $gitea/bin/gitea ]]; then
-		has micromamba || die "Getting Gitea takes micromamba. Install it from https://mamba.readthedocs.io, and run this again."
-		say "Getting Gitea $GITEA_VERSION into $gitea"
-		micromamba create --yes --quiet --prefix "$gitea" --channel conda-forge "gitea=$GITEA_VERSION" >&2
+# A server from conda-forge, by its name and its version.
+need_server() {
+	local prefix="$tools/$1"
+	if [[ ! -x $prefix/bin/$1 ]]; then
+		has micromamba || die "Getting $1 takes micromamba. Install it from https://mamba.readthedocs.io, and run this again."
+		say "Getting $1 $2 into $prefix"
+		micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$1=$2" >&2
 	fi
-	try "$gitea/bin/gitea" --version
+	try "$prefix/bin/$1" --help
 }
+
+need_gitea() { need_server gitea "$GITEA_VERSION"; }
+
+need_ntfy() { need_server ntfy "$NTFY_VERSION"; }
 
 need_engines() {
 	need_package slurmctld slurmctld slurmd slurm-client munge

@@ -38,7 +38,7 @@ fn example(path: &str) -> String {
 fn the_example_config_loads_and_holds_the_defaults() {
     let defaults = vigil(&folder(&[]), &["config"]);
     let example = vigil(&folder(&[(".local/vigil/config.toml", &example("config.toml"))]), &["config"]);
-    assert_eq!(example.replace("agent = \"pi\"\n", ""), defaults);
+    assert_eq!(example, defaults);
     assert!(defaults.starts_with("exit 0"));
 }
 

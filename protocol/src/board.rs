@@ -14,6 +14,9 @@ pub struct Board {
     /// The user has run `vigil down`.
     #[serde(default)]
     pub stopped: bool,
+    /// The whole result is on the user's branch.
+    #[serde(default)]
+    pub landed: bool,
     /// The titles of the first goals of a plan that is not approved yet.
     pub draft: Vec<String>,
     /// The supervisor has called `request_plan_review` for the plan as it stands.

@@ -9,10 +9,12 @@ mod engines;
 pub mod forge;
 mod herdr;
 mod model;
+mod ntfy;
 mod stage;
 pub mod usage;
 
 pub use browser::Browser;
 pub use herdr::Herdr;
 pub use model::{Model, Say, Turn};
+pub use ntfy::Ntfy;
 pub use stage::{Ran, Stage, wait_for};

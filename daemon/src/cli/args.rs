@@ -108,8 +108,9 @@ pub(super) enum Command {
     },
     /// Show what a worker is doing, as the supervisor sees it
     View {
-        /// Such as w1. The default is the one at work
-        worker: Option<AgentName>,
+        /// Such as w1, or a goal such as g1. The default is the first that is at work
+        #[arg(value_parser = viewed)]
+        worker: Option<Viewed>,
         /// Show more turns, and the worker's ids
         #[arg(long)]
         detail: bool,
@@ -209,7 +210,7 @@ pub(super) enum Command {
     },
     /// Have a done or cancelled goal worked on again
     Reopen(Ruling),
-    /// Drop a goal, and take it out of the result if it is done. Its files are kept
+    /// Give up a goal, and take it out of the result if it is done. Its files are kept
     Cancel(Ruling),
     /// Take another rival's attempt at a goal, in place of the one that was chosen
     Prefer {
@@ -448,4 +449,16 @@ pub(super) enum Format {
     /// One file, with the diffs, output and images in it
     Html,
     Json,
+}
+
+/// Whom `vigil view` shows.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Viewed {
+    Agent(AgentName),
+    WorkerOf(GoalId),
+}
+
+fn viewed(word: &str) -> Result<Viewed, &'static str> {
+    let found = word.parse().map(Viewed::Agent).or_else(|_| word.parse().map(Viewed::WorkerOf));
+    found.or(Err("give an agent such as w1 or supervisor, or a goal such as g1"))
 }

@@ -22,7 +22,12 @@ use crate::{
     config::Settings,
     git::Git,
     render,
-    shell::{launch::bare_launch, machine, notify, panes},
+    shell::{
+        launch::bare_launch,
+        machine,
+        notify::{self, topic::Topic},
+        panes,
+    },
 };
 
 impl Session {
@@ -62,7 +67,7 @@ impl Session {
             found.require("sandbox", crate::shell::sandbox::require(&env).map(|_| "bubblewrap works".into()));
         }
         self.examine_git(&mut found, &env);
-        self.examine_models(&mut found, &settings, &env, rehearse);
+        self.examine_models(&mut found, &settings, &settings.withhold(env.clone()), rehearse);
         if rehearse && found.failures() > 0 {
             found.add("rehearsal", Verdict::Warn, "it was not begun; mend what failed above");
         } else if rehearse {
@@ -215,8 +220,16 @@ impl Session {
             );
         } else {
             let text = render::notice(&self.project.root, "this is a test from `vigil doctor`");
-            let sent = notify::send(&self.project, "doctor", &env, &settings.notify, &text, None, 1);
+            let notice = notify::Notice { words: &text, ..Default::default() };
+            let sent = notify::send(&self.project, "doctor", &env, settings, notice, 1);
             found.require("notifier", sent.map(|()| "a test notice was sent; see that it arrived".into()));
+        }
+        let reply = render::notice(&self.project.root, "this is a test reply");
+        match Topic::of(&settings.notify, &env).and_then(|topic| topic.map(|topic| topic.try_round_trip(&reply)).transpose()) {
+            Ok(None) => {}
+            Ok(Some(true)) => found.add("replies", Verdict::Ok, "a test reply went to the topic, and came back"),
+            Ok(Some(false)) => found.add("replies", Verdict::Warn, "typed replies work, but a button has no login; on the server, run `ntfy access everyone TOPIC write-only`"),
+            Err(cause) => found.add("replies", Verdict::Fail, cause),
         }
         match machine::low_disk(state.path()).or_else(|| machine::low_disk(&self.project.root)) {
             Some(warning) => found.add("disk", Verdict::Warn, warning),

@@ -12,7 +12,7 @@ use vigil_protocol::{
 
 use super::{
     Outcome,
-    args::Format,
+    args::{Format, Viewed},
     print_json, say,
     session::{POLL, Session},
 };
@@ -78,13 +78,21 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn view(&self, worker: Option<AgentName>, detail: bool) -> Outcome {
+    pub(super) fn view(&self, whom: Option<Viewed>, detail: bool) -> Outcome {
         let state = self.state()?;
         let none = || {
             Problem::refused("no worker has been opened").next("`vigil view supervisor` shows the supervisor")
         };
-        let name = worker.or_else(|| state.current_worker()).ok_or_else(none)?;
+        let name = match whom {
+            Some(Viewed::Agent(name)) => name,
+            Some(Viewed::WorkerOf(goal)) => state.latest_worker_of(goal)?,
+            None => state.current_worker().ok_or_else(none)?,
+        };
         self.tell(&Done { text: self.view_of(&state, name, detail)? });
+        let others = state.workers_at_work().filter(|(other, _)| *other != name);
+        for (other, goal) in others.filter(|_| !matches!(whom, Some(Viewed::Agent(_)))) {
+            self.remark(format!("{other} is at work too, on {goal}. `vigil view {other}` shows it."));
+        }
         Ok(())
     }
 
@@ -110,7 +118,7 @@ impl Session {
         if self.json {
             print_json(&settings)
         } else {
-            say(toml::to_string(&settings).map_err(Problem::could_not_tell)?)
+            say(settings.explained().map_err(Problem::could_not_tell)?)
         }
         Ok(())
     }

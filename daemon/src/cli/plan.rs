@@ -218,7 +218,11 @@ impl Session {
             asked.iter().for_each(|asked| {
                 self.remark(format!("  {} waits on {}. {}", goal.id, asked.id, asked.text))
             });
-            goal.search.outlook().iter().for_each(|outlook| self.remark(format!("  {}: {outlook}", goal.id)));
+            goal.search
+                .outlook()
+                .filter(|_| goal.search.rounds.is_empty())
+                .iter()
+                .for_each(|outlook| self.remark(format!("  {}: {outlook}", goal.id)));
         }
         if state.is_taking_baseline() {
             self.remark(

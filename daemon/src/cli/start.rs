@@ -160,6 +160,12 @@ impl Session {
                 self.tell(&Done { text: format!("{name}'s pane has the focus in Herdr.") });
                 return Ok(());
             }
+            Some(Way::Unwatched) => {
+                let cause = format!(
+                    "{name} is running, but no terminal is attached to this tmux, so there is nowhere to show it"
+                );
+                return Err(Problem::refused(cause).next("run `vigil attach` in a terminal"));
+            }
             None => {
                 return Err(Problem::refused(format!("{name} has no pane now"))
                     .next("`vigil` brings back what is needed"));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Budget, Engine, Link, Permissions, Publish, Reviewer, Settings, Size, Worker};
 
 /// The settings that Ready binds: what runs beside the plan's own commands, who reviews and when,
-/// what is permitted, what is published, and what may be spent.
+/// what is permitted, what is published, who may answer, and what may be spent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bound {
     setup: Option<String>,
@@ -27,6 +27,8 @@ pub(crate) struct Bound {
     permissions: Permissions,
     #[serde(default)]
     publish: Publish,
+    #[serde(default)]
+    replies: bool,
     pub budget: Budget,
 }
 
@@ -48,6 +50,7 @@ impl Bound {
             reviewer: settings.reviewer.clone(),
             permissions: settings.permissions.clone(),
             publish: settings.forge.publish,
+            replies: settings.notify.replies,
             budget: settings.budget,
         }
     }
@@ -55,6 +58,7 @@ impl Bound {
     /// Takes whatever in `wanted` is only stricter, which needs no approval.
     pub(crate) fn tighten(&mut self, wanted: &Self) {
         self.reviewer.when = self.reviewer.when.max(wanted.reviewer.when);
+        self.replies &= wanted.replies;
         if wanted.publish == Publish::Never {
             self.publish = Publish::Never;
         }
@@ -79,6 +83,7 @@ impl Bound {
             reviewer: settings.reviewer,
             permissions: settings.permissions,
             publish: settings.forge.publish,
+            replies: settings.notify.replies,
             budget: settings.budget,
         } = self.clone();
     }
@@ -97,7 +102,7 @@ impl Bound {
             .map(|(name, engine)| format!("engine {name}: {}\n", serde_json::json!(engine)))
             .collect();
         format!(
-            "setup: {setup}\nkeep: {:?}\nmax_file: {}\ncommit: {:?}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}publish: {:?}\nbudget: {}\n",
+            "setup: {setup}\nkeep: {:?}\nmax_file: {}\ncommit: {:?}\nlink: {links:?}\nworker args: {:?}\nshield: {}\nsandbox: {}\nwritable: {:?}\n{engines}{reviewer}{rules}publish: {:?}\nreplies: {}\nbudget: {}\n",
             self.keep,
             String::from(self.max_file),
             self.commit,
@@ -106,6 +111,7 @@ impl Bound {
             self.sandbox,
             self.writable,
             self.publish,
+            self.replies,
             self.budget
         )
     }

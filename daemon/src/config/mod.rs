@@ -5,6 +5,7 @@ mod budget;
 mod cadence;
 mod engines;
 mod forge;
+mod keys;
 mod parse;
 mod permissions;
 mod tables;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vigil_protocol::{
     Role,
-    api::{AgentKind, Problem},
+    api::{AgentKind, Env, Problem},
 };
 
 pub(crate) use self::{
@@ -26,7 +27,7 @@ pub(crate) use self::{
     budget::{Budget, Dollars, Percent, limits_in_words},
     cadence::{Cadence, Length, TimeOfDay},
     engines::{Engine, Placement},
-    forge::{Forge, ForgeKind, Publish},
+    forge::{Forge, ForgeKind, Publish, Variable},
     permissions::{Decider, Permissions},
     tables::{
         Backend, Checkin, Limits, Link, Notify, Panes, Power, Refine, Reviewer, Size, Supervisor, Web,
@@ -106,6 +107,15 @@ pub(crate) struct Casting<'a> {
 }
 
 impl Settings {
+    /// Takes out the variables that only vigil may have: the forge's token, and the way to answer in the user's name.
+    pub(crate) fn withhold(&self, mut env: Env) -> Env {
+        let Notify { webhook, token, replies, .. } = &self.notify;
+        let topic = [webhook, token].into_iter().flatten().filter(|_| *replies);
+        let topic = topic.filter_map(|value| Variable::try_from(value.clone()).ok());
+        topic.chain(self.forge.token.clone()).for_each(|Variable(name)| drop(env.remove(&name)));
+        env
+    }
+
     pub(crate) fn allow_solo(&self) -> Result<(), Problem> {
         if !self.worker.sandbox {
             return Ok(());

@@ -202,6 +202,7 @@ pub(crate) struct Notify {
     pub token: Option<String>,
     /// `None` goes by the address.
     pub format: Option<WebhookFormat>,
+    pub replies: bool,
 }
 
 impl Notify {

@@ -57,7 +57,7 @@ pub(crate) enum Effect {
     /// End it, on its engine if it has one.
     CancelJob { id: JobId },
     /// Tell the user, by their command and their webhook.
-    Notify { number: u32, text: String, question: Option<QuestionId> },
+    Notify { number: u32, text: String, question: Option<QuestionId>, form: Option<user::Form> },
     /// Run these goals' commands on `commit`, or outside worktrees on the folder, each for `limit` at most.
     Baseline {
         number: u32,
@@ -265,6 +265,9 @@ pub(crate) struct Runs {
     pub seed: usize,
     /// When the rounds began. What has been cached since is kept from the runs.
     pub since: Option<Timestamp>,
+    /// The benchmark makes these anew in each run, so they are no cache.
+    #[serde(default)]
+    pub spared: Vec<PathBuf>,
     pub terms: Terms,
     pub site: Site,
 }

@@ -59,6 +59,8 @@ pub(crate) enum Event {
     Tried { call: CallId, tried: Result<Vec<Tried>, String> },
     /// This fact is in the project's notes, or could not be put there.
     Remembered { call: CallId, fact: Result<String, String> },
+    /// A message is on the user's ntfy topic.
+    Posted(user::Post),
     /// A notice did not go out.
     NotifierFailed(String),
     /// The last lines in an agent's pane.
@@ -274,6 +276,23 @@ pub(crate) struct Reading {
     pub seconds: f64,
     /// A process that it started was still there when it ended.
     pub left_running: bool,
+    /// How each of the numbers was given.
+    #[serde(default)]
+    pub sources: Vec<Source>,
+    /// For a first run, what was made meanwhile in the places where programs keep caches.
+    #[serde(default)]
+    pub made: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Source {
+    /// A line such as `METRIC ms=5`.
+    Metric,
+    /// A line such as `ms: 5`, or a JSON report.
+    Named,
+    /// A last line that is only a number.
+    Bare,
 }
 
 /// What came of putting goals' changes on a commit, and of running their commands there.

@@ -16,6 +16,7 @@ pub(super) fn event(step: &mut Step, event: Event) {
         Event::User(asked) => step.out.answer = Some(act(step, asked)),
         Event::BadMail(cause) => step.log(LogKind::BadMail, None, cause),
         Event::NotifierFailed(why) => log!(step, Notifier, None, "the notifier failed: {why}"),
+        Event::Posted(post) => user::posted(step, post),
         Event::Warning(kind, words) => user::alert(step, kind, None, words),
         Event::Caveat { words, drops_setup } => night::caveat(step, words, drops_setup),
         Event::StartedIn(dir) => night::started_in(step, dir),

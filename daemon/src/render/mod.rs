@@ -102,8 +102,9 @@ impl Renderer {
         let waiting = goal.waiting.as_ref()?;
         let until = waiting
             .until
-            .filter(|_| with_deadline && waiting.on != WaitOn::Goal)
-            .map(|at| format!("; vigil steps in at {}", self.time(at)));
+            // That of a check allows for every command and retry, so it says nothing of when the check will end.
+            .filter(|_| with_deadline && !matches!(waiting.on, WaitOn::Goal | WaitOn::Check))
+            .map(|at| format!("; if nothing happens, vigil steps in at {}", self.time(at)));
         Some(format!("waits on {}{}", waiting.what, until.unwrap_or_default()))
     }
 
@@ -326,7 +327,9 @@ pub(crate) fn checkin(checkin: &CheckinStatus, time: impl Fn(Timestamp) -> Strin
     format!("{:<4}{every}, {next}{whose}{}", checkin.id, prompt.unwrap_or_default())
 }
 
-/// It starts with a word of vigil's, so that no notifier can take it for a flag.
+/// How each notice starts, so that no notifier can take it for a flag, and vigil cannot take it for a reply.
+pub(crate) const NOTICE: &str = "vigil in ";
+
 pub(crate) fn notice(project: &std::path::Path, words: &str) -> String {
-    format!("vigil in {}: {words}", project.file_name().unwrap_or_default().to_string_lossy())
+    format!("{NOTICE}{}: {words}", project.file_name().unwrap_or_default().to_string_lossy())
 }

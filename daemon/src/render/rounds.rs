@@ -21,8 +21,10 @@ pub(crate) fn plot(goal: &GoalStatus) -> Option<String> {
     let (aim, (least, most)) = (goal.aim.as_ref()?, extent(goal).unwrap_or_default());
     goal.rounds.first()?;
     let bar = |value: f64| BARS[(7.0 * (value - least) / (most - least)).round() as usize];
-    let values =
-        Vec::from_iter(aim.start.map(Some).into_iter().chain(goal.rounds.iter().map(|round| round.value)));
+    // A round that was measured by an earlier benchmark has lost its value.
+    let shown =
+        goal.rounds.iter().filter(|round| round.value.is_some() || round.verdict == RoundVerdict::Invalid);
+    let values = Vec::from_iter(aim.start.map(Some).into_iter().chain(shown.map(|round| round.value)));
     let bars: String =
         values[values.len().saturating_sub(WIDTH)..].iter().map(|value| value.map_or('×', bar)).collect();
     let kept = Vec::from_iter(goal.rounds.iter().filter(|round| round.verdict == RoundVerdict::Kept));

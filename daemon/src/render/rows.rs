@@ -232,6 +232,9 @@ fn proof(goal: &GoalReport) -> String {
     let commands = Vec::from_iter(goal.verify.iter().map(|command| format!("`{}`", text::line(command, 60))));
     let (commands, end) = (commands.join(" and "), if commands.len() > 1 { "pass" } else { "passes" });
     let tests = match goal.results.iter().map(|results| results.passed).max() {
+        Some(most) if goal.passed.len() > 1 => {
+            format!("{} passed in the largest suite", text::count(most, "test"))
+        }
         Some(most) => format!("{} passed", text::count(most, "test")),
         None => "only the exit status is known".into(),
     };

@@ -48,6 +48,7 @@ pub(crate) fn gather(project: &Project, state: &State, status: Status) -> Board 
         project: project.root.clone(),
         status,
         stopped: state.is_down(),
+        landed: state.result.landed,
         draft,
         review_asked: night.is_some_and(|night| night.review_asked),
         agents: state

@@ -97,11 +97,9 @@ pub(crate) struct Daemon {
 }
 
 impl Daemon {
-    /// What agents, checks and jobs get: all but the forge's token.
+    /// What agents, checks and jobs get: all but what is vigil's alone.
     fn env(&self) -> Env {
-        let (state, mut env) = (self.state(), self.users_env());
-        env.retain(|name, _| state.settings().forge.token.as_ref().is_none_or(|token| token.0 != *name));
-        env
+        self.state().settings().withhold(self.users_env())
     }
 
     /// The shell's environment, over that of `env_file`.

@@ -124,17 +124,10 @@ pub(super) fn perform(daemon: &Daemon, effect: &Effect) -> anyhow::Result<Option
         Effect::Save { goal, ref folder, ref tip, ref site } => {
             return Ok(as_a_courtesy(daemon.save(goal, folder, tip, site)));
         }
-        Effect::Notify { number, ref text, question } => {
-            let (task, to) = (format!("notice{number}"), daemon.state().settings().notify.clone());
-            let sent = notify::send(
-                &daemon.project,
-                &task,
-                &daemon.env(),
-                &to,
-                text,
-                question.and_then(|id| daemon.link_to(id)),
-                notify::TRIES,
-            );
+        Effect::Notify { number, ref text, question, ref form } => {
+            let link = question.and_then(|id| daemon.link_to(id));
+            let sent = daemon
+                .notify(&format!("notice{number}"), notify::Notice { words: text, link, form: form.clone() });
             return Ok(sent.err().map(Event::NotifierFailed));
         }
         Effect::End { run, ref host, .. } => {

@@ -63,6 +63,7 @@ pub(super) struct Runtime {
     exits: Exits,
     awake: Awake,
     sidebar: mpsc::SyncSender<()>,
+    topic: mpsc::SyncSender<()>,
     last_look: Timestamp,
     /// If the night is down by then, the daemon ends.
     linger_until: Instant,
@@ -113,6 +114,7 @@ impl Runtime {
             exits: Exits::new(daemon.bell()),
             awake: Awake::default(),
             sidebar: super::panes::sidebar::follow(Arc::clone(&daemon)),
+            topic: notify::topic::follow(Arc::clone(&daemon)),
             last_look: Timestamp::now(),
             linger_until: Instant::now() + LINGER,
             failing: false,
@@ -201,15 +203,7 @@ impl Runtime {
             let daemon = Arc::clone(&self.daemon);
             let text = crate::render::notice(&daemon.project.root, words);
             thread::spawn(move || {
-                notify::send(
-                    &daemon.project,
-                    "disk",
-                    &daemon.env(),
-                    &daemon.state().settings().notify,
-                    &text,
-                    None,
-                    notify::TRIES,
-                )
+                daemon.notify("disk", notify::Notice { words: &text, ..Default::default() })
             });
         }
     }
@@ -338,7 +332,11 @@ impl Runtime {
             .agents
             .values()
             .any(|agent| agent.process.pane.as_ref().is_some_and(|pane| pane.terminal.is_some()));
+        let takes_replies = state.settings().notify.replies;
         *self.daemon.state.write() = Arc::new(state);
+        if takes_replies {
+            let _ = self.topic.try_send(());
+        }
         if is_in_herdr {
             let _ = self.sidebar.try_send(());
         }

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Cast, Remark, Rivals, lines::regex};
-use crate::measure::{Better, Bound, MOST_ROUNDS, Measure, MinGain, Until};
+use crate::measure::{Better, Bound, MOST_ROUNDS, Measure, MinGain, Relation, Until};
 
 /// The most workers that try one goal.
 pub const MOST_ATTEMPTS: usize = 5;
@@ -55,12 +55,19 @@ pub(super) fn measure(
     for (line, part, value) in parts {
         measure.take(*part, value).map_err(|text| Remark::new(*line, text))?;
     }
-    let is_about_another =
-        measure.until.target.as_ref().is_some_and(|target| target.metric != measure.metric);
-    match first(|part| part == Part::Until).filter(|_| is_about_another) {
-        Some((line, ..)) => {
-            Err(Remark::new(*line, format!("the target in `until` must be about {}", measure.metric)))
-        }
+    let (metric, sign) = (&measure.metric, if measure.better == Better::Lower { "<=" } else { ">=" });
+    let is_beside_the_point = |target: &Bound| {
+        target.metric != *metric
+            || matches!(target.relation, Relation::AtMost | Relation::Below)
+                != (measure.better == Better::Lower)
+    };
+    match first(|part| part == Part::Until)
+        .filter(|_| measure.until.target.as_ref().is_some_and(is_beside_the_point))
+    {
+        Some((line, ..)) => Err(Remark::new(
+            *line,
+            format!("the target in `until` must be about {metric}, as in `{metric} {sign} 5`"),
+        )),
         None => Ok(Some(measure)),
     }
 }
@@ -82,6 +89,12 @@ impl Measure {
                     guards.or(Err(
                         "write a guard as a number's name and a limit, as in `guard: rss_mb <= 200`",
                     ))?,
+                );
+            }
+            Part::Until if words.contains(" and ") => {
+                return Err(
+                    "the rounds end at the first end that comes, so join them with `or`, or with commas"
+                        .into(),
                 );
             }
             Part::Until => entries(words).try_for_each(|end| self.until.take(end))?,

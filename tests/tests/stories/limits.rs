@@ -17,7 +17,7 @@ fn a_rate_limit_is_waited_out_and_resumed_once() {
     stage.agent_is("w1", "limited");
     assert_has(
         stage.vigil(&["status"]).ok(),
-        "w1's model, which has hit a limit: 429: Out of quota; vigil steps in at",
+        "w1's model, which has hit a limit: 429: Out of quota; if nothing happens, vigil steps in at",
     );
     assert_eq!(stage.model.requests("w1"), 2);
 }

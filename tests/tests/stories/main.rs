@@ -25,6 +25,7 @@ mod measured;
 mod memory;
 mod mixed;
 mod morning;
+mod ntfy;
 mod outward;
 mod own_checks;
 mod page;

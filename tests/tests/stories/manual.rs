@@ -18,6 +18,7 @@ vigil status --json
 vigil log
 (vigil watch --json 2>/dev/null &) | head -1 | grep q1
 vigil view w1
+vigil view g1
 vigil answer q1 TEXT
 vigil send supervisor TEXT
 vigil budget
@@ -27,6 +28,7 @@ vigil checkin set 20m
 vigil checkin add "0 */3 * * *" --prompt "Is the loss falling?"
 vigil checkin add 03:00
 vigil checkin pause c2
+vigil checkin now
 vigil job list --json
 vigil view --detail
 vigil takeover w1

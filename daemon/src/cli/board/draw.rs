@@ -220,11 +220,14 @@ impl Column {
         }
         if status.mode == Mode::Finished {
             self.lines.push(Line::default());
-            self.wrapped(
-                "  ",
-                "`vigil report` has the proof, and `vigil land` merges the result.",
-                Style::new(),
-            );
+            let next = match status.plan.as_ref().and_then(|plan| plan.branch.as_ref()) {
+                _ if screen.board.landed => "The result is landed. `vigil new` starts the next plan.",
+                Some(_) if status.pulls.is_empty() && render::progress(&status.goals).0 > 0 => {
+                    "`vigil report` has the proof, and `vigil land` merges the result."
+                }
+                _ => "`vigil report` has the proof.",
+            };
+            self.wrapped("  ", next, Style::new());
         }
     }
 

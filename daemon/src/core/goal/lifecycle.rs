@@ -2,7 +2,7 @@
 
 use vigil_protocol::{
     forge::Feedback,
-    plan::{Plan, Terms},
+    plan::{self, Plan, Terms},
 };
 
 use super::Cancelled;
@@ -23,29 +23,19 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
         if step.state.goal(id).is_none() {
             step.state.goals.push(Goal::new(id, written, Vec::new(), Adder::User));
         }
-        if matches!(change, Change::Revised { .. }) {
+        let is_revised = matches!(change, Change::Revised { .. });
+        // Rivals in a search have kept rounds to lose, so they go on under the new terms.
+        if is_revised && (written.terms.measure.is_none() || written.terms.rivals.is_none()) {
             super::dismiss_rivals(step, id);
         }
+        let is_a_rival =
+            |goal: &Goal| goal.id.is_rival() && goal.id.planned() == id && goal.cancelled.is_none();
+        for rival in step.state.goals_where(|goal| is_revised && is_a_rival(goal)) {
+            step.goal(rival).rewrite(written, after.clone());
+            revise(step, rival);
+        }
         let goal = step.goal(id);
-        let (old, new) = (&goal.terms, &written.terms);
-        if old != new {
-            let of = |terms: &Terms| {
-                terms
-                    .measure
-                    .clone()
-                    .map(|measure| (measure.command, measure.metric, terms.dir.clone(), terms.checks.clone()))
-            };
-            goal.search.revise(of(old) == of(new));
-        }
-        if old.commands().ne(new.commands())
-            || (&old.verify, &old.results, &old.dir, &old.checks)
-                != (&new.verify, &new.results, &new.dir, &new.checks)
-        {
-            goal.first_run = Baseline::Due;
-            goal.attempts.iter_mut().for_each(|attempt| *attempt.baseline_mut() = Baseline::Due);
-        }
-        (goal.title, goal.terms, goal.body, goal.after) =
-            (written.title.clone(), new.clone(), written.body.clone(), after);
+        goal.rewrite(written, after);
         match change {
             Change::Cancelled => cancel(step, id, None),
             Change::Revised { .. } | Change::Restored => revise(step, id),
@@ -59,6 +49,29 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
     diff.removed.iter().for_each(|id| cancel(step, *id, None));
     let place = |goal: &Goal| diff.written.iter().position(|(id, _)| *id == goal.id.planned());
     step.state.goals.sort_by_key(|goal| place(goal).unwrap_or(usize::MAX));
+}
+
+impl Goal {
+    /// Takes the plan's words, and forgets what was learned of any command that they change.
+    fn rewrite(&mut self, written: &plan::Goal, after: Vec<GoalId>) {
+        let (old, new) = (&self.terms, &written.terms);
+        if old != new {
+            let of = |terms: &Terms| {
+                let measure = terms.measure.clone()?;
+                Some((measure.command, measure.metric, terms.dir.clone(), terms.checks.clone()))
+            };
+            self.search.revise(of(old) == of(new));
+        }
+        if old.commands().ne(new.commands())
+            || (&old.verify, &old.results, &old.dir, &old.checks)
+                != (&new.verify, &new.results, &new.dir, &new.checks)
+        {
+            self.first_run = Baseline::Due;
+            self.attempts.iter_mut().for_each(|attempt| *attempt.baseline_mut() = Baseline::Due);
+        }
+        (self.title, self.terms, self.body, self.after) =
+            (written.title.clone(), new.clone(), written.body.clone(), after);
+    }
 }
 
 /// What was proven against a goal's old terms proves nothing about its new ones.

@@ -65,7 +65,7 @@ impl State {
         family.iter().find(|goal| maker(goal) == Some(worker)).ok_or_else(unknown)
     }
 
-    /// The choice where no reviewer makes it: a sound check first, then the larger gain, fewer doubts and a shorter diff.
+    /// The choice where no reviewer makes it: any gain, a sound check, the larger gain, fewer doubts, a shorter diff.
     fn plain_choice(&self, id: GoalId) -> Option<GoalId> {
         let rank = |goal: &Goal| {
             let doubts =
@@ -73,7 +73,13 @@ impl State {
             let is_disputed =
                 doubts.iter().any(|doubt| doubt.kind.is_disputed() && doubt.kind != DoubtKind::Measurement);
             let gain = goal.search.proven.as_ref().map_or(0.0, |proven| proven.gain.mean());
-            (is_disputed, -gain, doubts.len(), goal.checked().map(|checked| checked.diffstat.len()))
+            (
+                gain <= 0.0,
+                is_disputed,
+                -gain,
+                doubts.len(),
+                goal.checked().map(|checked| checked.diffstat.len()),
+            )
         };
         let order = |a: &&Goal, b: &&Goal| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal);
         self.entrants(id).into_iter().min_by(order).map(|goal| goal.id)
@@ -91,7 +97,7 @@ pub(crate) fn field_rivals(step: &mut Step, briefing: Briefing) -> Briefing {
         Some(Cast { agent, model }) => Briefing { agent, model, worker: None, ..briefing.clone() },
         None => Briefing { worker: briefing.worker.filter(|_| nth == 0), ..briefing.clone() },
     };
-    (1..rivals.count).for_each(|nth| _ = add(step, cast(nth)));
+    (1..rivals.count).for_each(|nth| add(step, cast(nth)));
     cast(0)
 }
 
@@ -189,7 +195,9 @@ fn tend(step: &mut Step, id: GoalId) {
         _ if !is_decided => return,
         [] => return,
         [_] => "no other passed its checks",
-        _ if step.goal(id).terms.measure.is_some() => "its number is the best of those with a sound check",
+        _ if step.goal(id).terms.measure.is_some() => {
+            "its gain is the largest, counting first those whose checks nobody has reason to doubt"
+        }
         _ if step.state.settings().reviewer.when == When::Never => {
             "reviews are off, and it leaves the fewest doubts"
         }

@@ -37,6 +37,14 @@ pub(crate) fn user_accepts(step: &mut Step, ruling: Ruling) -> Answer {
         return refuse(cause, format!("accept it once {other} is done or cancelled"));
     }
     drop(others);
+    if step.state.has_rivals(id) {
+        if measure::end_all_rounds(step, id) {
+            return Ok(format!(
+                "The rounds of {id}'s rivals end now. The best of them is then taken, and checked as usual."
+            ));
+        }
+        goal::choose_plainly(step, id, "it was the best that had passed when you accepted the goal");
+    }
     attempt::abandon_sign_off(step, id);
     user::withdraw(step, |asked| asked.goal == Some(id));
     release_worker(step, id);

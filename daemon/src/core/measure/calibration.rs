@@ -3,7 +3,7 @@
 use vigil_protocol::measure::{MOST_ROUNDS, Measure, figure, share};
 
 use super::{Work, broken_guard, median_of, rule::Noise};
-use crate::core::prelude::*;
+use crate::core::{Source, prelude::*};
 
 /// For the outlook: what a worker takes for one idea, and how long a night is where nothing says.
 const IDEA: SignedDuration = SignedDuration::from_mins(2);
@@ -17,6 +17,12 @@ pub(super) struct Calibration {
     pub start: Option<f64>,
     /// It prints several values under one name, so the last one counts.
     pub repeats: bool,
+    /// How it gives its numbers. One that comes another way is from the code under test.
+    #[serde(default)]
+    pub sources: Vec<Source>,
+    /// The paths that it made anew in each run.
+    #[serde(default)]
+    pub scratch: Vec<PathBuf>,
     pub outlook: String,
 }
 
@@ -40,19 +46,26 @@ pub(super) fn begin(step: &mut Step, id: GoalId) {
 
 pub(super) fn ran(step: &mut Step, id: GoalId, measure: &Measure, commit: String, runs: Vec<Reading>) {
     let values = Vec::from_iter(runs.iter().map(|run| (run.numbers[&measure.metric], run.seconds)));
-    let Some(noise) = Noise::of(&values) else {
+    let Some(mut noise) = Noise::of(&values) else {
         return step.goal(id).search_mut().then(Work::Calibrating { commit, runs });
     };
+    // These runs were of the result, which lacks what an earlier benchmark had kept.
+    if step.goal(id).search.best.is_some() {
+        noise.forget_bar();
+    }
     let (start, outlook) = (Some(median_of(&runs, &measure.metric)), outlook(step, measure, &noise, &runs));
     log!(step, Round, id, "{id}: {outlook}");
     user::notice(step, format!("{id}: {outlook}"));
     let repeats = runs.iter().any(|run| run.repeats);
-    step.goal(id).search_mut().calibration = Some(Calibration { commit, noise, start, repeats, outlook });
+    let (sources, mut scratch) = (runs[0].sources.clone(), runs[0].made.clone());
+    scratch.retain(|path| runs.iter().all(|run| run.made.contains(path)));
+    step.goal(id).search_mut().calibration =
+        Some(Calibration { commit, noise, start, repeats, sources, scratch, outlook });
 }
 
 pub(super) fn failed(step: &mut Step, id: GoalId, cause: &str) {
     let words = format!(
-        "{id}'s benchmark gives no number: {cause}\nMend it and try again, or change the plan and run `vigil ready`."
+        "{id}'s benchmark gives no number: {cause}\nMend it, commit, run `vigil sync`, and then try again. Or change the plan and run `vigil ready`."
     );
     user::ask(step, Some(id), Why::Decision, words, vec![Choice::TryAgain]);
 }
@@ -76,7 +89,7 @@ fn outlook(step: &Step, measure: &Measure, noise: &Noise, runs: &[Reading]) -> S
     let fit = time.div_duration_f64(runs_take + IDEA) as u32;
     let rounds = match measure.until.rounds.unwrap_or(MOST_ROUNDS) {
         most if most <= fit => format!(
-            "{} take about {}",
+            "{} will take about {}",
             text::count(most as usize, "round"),
             text::span((runs_take + IDEA) * most.cast_signed())
         ),

@@ -57,6 +57,9 @@ struct Candidate {
     change: String,
     /// For the goal's commit.
     message: Option<String>,
+    /// It stands on another footing than the rounds now do.
+    #[serde(default)]
+    is_stale: bool,
 }
 
 /// The gain of one version of the goal's change.
@@ -82,6 +85,8 @@ enum Work {
         commit: String,
         runs: Vec<Reading>,
     },
+    /// The best so far is put on the new footing.
+    Restacking,
     /// The goal's `keep` runs on a claim.
     Checking,
     Contesting(Box<Trial>),
@@ -168,7 +173,9 @@ impl Search {
         (self.ending, self.is_over, self.began, self.task, self.proven) = Default::default();
         (self.dry, self.plateaus, self.tried) = Default::default();
         if !is_the_same_benchmark {
-            self.calibration = None;
+            // The new benchmark may need files that the old footing lacks.
+            (self.calibration, self.footing) = (None, None);
+            self.best.iter_mut().for_each(|best| best.is_stale = true);
             self.rounds.iter_mut().for_each(|round| round.value = None);
         }
     }
@@ -226,7 +233,8 @@ impl State {
                 old,
                 new,
                 seed,
-                since: search.began,
+                since: search.began.filter(|_| search.calibration.is_some()),
+                spared: search.calibration.iter().flat_map(|known| known.scratch.clone()).collect(),
                 terms,
                 site: site.clone(),
             })))
@@ -237,6 +245,9 @@ impl State {
             Work::Calibrating { commit, runs: taken } => runs(Some(commit), None, 0, taken.len()),
             _ if must_wait => None,
             Work::Checking => Some(Effect::Check(Box::new(self.round_check(goal, number, None)?))),
+            Work::Restacking => {
+                Some(Effect::Check(Box::new(self.round_check(goal, number, search.best.as_ref())?)))
+            }
             Work::Confirming(trial) => {
                 Some(Effect::Check(Box::new(self.round_check(goal, number, Some(&trial.candidate))?)))
             }
@@ -337,10 +348,13 @@ pub(super) fn measured(step: &mut Step, id: GoalId, number: u32, runs: Result<Re
         }
     };
     // A number that comes twice may be the code's own, unless the benchmark has always printed running values.
-    let may_repeat = step.goal(id).search.calibration.as_ref().is_some_and(|calibration| calibration.repeats);
+    let known = step.goal(id).search.calibration.as_ref();
     let new = new.map(|run| match run? {
-        Reading { repeats: true, .. } if !may_repeat => {
+        Reading { repeats: true, .. } if !known.is_some_and(|known| known.repeats) => {
             Err(failure(&measure, "gave different values under one name".into()))
+        }
+        Reading { sources, .. } if known.is_some_and(|known| known.sources != sources) => {
+            Err(failure(&measure, "gave its number in another form than before the work".into()))
         }
         reading => Ok(reading),
     });
@@ -356,7 +370,7 @@ pub(super) fn measured(step: &mut Step, id: GoalId, number: u32, runs: Result<Re
             }
             Err(run) => gain::failed(step, id, Setback::Failed { run, with: None }),
         },
-        Work::Checking | Work::Confirming(_) | Work::Restoring { .. } => {}
+        Work::Restacking | Work::Checking | Work::Confirming(_) | Work::Restoring { .. } => {}
     }
 }
 

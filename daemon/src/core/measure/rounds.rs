@@ -31,7 +31,8 @@ impl Search {
     }
 
     fn why_end(&self, measure: &Measure) -> Option<String> {
-        let (until, best) = (&measure.until, self.kept().next_back().and_then(|round| round.value));
+        let start = self.calibration.as_ref().and_then(|known| known.start);
+        let (until, best) = (&measure.until, self.kept().next_back().and_then(|round| round.value).or(start));
         let most = until.rounds.unwrap_or(MOST_ROUNDS) as usize;
         let has_no_limit = until.rounds.is_none() && until.time.is_none();
         match until.target.as_ref().filter(|target| best.is_some_and(|best| target.holds(best))) {
@@ -99,7 +100,11 @@ pub(super) fn go_on(step: &mut Step, id: GoalId) {
     let work = match goal.stage() {
         _ if goal.search.task.is_some() => return,
         Some(Stage::Claimed) if can_begin && !goal.is_accepted() && goal.search.ending.is_none() => {
-            Work::Checking
+            if goal.search.best.as_ref().is_some_and(|best| best.is_stale) {
+                Work::Restacking
+            } else {
+                Work::Checking
+            }
         }
         // The supervisor in solo mode is not cut off. Its next claim ends the rounds.
         Some(Stage::Working | Stage::Stuck(Trouble::Plateau { .. }))
@@ -123,6 +128,15 @@ pub(super) fn go_on(step: &mut Step, id: GoalId) {
 fn end(step: &mut Step, id: GoalId, why: String) {
     log!(step, Round, id, "{id}'s rounds end, since {why}");
     step.goal(id).search_mut().ending = Some(why);
+}
+
+/// Ends the rounds of every rival for a goal, and says whether any were still going.
+pub(crate) fn end_all_rounds(step: &mut Step, id: GoalId) -> bool {
+    let going = step
+        .state
+        .goals_where(|goal| goal.id.planned() == id && goal.is_searching() && goal.search.ending.is_none());
+    going.iter().for_each(|rival| end(step, *rival, "you ended them".into()));
+    !going.is_empty()
 }
 
 pub(crate) fn end_rounds(step: &mut Step, id: GoalId) -> Replied {
@@ -154,6 +168,12 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
             return conclude(step, id, &measure, *trial, Ok(true));
         }
         Work::Confirming(trial) => *trial,
+        Work::Restacking => {
+            let (search, holds) = (goal.search_mut(), setback.is_none());
+            let restacked = |best| Candidate { commit: commits.merged, is_stale: false, ..best };
+            search.best = search.best.take().filter(|_| holds).map(restacked);
+            return search.then(Work::Checking);
+        }
         _ => {
             let message = goal.claim().and_then(|claim| claim.message.clone());
             let candidate = Candidate {
@@ -161,6 +181,7 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
                 commit: commits.merged,
                 change: commits.change,
                 message,
+                is_stale: false,
             };
             Trial {
                 candidate,

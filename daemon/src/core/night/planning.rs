@@ -96,6 +96,7 @@ pub(super) fn close(step: &mut Step) -> String {
     if let Some(report) = report {
         (step.out.replaced, state.unlanded) = (Some(Box::new(report)), branch.clone());
         step.emit(Effect::Tidy);
+        user::reset_checkin(step);
     }
     settings::apply(step, false);
     let how = |branch| match is_confirmed {

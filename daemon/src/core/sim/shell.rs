@@ -133,11 +133,18 @@ impl World {
             | Effect::Prepare { .. }
             | Effect::Begin { .. } => 120,
             Effect::Post { .. } => 0,
-            Effect::Measure(_) => 3 * self.benchmark.seconds,
             _ => 2,
         };
-        for (effect, longest) in startable.map(|(id, effect)| (*id, longest(effect))).collect::<Vec<_>>() {
-            self.schedule(0..=longest, Happening::Perform { effect, daemon: self.shell.life });
+        let takes = |effect: &Effect| match effect {
+            Effect::Measure(runs) => {
+                let least =
+                    self.benchmark.seconds * (i64::from(runs.old.is_some()) + i64::from(runs.new.is_some()));
+                least..=least + 2
+            }
+            _ => 0..=longest(effect),
+        };
+        for (effect, takes) in startable.map(|(id, effect)| (*id, takes(effect))).collect::<Vec<_>>() {
+            self.schedule(takes, Happening::Perform { effect, daemon: self.shell.life });
         }
     }
 

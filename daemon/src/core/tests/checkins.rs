@@ -90,3 +90,16 @@ fn check_in_now_wakes_the_supervisor_whether_or_not_anything_is_new() {
     assert_has(night.turn(BOSS), "Check-in.");
     assert!(Night::planning(PLAN).checkin(json!({ "action": "now" })).is_err());
 }
+
+#[test]
+fn a_cadence_that_was_set_by_hand_ends_with_its_plan() {
+    let mut night = Night::working();
+    assert_has(
+        night.checkin(json!({ "action": "set", "every": "5m" })).unwrap(),
+        "holds for the present plan",
+    );
+    assert_has(night.checkin(json!({ "action": "now" })).unwrap(), "looks at the work now");
+    assert_eq!(night.status().checkins[0].every, "5m");
+    night.user(Act::Clear).unwrap();
+    assert_eq!(night.status().checkins[0].every, "1h");
+}

@@ -3,7 +3,7 @@
 use vigil_protocol::{measure::RoundVerdict::*, proof::Outcome};
 
 use super::*;
-use crate::core::{Reading, Readings, Restore};
+use crate::core::{Reading, Readings, Restore, Source};
 
 pub(super) const FAST: &str = "\
 - [ ] goal: Export faster
@@ -326,4 +326,57 @@ fn rounds_stand_on_one_result_and_the_gain_is_measured_on_the_latest() {
         .filter_map(|effect| if let Effect::Check(check) = effect { check.footing.as_ref() } else { None });
     let tip = night.state.result.tip.clone().unwrap();
     assert!(tips.map(|footing| &*footing.tip).eq(["base", "base", &tip]) && tip != "base");
+}
+
+#[test]
+fn a_number_that_comes_in_another_form_than_at_first_is_the_codes_own() {
+    for (source, verdict) in [(Source::Named, Kept), (Source::Metric, Invalid)] {
+        let from = |value, source| with(value, |reading| reading.sources = vec![source]);
+        let mut night = Night::searching_from("", |_| from(100.0, Source::Named));
+        night.round(100.0, from(1.0, source));
+        assert_eq!(night.verdicts(), [verdict]);
+    }
+}
+
+#[test]
+fn only_what_every_first_run_made_anew_is_the_benchmarks_own() {
+    let made = |run| vec!["/tmp/own".into(), format!("/tmp/other{run}").into()];
+    let mut night = Night::searching_from("", |run| with(100.0, |reading| reading.made = made(run)));
+    night.claims_an_idea();
+    night.checks_pass();
+    let Effect::Measure(runs) = night.take(|effect| matches!(effect, Effect::Measure(_))) else {
+        unreachable!()
+    };
+    assert_eq!(runs.spared, [std::path::Path::new("/tmp/own")]);
+}
+
+#[test]
+fn a_goal_that_starts_at_its_target_has_no_rounds() {
+    for (target, ended) in [(100, true), (99, false)] {
+        let plan = format!("{FAST}  - until: ms <= {target}\n");
+        let mut night = Night::planning(&plan);
+        night.approve(&plan, None).unwrap();
+        night.runs(|| ms(100.0), || unreachable!());
+        assert_eq!(night.goal(1).aim.unwrap().ended.is_some(), ended);
+    }
+}
+
+#[test]
+fn under_a_new_benchmark_the_best_is_put_on_the_result_as_it_now_is() {
+    let mut night = Night::searching("");
+    night.round(100.0, ms(50.0));
+    let plan = FAST.replace("make bench", "make bench2");
+    night.save(&plan);
+    night.approve(&plan, None).unwrap();
+    night.runs(|| ms(10.0), || unreachable!());
+    night.claims_an_idea();
+    let remerges = |night: &Night| {
+        night.pending.iter().any(|effect| matches!(effect, Effect::Check(check) if check.commit.is_some()))
+    };
+    assert!(remerges(&night));
+    night.checks_pass();
+    assert!(!remerges(&night));
+    night.checks_pass();
+    night.runs(|| ms(5.0), || ms(7.0));
+    assert_eq!(night.verdicts(), [Kept, Dropped]);
 }

@@ -12,6 +12,7 @@ mod parallel;
 mod proof;
 mod pulls;
 mod real_work;
+mod replies;
 mod result;
 mod review;
 mod rivals;

@@ -179,3 +179,33 @@ fn in_a_measured_goal_the_number_decides() {
         assert_eq!((night.endings(), night.state.counters.reviewer), (endings.map(String::from).into(), 0));
     }
 }
+
+#[test]
+fn ending_a_search_early_still_takes_the_better_rival() {
+    let plan = format!(
+        "{}  - until: 5 rounds\n  - attempts: 2\n## Settings\n```toml\n[worker]\nmax = 2\n```\n",
+        measured::FAST
+    );
+    for accepts in [true, false] {
+        let mut night = Night::planning(&plan);
+        night.approve(&plan, None).unwrap();
+        night.runs(|| ms(100.0), || unreachable!());
+        night.open("g1").unwrap();
+        for (worker, value) in [(W1, 60.0), (W2, 50.0)] {
+            night.passes(worker, value as u32);
+            night.runs(|| ms(100.0), || ms(value));
+        }
+        if accepts {
+            night.user(Act::Accept(ruling(1))).unwrap();
+        } else {
+            let shorter = plan.replace("5 rounds", "1 round");
+            night.save(&shorter);
+            night.approve(&shorter, None).unwrap();
+        }
+        for value in [60.0, 50.0] {
+            night.checks_pass();
+            night.runs(|| ms(100.0), || ms(value));
+        }
+        assert_eq!(night.endings(), ["w1 outdone", "w2 under way"]);
+    }
+}

@@ -46,13 +46,20 @@ pub(crate) fn edit_checkin(step: &mut Step, edit: EditCheckin, who: Adder) -> Re
         CheckinAction::Add => Some((add(step, schedule?, prompt, who)?, "added")),
         _ => Some((id, change(step, id, action, schedule, who)?)),
     };
+    let said = match done {
+        Some((_, "fired")) => Some("The supervisor looks at the work now.".into()),
+        Some((DEFAULT, "set")) if who == Adder::User => Some(
+            "This holds for the present plan. To keep it, set `every` under [checkin] in the config.".into(),
+        ),
+        _ => None,
+    };
     if let Some((id, verb)) = done {
         let who = if who == Adder::User { "you" } else { "the supervisor" };
         log!(step, Checkin, None, "{who} {verb} the check-in {id}");
         fire_checkins(step);
     }
     let line = |checkin| crate::render::checkin(checkin, |at| step.local_time(at));
-    Ok(step.state.checkin_statuses().iter().map(line).collect())
+    Ok(step.state.checkin_statuses().iter().map(line).chain(said).collect())
 }
 
 fn change(
@@ -127,7 +134,7 @@ fn add(step: &mut Step, schedule: Schedule, prompt: Option<String>, who: Adder) 
 pub(crate) fn reset_checkin(step: &mut Step) {
     let schedule = Schedule::Repeat(step.state.settings().checkin.every.clone());
     match step.state.user.checkins.first_mut() {
-        Some(default) => (default.schedule, default.next) = (schedule, None),
+        Some(default) => (default.schedule, default.next, default.paused) = (schedule, None, false),
         None => drop(add(step, schedule, None, Adder::Vigil)),
     }
 }

@@ -7,11 +7,12 @@ mod checkins;
 mod choices;
 mod permissions;
 mod questions;
+mod replies;
 mod wishes;
 
 use vigil_protocol::{intercom::MAX_TEXT, message::Show};
 
-pub(crate) use self::{checkins::*, choices::Choice, questions::*};
+pub(crate) use self::{checkins::*, choices::Choice, questions::*, replies::*};
 pub(super) use self::{permissions::*, wishes::*};
 use super::prelude::*;
 
@@ -30,6 +31,8 @@ pub(crate) struct Inbox {
     /// The latest acts that came with an id, and what each was answered.
     #[serde(default)]
     done: Vec<(String, String)>,
+    #[serde(default)]
+    pub reading: TopicRead,
 }
 
 impl Inbox {
@@ -39,7 +42,8 @@ impl Inbox {
 
     pub(super) fn forget_night(&mut self) {
         self.checkins.retain(|checkin| checkin.added_by != Adder::Supervisor);
-        *self = Self { checkins: take(&mut self.checkins), ..Self::default() };
+        *self =
+            Self { checkins: take(&mut self.checkins), reading: take(&mut self.reading), ..Self::default() };
     }
 
     pub(super) fn rewind(&mut self, rewind: clock::Rewind) {
@@ -72,11 +76,12 @@ pub(super) fn relay(step: &mut Step, from: AgentName, words: &str) {
 }
 
 /// Tells the user wherever they are, if they have said how.
-pub(super) fn notify(step: &mut Step, question: Option<QuestionId>, words: &str) {
+pub(super) fn notify(step: &mut Step, asked: Option<&Asked>, words: &str) {
     if step.state.settings().notify.is_set() {
         let (number, text) =
             (next(&mut step.state.counters.notice), crate::render::notice(&step.state.places.project, words));
-        step.emit(Effect::Notify { number, text, question });
+        let (question, form) = (asked.map(|asked| asked.id), asked.and_then(|asked| step.state.form(asked)));
+        step.emit(Effect::Notify { number, text, question, form });
     }
 }
 

@@ -21,6 +21,9 @@ pub(crate) struct Asked {
     pub(super) asked: Timestamp,
     /// What a person has typed to the supervisor since it was asked.
     pub(super) typed_since: Vec<String>,
+    /// Its notice has been seen on the ntfy topic, so what is posted from now on may answer it.
+    #[serde(default)]
+    pub(super) is_on_topic: bool,
 }
 
 /// What a question came from, which decides what it holds up and what can withdraw it.
@@ -57,7 +60,7 @@ pub(crate) enum Why {
 
 impl Why {
     /// Whether any words answer it. The others grant something, so no model may say what a person meant.
-    fn is_open_ended(self) -> bool {
+    pub(super) fn is_open_ended(self) -> bool {
         matches!(self, Self::Decision | Self::Stall | Self::Supervisor | Self::Result)
     }
 }
@@ -144,13 +147,14 @@ fn park(step: &mut Step, goal: Option<GoalId>, why: Why, words: String, choices:
 
 /// Asks the user, and parks nothing.
 pub(super) fn put(step: &mut Step, asked: Asked) {
+    let asked = Asked { asked: step.now, ..asked };
     let &Asked { id, goal, ref text, ref choices, .. } = &asked;
     log!(step, Question, goal, "{id} for you: {text}");
-    user::notify(step, Some(id), &format!("question {id}: {text}"));
+    user::notify(step, Some(&asked), &format!("question {id}: {text}"));
     let list: String = (1..).zip(choices).map(|(number, choice)| format!("\n  {number}. {choice}")).collect();
     let how = format!("Answer here with `{id}: your answer`, or run `vigil answer {id}`.");
     user::notice(step, format!("Question {id}: {text}{list}\n{how}"));
-    step.state.user.questions.push(Asked { asked: step.now, ..asked });
+    step.state.user.questions.push(asked);
 }
 
 /// `q1: yes` answers by itself. Other words are kept, for the supervisor to name as an answer.

@@ -62,6 +62,19 @@ impl State {
         self.slot_holders().find_map(Goal::worker).or(latest)
     }
 
+    pub(crate) fn workers_at_work(&self) -> impl Iterator<Item = (AgentName, GoalId)> {
+        self.slot_holders().filter_map(|goal| Some((goal.worker()?, goal.id.planned())))
+    }
+
+    pub(crate) fn latest_worker_of(&self, id: GoalId) -> Result<AgentName, Problem> {
+        let goal = self.goal(id).ok_or_else(|| Problem::bad_input(format!("the plan has no {id}")));
+        let worker = goal.and_then(|goal| {
+            let latest = goal.attempts.iter().rev().find_map(|attempt| attempt.by);
+            latest.ok_or_else(|| Problem::refused(format!("no worker has begun {id}")))
+        });
+        worker.map_err(|problem| problem.next("`vigil status` lists the goals and the agents"))
+    }
+
     /// How many requests the workers have made. While it stands still, there is nothing new to judge.
     pub(in crate::core) fn worker_requests(&self) -> u64 {
         let workers = self.agents.iter().filter(|(name, _)| name.role() == Role::Worker);
@@ -170,7 +183,10 @@ impl State {
             let failure = night.progress.failed_start.iter();
             problems.extend(failure.map(|cause| format!("the night did not start: {cause}")));
         }
-        for goal in self.planned().filter(|goal| !goal.is_settled()) {
+        // Once a goal has been reopened, what its checks did before any work is old news.
+        for goal in
+            self.planned().filter(|goal| !goal.is_settled() && !goal.attempts.iter().any(Attempt::is_over))
+        {
             problems
                 .extend(goal.surprises().iter().map(|odd| format!("{}, before any work: {odd}", goal.id)));
         }

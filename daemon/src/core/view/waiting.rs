@@ -150,6 +150,7 @@ impl<'a> Waits<'a> {
         let what = match self.wait(goal)? {
             Wait::Earlier(other) => format!("{}, which comes first", other.id),
             Wait::Slot(_) if state.slots() > 1 => "a free slot".into(),
+            Wait::Slot(other) if self.crowding.is_none() => format!("{}, which starts first", other.id),
             Wait::Slot(other) => format!("{}, for a free slot", other.id),
             Wait::Merge(other) => format!("{}, which is merged first", other.id),
             Wait::Resource(name, Holder::Goal(other)) => held(name, other.id.to_string()),
@@ -161,7 +162,10 @@ impl<'a> Waits<'a> {
             Wait::Takeover(name) => format!("whoever is at {name}'s pane"),
             Wait::Permission(name) => format!("your permission, as {}", state.awaited_request(name)?.id),
             Wait::Result if state.result.is_building() => "the done goals' checks on the result".into(),
-            Wait::Check | Wait::Result => "its checks".into(),
+            Wait::Check => {
+                format!("its checks, each of which is stopped after {}", state.settings().limits.check)
+            }
+            Wait::Result => "its checks".into(),
             Wait::Measuring if goal.search.is_calibrating() => "the first runs of its benchmark".into(),
             Wait::Measuring => goal.search.activity(),
             Wait::Rival(other) if other.reviewer().is_some() => "a reviewer, who compares its rivals".into(),

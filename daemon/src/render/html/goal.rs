@@ -92,7 +92,7 @@ fn actions(report: &Report, goal: &GoalReport) -> Markup {
     html! {
         .verdict id={ (id) "-verdict" } {
             @if state == GoalState::Cancelled {
-                .actions { button data-post="/v1/goal/reopen" data-body=(body) { "Bring it back" } }
+                .actions { button data-post="/v1/goal/reopen" data-body=(body) { "Reopen" } }
             } @else {
                 ul .comments data-own {}
                 form data-post="/v1/goal/send-back" data-body=(body) data-comments {
@@ -109,7 +109,7 @@ fn actions(report: &Report, goal: &GoalReport) -> Markup {
                     @if state != GoalState::Done {
                         button data-post="/v1/goal/accept" data-body=(body) data-confirm={ "Call " (id) " done as it stands, whatever its checks say?" } { "Accept" }
                     }
-                    button data-post="/v1/goal/cancel" data-body=(body) data-confirm={ "Drop " (id) "? Its files are kept." } { "Drop" }
+                    button data-post="/v1/goal/cancel" data-body=(body) data-confirm={ "Cancel " (id) "? Its files are kept." } { "Cancel goal" }
                 }
             }
         }

@@ -40,6 +40,8 @@ pub(crate) enum Way {
     Run(Command),
     /// It has the focus now.
     Focused,
+    /// The command runs inside tmux, and no terminal is attached to that.
+    Unwatched,
 }
 
 /// Herdr, if the settings or the shell call for it. tmux inside Herdr is what the person is looking at.
@@ -73,7 +75,7 @@ pub(super) fn open(opening: &Opening<'_>) -> anyhow::Result<(Pane, u32)> {
 pub(crate) fn way_to(project: &Project, agent: AgentName, pane: &Pane, env: &Env) -> Option<Way> {
     match Herdr::holding(pane) {
         Some(herdr) => herdr.focus(pane, &tag(project, agent)).map(|()| Way::Focused),
-        None => Tmux::attach(project, agent, pane, env).map(Way::Run),
+        None => Tmux::attach(project, agent, pane, env),
     }
 }
 

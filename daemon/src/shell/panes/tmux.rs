@@ -12,7 +12,7 @@ use vigil_protocol::{
     api::{Env, Problem},
 };
 
-use super::{Opening, tag};
+use super::{Opening, Way, tag};
 use crate::program::program;
 use crate::{core::agent::Pane, project::Project};
 
@@ -194,17 +194,20 @@ impl<'a> Tmux<'a> {
     }
 
     /// The command that brings the person at this terminal to an agent's pane.
-    pub(super) fn attach(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<Command> {
+    pub(super) fn attach(project: &Project, agent: AgentName, pane: &Pane, env: &'a Env) -> Option<Way> {
         let tmux = Self::at(&pane.server, env);
         let Tagged { pane: id, session, .. } = tmux.find(&tag(project, agent))?;
         let mut command = tmux.command();
         command.args(["select-window", "-t", &id, ";", "select-pane", "-t", &id, ";"]);
         if inside(env).as_ref() == Some(&pane.server) {
+            if tmux.run(&["list-clients"]).is_ok_and(|clients| clients.is_empty()) {
+                return Some(Way::Unwatched);
+            }
             command.envs(env).args(["switch-client", "-t", &session]);
         } else {
             command.args(["attach-session", "-t", &session]);
         }
-        Some(command)
+        Some(Way::Run(command))
     }
 
     pub(super) fn open_board(

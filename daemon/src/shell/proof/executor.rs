@@ -3,7 +3,7 @@
 use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
-    time::{Instant, SystemTime},
+    time::Instant,
 };
 
 use vigil_protocol::{files, plan::Terms, sandbox::Mount, text};
@@ -39,7 +39,7 @@ pub(super) struct Executor<'a> {
     number: Option<u32>,
     /// For a benchmark: its `VIGIL_SEED`, and since when what is cached on disk is kept from it.
     pub seed: usize,
-    pub forgets_since: Option<SystemTime>,
+    pub forgets: Option<caches::Stale>,
 }
 
 impl Daemon {
@@ -55,7 +55,7 @@ impl Daemon {
             resumed: false,
             number: None,
             seed: 0,
-            forgets_since: None,
+            forgets: None,
         }
     }
 }
@@ -160,10 +160,10 @@ impl Executor<'_> {
             }
             sandbox.mount(Mount::Read, checks.iter().chain([&kit]));
             sandbox.mount(Mount::Write, [recording.folder(), &scratch.0]);
-            if let Some(since) =
-                self.forgets_since.filter(|_| is_measured && sandbox.is_shield() && place.is_none())
+            if let Some(stale) =
+                self.forgets.as_ref().filter(|_| is_measured && sandbox.is_shield() && place.is_none())
             {
-                caches::cover(sandbox, since, &self.runner.env, &scratch.0)?;
+                caches::cover(sandbox, stale, &self.runner.env, &scratch.0)?;
             }
         }
         let start = Instant::now();

@@ -10,7 +10,9 @@ use vigil_protocol::{
     text,
 };
 
-use crate::shell::{Daemon, launch::bare_launch, machine, proof::files_under, strict::strict};
+use crate::shell::{
+    Daemon, launch::bare_launch, machine, notify::topic::Topic, proof::files_under, strict::strict,
+};
 use crate::{
     config::{Budget, Settings, When},
     core::{
@@ -225,6 +227,11 @@ impl Daemon {
                     .into(),
             );
         }
+        notes.extend(match Topic::of(&settings.notify, &self.users_env()) {
+            Ok(topic) => topic
+                .map(|_| "Whoever knows your ntfy topic can answer questions, and pause the night.".into()),
+            Err(cause) => Some(format!("Replies from ntfy will not be taken: {cause}.")),
+        });
         notes
     }
 

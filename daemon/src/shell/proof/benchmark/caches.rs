@@ -1,7 +1,8 @@
 //! Keeps an answer that was cached on disk, by a worker or by an earlier run, from the next run of a benchmark.
 
 use std::{
-    fs,
+    collections::BTreeSet,
+    env, fs,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -14,35 +15,43 @@ use vigil_protocol::{
 /// The most that are covered, from the newest.
 const MOST: usize = 200;
 
-/// Has an empty file or folder stand for each that was made in the usual places since `since`. Nothing is removed.
-/// `scratch` is the run's own temporary folder.
-pub(in crate::shell::proof) fn cover(
-    shield: &mut Sandbox,
-    since: SystemTime,
-    env: &Env,
-    scratch: &Path,
-) -> std::io::Result<()> {
-    let named = ["HOME", "XDG_CACHE_HOME"].into_iter().filter_map(|name| env.get(name)).map(PathBuf::from);
-    let usual = ["/tmp", "/var/tmp", "/dev/shm"]
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(scratch.parent().map(PathBuf::from));
+/// What a run must not see: all that was made after `since`, but for the benchmark's own scratch paths.
+#[derive(Debug, Clone)]
+pub(in crate::shell::proof) struct Stale {
+    pub since: SystemTime,
+    pub spared: Vec<PathBuf>,
+}
+
+/// The files and folders that were made in the usual places, from the newest.
+pub(super) fn made_since(since: SystemTime, env: &Env) -> Vec<PathBuf> {
+    let named =
+        ["HOME", "XDG_CACHE_HOME", "TMPDIR"].into_iter().filter_map(|name| env.get(name)).map(PathBuf::from);
+    let usual = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from).into_iter().chain([env::temp_dir()]);
     let places = usual.chain(named).chain(env.get("HOME").map(|home| Path::new(home).join(".cache")));
     let new = |entry: fs::DirEntry| {
         let meta = entry.metadata().ok().filter(|meta| meta.is_dir() || meta.is_file())?;
-        let made = meta.created().ok().filter(|made| *made > since && !scratch.starts_with(entry.path()))?;
-        Some((made, entry.path(), meta.is_dir()))
+        Some((meta.created().ok().filter(|made| *made > since)?, entry.path()))
     };
-    let mut found = Vec::from_iter(places.flat_map(fs::read_dir).flatten().flatten().filter_map(new));
-    found.sort();
-    found.dedup();
+    let found = BTreeSet::from_iter(places.flat_map(fs::read_dir).flatten().flatten().filter_map(new));
+    found.into_iter().rev().map(|(_, path)| path).take(MOST).collect()
+}
+
+/// Has an empty file or folder stand for each that is stale. Nothing is removed. `scratch` is the run's own
+/// temporary folder.
+pub(in crate::shell::proof) fn cover(
+    shield: &mut Sandbox,
+    Stale { since, spared }: &Stale,
+    env: &Env,
+    scratch: &Path,
+) -> std::io::Result<()> {
+    let mut found = made_since(*since, env);
+    // A covered path cannot be removed, which a benchmark that makes it anew would try.
+    found.retain(|path| !scratch.starts_with(path) && !spared.contains(path));
     // What is within a covered folder is out of sight already.
-    let is_outermost = |(_, path, _): &&(SystemTime, PathBuf, bool)| {
-        !found.iter().any(|(_, other, _)| path.parent() == Some(other))
-    };
-    for (number, (_, path, is_dir)) in found.iter().rev().filter(is_outermost).take(MOST).enumerate() {
+    let is_outermost = |path: &&PathBuf| !found.iter().any(|other| path.parent() == Some(other));
+    for (number, path) in found.iter().filter(is_outermost).enumerate() {
         let empty = scratch.join(format!(".cover{number}"));
-        if *is_dir { fs::create_dir(&empty) } else { fs::write(&empty, "") }?;
+        if path.is_dir() { fs::create_dir(&empty) } else { fs::write(&empty, "") }?;
         shield.mount(Mount::Cover(empty), [path]);
     }
     Ok(())

@@ -17,7 +17,8 @@ use serde_json::json;
 use vigil_protocol::{measure::Measure, news::CheckRun, plan::Terms, text};
 use walkdir::WalkDir;
 
-use self::numbers::Numbers;
+use self::caches::Stale;
+use self::numbers::{Found, Numbers};
 use super::{
     check_folder::{CheckFolder, Heat},
     evidence::{EvidenceStore, MOST_BYTES},
@@ -30,22 +31,21 @@ use crate::{
 
 impl Daemon {
     pub(crate) fn measure(&self, runs: &Runs) -> anyhow::Result<Readings> {
-        let Runs { goal, number, old, new, seed, since, terms, site } = runs;
+        let Runs { goal, number, old, new, seed, since, spared, terms, site } = runs;
         let measure = terms.measure.as_ref().context("the goal has no benchmark")?;
         // A new daemon must find an engine's job in the folder that it was submitted in.
         let heat = if terms.engine.is_some() { Heat::Cold } else { Heat::Warm };
-        let mut sides = Vec::new();
+        let (mut sides, began) = (Vec::new(), SystemTime::now());
         for (side, commit) in [("new", new), ("old", old)]
             .into_iter()
             .filter_map(|(side, commit)| Some((side, commit.as_deref()?)))
         {
             let mut runner = self.executor(&format!("{goal}-{side}"), site).on(*number, Some(commit))?;
-            (runner.seed, runner.forgets_since) = (
-                *seed,
-                since.map(|at| {
-                    SystemTime::UNIX_EPOCH + at.duration_since(Timestamp::UNIX_EPOCH).unsigned_abs()
-                }),
-            );
+            runner.seed = *seed;
+            runner.forgets = since.map(|at| Stale {
+                since: SystemTime::UNIX_EPOCH + at.duration_since(Timestamp::UNIX_EPOCH).unsigned_abs(),
+                spared: spared.clone(),
+            });
             sides.push((side, commit, runner));
         }
         // Both folders are set up before either runs, so that the two runs follow each other closely.
@@ -58,7 +58,10 @@ impl Daemon {
         }
         let (mut readings, evidence) = (Readings::default(), EvidenceStore::open(self)?);
         for (side, commit, folder) in &mut folders {
-            let reading = read(folder, terms, measure)?;
+            let mut reading = read(folder, terms, measure)?;
+            if let (Ok(reading), None) = (&mut reading, since) {
+                reading.made = caches::made_since(began, &self.env());
+            }
             let (numbers, failure) = (
                 reading.as_ref().ok().map(|run| &run.numbers),
                 reading.as_ref().err().map(|run| &run.ending),
@@ -120,8 +123,10 @@ pub(super) fn read(
     let mut reading =
         Reading { seconds: ran.took.as_secs_f64(), left_running: ran.left_running, ..Reading::default() };
     for name in measure.metrics() {
-        let Some((value, repeats)) = numbers.get(name, *name == measure.metric) else {
+        let found = numbers.get(name, *name == measure.metric);
+        let Some(Found { value: Some(value), repeats, source }) = found else {
             let ending = match numbers.names() {
+                _ if found.is_some() => format!("ended with a {name} that is not a finite number"),
                 names if names.is_empty() => format!("gave no number; have it print `METRIC {name}=12.5`"),
                 names => format!("gave no number called {name}, only {}", text::list(&names, 200)),
             };
@@ -129,6 +134,7 @@ pub(super) fn read(
         };
         reading.numbers.insert(name.clone(), value);
         reading.repeats |= repeats;
+        reading.sources.push(source);
     }
     Ok(Ok(reading))
 }

@@ -5,12 +5,23 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use regex_lite::Regex;
 use serde_json::Value;
 
+use crate::core::Source;
+
 /// The name of a number that has none, as on a last line by itself. It stands for whichever the goal improves.
 const BARE: &str = "";
 
-/// Each name with its finite values, in the order they came.
+/// Each name with how it was given, and its values in the order they came. `None` is a value that is no number.
 #[derive(Debug, Default)]
-pub(super) struct Numbers(BTreeMap<String, Vec<f64>>);
+pub(super) struct Numbers(BTreeMap<String, (Source, Vec<Option<f64>>)>);
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Found {
+    /// The last that was given.
+    pub value: Option<f64>,
+    /// It has had another value too.
+    pub repeats: bool,
+    pub source: Source,
+}
 
 impl Numbers {
     pub(super) fn printed(output: &str) -> Self {
@@ -25,12 +36,14 @@ impl Numbers {
                 (None, value) => numbers.add(&found["named"], value),
             }
         }
-        let last = output.trim_end().lines().next_back().unwrap_or_default();
-        numbers.add(BARE, last.trim().parse().ok());
+        let bare = |line: &str| line.trim().parse().ok();
+        if output.trim_end().lines().next_back().and_then(bare).is_some() {
+            output.lines().filter_map(bare).for_each(|value| numbers.add(BARE, Some(value)));
+        }
         let object = output.rfind("\n{").map(|at| at + 1).or(output.starts_with('{').then_some(0));
         object.into_iter().for_each(|at| numbers.add_json(&output[at..]));
         // A line that says `METRIC` is meant for this, and any other may only be a log's.
-        numbers.0.extend(tagged.0);
+        numbers.0.extend(tagged.0.into_iter().map(|(name, (_, values))| (name, (Source::Metric, values))));
         numbers
     }
 
@@ -78,26 +91,31 @@ impl Numbers {
 
     fn add(&mut self, name: &str, value: Option<f64>) {
         // Sums and squares of anything larger would overflow.
-        if let Some(value) = value.filter(|value| value.abs() < 1e100) {
-            self.0.entry(name.into()).or_default().push(value);
-        }
+        let value = value.filter(|value| value.abs() < 1e100);
+        let source = if name == BARE { Source::Bare } else { Source::Named };
+        self.0.entry(name.into()).or_insert((source, Vec::new())).1.push(value);
     }
 
-    /// The last value of this name, and whether it has had another.
-    pub(super) fn get(&self, name: &str, is_the_goals: bool) -> Option<(f64, bool)> {
-        let values = self.0.get(name).or_else(|| self.0.get(BARE).filter(|_| is_the_goals))?;
-        let last = *values.last()?;
-        Some((last, values.iter().any(|value| *value != last)))
+    pub(super) fn get(&self, name: &str, is_the_goals: bool) -> Option<Found> {
+        let (source, values) = self.0.get(name).or_else(|| self.0.get(BARE).filter(|_| is_the_goals))?;
+        let value = *values.last()?;
+        Some(Found { value, repeats: values.iter().any(|other| *other != value), source: *source })
     }
 
     pub(super) fn names(&self) -> Vec<String> {
-        self.0.keys().filter(|name| *name != BARE).cloned().collect()
+        let numeric =
+            self.0.iter().filter(|(name, (_, values))| *name != BARE && values.iter().any(Option::is_some));
+        numeric.map(|(name, _)| name.clone()).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn number(numbers: &Numbers, name: &str) -> Option<(f64, bool)> {
+        numbers.get(name, true).and_then(|found| Some((found.value?, found.repeats)))
+    }
 
     #[test]
     fn each_format_gives_its_number() {
@@ -133,13 +151,16 @@ mod tests {
             ("METRIC ms=9\nMETRIC ms=1\n", "ms", Some((1.0, true))),
             ("ms: 3\nMETRIC ms=9\nMETRIC ms=9\n", "ms", Some((9.0, false))),
             ("METRIC ms=NaN\nMETRIC ms=-inf\n", "ms", None),
+            ("loss: 9\nloss: 1\nloss: nan\n", "loss", None),
+            ("ms: 1\nMETRIC ms=oops\n", "ms", None),
+            ("9\n1\n", "ms", Some((1.0, true))),
             ("we hope for METRIC ms=1\n", "ms", None),
         ] {
-            assert_eq!(Numbers::printed(output).get(name, true), found, "{output}");
+            assert_eq!(number(&Numbers::printed(output), name), found, "{output}");
         }
         assert_eq!(Numbers::printed("7").get("rss_mb", false), None);
         let mut numbers = Numbers::default();
         numbers.add_criterion(&[("parse/long".into(), r#"{"median": {"point_estimate": 812.5}}"#.into())]);
-        assert_eq!(["parse/long", "median"].map(|name| numbers.get(name, true)), [Some((812.5, false)); 2]);
+        assert_eq!(["parse/long", "median"].map(|name| number(&numbers, name)), [Some((812.5, false)); 2]);
     }
 }
