@@ -425,7 +425,7 @@ usd = 20 # always propose a budget; on a subscription, quota = 80 (percent); or 
 Workers and reviewers read all but the Log, so put decisions above the goals. Later goals start from \
 the proven ones. A command is one code \
 span or a fenced block. Each runs alone in a clean checkout, with what `setup` makes and `link` shares, and any failure in it \
-fails it. Your own scripts go in `NAME.checks/` beside `NAME.md`, which is `$VIGIL_CHECKS`. Where code could \
+fails it. Your own scripts go in `NAME.checks/` beside `NAME.md`, which is `$VIGIL_CHECKS`, for workers too. Where code could \
 special-case a test, offer a `hidden` one, which no worker sees. vigil reads the records of pytest, cargo, Node, jest, vitest and go; \
 for another runner, add `results:` with its JUnit or TAP file, glob or folder. Pushing and publishing need an `allow` rule. Use the user's thresholds; do not invent any. `allow` each command that the rules in \
 `vigil config` would hold up; with no `default` there, Pi holds up nothing. For \
@@ -541,7 +541,16 @@ pub fn last_night(report: &Report, settings: Option<&str>) -> Prompt {
             "It left these goals, which this plan does not start from. Ask about any that bear on it:",
             Vec::from_iter(report.goals.iter().filter_map(left)).into_iter(),
         ),
-        settings.map(|settings| format!("Propose its settings again:\n{settings}")).unwrap_or_default(),
+        settings
+            .map(|settings| {
+                let copy = if settings.contains("VIGIL_CHECKS") {
+                    ", and copy the check files that they need"
+                } else {
+                    ""
+                };
+                format!("Propose its settings again{copy}:\n{settings}")
+            })
+            .unwrap_or_default(),
     ])
 }
 

@@ -181,7 +181,12 @@ impl Session {
                     .next("resume it with `vigil up`"));
             }
             if let Some(timeout) = timeout.filter(|timeout| start.elapsed() > timeout.0.unsigned_abs()) {
-                return Err(Problem::could_not_tell(format!("the plan is not finished after {timeout}"))
+                let what = if state.mode() == Mode::Finished {
+                    "the plan is finished, but its pull requests are not green"
+                } else {
+                    "the plan is not finished"
+                };
+                return Err(Problem::could_not_tell(format!("{what} after {timeout}"))
                     .next("it goes on; see `vigil status`"));
             }
             if self.daemon().is_none() && !self.state()?.is_down() {

@@ -285,7 +285,7 @@ pub(crate) struct Restore {
 }
 
 /// A done goal whose commands are run again.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recheck {
     pub goal: GoalId,
     pub terms: Terms,
@@ -294,6 +294,12 @@ pub(crate) struct Recheck {
     pub red: Vec<String>,
     /// The results that proved it.
     pub results: Vec<Results>,
+    /// It was proven beside a goal that is not in this stack, so those results may hold tests that are rightly gone.
+    #[serde(default)]
+    pub lacks_company: bool,
+    /// The list of the tests that ran before any work.
+    #[serde(default)]
+    pub first_tests: Option<PathBuf>,
     /// A commit on which they have passed, and need not run.
     pub passed_on: Option<String>,
 }

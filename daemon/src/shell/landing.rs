@@ -229,15 +229,18 @@ fn name_missing(
         return problem;
     }
     let counts = Vec::from_iter(1..=others.len());
-    let Some(missing) =
-        others.get(counts.partition_point(|count| build([only, &others[..*count]].concat()).is_err()))
-    else {
-        return problem;
-    };
-    let names = Vec::from_iter(only.iter().map(GoalId::to_string)).join(" ");
+    let place = counts.partition_point(|count| build([only, &others[..*count]].concat()).is_err());
+    let Some(&missing) = others.get(place) else { return problem };
+    // The missing goal may need an earlier one in its turn.
+    let fewest = [only, &[missing]].concat();
+    let mut enough =
+        if place == 0 || build(fewest.clone()).is_ok() { fewest } else { [only, &others[..=place]].concat() };
+    enough.sort();
+    let [names, enough] =
+        [only, &enough].map(|ids| Vec::from_iter(ids.iter().map(GoalId::to_string)).join(" "));
     let fault = problem.cause.split_once(", ").map_or(&*problem.cause, |(_, fault)| fault);
     Problem::refused(format!("nothing was landed: {names} cannot do without {missing}. Alone, {fault}"))
-        .next(format!("run `vigil land {missing} {names}`"))
+        .next(format!("run `vigil land {enough}`"))
 }
 
 fn in_use(state: &State, folder: &Path) -> Option<String> {

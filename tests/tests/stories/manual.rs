@@ -8,6 +8,7 @@ use crate::cast::*;
 
 /// In an order in which each succeeds. A line that starts with `#` waits for those words in the status.
 const WALK: &str = r#"
+vigil plan check FILE
 vigil plan adopt FILE
 vigil plan edit
 vigil ready --yes

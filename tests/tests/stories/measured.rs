@@ -89,6 +89,14 @@ fn an_answer_that_is_cached_on_disk_is_gone_by_the_next_run() {
 }
 
 #[test]
+fn a_benchmark_may_make_its_own_scratch_folder_anew() {
+    let stage = project();
+    stage.sh("sed -i '1i rm -rf ~/scratch && mkdir ~/scratch || exit' bench.sh; git commit -qam Scratch");
+    run(&stage, FASTER, &["sed -i s/100/50/ app"]);
+    assert_eq!(stage.status().goals[0].rounds[0].to_string(), "kept at 50");
+}
+
+#[test]
 fn a_report_that_the_run_did_not_write_never_scores() {
     let stage = project();
     let plan = FASTER

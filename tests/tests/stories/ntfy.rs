@@ -55,7 +55,7 @@ fn a_phone_answers_once_across_restarts_and_pauses_and_no_worker_knows_the_topic
     stage.model.script(diligent);
     stage.vigil(&["resume"]).ok();
     stage.finish();
-    phone.shows("the plan is finished, with 1 of 1 done");
+    phone.shows("the plan is finished, with 1 of 1 goal done");
 }
 
 #[test]

@@ -118,3 +118,22 @@ fn in_place_a_cancellation_names_what_is_left_and_no_broken_goal_is_called_prove
     stage.finish();
     assert_has(stage.vigil(&["land"]).ok(), "g2 is cancelled, and has left changes there");
 }
+
+#[test]
+fn goals_that_each_add_tests_can_be_cancelled_and_landed_apart() {
+    let mut stage = Stage::new("project");
+    stage.use_stand_ins();
+    stage.write("old.test.js", "require('node:test')('old', () => {})\n");
+    stage.init_git();
+    let goal = |name| {
+        format!(
+            "- [ ] goal: Add {name}\n  - do: `sed s/old/{name}/ old.test.js > {name}.test.js`\n  - verify: `test -e {name}.test.js`\n  - keep: `node --test`\n"
+        )
+    };
+    stage.night(&["a", "b", "c"].map(goal).concat(), &[]);
+    stage.vigil(&["cancel", "g1"]).ok();
+    stage.finish();
+    assert_eq!(Vec::from_iter(stage.status().goals.iter().map(|goal| goal.attempts.len())), [1, 1, 1]);
+    stage.vigil(&["land", "g3"]).ok();
+    assert_eq!(stage.sh("echo *.test.js"), "c.test.js old.test.js");
+}

@@ -149,13 +149,7 @@ impl Goal {
     }
 
     pub(in crate::core) fn recheck(&self) -> Recheck {
-        Recheck {
-            goal: self.id,
-            terms: self.terms.clone(),
-            red: self.red(),
-            results: Vec::new(),
-            passed_on: None,
-        }
+        Recheck { goal: self.id, terms: self.terms.clone(), red: self.red(), ..Recheck::default() }
     }
 
     pub(crate) fn surprises(&self) -> &[String] {

@@ -34,7 +34,10 @@ impl State {
 
     /// The attempt that this one waits for, if it does nothing until the choice is made.
     pub(in crate::core) fn rival_ahead(&self, goal: &Goal) -> Option<&Goal> {
-        let sits_out = |goal: &Goal| goal.hold == Some(Hold::Rivals) || goal.is_open() && goal.is_begun();
+        let sits_out = |goal: &Goal| {
+            goal.hold == Some(Hold::Rivals) && self.in_hand(goal).is_none()
+                || goal.is_open() && goal.is_begun()
+        };
         let mut others = self.family(goal.id).iter().filter(|other| !other.is_settled() && !sits_out(other));
         others.next().filter(|_| sits_out(goal))
     }

@@ -34,6 +34,9 @@ pub(crate) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Pro
     let is_same =
         only.is_empty() && layers.len() == stack.layers.len() && (onto.is_none() || onto == stack.base);
 
+    let is_taken =
+        |id| layers.iter().any(|(layer, _)| layer.goal == id) && (only.is_empty() || only.contains(&id));
+
     let mut checks = Vec::new();
     for goal in state.checked_goals().filter(|_| can_check) {
         let passed_on = stack
@@ -47,7 +50,12 @@ pub(crate) fn start(step: &mut Step, request: Option<Request>) -> Result<(), Pro
             );
         }
         let results = goal.checked().map(|checked| checked.results.clone()).unwrap_or_default();
-        checks.push(Recheck { results, passed_on, ..goal.recheck() });
+        let claim = stack.layer(goal.id).map(|layer| layer.claim);
+        let is_its_own = |layer: &Layer| layer.goal == goal.id && Some(layer.claim) == claim;
+        let lacks_company =
+            stack.history.iter().take_while(|layer| !is_its_own(layer)).any(|layer| !is_taken(layer.goal));
+        let first_tests = goal.first_baseline().and_then(|before| before.tests.clone());
+        checks.push(Recheck { results, lacks_company, first_tests, passed_on, ..goal.recheck() });
     }
     let (base, checked) = (stack.base.clone(), checks.iter().map(|check| check.goal).collect());
     let number = begin(step, Work::Building { request, done: done.clone(), checked });

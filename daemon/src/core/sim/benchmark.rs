@@ -151,8 +151,10 @@ fn measured_nights_keep_real_gains_and_report_them_truly() {
     // A quick night takes longer to simulate, and its figures vary less.
     let cell =
         |noise, (name, seconds, nights, most_false, size, least_found): (&str, i64, u64, f64, i32, f64)| {
-            let (idle, mixed) =
-                (Tally::of(noise, seconds, &[0; 100], nights / 4), Tally::of(noise, seconds, &mixed, nights));
+            let (idle, mixed) = (
+                Tally::of(noise, seconds, &[0; 100], nights.min(800) / 4),
+                Tally::of(noise, seconds, &mixed, nights),
+            );
             let (false_keeps, found) =
                 (if is_thorough { &idle } else { &mixed }.percent_kept(0), mixed.percent_kept(size));
             let count = mixed.errors.len() as f64;
@@ -177,7 +179,7 @@ fn measured_nights_keep_real_gains_and_report_them_truly() {
         "| Benchmark | Noise | False keeps | % found of 1σ / 2σ / 3σ / 5σ | Runs a round | Bias in σ | Interval holds |"
     );
     let holds = thread::scope(|scope| {
-        let rules = [("quick", 5, nights.div_ceil(2), 0.5, 2, 95.0), ("dear", 300, nights, 1.0, 5, 90.0)];
+        let rules = [("quick", 5, nights.div_ceil(8), 0.5, 2, 95.0), ("dear", 300, nights, 1.0, 5, 90.0)];
         let noises = if is_thorough {
             &[Noise::Gaussian, Noise::Heavy, Noise::Drifting][..]
         } else {

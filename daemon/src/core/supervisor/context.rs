@@ -80,7 +80,9 @@ impl State {
         let (measure, search) = (goal.terms.measure.as_ref()?, &goal.search);
         let refs = format!("refs/{}/rounds/{}", self.workspace().branch()?, goal.seat());
         let gain = search.proven.as_ref().map(|proven| &proven.gain);
-        Some(Ledger { measure, outlook: search.outlook(), rounds: &search.rounds, refs, gain })
+        // It says what gain can show at the start, which would put a worker off the smaller ones that show later.
+        let outlook = search.outlook().filter(|_| search.rounds.is_empty());
+        Some(Ledger { measure, outlook, rounds: &search.rounds, refs, gain })
     }
 
     /// What a reviewer of rivals is given, which says nothing of whose each is.

@@ -85,7 +85,7 @@ fn typed_words_need_a_number_only_when_several_questions_are_open() {
 fn words_from_before_the_question_and_vigils_own_notices_answer_nothing() {
     let mut night = Night::taking_replies(REPLIES);
     let form = night.questions(Some("g1"));
-    assert_has(night.replies("Many"), "had not been asked here yet");
+    assert_has(night.replies("Many"), "was not asked here");
     night.post(Post { tags: form.tags, ..night.message("Which?") });
     for text in ["vigil in project: Many", "triggered", ""] {
         assert_eq!(night.replies(text), "");
@@ -113,7 +113,7 @@ fn a_reply_spends_no_money_and_gives_no_ready() {
     for text in ["1", "q1 option 1", "yes"] {
         assert_has(night.replies(text), "A reply here cannot answer q1");
     }
-    for text in ["Ready", "/ready", "land", "vigil budget --usd 40"] {
+    for text in ["Ready", "/ready", "land g1 g3", "budget 40", "help", "vigil budget --usd 40"] {
         assert_has(night.replies(text), "can only answer a question");
     }
     assert_eq!(night.open_count(), 1);

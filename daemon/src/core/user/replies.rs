@@ -14,7 +14,8 @@ const FRESH: SignedDuration = SignedDuration::from_mins(10);
 /// For so long after another project's question, a typed answer must name its project.
 const SHARED: SignedDuration = SignedDuration::from_hours(12);
 /// What people may try here, and what would otherwise pass for an answer.
-const NOT_HERE: [&str; 6] = ["ready", "land", "publish", "resume", "budget", "vigil"];
+const NOT_HERE: [&str; 9] =
+    ["ready", "land", "publish", "resume", "budget", "cancel", "reopen", "stop", "help"];
 
 /// One message on the topic, vigil's own included.
 #[derive(Debug, Clone, Default)]
@@ -87,14 +88,14 @@ impl State {
         let goals = self.goal_statuses().into_iter();
         let waits: String =
             goals.filter_map(|goal| Some(format!(" {} waits on {}.", goal.id, goal.waiting?.what))).collect();
-        let asked = self.user.questions.iter().filter(|asked| asked.goal.is_none());
-        let asked: String = asked.map(|asked| format!(" {} waits for you.", asked.id)).collect();
+        let asks = |asked: &Asked| format!(" {} asks: {}", asked.id, text::line(&asked.text, 100));
+        let asked: String = self.user.questions.iter().map(asks).collect();
         format!("{}, with {done} of {all} done, for {}.{asked}{waits}", self.mode(), self.spend())
     }
 }
 
 fn at_the_terminal(id: QuestionId) -> String {
-    format!("A reply here cannot answer {id}. Use `vigil answer {id}`, the board or the web page.")
+    format!("A reply here cannot answer {id}. Use `vigil answer {id} TEXT`, the board or the web page.")
 }
 
 pub(crate) fn posted(step: &mut Step, post: Post) {
@@ -140,13 +141,21 @@ fn obey(step: &mut Step, post: &Post, is_fresh: bool) -> Option<Answer> {
         // The second is what ntfy makes of an empty message.
         "" | "triggered" => None,
         "status" => is_fresh.then(|| Ok(step.state.status_in_a_line())),
-        "pause" => is_fresh.then(|| night::pause(step)),
-        word if NOT_HERE.contains(&word) || word.starts_with("vigil ") => Some(refuse(
+        "pause" => is_fresh.then(|| {
+            log!(step, Mode, None, "a reply from ntfy asks for a pause");
+            night::pause(step)
+        }),
+        words if looks_like_a_command(words) => Some(refuse(
             "a reply can only answer a question, or say status or pause",
-            "do the rest at the terminal, or on the web page",
+            "if this was an answer, begin it with the question's number",
         )),
         _ => typed(step, words, post.at),
     }
+}
+
+fn looks_like_a_command(words: &str) -> bool {
+    let mut words = words.split_whitespace();
+    words.next().is_some_and(|first| first == "vigil" || NOT_HERE.contains(&first) && words.count() <= 2)
 }
 
 fn typed(step: &mut Step, words: &str, at: Timestamp) -> Option<Answer> {
@@ -177,9 +186,10 @@ fn typed(step: &mut Step, words: &str, at: Timestamp) -> Option<Answer> {
     Some(match state.question(id) {
         None => Err(settled(id)),
         // Words that were posted before a question cannot be meant for it.
-        Some(asked) if asked.why.may_be_answered_from_afar() && !asked.is_on_topic => {
-            refuse(format!("{id} had not been asked here yet"), format!("use `vigil answer {id}`"))
-        }
+        Some(asked) if asked.why.may_be_answered_from_afar() && !asked.is_on_topic => refuse(
+            format!("{id} was not asked here, with replies on, before you wrote this"),
+            format!("use `vigil answer {id} TEXT`"),
+        ),
         Some(_) => take_answer(step, id, words),
     })
 }

@@ -133,6 +133,10 @@ impl Brief {
         let surprise = |command: &String| {
             let (ran, is_keep) = (ran(command), terms.is_keep(command));
             let what = match (Verdict::of(ran), &ran.ending) {
+                // In a measured goal it guards the answers, so it is meant to pass from the start.
+                (Verdict::Passed, _) if terms.measure.is_some() && terms.hidden.contains(command) => {
+                    return None;
+                }
                 (Verdict::Passed, _) if !is_keep && results_pass => {
                     "already passes, so it cannot prove the goal alone".into()
                 }

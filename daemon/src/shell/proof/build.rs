@@ -1,13 +1,15 @@
 //! Builds a stack, and runs the done goals' commands again on it.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use regex_lite::Regex;
 use vigil_protocol::{
     news::{CheckRun, Setback},
-    plan::Terms,
-    proof::Results,
     text,
 };
 
@@ -57,7 +59,7 @@ impl Daemon {
         let (runner, evidence) =
             (self.executor("last-look", site).on(*number, commit)?, EvidenceStore::open(self)?);
         let (mut folder, mut ran) = (self.check_folder(&runner, commit, Heat::Cold)?, BTreeMap::new());
-        for Recheck { goal, terms, red, results: earlier, .. } in checks {
+        for check @ Recheck { goal, terms, red, .. } in checks {
             let subject =
                 Subject { name: format!("the last look at {goal}"), terms, red, commit, evidence: &evidence };
             let mut trial = subject.try_sharing(&mut folder, &mut ran)?;
@@ -68,8 +70,9 @@ impl Daemon {
                 facts.flaky.extend((trial.verdict == Verdict::Passed).then_some(command));
             }
             let verdict = match trial.verdict {
-                Verdict::Passed => lost_tests(&trial, terms, earlier, &self.scratch(""))?
-                    .map_or(Verdict::Passed, Verdict::Failed),
+                Verdict::Passed => {
+                    lost_tests(&trial, check, &self.scratch(""))?.map_or(Verdict::Passed, Verdict::Failed)
+                }
                 Verdict::CouldNotTell(cause) => {
                     // A program of the project's own that is not there came from a stale build, or another goal removed it.
                     let is_its_own =
@@ -90,22 +93,26 @@ impl Daemon {
 /// Later work may rename and add tests. It may not leave fewer passing, or skip one that proved the goal.
 fn lost_tests(
     now: &Trial,
-    terms: &Terms,
-    earlier: &[Results],
+    Recheck { terms, results, lacks_company, first_tests, .. }: &Recheck,
     scratch: &Path,
 ) -> anyhow::Result<Option<CheckRun>> {
-    let mut before = Tests::default();
     // A test's name can hold the path of the check's folder.
     let folder = Regex::new(&format!(
         "{}/[^/]+/",
         regex_lite::escape(scratch.with_file_name("").to_string_lossy().trim_end_matches('/'))
     ))?;
-    for file in earlier.iter().filter_map(|results| results.copy.file.as_ref()) {
-        let bytes = fs::read(file)?;
-        before.extend(Tests::of_copy(
-            folder.replace_all(&String::from_utf8_lossy(&bytes), "").as_bytes(),
-            scratch,
-        )?);
+    let read = |file: &PathBuf| {
+        Tests::of_copy(folder.replace_all(&String::from_utf8_lossy(&fs::read(file)?), "").as_bytes(), scratch)
+    };
+    let mut before = Tests::default();
+    for file in results.iter().filter_map(|results| results.copy.file.as_ref()) {
+        before.extend(read(file)?);
+    }
+    if *lacks_company {
+        let first =
+            BTreeSet::from_iter(first_tests.as_ref().map(read).transpose()?.unwrap_or_default().passed);
+        let is_there = BTreeSet::from_iter(now.tests.passed.iter().chain(&now.tests.skipped));
+        before.passed.retain(|name| first.contains(name) || is_there.contains(name));
     }
     let skipped = |name: &String| now.tests.skipped.contains(name) && !before.skipped.contains(name);
     let lost = now.tests.passed.len() < before.passed.len() || before.passed.iter().any(skipped);

@@ -73,9 +73,7 @@ impl Daemon {
         let check = |(goal, written): (_, &vigil_protocol::plan::Goal)| Recheck {
             goal,
             terms: written.terms.clone(),
-            red: Vec::new(),
-            results: Vec::new(),
-            passed_on: None,
+            ..Recheck::default()
         };
         let checks = ids.zip(&draft.loaded.plan.goals).map(check);
         let checks = Vec::from_iter(checks.filter(|check| only.is_none_or(|goal| goal == check.goal)));

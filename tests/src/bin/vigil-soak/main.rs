@@ -2,6 +2,8 @@
 //!
 //! For the last third the daemon is spared, so that its memory and descriptors can be watched.
 
+mod model;
+
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
@@ -11,24 +13,38 @@ use std::{
 
 use fastrand::Rng;
 use nix::sys::signal::Signal;
-use serde_json::json;
 use vigil_protocol::{
     process::Process,
     status::{AgentState, Mode, Report},
 };
-use vigil_tests::{Say, Stage, Turn, cast, usage::Usage, wait_for};
+use vigil_tests::{Stage, forge::Forge, usage::Usage, wait_for};
 
-const AGENTS: [&str; 3] = ["pi", "claude", "codex"];
+use self::model::{Record, model};
+
 /// A night in which no goal is finished for this long has stalled.
 const STALL: Duration = Duration::from_secs(600);
 
-/// For each message, the most times that it has stood in one request.
-type Heard = Arc<Mutex<BTreeMap<u32, usize>>>;
+const CONFIG: &str = "\
+[worker]
+max = 3
+setup = 'mkdir -p build'
+[limits]
+idle = '5s'
+silence = '2m'
+takeover = '20s'
+poll = '2s'
+[permissions]
+allow = ['bash']
+[forge]
+kind = 'gitea'
+token = '$GITEA_TOKEN'
+";
 
 struct Soak {
     stage: Stage,
     rng: Rng,
-    heard: Heard,
+    record: Arc<Mutex<Record>>,
+    forge: Box<dyn Forge>,
     sent: u32,
     questions: u32,
     faults: BTreeMap<&'static str, u32>,
@@ -44,15 +60,18 @@ fn main() {
             .map(|text| text.parse::<u64>().expect("usage: scripts/soak [MINUTES [SEED]]"))
     };
     let (length, seed) = (Duration::from_secs(60 * number(1).unwrap_or(30)), number(2).unwrap_or(1));
-    let (mut stage, heard, start) = (Stage::in_git(), Heard::default(), Instant::now());
+    let (mut stage, record, start) = (Stage::in_git(), Arc::default(), Instant::now());
+    stage.sh("echo build/ >> .gitignore; git add .gitignore; git commit -qm Ignore");
+    let forge = stage.forge("gitea");
     stage.cast_as(["pi"; 3]);
-    stage.configure("[worker]\nmax = 3\n[limits]\nidle = '5s'\nsilence = '2m'\ntakeover = '20s'\n[permissions]\nallow = ['bash']");
-    stage.model.script(model(Rng::with_seed(seed), Arc::clone(&heard)));
+    stage.configure(CONFIG);
+    stage.model.script(model(Rng::with_seed(seed), Arc::clone(&record)));
     let spares_daemon = start + length * 2 / 3;
     let mut soak = Soak {
         stage,
         rng: Rng::with_seed(seed),
-        heard,
+        record,
+        forge,
         sent: 0,
         questions: 0,
         faults: BTreeMap::new(),
@@ -77,9 +96,16 @@ fn main() {
         soak.faults
     );
 
+    let Record { limits, renewals, .. } = *soak.record.lock().expect("a lock");
+    println!("{limits} limits were waited out, and the supervisor was renewed {renewals} times.");
+
     soak.stage.vigil(&["down"]).ok();
     wait_for("every process but the pane server's to end", || {
-        soak.stage.processes().iter().all(|command| command.starts_with("tmux")).then_some(())
+        soak.stage
+            .processes()
+            .iter()
+            .all(|command| command.starts_with("tmux") || command.contains("gitea"))
+            .then_some(())
     });
     let mut runs = Vec::from_iter(soak.stage.sh("sort ~/jobs-run").lines().map(String::from));
     let jobs = runs.len();
@@ -106,19 +132,58 @@ fn main() {
 }
 
 impl Soak {
+    /// Five plain goals, of which one has rivals, and a measured one. Each adds a file.
     fn night(&mut self, night: u32) {
-        let goals: Vec<_> = (1..=6)
-            .map(|n| format!("n{night}g{n}"))
-            .map(|file| [format!("sleep 3; touch {file}"), format!("sleep 1; test -e {file}"), file])
-            .collect();
-        self.stage.write_home(
-            "night.md",
-            &cast::plan(
-                &Vec::from_iter(goals.iter().map(|[work, verify, title]| (&**title, &**work, &**verify))),
-                "",
-            ),
-        );
+        let goal = |n| {
+            let file = format!("n{night}g{n}");
+            let terms = match n {
+                1 => format!(
+                    "measure: `echo METRIC lines=$(cat {file} | wc -l)`\n  - higher: lines\n  - until: 2 rounds\n  - may edit: {file}"
+                ),
+                2 => format!("verify: `sleep 1; test -e {file}`\n  - attempts: 2"),
+                _ => format!("verify: `sleep 1; test -e {file} -a -d build`"),
+            };
+            format!("- [ ] goal: {file}\n  - do: `sleep 3; echo line >> {file}`\n  - {terms}\n")
+        };
+        self.stage.write_home("night.md", &String::from_iter((1..=6).map(goal)));
         self.stage.sh("vigil plan adopt ~/night.md; vigil ready --yes");
+        self.until_finished();
+        if night % 2 == 1 {
+            self.stage.vigil(&["reopen", "g4", "Do it again."]).ok();
+            self.until_finished();
+        }
+        self.check_messages();
+        let report: Report =
+            serde_json::from_str(&self.stage.vigil(&["report", "--json"]).ok()).expect("a report");
+        assert!(report.confirmed.is_some());
+        let files = format!("ls n{night}g* | wc -l");
+        if night % 2 == 1 {
+            assert_eq!(self.stage.sh(&format!("vigil land g3 g5 >&2; {files}")).trim(), "2");
+        } else {
+            self.publish(&files);
+        }
+        assert_eq!(self.stage.sh(&format!("vigil land >&2; vigil clean >&2; {files}")).trim(), "6");
+        let at_rest = self.daemon_at_rest();
+        if Instant::now() > self.spares_daemon {
+            self.daemon.push(at_rest);
+        }
+    }
+
+    /// Two of the goals become one pull request, which is followed until its check passes.
+    fn publish(&mut self, count_files: &str) {
+        let (before, repository) = (self.forge.pulls().len(), self.forge.repository("team"));
+        self.stage.sh(&format!("git push -q '{repository}' main; vigil publish g3 g5"));
+        let pulls = self.forge.pulls();
+        let [pull] = &pulls[before..] else { panic!("not one new pull request: {pulls:?}") };
+        let clone =
+            format!("rm -rf ~/clone; git clone -q -b {} '{repository}' ~/clone; cd ~/clone", pull.branch);
+        assert_eq!(self.stage.sh(&format!("{clone}; {count_files}")).trim(), "2");
+        self.strike();
+        self.forge.check(&pull.head, None);
+        self.stage.vigil(&["wait", "--timeout", "5m"]).ok();
+    }
+
+    fn until_finished(&mut self) {
         let mut progress = (0, Instant::now());
         loop {
             thread::sleep(Duration::from_millis(self.rng.u64(2000..12_000)));
@@ -145,22 +210,14 @@ impl Soak {
             }));
             self.strike();
         }
+    }
 
+    fn check_messages(&self) {
         self.stage.vigil(&["up"]).ok();
-        wait_for("every message", || {
-            (self.heard.lock().expect("a lock").len() == self.sent as usize).then_some(())
-        });
-        let doubled: Vec<_> =
-            self.heard.lock().expect("a lock").clone().into_iter().filter(|(_, times)| *times > 1).collect();
+        let heard = || self.record.lock().expect("a lock").heard.clone();
+        wait_for("every message", || (heard().len() == self.sent as usize).then_some(()));
+        let doubled = Vec::from_iter(heard().into_iter().filter(|(_, times)| *times > 1));
         assert_eq!(doubled, [], "these messages were read twice");
-        let report: Report =
-            serde_json::from_str(&self.stage.vigil(&["report", "--json"]).ok()).expect("a report");
-        assert!(report.confirmed.is_some());
-        self.stage.sh(&format!("vigil land; vigil clean; test $(ls n{night}g* | wc -l) = 6"));
-        let at_rest = self.daemon_at_rest();
-        if Instant::now() > self.spares_daemon {
-            self.daemon.push(at_rest);
-        }
     }
 
     /// With the supervisor alone left, so that one night's figures can be set beside another's.
@@ -178,7 +235,8 @@ impl Soak {
     }
 
     fn strike(&mut self) {
-        let all = self.stage.cast();
+        let all =
+            Vec::from_iter(self.stage.cast().into_iter().filter(|found| !found.command().contains("gitea")));
         let (kind, word) = match self.rng.u8(..20) {
             0 => return self.freeze(&all),
             1 => ("pane server", "tmux "),
@@ -206,62 +264,5 @@ impl Soak {
         thread::sleep(Duration::from_secs(self.rng.u64(2..45)));
         self.stage.cast().iter().rev().for_each(|found| found.id.signal(Signal::SIGCONT));
         *self.faults.entry("freeze").or_default() += 1;
-    }
-}
-
-/// Agents that pick their work up again wherever it was cut off, on a model that fails one request in forty.
-fn model(mut rng: Rng, heard: Heard) -> impl FnMut(&Turn) -> Option<Say> {
-    move |turn| {
-        if turn.agent == "aside" {
-            return None;
-        }
-        let mut heard = heard.lock().expect("a lock");
-        for number in turn
-            .history
-            .split("From the user:\n> ping-")
-            .skip(1)
-            .filter_map(|rest| rest.split('.').next()?.parse().ok())
-        {
-            let times = heard.entry(number).or_default();
-            *times = turn.history.matches(&format!("From the user:\n> ping-{number}.")).count().max(*times);
-        }
-        let (news, word_before) = (&turn.news, |words| {
-            turn.news.split_once(words).and_then(|(before, _)| before.split_whitespace().last())
-        });
-        let work = turn
-            .history
-            .rsplit_once("- do: `")
-            .and_then(|(_, rest)| rest.split('`').next())
-            .map(|work| format!("{work} && echo the work is done"));
-        Some(match (rng.u8(..80), work) {
-            (0, _) => Say::error(500, "server_error", "It broke.", None),
-            (1, _) => Say::error(429, "rate_limit_error", "Slow down.", Some(3)),
-            _ if turn.agent == cast::SUPERVISOR => {
-                match (word_before(", on g"), word_before(" can start:")) {
-                    (Some(worker), _) => Say::call("send", json!({ "to": worker, "text": "Try again." })),
-                    (_, Some(goal)) => Say::call(
-                        "open_worker",
-                        json!({ "goal": goal, "task": "Do it.", "agent": rng.choice(AGENTS) }),
-                    ),
-                    _ => cast::diligent(turn)?,
-                }
-            }
-            (_, Some(work)) if turn.agent.starts_with('w') => match news {
-                _ if news.contains("\nthe work is done") || news.starts_with("the work is done") => {
-                    Say::report("done", "I did it.")
-                }
-                _ if !news.contains("[vigil]")
-                    || news.matches("[vigil]").count() == news.matches("> ping-").count() =>
-                {
-                    Say::text("I will wait.")
-                }
-                _ if rng.bool() => Say::call(
-                    "job",
-                    json!({ "action": "run", "command": format!("echo {} >> ~/jobs-run; {work}", rng.u64(..)) }),
-                ),
-                _ => Say::bash(&work),
-            },
-            _ => cast::diligent(turn)?,
-        })
     }
 }
