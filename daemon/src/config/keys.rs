@@ -115,7 +115,9 @@ fn value<'a>(all: &'a toml::Table, table: &str, key: &str) -> Option<&'a toml::V
 impl Settings {
     /// As TOML that reads back the same, with each key's meaning, and an example for each key that is unset.
     pub(crate) fn explained(&self) -> anyhow::Result<String> {
-        let (all, mut out) = (toml::Table::try_from(self)?, String::new());
+        let all = toml::Table::try_from(self)?;
+        let mut out =
+            String::from("# A key that is commented out is unset, and its value is only an example.\n\n");
         for &(table, keys) in TABLES {
             let is_a_pattern = table.ends_with(".NAME");
             if !table.is_empty() {

@@ -8,7 +8,7 @@ use vigil_tests::{Say, Stage, cast};
 use crate::row;
 
 /// It starts at 1,000, less each idea's true gain, with Gaussian noise of 1. So gains are in σ.
-const BENCHMARK: &str = r#"seed=$(od -An -N3 -tu4 /dev/urandom)
+const BENCHMARK: &str = r#"seed=$(($(od -An -N3 -tu4 /dev/urandom)))
 for run in $(seq "${1:-1}"); do echo >> "$HOME/runs/count"; done
 awk -v seed=$seed -v runs="${1:-1}" '{ gain += $2 } END { srand(seed); while (runs--) print 1000 - gain + sqrt(-2 * log(1 - rand())) * cos(6.2831853 * rand()) }' changes |
   sort -g | awk '{ value[NR] = $1 } END { print "METRIC ms=" value[(NR + 1) / 2] }'

@@ -138,7 +138,7 @@ impl Soak {
             let file = format!("n{night}g{n}");
             let terms = match n {
                 1 => format!(
-                    "measure: `echo METRIC lines=$(cat {file} | wc -l)`\n  - higher: lines\n  - until: 2 rounds\n  - may edit: {file}"
+                    "measure: `touch {file}; echo METRIC lines=$(wc -l < {file})`\n  - higher: lines\n  - until: 2 rounds\n  - may edit: {file}"
                 ),
                 2 => format!("verify: `sleep 1; test -e {file}`\n  - attempts: 2"),
                 _ => format!("verify: `sleep 1; test -e {file} -a -d build`"),
