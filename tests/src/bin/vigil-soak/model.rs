@@ -68,6 +68,9 @@ pub(crate) fn model(mut rng: Rng, record: Arc<Mutex<Record>>) -> impl FnMut(&Tur
                     _ => cast::diligent(turn)?,
                 }
             }
+            _ if turn.agent.starts_with('r') && news.contains("[vigil] Compare") => {
+                Say::call("verdict", json!({ "accept": true, "best": "A", "reasons": ["It is the first."] }))
+            }
             (_, Some(work)) if turn.agent.starts_with('w') => match news {
                 _ if news.contains("\nthe work is done") || news.starts_with("the work is done") => {
                     Say::report("done", "I did it.")
