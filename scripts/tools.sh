@@ -212,7 +212,7 @@ need_runners() {
 	need_rust_tool cargo-nextest "$NEXTEST_VERSION" cargo-nextest
 }
 
-# A server from conda-forge, by its name and its version.
+# A server from conda-forge, by its name, its version, and a flag that shows that it runs.
 need_server() {
 	local prefix="$tools/$1"
 	if [[ ! -x $prefix/bin/$1 ]]; then
@@ -220,12 +220,12 @@ need_server() {
 		say "Getting $1 $2 into $prefix"
 		micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$1=$2" >&2
 	fi
-	try "$prefix/bin/$1" --help
+	try "$prefix/bin/$1" "$3"
 }
 
-need_gitea() { need_server gitea "$GITEA_VERSION"; }
+need_gitea() { need_server gitea "$GITEA_VERSION" --version; }
 
-need_ntfy() { need_server ntfy "$NTFY_VERSION"; }
+need_ntfy() { need_server ntfy "$NTFY_VERSION" --help; }
 
 need_engines() {
 	need_package slurmctld slurmctld slurmd slurm-client munge
