@@ -28,6 +28,7 @@ fn enforce_limits(step: &mut Step) {
     night::fire_schedules(step);
     goal::tend_rivals(step);
     job::watch(step);
+    measure::drop_unwanted(step);
 
     night::share_slots(step);
     job::watch_holders(step);

@@ -179,11 +179,11 @@ fn tend(step: &mut Step, id: GoalId) {
         return;
     }
     let is_in_the_race = |goal: &Goal| match goal.stage() {
-        _ if goal.is_parked() || goal.is_settled() => false,
+        _ if goal.is_settled() => false,
+        _ if step.state.in_hand(goal).is_some() => true,
+        _ if goal.is_parked() => false,
         None => !goal.is_begun(),
-        Some(stage) => {
-            goal.proof().is_none() && !matches!(stage, Stage::Stuck(_)) || step.state.in_hand(goal).is_some()
-        }
+        Some(stage) => goal.proof().is_none() && !matches!(stage, Stage::Stuck(_)),
     };
     let is_decided = !step.state.family(id).iter().any(is_in_the_race);
     let entrants = Vec::from_iter(step.state.entrants(id).iter().map(|goal| goal.id));
@@ -304,7 +304,9 @@ fn trade_places(step: &mut Step, rival: GoalId) {
         _ if id == rival.planned() => rival,
         _ => id,
     };
-    step.state.agents.values_mut().for_each(|agent| agent.move_to(traded));
+    // A reviewer stays, since its checkout is made and removed in its goal's lane.
+    let workers = step.state.agents.iter_mut().filter(|(name, _)| name.role() != Role::Reviewer);
+    workers.for_each(|(_, agent)| agent.move_to(traded));
     step.state.jobs.iter_mut().for_each(|job| job.move_to(traded));
 }
 

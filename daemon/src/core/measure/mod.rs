@@ -285,7 +285,8 @@ impl State {
     }
 }
 
-pub(super) fn tend(step: &mut Step) {
+/// Ends each task that nothing waits for any more, which frees its goal's resources.
+pub(super) fn drop_unwanted(step: &mut Step) {
     for id in step.state.goals_where(|goal| goal.terms.measure.is_some()) {
         let goal = step.goal(id);
         let is_wanted = if goal.search.is_calibrating() {
@@ -294,6 +295,12 @@ pub(super) fn tend(step: &mut Step) {
             goal.is(Stage::Measuring)
         };
         goal.search_mut().task.take_if(|_| !is_wanted);
+    }
+}
+
+pub(super) fn tend(step: &mut Step) {
+    drop_unwanted(step);
+    for id in step.state.goals_where(|goal| goal.terms.measure.is_some()) {
         if let Some(goal) =
             step.state.goal(id).filter(|goal| step.is_past(step.state.measuring_deadline(goal)))
         {

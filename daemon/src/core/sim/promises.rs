@@ -73,7 +73,10 @@ impl World {
     pub(super) fn check_step(&mut self, outcome: &Outcome) {
         self.ledger.count("step");
         assert!(self.ledger.times("step") < MOST_STEPS, "the night is going in circles");
-        outcome.log.iter().for_each(|note| self.ledger.count(note.kind));
+        // A claim can cross the end of the time for rounds, through nobody's fault.
+        let notes =
+            outcome.log.iter().filter(|note| !note.text.contains("Refused: vigil is still measuring"));
+        notes.for_each(|note| self.ledger.count(note.kind));
         if outcome.log.iter().any(|note| note.text.starts_with("your schedule says")) {
             self.ledger.count("repeat");
         }

@@ -73,13 +73,19 @@ impl<'a> Waits<'a> {
                     .done_goals()
                     .find_map(|done| state.holder(done))
                     .map(|(name, holder)| Wait::Resource(name, holder));
+                let is_asked_about =
+                    |job| matches!(busy, Some(Wait::Resource(_, Holder::Job(held))) if held.status.id == job);
                 state
-                    .halted_by(|why| why == Why::Result)
+                    .halted_by(|why| {
+                        why == Why::Result || matches!(why, Why::Held(job) if is_asked_about(job))
+                    })
                     .map(Wait::Human)
                     .or(busy.filter(|_| !state.result.is_busy()))
                     .unwrap_or(Wait::Result)
             }
-            (hold, Some(Stage::Claimed | Stage::Measuring), _) if hold.is_none() || !goal.is_searching() => {
+            (hold, Some(Stage::Claimed | Stage::Measuring), _)
+                if hold.is_none() || goal.is(Stage::Claimed) && !goal.is_searching() =>
+            {
                 resource().or(state.merging_ahead(goal).map(Wait::Merge)).unwrap_or(Wait::Result)
             }
             (_, None, _) if self.baseline && self.crowding.is_none() => Wait::Baseline,
