@@ -19,7 +19,8 @@ pub struct Browser {
 }
 
 impl Stage {
-    pub fn browser(&self) -> Browser {
+    /// Returns its port. It picks one that is free for IPv6, and ends if that is taken for IPv4.
+    fn start_driver(&self) -> Option<String> {
         let driver =
             self.command("chromedriver", &["--port=0"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut driver = driver.expect("chromedriver; scripts/test installs it");
@@ -29,7 +30,11 @@ impl Stage {
             Some(line.split_once("successfully on port ")?.1.trim_end_matches('.').to_owned())
         });
         std::thread::spawn(move || (lines.count(), driver.wait()));
+        port
+    }
 
+    pub fn browser(&self) -> Browser {
+        let port = (0..3).find_map(|_| self.start_driver());
         // Chromium does not start as root with its own sandbox on.
         let args: Vec<&str> =
             QUIET.split(' ').chain((self.sh("id -u") == "0").then_some("--no-sandbox")).collect();

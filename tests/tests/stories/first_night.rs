@@ -102,7 +102,7 @@ fn from_talk_to_report() {
     assert_eq!((&status["mode"], &status["plan"]["branch"]), (&json!("finished"), &json!("vigil/greeting")));
     assert_eq!(
         status["goals"],
-        json!([{ "id": "g1", "title": "The greeting file says hello", "state": "done", "proof": ["checked", "signed"], "waiting": null, "attempts": [{ "worker": "w1", "ending": "merged" }] }])
+        json!([{ "id": "g1", "title": "The greeting file says hello", "state": "done", "proof": ["checked", "signed"], "waiting": null, "aim": null, "rounds": [], "gain": null, "attempts": [{ "worker": "w1", "ending": "merged" }] }])
     );
     assert_eq!(stage.read(&path), PLAN.replace("[ ]", "[✓]"));
     assert_eq!(stage.sh("git status --short"), "?? scribble");

@@ -132,7 +132,7 @@ fn runs_overlap_with_no_other_run_or_check_and_come_in_either_order() {
     stage.write_home("night.md", &format!("{FASTER}{keep}  - until: 1 round\n  - attempts: 2\n"));
     assert_has(
         stage.sh("vigil run ~/night.md --yes --timeout 90s"),
-        "w2's attempt is taken, since its number is the best",
+        "w2's attempt is taken, since its gain is the largest",
     );
 
     let log = stage.sh("cat ~/runs/log");
