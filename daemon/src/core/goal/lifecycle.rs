@@ -28,9 +28,7 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
         if is_revised && (written.terms.measure.is_none() || written.terms.rivals.is_none()) {
             super::dismiss_rivals(step, id);
         }
-        let is_a_rival =
-            |goal: &Goal| goal.id.is_rival() && goal.id.planned() == id && goal.cancelled.is_none();
-        for rival in step.state.goals_where(|goal| is_revised && is_a_rival(goal)) {
+        for rival in step.state.live_rivals(id).into_iter().filter(|_| is_revised) {
             step.goal(rival).rewrite(written, after.clone());
             revise(step, rival);
         }

@@ -27,6 +27,10 @@ impl State {
         &rest[..rest.iter().take_while(|goal| goal.id.planned() == id.planned()).count()]
     }
 
+    pub(super) fn live_rivals(&self, id: GoalId) -> Vec<GoalId> {
+        self.goals_where(|goal| goal.id.is_rival() && goal.id.planned() == id && goal.cancelled.is_none())
+    }
+
     /// Whether a choice among this goal's attempts is still to be made.
     pub(in crate::core) fn has_rivals(&self, id: GoalId) -> bool {
         self.family(id).iter().skip(1).any(|rival| rival.cancelled.is_none())
@@ -329,8 +333,7 @@ pub(crate) fn drop_out(step: &mut Step, id: GoalId, problem: &str) -> bool {
 }
 
 pub(super) fn dismiss_rivals(step: &mut Step, id: GoalId) {
-    let is_left = |goal: &Goal| goal.id.is_rival() && goal.id.planned() == id && goal.cancelled.is_none();
-    step.state.goals_where(is_left).into_iter().for_each(|rival| retire(step, rival));
+    step.state.live_rivals(id).into_iter().for_each(|rival| retire(step, rival));
 }
 
 /// Its files stay, and so does its proof if it has one.

@@ -1,7 +1,6 @@
 //! What is posted on the user's ntfy topic. Whoever knows the topic's name can post there, so a post can answer a
 //! question that grants nothing, ask for the status, or pause. It can do nothing else.
 
-use sha2::{Digest, Sha256};
 use vigil_protocol::api::Said;
 
 use super::Asked;
@@ -55,8 +54,7 @@ impl Why {
 impl State {
     /// Tells this project's notices from those of another on the same topic.
     fn topic_tag(&self) -> String {
-        let digest = Sha256::digest(self.places.worktrees.as_os_str().as_encoded_bytes());
-        format!("vigil-{:02x}{:02x}{:02x}", digest[0], digest[1], digest[2])
+        format!("vigil-{:.6}", text::hash(self.places.worktrees.as_os_str().as_encoded_bytes()))
     }
 
     fn project_name(&self) -> String {
