@@ -1,7 +1,11 @@
 //! Finding a report: of this plan, or of an earlier one.
 
 use jiff::Timestamp;
-use vigil_protocol::{api::Problem, places::StateDir, status::Report};
+use vigil_protocol::{
+    api::Problem,
+    places::StateDir,
+    status::{GoalReport, Report},
+};
 
 use crate::{core::State, git::Git, shell::snapshot, store::Store};
 
@@ -43,12 +47,17 @@ pub(crate) fn earlier(dir: &StateDir) -> Result<Vec<Report>, Problem> {
 
 /// Branches move without vigil, so only git can say where the result is now.
 fn ask_git(mut report: Report, project: &std::path::Path) -> Report {
-    let Some((tip, branch)) = report.tip.clone().zip(report.plan.branch.clone()) else { return report };
+    let Some((tip, branch)) = report.tip.clone().zip(report.plan.branch.clone()) else {
+        report.goals.iter_mut().for_each(|goal| goal.landed = report.landed && goal.commit.is_some());
+        return report;
+    };
     let git = Git::new(project, &vigil_protocol::api::current_env());
     // A later goal may have amended a commit since it was checked.
-    let changing = report.goals.iter().filter(|goal| goal.parent.is_some() && goal.parent != goal.commit);
+    let changes =
+        |goal: &GoalReport| goal.commit.is_some() && goal.parent.is_some() && goal.parent != goal.commit;
+    let changing = report.goals.iter().filter(|goal| changes(goal));
     let stats = git.diffstats(changing.filter_map(|goal| goal.commit.as_ref())).unwrap_or_default();
-    for goal in report.goals.iter_mut().filter(|goal| goal.parent.is_some() && goal.parent != goal.commit) {
+    for goal in report.goals.iter_mut().filter(|goal| changes(goal)) {
         goal.diffstat =
             goal.commit.as_ref().and_then(|commit| stats.get(commit)).cloned().or(goal.diffstat.take());
     }
@@ -58,12 +67,11 @@ fn ask_git(mut report: Report, project: &std::path::Path) -> Report {
     let own = report.goals.iter().flat_map(|goal| goal.commit.iter().chain(&goal.copies));
     let landed = git.landed_among(report.copies.iter().chain([&tip]).chain(own)).unwrap_or_default();
     let is_whole = report.copies.iter().chain([&tip]).any(|commit| landed.contains(commit));
-    for goal in report.goals.iter_mut().filter(|goal| goal.commit.is_some() && goal.parent != goal.commit) {
+    for goal in report.goals.iter_mut().filter(|goal| changes(goal)) {
         goal.landed =
             is_whole || goal.commit.iter().chain(&goal.copies).any(|commit| landed.contains(commit));
     }
-    let mut changing =
-        report.goals.iter().filter(|goal| goal.commit.is_some() && goal.parent != goal.commit).peekable();
+    let mut changing = report.goals.iter().filter(|goal| changes(goal)).peekable();
     report.landed = is_whole || changing.peek().is_some() && changing.all(|goal| goal.landed);
     report.branch_is_off = git.tip(&branch).ok() != Some(tip);
     report

@@ -79,13 +79,7 @@ impl Offer {
             git.land(place, &way, &tip)?;
             git.run_post_merge_hook(lander);
         }
-        let log = git.run(&[
-            "log",
-            "--reverse",
-            "--no-show-signature",
-            "--format=%H %s",
-            &format!("{head}..{tip}"),
-        ])?;
+        let log = git.run(&["log", "--reverse", "--format=%H %s", &format!("{head}..{tip}")])?;
         let commit = |(commit, subject): (&str, &str)| {
             let goal = self.layers.iter().find(|layer| layer.commit == commit && layer.parent != commit);
             let hash = if lander.is_some() { format!("{commit:.8}  ") } else { String::new() };

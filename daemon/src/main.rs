@@ -6,6 +6,8 @@ mod changes;
 mod cli;
 mod config;
 mod core;
+#[cfg(test)]
+mod fuzz;
 mod git;
 mod history;
 mod landing;

@@ -82,8 +82,9 @@ impl<'a> Survey<'a> {
     }
 
     fn manifest(&self, name: &str) -> Option<Value> {
-        let object = self.has(name).then(|| format!("{}:{}", self.commit, self.dir.join(name).display()))?;
-        let text = vigil_protocol::text::decode(&self.git.blob(&object, 1 << 20).ok()?).ok()?;
+        let path = self.has(name).then(|| self.dir.join(name))?;
+        let bytes = self.git.blobs(1 << 20).ok()?.read(self.commit, path.to_str()?)?;
+        let text = vigil_protocol::text::decode(&bytes).ok()?;
         serde_json::from_str(&text).ok().or_else(|| toml::from_str(&text).ok())
     }
 

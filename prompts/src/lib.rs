@@ -808,6 +808,7 @@ const LINES: usize = 40;
 pub fn still_due(due: &[Due<'_>]) -> Prompt {
     let line = |due: &Due<'_>| match due {
         Due::Review(review, _) => format!("{} waits for your sign-off: {}", review.goal, review.title),
+        Due::Permit { worker, .. } => format!("{worker} asks for permission; vigil shows you the call next."),
         due => due_item(due).split("\nLook into").next().unwrap_or_default().into(),
     };
     Prompt(bounded_section("Also due, before you end your turn:", due.iter().map(line)))
@@ -911,7 +912,7 @@ fn due_item(due: &Due<'_>) -> String {
                     format!("has tried {rounds} ideas in a row that were not kept.")
                 }
                 Trouble::Wasting { waste: Waste::Loop { call } } => {
-                    format!("kept repeating {} after that was blocked, so its turn was ended.", code(call))
+                    format!("kept repeating {} after that was blocked.", code(call))
                 }
                 Trouble::Wasting { waste: Waste::IdleEdits { file } } => format!(
                     "keeps making edits to {} that change no byte. Handed the exact old and new text, such a \
@@ -937,14 +938,14 @@ fn due_item(due: &Due<'_>) -> String {
                 }
             };
             let ways = match (ledger, has_rivals) {
-    (Some(ledger), _) => format!(
-        "Look into what is left to gain. Then give it a new direction with `send`, or take the best so far with `end_rounds`.\n{}",
-        ledger.tried()
-    ),
-    (None, true) => "Look into the cause yourself. Rivals try this goal too, so direct it with `send`, or drop it with `stop_worker`.".into(),
-    (None, false) => "Look into the cause yourself. Then direct it with `send`, or replace it (`stop_worker`, `open_worker`), \
-        or start a `rival` beside it, or, if only the user can settle this, `ask_user`.".into(),
-};
+                (Some(ledger), _) => format!(
+                    "Look into what is left to gain. Then give it a new direction with `send`, or take the best so far with `end_rounds`.\n{}",
+                    ledger.tried()
+                ),
+                (None, true) => "Look into the cause yourself. Rivals try this goal too, so direct it with `send`, or drop it with `stop_worker`.".into(),
+                (None, false) => "Look into the cause yourself. Then direct it with `send`, or replace it (`stop_worker`, `open_worker`), \
+                    or start a `rival` beside it, or, if only the user can settle this, `ask_user`.".into(),
+            };
             format!("{worker}, on {goal}, {what}\n{ways}")
         }
         Due::Finish { branch, goals } => finish_item(*branch, goals),
@@ -1173,9 +1174,12 @@ pub fn assignment(work: &Assignment<'_>) -> Prompt {
         plan_context(work.context),
         open_items("Earlier reviews found these wanting:", work.unmet),
         feedback(work.feedback),
-place,
-work.ledger.as_ref().map(Ledger::rules).unwrap_or_default(),
-if work.has_rivals { "Other workers try this goal apart from you, and the best attempt is taken. Do your own; do not look at theirs.".into() } else { String::new() },
+        place,
+        work.ledger.as_ref().map(Ledger::rules).unwrap_or_default(),
+        match work.has_rivals {
+            true => "Other workers try this goal apart from you, and the best attempt is taken. Do your own; do not look at theirs.".into(),
+            false => String::new(),
+        },
         work.earlier.map_or(String::new(), |commit| format!(
             "This goal was done before, as the commit {commit:.12}. Your folder has that change, without any lines that \
              conflict with newer work: `git show` it, and bring back what is missing. Amend it freely: what you leave replaces it, and is judged as a whole."
@@ -1200,14 +1204,16 @@ if work.has_rivals { "Other workers try this goal apart from you, and the best a
 
 /// The settings are for vigil, and would only mislead an agent that takes them for orders.
 fn plan_context(context: &str) -> String {
-    let is_settings =
-        |section: &&str| section.get(..8).is_some_and(|name| name.eq_ignore_ascii_case("settings"));
+    let is_settings = |section: &&str| {
+        let heading = section.lines().next().unwrap_or_default();
+        heading.trim_matches(|c: char| !c.is_alphanumeric()).eq_ignore_ascii_case("settings")
+    };
     let context =
         Vec::from_iter(context.split("\n## ").filter(|section| !is_settings(section))).join("\n## ");
     if context.is_empty() {
         return String::new();
     }
-    format!("From the plan that the user approved:\n{}", quote(&text::head(&context, 6000)))
+    format!("From the plan that the user approved:\n{}", quote(&context))
 }
 
 pub fn outside_the_workspace(folder: &Path) -> Prompt {
@@ -1849,7 +1855,7 @@ pub fn next(due: &[Due<'_>]) -> Prompt {
     paragraphs(due.iter().map(due_item))
 }
 
-// 12. The fresh reviewer, who hears nothing that the worker or the supervisor said.
+// 12. The fresh reviewer, who gets the commit message, but no report or observation.
 
 pub fn in_review(goal: GoalId) -> Prompt {
     prompt!("Signed. A fresh reviewer now judges {goal}, and vigil wakes you if that leaves something to do.")
@@ -1880,6 +1886,10 @@ fn origin(path: &str, review: &Review<'_>, sources: &Sources<'_>) -> String {
         }
         _ => "a file outside the work, which the supervisor may have written by hand".into(),
     }
+}
+
+pub fn checks_are_in(folder: &Path) -> Prompt {
+    prompt!("`$VIGIL_CHECKS`, which holds the check files that the user approved, is {}.", folder.display())
 }
 
 pub fn review_request(review: &Review<'_>, context: &str, outcome: Outcome, sources: &Sources<'_>) -> Prompt {
@@ -2269,7 +2279,7 @@ pub fn view(view: &View<'_>) -> Prompt {
     for turn in digest.turns.iter().rev() {
         let entry =
             turn_entry(turn, &turn.at.map(|at| format!("{} ago, ", ago(at))).unwrap_or_default(), scale);
-        // The last line needs room too, and a check-in's own words keep it under 1,200 tokens.
+        // This leaves room for the last line, and for the words of the check-in that carries the view.
         if out.len() + entry.len() + 512 > limit {
             break;
         }

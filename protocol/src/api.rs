@@ -298,6 +298,8 @@ pub struct SendBack {
 pub struct Land {
     pub goals: Vec<GoalId>,
     pub dry_run: bool,
+    /// Skips the user's git hooks.
+    pub no_verify: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

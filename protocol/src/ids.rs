@@ -129,7 +129,6 @@ numbered!(
 /// What an agent is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Role {
     Supervisor,
     Worker,

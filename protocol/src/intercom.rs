@@ -24,7 +24,7 @@ pub const MAX_TEXT: usize = 256 * 1024;
 /// Leaves room for a Ready screen or a briefing that quotes a plan of the largest size.
 const MAX_FILE: u64 = 16 * 1024 * 1024;
 
-/// How many delivered or malformed files stay, to twice as many. Only the latest few are ever posted again.
+/// How many delivered or malformed files a trim leaves. Only the latest few are ever posted again.
 const KEPT: usize = 500;
 
 /// One message file.

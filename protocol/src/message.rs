@@ -113,7 +113,7 @@ impl AgentEvent {
 /// What an agent reports in its handshake.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Session {
-    /// An event has a `kind` of its own.
+    /// Renamed, since these fields stand beside an event's own `kind`.
     #[serde(rename = "agent")]
     pub kind: AgentKind,
     pub id: String,

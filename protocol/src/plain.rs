@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Each of these runs the words that follow its own options.
-const WRAPPERS: [&str; 14] = [
+pub(crate) const WRAPPERS: [&str; 14] = [
     "sudo", "doas", "env", "exec", "command", "timeout", "nice", "nohup", "setsid", "xargs", "npx", "uvx",
     "pipx", "stdbuf",
 ];
@@ -31,7 +31,7 @@ pub struct Run {
 
 /// A line that cannot be read plainly does nothing.
 pub fn runs(line: &str, dir: &Path, home: &Path) -> Vec<Run> {
-    let mut reader = Reader { home, runs: Vec::new(), depth: 0 };
+    let mut reader = Reader { home, last_dir: dir.into(), runs: Vec::new(), depth: 0 };
     reader.line(line, dir.into());
     reader.runs
 }
@@ -100,6 +100,8 @@ impl Run {
 
 struct Reader<'a> {
     home: &'a Path,
+    /// Where `cd -` goes.
+    last_dir: PathBuf,
     runs: Vec<Run>,
     depth: u8,
 }
@@ -129,7 +131,11 @@ impl Reader<'_> {
         let (words, outputs) = self.words(command);
         let run = Run { outputs, ..Run::of(&words, dir) };
         match (run.program.as_str(), run.operands().next()) {
-            ("cd" | "pushd", to) => *dir = to.map_or(self.home.into(), |to| run.path(to)),
+            ("cd", None) if run.args == ["-"] => std::mem::swap(dir, &mut self.last_dir),
+            ("popd", _) => std::mem::swap(dir, &mut self.last_dir),
+            ("cd" | "pushd", to) => {
+                self.last_dir = std::mem::replace(dir, to.map_or(self.home.into(), |to| run.path(to)))
+            }
             ("eval", _) => self.line(&run.args.join(" "), dir.clone()),
             ("sh" | "bash" | "zsh", Some(line)) if run.has(&["-c"]) => self.line(line, dir.clone()),
             ("sh" | "bash" | "zsh", None) => {

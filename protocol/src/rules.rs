@@ -166,15 +166,14 @@ fn on_one_line(words: &[String]) -> String {
 /// What `command` may run by way of a wrapper, such as `sudo`, `VAR=1` or `sh -c`, by a full path, or
 /// after options, as in `git -C app push`.
 fn wrapped(command: &str) -> Vec<String> {
-    const WRAPPERS: [&str; 17] = [
-        "sudo", "doas", "env", "exec", "command", "eval", "time", "timeout", "nice", "nohup", "setsid",
-        "xargs", "sh", "bash", "then", "else", "do",
-    ];
+    const SHELL_WORDS: [&str; 8] = ["eval", "time", "sh", "bash", "zsh", "then", "else", "do"];
     let words: Vec<&str> = command.split(' ').collect();
     let from = |index: usize| {
         [&[words[index].rsplit('/').next().unwrap_or_default()], &words[index + 1..]].concat().join(" ")
     };
-    let wraps = words[0].contains('=') || WRAPPERS.contains(&words[0].rsplit('/').next().unwrap_or_default());
+    let first = words[0].rsplit('/').next().unwrap_or_default();
+    let wraps =
+        words[0].contains('=') || crate::plain::WRAPPERS.contains(&first) || SHELL_WORDS.contains(&first);
     let inner = if wraps {
         (0..words.len().min(50)).flat_map(|index| commands(&from(index))).collect()
     } else {
@@ -207,6 +206,7 @@ mod tests {
                 "make && git push -f",
                 "echo \"$(git push)\"",
                 "A=1 sudo /usr/bin/git push",
+                "npx git push",
                 "sh -c 'ls; git push'",
                 "if x; then git 'push'; fi",
                 "ls # it's\ngit push",

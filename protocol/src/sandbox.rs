@@ -28,7 +28,7 @@ pub struct Sandbox {
 enum Maker {
     /// All is read-only but what is named.
     Bubblewrap(PathBuf),
-    /// All is as it was but what is named. It has only reading and writing mounts.
+    /// All is as it was but what is named. It can neither hide a folder nor add a device.
     Shield(PathBuf),
 }
 

@@ -1,6 +1,12 @@
 //! The values of secret-looking variables, and keeping them out of text.
 
-use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, fs, path::Path};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -19,7 +25,11 @@ const NAMES: [&str; 10] =
 
 /// How the name of a variable that holds a path ends.
 const PLACES: [&str; 4] = ["sock", "file", "path", "dir"];
-const FILES: [&str; 5] = [".env", ".env.local", ".env.development", ".env.test", ".env.production"];
+/// A `.env` file with one of these in its name is there to be copied.
+const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
+/// The folders in which a monorepo keeps its packages, and what shows that a folder is one.
+const GROUPS: [&str; 5] = ["", "apps", "packages", "services", "libs"];
+const MANIFESTS: [&str; 5] = ["package.json", "pyproject.toml", "requirements.txt", "Cargo.toml", "go.mod"];
 /// The fields whose paths must stay usable.
 const PATHS: [&str; 9] =
     ["file", "file_path", "path", "folder", "log", "project", "state", "diff", "snapshot"];
@@ -31,9 +41,6 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     /// Those in `env`, and in the project's `.env` files.
     pub fn of(project: &Path, env: &Env) -> Self {
-        let read = |name: &&str| {
-            Some(project.join(name)).filter(|file| file.is_file()).and_then(|file| fs::read(file).ok())
-        };
         let variables = |bytes: Vec<u8>| {
             let (file, ..) = encoding_rs::UTF_8.decode(&bytes);
             // Loaders differ on `$`, spaces and stray quotes, so each value also counts as it is written.
@@ -42,7 +49,9 @@ impl Secrets {
             });
             Vec::from_iter(dotenvy::from_read_iter(file.as_bytes()).flatten().chain(written))
         };
-        Self::among(FILES.iter().filter_map(read).flat_map(variables).chain(env.clone()))
+        Self::among(
+            env_files(project).filter_map(|file| fs::read(file).ok()).flat_map(variables).chain(env.clone()),
+        )
     }
 
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
@@ -90,6 +99,11 @@ impl Secrets {
             if text.contains(secret) { text.replace(secret, MASK).into() } else { text }
         };
         self.0.iter().fold(text.into(), mask)
+    }
+
+    /// Whether these bytes end with the start of a secret.
+    pub fn may_go_on(&self, bytes: &[u8]) -> bool {
+        self.0.iter().any(|secret| (1..secret.len()).any(|end| bytes.ends_with(&secret.as_bytes()[..end])))
     }
 
     /// Bytes that are not text are left as they are.
@@ -151,6 +165,25 @@ impl Secrets {
     }
 }
 
+pub fn is_env_file(name: &str) -> bool {
+    (name.ends_with(".env") || name.starts_with(".env."))
+        && !name.split('.').any(|part| SAMPLES.contains(&part))
+}
+
+/// Those at the top of the project, and at the top of each of its packages.
+fn env_files(project: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten();
+    let is_a_package = |dir: &PathBuf| MANIFESTS.iter().any(|manifest| dir.join(manifest).exists());
+    let folders = GROUPS.map(|group| project.join(group)).into_iter().flat_map(entries);
+    let folders = folders.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let packages = folders.map(|entry| entry.path()).filter(is_a_package);
+    let files = packages.chain([project.into()]).flat_map(entries);
+    files
+        .filter(|entry| is_env_file(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .filter(|file| file.is_file())
+}
+
 /// Each string in `value` that may be masked, with the name of its field.
 fn strings<'a>(value: &'a mut Value, field: &'a str, spared: &[&str]) -> Vec<(&'a str, &'a mut String)> {
     match value {
@@ -206,6 +239,22 @@ mod tests {
                 (data.0, at, MASK.into(), MASK.into()),
                 "{policy}"
             );
+        }
+    }
+
+    #[test]
+    fn a_packages_env_file_holds_secrets_and_a_sample_does_not() {
+        for (file, is_secret) in [
+            (".env.staging", true),
+            (".env.example", false),
+            ("apps/web/.env", true),
+            ("apps/fixtures/.env", false),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            for (path, text) in [("apps/web/package.json", "{}"), (file, "API_KEY=hunter22")] {
+                crate::files::ensure(&dir.path().join(path), text.as_bytes(), 0o600).unwrap();
+            }
+            assert_eq!(Secrets::of(dir.path(), &Env::new()).mask("hunter22") == MASK, is_secret, "{file}");
         }
     }
 

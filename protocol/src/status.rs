@@ -19,8 +19,7 @@ macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub enum $name {
+                pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
         }
 
@@ -476,9 +475,9 @@ pub struct GoalReport {
     pub outcome: Option<Outcome>,
     /// What its checks did before any work, where that was a surprise.
     pub baseline: Vec<String>,
-    /// The commands that prove it, and whether vigil saw them fail before the work.
+    /// The commands that prove it, and whether vigil saw them fail before the work. A report of format 1 does not say.
     #[serde(default)]
-    pub verify: Vec<String>,
+    pub verify: Option<Vec<String>>,
     #[serde(default)]
     pub failed_before: bool,
     /// The commands that the daemon ran and saw pass.

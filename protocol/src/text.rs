@@ -105,6 +105,11 @@ pub fn span(duration: jiff::SignedDuration) -> String {
     }
 }
 
+/// The end of what a program printed, on one line.
+pub fn last_words(printed: &[u8]) -> String {
+    line(&tail(&String::from_utf8_lossy(printed), 400), 400)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

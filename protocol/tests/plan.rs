@@ -288,6 +288,16 @@ proptest! {
     }
 
     #[test]
+    fn any_field_of_a_goal_is_read_or_named(
+        fields in "(\n  - (guard|until|min gain|rule|may edit|attempts|dir|hidden): (ms|<=|≤|>|[0-9]{1,22}|e9|h|m| rounds|%|or|pi|[ ,.:;/`()é-]){0,8}){1,3}",
+    ) {
+        match Plan::parse(&format!("- [ ] goal: One\n  - measure: `make`\n  - lower: ms{fields}")) {
+            Ok(plan) => prop_assert!(plan.requirements().contains("wanted: a lower ms")),
+            Err(error) => prop_assert!(error.to_string().starts_with("line "), "{error}"),
+        }
+    }
+
+    #[test]
     fn a_goal_among_any_lines_is_read_or_named(
         before in "([-*#>` \\[\\]xé:_\n]|goal|verify|after|Log|<!--){0,30}",
         after in "([-*#>` \\[\\]xé:_\n]|goal|verify|after|Log|-->){0,30}",

@@ -266,7 +266,7 @@ pub(crate) trait Adapter {
     /// Starts listening to the agent, and returns the command that runs it, with `launch`'s environment.
     fn start(&mut self, start: Start<'_>) -> io::Result<Command>;
 
-    /// Passes on an order. One that is lost is given again after the next handshake.
+    /// Passes on an order, which may be lost. Mail and the hold are given again after the next handshake.
     fn order(&mut self, order: Order);
 
     fn reader(&self) -> Reader;

@@ -70,7 +70,7 @@ impl AgentProcess {
     fn is_ours(&self, found: &Process) -> bool {
         found.group.cast_signed() == self.pid.as_raw()
             || self.groups.as_ref().is_some_and(|groups| groups.contains(&found.group))
-            || found.marker().as_ref() == Some(&self.marker)
+            || found.carries(&self.marker)
     }
 
     /// On macOS, nothing else would tie a system program to the agent once its parent has ended.

@@ -45,18 +45,20 @@ impl Bounds {
         let is_within = |file: &PathBuf| {
             self.is_writable(&self.resolve_file(file)) && self.is_writable(&self.resolve_file(&lexical(file)))
         };
-        let runs = if using.kind == UseKind::Shell && !attended {
+        let runs = if using.kind == UseKind::Shell {
             plain::runs(&using.subject, &self.cwd, &self.home)
         } else {
             Vec::new()
         };
-        if let Some(harm) = runs.iter().find_map(|run| harm::of(run, &self.fence, &self.cwd)) {
+        if let Some(harm) =
+            runs.iter().filter(|_| !attended).find_map(|run| harm::of(run, &self.fence, &self.cwd))
+        {
             return Reach::Refused(vigil_prompts::is_the_users(harm).to_string());
         }
         match &using.kind {
             UseKind::Edit(files) if !files.is_empty() && files.iter().all(is_within) => Reach::Within,
             UseKind::Edit(_) => Reach::Refused(self.fence.refusal.clone()),
-            _ if self.strays(&using.subject) => Reach::Noticed,
+            _ if self.strays(&using.subject, &runs) => Reach::Noticed,
             _ => Reach::Within,
         }
     }
@@ -96,21 +98,21 @@ impl Bounds {
     }
 
     /// Whether a command, or a path to read, names a watched place or redirects to outside the fence.
-    fn strays(&self, subject: &str) -> bool {
-        let spaced = subject.replace('>', " > ").replace([';', '|', '&', '(', ')', '<', '\n'], " ");
+    fn strays(&self, subject: &str, runs: &[plain::Run]) -> bool {
+        let spaced = subject.replace([';', '|', '&', '(', ')', '<', '>', '\n'], " ");
         let words =
             shlex::split(&spaced).unwrap_or_else(|| spaced.split_whitespace().map(String::from).collect());
         let is_watched = |path: &Path| self.fence.watched.iter().any(|place| path.starts_with(place));
         let is_scratch =
             |path: &Path| ["/tmp", "/var/tmp", "/dev"].iter().any(|dir| path.starts_with(real(dir.as_ref())));
-        let strays = |word: &str, written: bool| {
-            let path = self.resolve(word.rsplit('=').next().unwrap_or(word));
-            !self.is_writable(&path) && (is_watched(&path) || written && !is_scratch(&path))
-        };
-        let redirected = |index: usize| index > 0 && words[index - 1] == ">";
-        !self.fence.watched.is_empty()
-            && (strays(subject, false)
-                || words.iter().enumerate().any(|(index, word)| strays(word, redirected(index))))
+        let named = words.iter().map(String::as_str).chain([subject]);
+        let named = named.map(|word| self.resolve(word.rsplit('=').next().unwrap_or(word)));
+        let written = runs.iter().flat_map(|run| {
+            run.outputs.iter().map(|file| self.resolve(&run.dir.join(file).to_string_lossy()))
+        });
+        let mut outside =
+            named.filter(|path| is_watched(path)).chain(written.filter(|path| !is_scratch(path)));
+        !self.fence.watched.is_empty() && outside.any(|path| !self.is_writable(&path))
     }
 
     fn resolve(&self, word: &str) -> PathBuf {
@@ -186,9 +188,13 @@ mod tests {
     fn a_command_is_noticed_when_it_names_a_watched_place_or_redirects_outside() {
         on_a_worktree(|root, judge| {
             let project = root.join("project").display().to_string();
-            for command in
-                ["ls src/../data", "make >/dev/null 2>&1", "cat ~/.gitconfig > /tmp/copy", "echo it's"]
-            {
+            for command in [
+                "ls src/../data",
+                "make >/dev/null 2>&1",
+                "cat ~/.gitconfig > /tmp/copy",
+                "echo it's",
+                "cat > a.html <<EOF\n<br>\n</div>\nEOF",
+            ] {
                 assert_eq!(judge(UseKind::Shell, command), "Within", "{command}");
             }
             for command in ["cp ../g1/answer .", &format!("cd '{project}'&&make"), "echo x>>~/.bashrc"] {

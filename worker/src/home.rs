@@ -41,6 +41,10 @@ pub(crate) struct Home {
     pub default: &'static str,
 }
 
+pub(crate) fn of_user(launch: &Launch) -> &Path {
+    Path::new(launch.env.get("HOME").map_or("/", String::as_str))
+}
+
 impl Home {
     /// The folder that the launch names in place of the default.
     pub(crate) fn chosen(&self, launch: &Launch) -> Option<PathBuf> {
@@ -48,8 +52,7 @@ impl Home {
     }
 
     pub(crate) fn dir(&self, launch: &Launch) -> PathBuf {
-        let home = Path::new(launch.env.get("HOME").map_or("/", String::as_str));
-        self.chosen(launch).unwrap_or_else(|| home.join(self.default))
+        self.chosen(launch).unwrap_or_else(|| of_user(launch).join(self.default))
     }
 
     /// Shows the folder in a sandbox: a copy of the `login`, these folders writable, the settings read-only, and caches and locks not at all.

@@ -1,6 +1,17 @@
 //! Reading the loose JSON that agents write, in which any field may be missing.
 
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+};
+
 use serde_json::Value;
+
+/// The first row of a file of JSON lines.
+pub(crate) fn first_row(file: &Path) -> Option<Value> {
+    serde_json::from_str(&BufReader::new(File::open(file).ok()?).lines().next()?.ok()?).ok()
+}
 
 /// What a call is about: its command, its path or its query.
 pub(crate) fn subject(arguments: &Value) -> &str {

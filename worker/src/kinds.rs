@@ -50,7 +50,7 @@ pub(crate) fn equip(launch: &mut Launch, dir: &Path, sockets: &Path) -> io::Resu
     Ok(Some(login))
 }
 
-/// The agent for a role that names none. With none installed, it is the one that `scripts/run` gets.
+/// The agent for a role that names none. With none installed, it is Pi.
 pub fn first_installed(env: &Env) -> AgentKind {
     [AgentKind::Pi, AgentKind::Claude, AgentKind::Codex]
         .into_iter()

@@ -107,7 +107,7 @@ pub fn check_sandboxes(launch: &Launch) -> Result<(), Problem> {
             .output();
         let output = output.map_err(Problem::could_not_tell)?;
         if !output.status.success() {
-            let said = text::line(&text::tail(&String::from_utf8_lossy(&output.stderr), 400), 400);
+            let said = text::last_words(&output.stderr);
             return Err(Problem::bad_input(format!("{name} {cause}: {said}")).next(next));
         }
     }
@@ -189,7 +189,7 @@ pub fn one_shot(launch: &Launch, prompt: &str) -> Result<String, Problem> {
     };
     let output = run().map_err(Problem::could_not_tell)?;
     if !output.status.success() {
-        let said = text::line(&text::tail(&String::from_utf8_lossy(&output.stderr), 400), 400);
+        let said = text::last_words(&output.stderr);
         return Err(Problem::could_not_tell(format!("the agent failed: {said}")).next("try `vigil doctor`"));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into())
@@ -204,55 +204,39 @@ fn converse(
 ) -> Result<(Session, Ending), &'static str> {
     let (start, mut greeted) = (Instant::now(), None);
     while running() && start.elapsed() < TIMEOUT {
-        match (natives.recv_timeout(Duration::from_millis(100)), greeted.take()) {
-            (Ok(Native::Hello { session, .. }), _) if !asks => return Ok((session, Ending::Finished)),
-            (Ok(Native::Hello { session, .. }), _)
+        match natives.recv_timeout(Duration::from_millis(100)) {
+            Ok(Native::Hello { session, .. }) if !asks => return Ok((session, Ending::Finished)),
+            Ok(Native::Hello { session, .. })
                 if session.model.as_ref().is_none_or(|model| !model.has_key) =>
             {
                 let failure = vigil_protocol::message::Failure::Login;
                 return Ok((session, Ending::Failed { error: "there is no key for it".into(), failure }));
             }
-            (Ok(Native::Spent { spend }), session) => {
-                transcript.apart += spend;
-                greeted = session;
-            }
-            (Ok(Native::Skipped), session) => {
-                transcript.digest.skipped_rows += 1;
-                greeted = session;
-            }
-            (Ok(Native::Hello { session, priced_apart }), _) => {
+            Ok(Native::Hello { session, priced_apart }) => {
                 *transcript = Transcript::new(session.file.clone(), priced_apart);
-                let mail = Mail {
-                    from: "vigil".into(),
-                    text: vigil_prompts::probe().to_string(),
-                    wake: true,
-                    renews: false,
-                };
+                let text = vigil_prompts::probe().to_string();
+                let mail = Mail { from: "vigil".into(), text, wake: true, renews: false };
                 adapter.order(Order::Deliver { id: MessageId::from_daemon(0), mail });
                 greeted = Some(session);
             }
-            (Ok(Native::Using { call, .. }), session) => {
-                adapter.order(Order::Verdict {
-                    call,
-                    refusal: Some(vigil_prompts::probe().to_string()),
-                    stop: true,
-                });
-                greeted = session;
+            Ok(Native::Spent { spend }) => transcript.apart += spend,
+            Ok(Native::Skipped) => transcript.digest.skipped_rows += 1,
+            Ok(Native::Using { call, .. }) => {
+                let refusal = Some(vigil_prompts::probe().to_string());
+                adapter.order(Order::Verdict { call, refusal, stop: true });
             }
-            (Ok(Native::Event { event: AgentEvent::TurnEnded { ending } }), Some(session)) => {
-                return Ok((session, ending));
+            Ok(Native::Event { event: AgentEvent::TurnEnded { ending } }) => {
+                if let Some(session) = greeted {
+                    return Ok((session, ending));
+                }
             }
-            (_, session) => greeted = session,
+            _ => {}
         }
     }
     Err(if greeted.is_some() { "the model did not answer in time" } else { "the bridge gave no handshake" })
 }
 
 fn last_words(stderr: &Path) -> String {
-    let said = fs::read_to_string(stderr).unwrap_or_default();
-    if said.trim().is_empty() {
-        String::new()
-    } else {
-        format!(": {}", text::line(&text::tail(&said, 400), 400))
-    }
+    let said = text::last_words(&fs::read(stderr).unwrap_or_default());
+    if said.is_empty() { said } else { format!(": {said}") }
 }

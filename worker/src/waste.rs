@@ -98,7 +98,10 @@ impl Watcher {
             Running::NewCommand | Running::NewCall | Running::Patch if failed => {}
             Running::NewCommand => (self.progress, self.barren) = (true, 0),
             Running::NewCall => self.barren = 0,
-            Running::Patch => (self.barren, self.aimless) = (0, 0),
+            Running::Patch => {
+                self.progress = true;
+                self.forgive();
+            }
             // The bytes decide. A tool can report success for an edit that changed none.
             Running::Edit { file, before } if contents(&file) == before => {
                 self.idle_edits += 1;

@@ -16,7 +16,9 @@ use crate::config::Length;
 /// With no command, vigil starts what is needed and shows the supervisor beside the board.
 #[derive(Parser)]
 #[command(name = "vigil", version, max_term_width = 100)]
-#[command(after_help = "Exit codes: 0 yes, 1 no, 2 bad usage or input, 3 waiting on you, 4 could not tell.")]
+#[command(
+    after_help = "Exit codes: 0 success, 1 refused, 2 bad usage or input, 3 waiting on you, 4 could not tell."
+)]
 pub(super) struct Args {
     /// Run as if started in DIR
     #[arg(short = 'C', value_name = "DIR", global = true, default_value = ".", hide_default_value = true)]
@@ -175,7 +177,7 @@ pub(super) enum Command {
     Resume,
     /// Go to a worker's pane, and silence everything automatic for it
     Takeover { worker: AgentName },
-    /// Give a worker back. Its held mail arrives, and what you typed goes to its sign-off
+    /// Give a worker back. Its held messages arrive, and what you typed goes to its sign-off
     Handback { worker: AgentName },
     /// Stop the workers, and have the supervisor carry on their work itself
     Solo,
@@ -311,16 +313,16 @@ pub(super) struct Refine {
     /// light, standard or strong
     #[arg(long, value_parser = word::<Strength>)]
     pub strength: Option<Strength>,
-    /// How much of the supervisor's chat grounds it: auto, recent or none
+    /// How much of the supervisor's chat the model sees: auto, recent or none
     #[arg(long, value_parser = word::<Context>)]
     pub context: Option<Context>,
     /// The default is the supervisor's
     #[arg(long)]
     pub model: Option<String>,
-    /// Keep those three for later drafts, in the panes too
+    /// Keep --strength, --context and --model for later drafts, in the panes too
     #[arg(long)]
     pub save: bool,
-    /// Print exactly what would ground it, and call no model
+    /// Print the background that the model would get, and call no model
     #[arg(long)]
     pub sources: bool,
     /// Use a source that is off, such as a tool's output
@@ -437,7 +439,7 @@ pub(super) enum ScheduleCommand {
     },
     /// Show the schedules
     List,
-    /// Withdraw an approval
+    /// Remove a schedule
     Remove { id: ScheduleId },
 }
 

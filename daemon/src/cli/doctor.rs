@@ -80,7 +80,8 @@ impl Session {
         }
         match found.failures() {
             0 => Ok(()),
-            failed => Err(Problem::refused(format!("{} failed", text::count(failed, "check")))),
+            failed => Err(Problem::refused(format!("{} failed", text::count(failed, "check")))
+                .next("mend each line that says FAIL, and run it again")),
         }
     }
 

@@ -36,7 +36,7 @@ impl Session {
         self.require_used()?;
         let (_turn, env) = (landing::take_turn(&self.project.state)?, api::current_env());
         let offer: Offer = super::progress::during("checks", || {
-            self.insist("/v1/land/offer", &api::Land { goals, dry_run }, |client| {
+            self.insist("/v1/land/offer", &api::Land { goals, dry_run, no_verify }, |client| {
                 client.within(Duration::MAX)
             })
         })?;

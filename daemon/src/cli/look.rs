@@ -60,10 +60,13 @@ impl Session {
             Format::Json => print_json(&report),
             Format::Text => say(renderer.report(&report, detail)),
             Format::Md => say(renderer.markdown(&report, detail)),
-            Format::Html => {
-                say(html::report(&renderer, &report, &html::Source { git: &git, secrets: &self.secrets })
-                    .into_string())
-            }
+            Format::Html => say(html::report(
+                &renderer,
+                &report,
+                detail,
+                &html::Source { git: &git, secrets: &self.secrets },
+            )
+            .into_string()),
         }
         Ok(())
     }

@@ -49,8 +49,21 @@ pub(super) fn check(file: &Path, json: bool) -> Outcome {
         goal.terms
             .all_commands()
             .for_each(|command| say(format!("       runs: {}", command.replace('\n', "\n             "))));
-        let rivals = goal.terms.rivals.as_ref().map(|rivals| ("attempts", rivals.to_string()));
-        let rows = goal.terms.measure.iter().flat_map(|measure| measure.rows()).chain(rivals);
+        let terms = &goal.terms;
+        let after = Vec::from_iter(goal.after.iter().map(|index| (index + 1).to_string()));
+        let listed = [
+            ("dir", terms.dir.as_slice()),
+            ("results", &terms.results),
+            ("protect", &terms.protect),
+            ("uses", &terms.uses),
+            ("engine", terms.engine.as_slice()),
+            ("after", &after),
+        ];
+        let listed = listed.into_iter().filter(|(_, values)| !values.is_empty());
+        let rows = listed
+            .map(|(label, values)| (label, values.join(", ")))
+            .chain(terms.measure.iter().flat_map(|measure| measure.rows()))
+            .chain(terms.rivals.as_ref().map(|rivals| ("attempts", rivals.to_string())));
         rows.for_each(|(label, value)| say(format!("{label:>11}: {value}")));
     }
     warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
@@ -96,7 +109,13 @@ impl Session {
     pub(super) fn edit_plan(&self) -> Outcome {
         let path = self.plan_path()?;
         super::edit(&path)?;
-        check(&path, self.json)
+        check(&path, self.json)?;
+        if self.agreed().is_ok() {
+            self.remark(
+                "A change to the requirements is only a proposal until you approve it with `vigil ready`.",
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn diff_plan(&self) -> Outcome {
@@ -104,7 +123,9 @@ impl Session {
         let diff = proposal_diff(&agreed, &loaded.plan, &self.project.settings_under(&loaded.settings)?);
         match (self.json, diff.is_empty()) {
             (true, same) => print_json(&json!({ "proposal": !same, "diff": diff })),
-            (false, true) => say("The plan's requirements are as you approved them."),
+            (false, true) => say(
+                "The plan's requirements are as you approved them. `vigil ready` also shows whether a check file has changed.",
+            ),
             (false, false) => {
                 say(format!("{diff}\nThe approved copy rules until you approve this with `vigil ready`."))
             }
@@ -193,7 +214,11 @@ impl Session {
         let caveats = self.state()?.night.map(|night| night.caveats.clone()).unwrap_or_default();
         caveats.iter().filter(|words| !offer.text.contains(*words)).for_each(|words| self.remark(words));
         self.hear_baseline()?;
-        Ok(Done { text: format!("{} You can leave; `vigil report` tells you how it went.", done.text) })
+        let next = match self.state()?.user.questions.first().map(|asked| asked.id) {
+            Some(id) => format!("Before you leave, answer {id} with `vigil answer {id} TEXT`."),
+            None => "You can leave; `vigil report` tells you how it went.".into(),
+        };
+        Ok(Done { text: format!("{} {next}", done.text) })
     }
 
     /// Waits a little for the first run of the checks, while the user can still mend one.

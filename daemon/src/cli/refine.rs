@@ -6,7 +6,7 @@ use serde_json::json;
 use vigil_protocol::{
     Role,
     api::{Launch, Problem, current_env},
-    files, text,
+    files,
 };
 use vigil_worker::refine::{self, Candidate, Ground, Request, Settings, Wish};
 
@@ -105,7 +105,7 @@ impl Session {
             (true, _) => say(candidate.diff.iter().map(run).collect::<String>()),
             // A pipe gets the draft's own bytes back.
             (false, false) if candidate.unchanged => super::print(&candidate.text),
-            (false, _) => say(text::inert(&candidate.text)),
+            (false, _) => say(&candidate.text),
         }
     }
 }

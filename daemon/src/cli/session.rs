@@ -149,9 +149,7 @@ impl Session {
         route: &str,
         body: &impl Serialize,
     ) -> Result<T, Problem> {
-        super::progress::during(route.trim_start_matches("/v1/"), || {
-            self.insist(route, body, |client| client)
-        })
+        super::progress::during("One moment", || self.insist(route, body, |client| client))
     }
 
     /// If the daemon dies under an act, another is started and asked again. The act's id makes it happen once.

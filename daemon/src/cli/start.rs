@@ -167,8 +167,9 @@ impl Session {
                 return Err(Problem::refused(cause).next("run `vigil attach` in a terminal"));
             }
             None => {
-                return Err(Problem::refused(format!("{name} has no pane now"))
-                    .next("`vigil` brings back what is needed"));
+                return Err(Problem::refused(format!("{name} has no pane now")).next(format!(
+                    "`vigil view {name}` shows what it did; if vigil is stopped, `vigil up` resumes"
+                )));
             }
         };
         if !at_a_terminal() {

@@ -93,11 +93,11 @@ impl Session {
                 &serde_json::json!({ "budget": status.budget, "spend": status.spend, "accounts": status.accounts }),
             );
         } else {
-            say(format!(
-                "The budget is {}. Spent so far: {}.",
-                Renderer::here().budget(&status.budget),
-                status.spend
-            ));
+            let budget = match status.plan.as_ref().is_some_and(|plan| plan.approved) {
+    true => format!("The budget is {}.", Renderer::here().budget(&status.budget)),
+    false => "No budget is in force until Ready, and `vigil ready` shows the one that this night will have.".into(),
+};
+            say(format!("{budget} Spent so far: {}.", status.spend));
             status.accounts.iter().for_each(|account| say(Renderer::here().account(account)));
         }
         Ok(())

@@ -49,7 +49,8 @@ impl Session {
                 wish.words == text && wish.draft.as_ref().is_none_or(|(id, _)| id.0 > asked_before)
             });
             let Some(wish) = wishes.next() else {
-                return Err(Problem::refused("it was settled elsewhere").next("see `vigil status`"));
+                return Err(Problem::refused("the goal was added or left out meanwhile, from another place")
+                    .next("see `vigil status`"));
             };
             let draft = state
                 .user
@@ -60,8 +61,11 @@ impl Session {
                 break asked.question();
             }
             if !state.is_moving() || start.elapsed() > DRAFT_TIMEOUT {
-                return Err(Problem::new(ProblemKind::WaitingOnUser, "there is no draft yet")
-                    .next("see `vigil status`"));
+                return Err(Problem::new(
+                    ProblemKind::WaitingOnUser,
+                    "the supervisor has not drafted the goal yet; the draft will come as a question",
+                )
+                .next("see `vigil status`"));
             }
             self.connect().map(|_| thread::sleep(POLL))?;
         };

@@ -170,7 +170,7 @@ pub(crate) struct Limits {
     pub check: Length,
     /// One check, when it is tried before any work.
     pub baseline: Length,
-    /// The least time between two questions to one job engine.
+    /// The least time between two questions to one job engine, or to the forge.
     pub poll: Length,
     /// How long after a person's last key an agent is left to them.
     pub takeover: Length,

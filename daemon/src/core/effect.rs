@@ -2,7 +2,7 @@
 
 use vigil_protocol::{
     MessageId, ScheduleId,
-    plan::{Marker, Terms},
+    plan::{Frozen, Marker, Terms},
     process::ProcessId,
     proof::{Change, Results},
     tools::Evidence,
@@ -138,6 +138,8 @@ pub(crate) enum Enclosure {
     View(AgentName),
     /// The same at length.
     DetailedView(AgentName),
+    /// Where the plan's open check files are.
+    Checks(Frozen),
     /// The diff in this file.
     Diff(PathBuf),
     /// The same of one of several rivals, under its label.

@@ -47,7 +47,7 @@ pub(crate) enum Event {
     HostGone { agent: AgentName, run: RunId },
     /// The worktree that it runs in has been removed.
     FolderGone { agent: AgentName, run: RunId },
-    /// This and all below are the results of effects.
+    /// A job was started, or could not be.
     JobStarted { id: JobId, started: Result<JobStart, String> },
     /// The user should know this of the machine, and the night goes on.
     Warning(LogKind, String),
@@ -109,8 +109,7 @@ pub(crate) enum Act {
     Once { id: String, act: Box<Act> },
     Up { plan: PathBuf },
     Down { keep_agents: bool },
-    New { plan: PathBuf, idea: Option<String> },
-    NewFromIssue { plan: PathBuf, idea: Option<String>, issue: Issue },
+    New { plan: PathBuf, idea: Option<String>, issue: Option<Issue> },
     Clear,
     Approve { approval: Box<Approval>, nonce: Option<String> },
     Decline { nonce: String },
@@ -144,13 +143,25 @@ pub(crate) enum Act {
 impl Act {
     /// After `vigil down`, only these start the night again.
     pub(super) fn needs_agents(&self) -> bool {
-        use Act::{Add, Answer, Approve, New, Resume, Schedule, Send, Solo, TakeOver, Up};
-        matches!(self, Up { .. } | New { .. } | Approve { .. } | Send { .. } | Answer { .. })
-            || matches!(
-                self,
-                Act::NewFromIssue { .. } | Act::SendBack(_) | Act::Prefer(_) | Act::Publish { .. }
-            )
-            || matches!(self, Resume | Solo | Add(_) | TakeOver(_) | Schedule(_))
+        use Act::{
+            Add, Answer, Approve, New, Prefer, Publish, Resume, Schedule, Send, SendBack, Solo, TakeOver, Up,
+        };
+        matches!(
+            self,
+            Up { .. }
+                | New { .. }
+                | Approve { .. }
+                | Send { .. }
+                | Answer { .. }
+                | Publish { .. }
+                | SendBack(_)
+                | Prefer(_)
+                | Resume
+                | Solo
+                | Add(_)
+                | TakeOver(_)
+                | Schedule(_)
+        )
     }
 }
 

@@ -77,7 +77,7 @@ pub(crate) struct Counters {
     pub worker: u32,
     pub reviewer: u32,
     pub question: u32,
-    /// For checks, baselines and builds. It tells a late result from the one that is awaited.
+    /// For each effect whose result is awaited, to tell that from a late one. Pull requests take their ids from it too.
     pub task: u32,
     pub job: u32,
     pub checkin: u32,

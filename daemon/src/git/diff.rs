@@ -14,10 +14,10 @@ use vigil_protocol::{
     text,
 };
 
-use super::Git;
+use super::{FileChange, Git};
 
 /// From how many removed lines a change to a file is pointed out at sign-off.
-const LARGE_REMOVAL: u32 = 30;
+const LARGE_REMOVAL: usize = 30;
 
 /// The most of one file's diff that is kept, so that no file can crowd out another.
 const FILE_BYTES: usize = 256 << 10;
@@ -79,21 +79,18 @@ impl Git {
 
     /// The files that a diff deletes, or shortens by much.
     pub(crate) fn removals(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
-        let deleted =
-            self.paths(&["diff", "--name-only", "-z", "--find-renames", "--diff-filter=D", from, to])?;
-        let cut = |entry: &String| {
-            let [added, removed, path] = entry.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
-            let (added, removed) = (added.parse::<u32>().ok()?, removed.parse::<u32>().ok()?);
-            (removed >= LARGE_REMOVAL).then(|| format!("{path}: {removed} lines removed, {added} added"))
+        let files = self.files_between(from, to)?;
+        let removal = |file: &FileChange| match (file.kind, file.added.zip(file.removed)) {
+            (ChangeKind::Removed, _) => Some(format!("{}: deleted", file.path)),
+            (_, Some((added, removed))) if removed >= LARGE_REMOVAL && removed > added => {
+                Some(format!("{}: {removed} lines removed, {added} added", file.path))
+            }
+            _ => None,
         };
-        let changed =
-            self.paths(&["diff", "--numstat", "-z", "--no-renames", "--diff-filter=M", from, to])?;
-        Ok(deleted
-            .iter()
-            .map(|path| format!("{path}: deleted"))
-            .chain(changed.iter().filter_map(cut))
-            .take(20)
-            .collect())
+        let mut removals = Vec::from_iter(files.iter().filter_map(removal));
+        removals.sort_by_key(|removal| !removal.ends_with("deleted"));
+        removals.truncate(20);
+        Ok(removals)
     }
 
     pub(crate) fn diffstat(&self, from: &str, to: &str) -> anyhow::Result<String> {
@@ -177,15 +174,7 @@ impl Git {
 
     /// The messages of the commits that were made on this line since `from`, newest first.
     pub(crate) fn messages(&self, from: &str, to: &str) -> anyhow::Result<Vec<String>> {
-        let log = [
-            "log",
-            "-z",
-            "--first-parent",
-            "--no-merges",
-            "--no-show-signature",
-            "--max-count=20",
-            "--format=%B",
-        ];
+        let log = ["log", "-z", "--first-parent", "--no-merges", "--max-count=20", "--format=%B"];
         let messages = self.paths(&[&log[..], &[&format!("{from}..{to}")]].concat())?;
         Ok(messages.iter().map(|message| message.trim().into()).collect())
     }

@@ -7,15 +7,18 @@ use vigil_protocol::api::Env;
 
 use super::Git;
 
+pub(super) fn add_setting(env: &mut Env, key: &str, value: &str) {
+    let count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+    env.insert(format!("GIT_CONFIG_KEY_{count}"), key.into());
+    env.insert(format!("GIT_CONFIG_VALUE_{count}"), value.into());
+    env.insert("GIT_CONFIG_COUNT".into(), (count + 1).to_string());
+}
+
 /// Keeps any git that runs in this environment from waiting for a password, a passphrase or an editor.
 pub(crate) fn never_prompt(env: &mut Env) {
-    let count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-    let settings = ["commit.gpgSign", "tag.gpgSign", "credential.interactive"];
-    for (number, key) in (count..).zip(settings) {
-        env.insert(format!("GIT_CONFIG_KEY_{number}"), key.into());
-        env.insert(format!("GIT_CONFIG_VALUE_{number}"), "false".into());
+    for key in ["commit.gpgSign", "tag.gpgSign", "credential.interactive"] {
+        add_setting(env, key, "false");
     }
-    env.insert("GIT_CONFIG_COUNT".into(), (count + settings.len()).to_string());
     let quiet = [
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_ASKPASS", ""),

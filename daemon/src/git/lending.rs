@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 
 use super::{Git, WORK_BRANCHES};
 
-/// The files that show, beside each folder. The others are of the user's own checkout, and come and go.
+/// The files of `.git` that a worktree sees. The others, such as `MERGE_HEAD`, are of the user's own checkout.
 const FILES: [&str; 4] = ["HEAD", "index", "packed-refs", "shallow"];
 /// The worktree's own folders. So it has its own stash, and what `npm install` or `git fetch` writes stays with it.
 const OWN: [&str; 5] = ["refs", "logs", "hooks", "rr-cache", "refs/remotes"];

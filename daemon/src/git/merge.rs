@@ -3,9 +3,7 @@
 //! git calls it a conflict when two changes touch neighbouring lines. One goal's function often stands right below
 //! another's, so where changes that are proven move, only those to the very same lines conflict.
 
-use std::{cell::OnceCell, io::Write, ops::Range, path::PathBuf};
-
-use anyhow::Context;
+use std::{cell::OnceCell, ops::Range, path::PathBuf};
 
 use super::{Checkout, Git};
 
@@ -46,13 +44,14 @@ impl Merger {
         if from == onto || from == to || to == onto {
             return Ok(Applied { tree: if from == onto { to } else { onto }.into(), conflicts: Vec::new() });
         }
-        let before = self.git.run(&["commit-tree", from, "-m", "Before"])?;
-        let child = |tree| self.git.run(&["commit-tree", tree, "-p", &before, "-m", "After"]);
+        let author = self.git.author();
+        let before = author.run(&["commit-tree", from, "-m", "Before"])?;
+        let child = |tree| author.run(&["commit-tree", tree, "-p", &before, "-m", "After"]);
         let (change, onto) = (child(to)?, child(onto)?);
         if self.checkout.get().is_none() {
             let _ = self.checkout.set(self.git.checkout(&self.dir, &onto)?);
         }
-        let git = self.git.at(&self.dir);
+        let git = author.at(&self.dir);
         git.run(&["reset", "--quiet", "--hard", &onto])?;
         git.run(&["clean", "--quiet", "-fdx"])?;
         let picked = git.run(&["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", &change]);
@@ -86,15 +85,9 @@ impl Git {
             return Ok(false);
         }
         let sides = if winner == Winner::Onto { [&*onto, &*change] } else { [&*change, &*onto] };
-        let ((merged, is_clean), mut file) = (merge_lines(&base, sides), tempfile::NamedTempFile::new()?);
-        file.write_all(&merged)?;
-        let blob = self.run(&[
-            "hash-object",
-            "-w",
-            "--no-filters",
-            file.path().to_str().context("no scratch file")?,
-        ])?;
-        self.run(&["update-index", "--cacheinfo", mode, &blob, path])?;
+        let (merged, is_clean) = merge_lines(&base, sides);
+        let blob = String::from_utf8(self.fed(&["hash-object", "-w", "--no-filters", "--stdin"], &merged)?)?;
+        self.run(&["update-index", "--cacheinfo", mode, blob.trim(), path])?;
         Ok(is_clean)
     }
 }

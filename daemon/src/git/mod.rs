@@ -171,11 +171,13 @@ impl Git {
     /// The files that exist and hold what no commit does, and apart from them the ignored files and folders.
     pub(crate) fn uncommitted_files(&self) -> anyhow::Result<[Vec<PathBuf>; 2]> {
         let changed = self.files(&["diff", "--name-only", "-z", "--diff-filter=d", "HEAD", "--"])?;
-        let others = ["ls-files", "-z", "--others", "--exclude-standard"];
-        Ok([
-            [changed, self.files(&others)?].concat(),
-            self.files(&[&others[..], &["--ignored", "--directory"]].concat())?,
-        ])
+        let untracked = self.files(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        Ok([[changed, untracked].concat(), self.ignored()?])
+    }
+
+    /// The ignored files and folders.
+    pub(crate) fn ignored(&self) -> anyhow::Result<Vec<PathBuf>> {
+        self.files(&["ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory"])
     }
 
     fn succeeds(&self, args: &[&str]) -> bool {
@@ -228,6 +230,7 @@ impl Git {
             "core.ignoreStat=false",
             "diff.relative=false",
             "submodule.recurse=false",
+            "log.showSignature=false",
         ];
         let (at, verb) = verb(args);
         let hooks = if HOOKLESS.contains(&verb) || args.starts_with(&["worktree", "list"]) {

@@ -147,4 +147,11 @@ mod tests {
         ];
         assert_eq!((&lines[0], &lines[1..]), (&Line::Hunk("fn f".into()), &wanted[..]));
     }
+
+    #[test]
+    fn no_text_gives_more_lines_than_it_has() {
+        for patch in crate::fuzz::texts("@@ -1,2 +3 @@\n|@@ |-|+|\\|diff| @@|1|,| ") {
+            assert!(read(&patch).len() <= patch.split('\n').count(), "{patch:?}");
+        }
+    }
 }

@@ -54,8 +54,7 @@ impl Git {
                 commit,
             ]);
             command.args((!lander.edits).then_some("--cleanup=whitespace"));
-            let subject =
-                text::line(&self.run(&["log", "-1", "--no-show-signature", "--format=%s", commit])?, 80);
+            let subject = text::line(&self.run(&["log", "-1", "--format=%s", commit])?, 80);
             if let Some(said) = git.failure_of(command, lander)? {
                 let next = "mend that, or have a worker do so with `vigil reopen`; `vigil land --no-verify` skips your hooks";
                 let next = if has_hooks { next } else { "mend what git complains of, and land again" };
@@ -83,9 +82,15 @@ impl Git {
 
     /// As after `git pull`. The landing stands whatever the hook says.
     pub(crate) fn run_post_merge_hook(&self, lander: &Lander<'_>) {
-        let mut command = self.as_the_user(lander, &self.hooks_folder());
-        command.args(["hook", "run", "--ignore-missing", "post-merge", "--", "0"]);
-        if is_a_program(&self.hooks_folder().join("post-merge")) {
+        let hooks = self.hooks_folder();
+        let hook = hooks.join("post-merge");
+        if !lander.skips_hooks && is_a_program(&hook) {
+            // `git hook run` needs git 2.36.
+            let mut command = self.as_the_user(lander, &hooks);
+            command
+                .args(["-c", r#"alias.vigil-hook=!run() { "$@"; }; run"#, "vigil-hook"])
+                .arg(hook)
+                .arg("0");
             let _ = self.failure_of(command, lander);
         }
     }
@@ -102,7 +107,7 @@ impl Git {
 
     /// Hooks run the tools in `node_modules` or `.venv`. A folder stays one, so that git still ignores it.
     fn lend_ignored(&self, dir: &Path) -> anyhow::Result<()> {
-        let [_, ignored] = self.uncommitted_files()?;
+        let ignored = self.ignored()?;
         for path in ignored {
             let (theirs, ours) = (self.dir.join(&path), dir.join(&path));
             // A file of the commit's that stood in a linked folder would be written into the user's.

@@ -11,10 +11,9 @@ impl Git {
 
     /// This git, with one more setting, which no other process can read from its command line.
     pub(crate) fn with_setting(&self, key: &str, value: &str) -> Self {
-        let count: usize = self.env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-        self.with(&format!("GIT_CONFIG_KEY_{count}"), key)
-            .with(&format!("GIT_CONFIG_VALUE_{count}"), value)
-            .with("GIT_CONFIG_COUNT", &(count + 1).to_string())
+        let mut git = self.clone();
+        super::extras::add_setting(&mut git.env, key, value);
+        git
     }
 
     /// The commit of each of the remote's branches that this glob matches.

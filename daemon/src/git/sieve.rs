@@ -10,7 +10,7 @@ use regex_lite::Regex;
 use vigil_protocol::{
     api::Env,
     proof::{Unfit, Withheld},
-    secrets::Secrets,
+    secrets::{Secrets, is_env_file},
 };
 
 use crate::patterns::Patterns;
@@ -39,11 +39,10 @@ const CACHES: [&str; 18] = [
 const TAGS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const CACHED_FILES: [&str; 6] =
     [".pyc", ".tsbuildinfo", ".eslintcache", ".coverage", ".DS_Store", "nohup.out"];
-/// A `.env` file with one of these in its name is there to be copied.
-const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
-/// A private key, and the tokens of GitHub, Anthropic, OpenAI, Stripe and Slack, whoever's they are.
-const KEYS: &str = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}|\b(?:gh[pousr]_|github_pat_|sk-ant-|sk-proj-|sk_live_|xox[bp]-)[\w-]{24,}";
-const KEY_STARTS: [&str; 12] = [
+
+/// A private key, and the tokens of GitHub, GitLab, Anthropic, OpenAI, Stripe, Slack, PyPI, Hugging Face and npm, whoever's they are.
+const KEYS: &str = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}|\b(?:gh[pousr]_|github_pat_|sk-ant-|sk-proj-|sk_live_|xox[bp]-|pypi-AgE)[\w-]{24,}|\bglpat-[\w-]{20,}|\b(?:hf|npm)_[A-Za-z0-9]{34,}";
+const KEY_STARTS: [&str; 16] = [
     "PRIVATE KEY",
     "ghp_",
     "gho_",
@@ -56,6 +55,10 @@ const KEY_STARTS: [&str; 12] = [
     "sk_live_",
     "xoxb-",
     "xoxp-",
+    "pypi-AgE",
+    "glpat-",
+    "hf_",
+    "npm_",
 ];
 
 /// The default lets all through.
@@ -101,13 +104,12 @@ impl Sieve {
             return Some(Withheld { path: format!("{}/", cache.display()), why: Unfit::Cache });
         }
         let meta = dir.join(path).symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-        let is_env = (name.ends_with(".env") || name.starts_with(".env."))
-            && !name.split('.').any(|part| SAMPLES.contains(&part));
+
         if CACHED_FILES.iter().any(|end| name.ends_with(end)) {
             withheld(Unfit::Cache)
         } else if meta.len() > self.max_file {
             withheld(Unfit::Large)
-        } else if is_env || self.adds_a_secret(&[], &fs::read(dir.join(path)).ok()?) {
+        } else if is_env_file(&name) || self.adds_a_secret(&[], &fs::read(dir.join(path)).ok()?) {
             withheld(Unfit::Secret)
         } else {
             None

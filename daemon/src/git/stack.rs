@@ -46,7 +46,7 @@ pub(crate) struct Placed {
 
 impl Stacker {
     pub(crate) fn new(git: &Git, branch: &str, scratch: PathBuf) -> Self {
-        Self { git: git.author(), branch: branch.into(), merger: Merger::new(git.author(), scratch) }
+        Self { git: git.clone(), branch: branch.into(), merger: Merger::new(git.clone(), scratch) }
     }
 
     pub(crate) fn git(&self) -> &Git {
@@ -93,11 +93,11 @@ impl Stacker {
     /// `head` is the folder's.
     pub(crate) fn standing(&self, goal: GoalId, footing: &Footing, head: &str) -> anyhow::Result<Standing> {
         let (base, ground) = (self.base_of(goal, footing, head)?, self.ground(footing)?);
-        let bridge = match self.git.contains(&ground, &base) {
+        let bridge = match ground == base || self.git.contains(&ground, &base) {
             true => ground.clone(),
             false => {
                 let tree = format!("{ground}^{{tree}}");
-                self.git.run(&[
+                self.git.author().run(&[
                     "commit-tree",
                     &tree,
                     "-p",
@@ -144,7 +144,7 @@ impl Stacker {
         latest.try_fold(first, |all, other| {
             let both =
                 self.merger.apply(&self.git.run(&["merge-base", &all, other])?, other, &all, Winner::Onto)?;
-            self.git.run(&["commit-tree", &both.tree, "-p", &all, "-p", other, "-m", "Both results"])
+            self.git.author().run(&["commit-tree", &both.tree, "-p", &all, "-p", other, "-m", "Both results"])
         })
     }
 
@@ -320,7 +320,7 @@ impl Stacker {
 
     /// `onto`, with the uncommitted changes that the night began from, if it did. The user's later edits win.
     fn with_snapshot(&self, base: &str, onto: &str) -> anyhow::Result<String> {
-        let commit = self.git.run(&["log", "-1", "--no-show-signature", "--format=%P %s", base])?;
+        let commit = self.git.run(&["log", "-1", "--format=%P %s", base])?;
         match commit.split_once(' ') {
             Some((parent, SNAPSHOT)) if parent == onto => Ok(base.into()),
             Some((parent, SNAPSHOT)) => self.git.commit_tree(

@@ -29,7 +29,7 @@ impl Drop for Checkout {
 
 impl Git {
     pub(crate) fn checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<Checkout> {
-        self.add_checkout(dir, commit).map(|()| self.adopt_checkout(dir))
+        self.add_checkout(dir, commit).map(|()| Checkout { repo: self.clone(), dir: dir.into() })
     }
 
     /// A clean, detached checkout that stays until it is removed.
@@ -53,11 +53,6 @@ impl Git {
     pub(crate) fn move_checkout(&self, dir: &Path, commit: &str) -> anyhow::Result<()> {
         self.at(dir).run(&["checkout", "--quiet", "--force", "--detach", commit])?;
         self.copy_submodules(dir)
-    }
-
-    /// A checkout that an earlier daemon made.
-    pub(crate) fn adopt_checkout(&self, dir: &Path) -> Checkout {
-        Checkout { repo: self.clone(), dir: dir.into() }
     }
 
     /// Makes a worktree in `dir` on `branch`, which is cut from the commit `from` if it is new.

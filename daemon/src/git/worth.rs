@@ -61,6 +61,7 @@ impl Git {
                         "--not",
                         "--remotes",
                         "--tags",
+                        "--glob=refs/vigil",
                     ])?
                     .is_empty()
             {

@@ -1,7 +1,7 @@
 //! What always stands in a pane: one line, and in the supervisor's a few goals.
 
 use jiff::Timestamp;
-use vigil_protocol::{AgentName, status::GoalState, text};
+use vigil_protocol::{AgentName, text};
 
 use crate::core::{
     State,
@@ -28,7 +28,7 @@ fn line(state: &State, name: AgentName, time: impl Fn(Timestamp) -> String) -> S
     if let Some(goal) = agent.goal.and_then(|id| state.goal(id)) {
         let about = match &agent.person.takeover {
             Some(takeover) if takeover.explicit => {
-                format!("yours, and its mail is held: {hand_back} hands it back")
+                format!("yours, and its messages are held: {hand_back} hands it back")
             }
             Some(_) => format!(
                 "yours until {} after your last key: {hand_back} hands it back",
@@ -59,7 +59,6 @@ fn line(state: &State, name: AgentName, time: impl Fn(Timestamp) -> String) -> S
     parts.join(" · ")
 }
 
-/// Those in progress come first, and finished ones last.
 fn goal_lines(state: &State) -> Vec<String> {
     if let (None, Some(PlanFile::Read { goals, .. })) =
         (&state.agreed, state.night.as_ref().map(|night| &night.file))
@@ -67,9 +66,9 @@ fn goal_lines(state: &State) -> Vec<String> {
         let drafts = goals.iter().take(GOALS).map(|title| format!("draft  {}", text::line(title, 70)));
         return drafts.chain((goals.len() > GOALS).then(|| "and more; see /goals edit".into())).collect();
     }
-    let order = [GoalState::Parked, GoalState::Active, GoalState::Claimed, GoalState::Open];
+
     let mut goals: Vec<_> = state.planned().collect();
-    goals.sort_by_key(|goal| order.iter().position(|shown| *shown == goal.state()).unwrap_or(order.len()));
+    goals.sort_by_key(|goal| super::rank(goal.state()));
     let lines = goals
         .iter()
         .take(GOALS)

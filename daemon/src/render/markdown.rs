@@ -10,13 +10,10 @@ use super::{
 
 impl Renderer {
     pub(crate) fn markdown(&self, report: &Report, detail: Detail) -> String {
-        let Outline { title, mut headline, mut sections } = self.outline(report, detail);
+        let Outline { title, headline, sections } = self.outline(report, detail);
         let list = |rows: &[Row]| rows.iter().map(bullet).collect::<Vec<_>>().join("\n");
         let mut parts = vec![format!("# {}", escaped(&title))];
-        if let Detail::Goal(_) = detail {
-            headline.clear();
-            sections.clear();
-        }
+
         parts.extend(headline.iter().map(|line| with_code(line)));
         parts.extend((!report.questions.is_empty()).then(|| format!("## {}", owed(report))));
         for question in &report.questions {

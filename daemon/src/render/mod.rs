@@ -72,12 +72,15 @@ impl Renderer {
             .collect();
         if plan.proposal {
             yours.push(
-                "The plan or the config asks for a change. See `vigil plan diff`, and approve with `vigil ready`."
+                "An edit to the plan or the config waits as a proposal. See `vigil plan diff`, and approve with `vigil ready`."
                     .into(),
             );
         }
         if !plan.approved {
-            yours.push("Nothing starts until you say Ready: `vigil ready`, or /ready in Pi.".into());
+            yours.push(match plan.title {
+ Some(_) => "Nothing starts until you say Ready: `vigil ready`, or /ready in Pi.".into(),
+ None => "Run `vigil`, and tell the supervisor what you want. Then approve its plan with `vigil ready`.".into(),
+});
         }
         let goal = |goal: &GoalStatus| {
             let notes = self.waiting(goal, status.daemon.is_some()).into_iter().chain(rounds::lines(goal));
@@ -197,7 +200,7 @@ impl Renderer {
 pub(crate) fn ready_line(board: &Board) -> &'static str {
     match &board.status.plan {
         Some(plan) if plan.approved => {
-            "The plan or the config asks for a change, which waits for your Ready."
+            "An edit to the plan or the config is a proposal, which waits for your Ready."
         }
         _ if board.review_asked => "The supervisor asks for your Ready.",
         _ => "Nothing starts until you say Ready.",
@@ -220,10 +223,14 @@ pub(crate) fn progress<'a>(goals: impl IntoIterator<Item = &'a GoalStatus>) -> (
 }
 
 /// Those that are under way come first, and settled ones last.
-pub(crate) fn in_order(goals: &[GoalStatus]) -> Vec<&GoalStatus> {
+fn rank(state: GoalState) -> usize {
     let order = [GoalState::Parked, GoalState::Active, GoalState::Claimed, GoalState::Open, GoalState::Done];
+    order.iter().position(|listed| *listed == state).unwrap_or(order.len())
+}
+
+pub(crate) fn in_order(goals: &[GoalStatus]) -> Vec<&GoalStatus> {
     let mut goals: Vec<_> = goals.iter().collect();
-    goals.sort_by_key(|goal| order.iter().position(|state| *state == goal.state).unwrap_or(order.len()));
+    goals.sort_by_key(|goal| rank(goal.state));
     goals
 }
 

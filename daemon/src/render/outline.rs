@@ -53,6 +53,9 @@ fn snapshot(folder: &Path) -> [Row; 2] {
 impl Renderer {
     pub(super) fn outline(&self, report: &Report, detail: Detail) -> Outline {
         let title = text::line(report.plan.title.as_deref().unwrap_or("Plan"), 80);
+        if let Detail::Goal(_) = detail {
+            return Outline { title, headline: Vec::new(), sections: Vec::new() };
+        }
         let headline =
             [Some(self.standing(report)), trust(report), result(report)].into_iter().flatten().collect();
         let events = |entries: &[LogEntry]| {
@@ -218,7 +221,7 @@ pub(super) fn waited_on(on: WaitOn) -> &'static str {
         WaitOn::Limit => "models",
         WaitOn::Human => "you",
         WaitOn::Supervisor => "supervisor",
-        _ => "other goals",
+        WaitOn::Goal => "other goals",
     }
 }
 

@@ -48,7 +48,7 @@ pub(crate) fn pull_request(
     let by = "Coding agents wrote this change. vigil, a program, ran the commands above itself, in a clean checkout of what it pushed. The quotations are a model's words.";
     PullText {
         title: text::line(title, 200),
-        summary: Vec::from_iter(summary.chain(issue)).join("\n\n"),
+        summary: Vec::from_iter(issue.into_iter().chain(summary)).join("\n\n"),
         proof: Vec::from_iter(goals.iter().map(proof).chain([by.into()])).join("\n\n"),
     }
 }
@@ -58,7 +58,7 @@ fn proof(goal: &GoalReport) -> Vec<String> {
         (|proof| goal.status.proof.contains(&proof), |words: &str| escaped(&text::line(words, 400)));
     let mut items = Vec::new();
     for run in &goal.passed {
-        let how = match goal.verify.contains(&run.command) {
+        let how = match goal.verify.iter().flatten().any(|command| *command == run.command) {
             _ if run.exit_code != Some(0) => "has no failure that it did not have before",
             true if goal.failed_before => "failed before this change, and passes now",
             true => "passes",
@@ -68,7 +68,8 @@ fn proof(goal: &GoalReport) -> Vec<String> {
     }
     items.extend(goal.results.iter().map(|results| format!("Tests: {}.", plain(&results.to_string()))));
     items.extend(
-        (!has(Proof::Checked)).then(|| "No command proves this goal, so it rests on judgment.".into()),
+        (!has(Proof::Checked) || goal.passed.is_empty())
+            .then(|| "No command proves this goal, so it rests on judgment.".into()),
     );
     items.extend(
         goal.overruled
@@ -93,7 +94,7 @@ fn proof(goal: &GoalReport) -> Vec<String> {
     items
 }
 
-/// As in `g1, g2  open, and its checks are passing  https://…`.
+/// As in `g1, g2  https://…  open, checks passing`.
 pub(crate) fn pull_line(pull: &PullStatus) -> String {
     let goals = Vec::from_iter(pull.goals.iter().map(ToString::to_string));
     format!("{}  {}  {}", text::list(&goals, 60), text::line(&pull.url, 300), standing(pull))

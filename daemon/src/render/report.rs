@@ -9,7 +9,7 @@ use super::{
     Detail, Renderer, blocks, indented,
     outline::{Outline, owed},
     question,
-    rows::{Row, ending},
+    rows::{Row, ending, plan_flag},
     section,
 };
 
@@ -32,7 +32,11 @@ impl Renderer {
         let sections =
             sections.iter().map(|(heading, rows)| section(heading, rows.iter().map(|row| line(row, 2))));
         let foot = (detail == Detail::Short).then(|| {
-            format!("Spent {}. `vigil report GOAL` and `vigil report --full` have the rest.", report.spend)
+            let plan = plan_flag(report);
+            format!(
+                "Spent {}. `vigil report GOAL{plan}` and `vigil report --full{plan}` have the rest.",
+                report.spend
+            )
         });
         blocks(head.into_iter().chain(goals).chain(sections).chain(foot))
     }

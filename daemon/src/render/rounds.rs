@@ -16,7 +16,7 @@ pub(super) fn extent(goal: &GoalStatus) -> Option<(f64, f64)> {
     values.map(|value| (value, value)).reduce(|(least, most), (value, _)| (least.min(value), most.max(value)))
 }
 
-/// As in `█▇×▃▃ ms from 100 to 80 so far; 2 of 4 rounds kept`. The first bar is the start, and `×` is an invalid round.
+/// As in `█▇×▃▃ 2 of 4 rounds kept; ms from 100 to about 80`. The first bar is the start, and `×` is an invalid round.
 pub(crate) fn plot(goal: &GoalStatus) -> Option<String> {
     let (aim, (least, most)) = (goal.aim.as_ref()?, extent(goal).unwrap_or_default());
     goal.rounds.first()?;

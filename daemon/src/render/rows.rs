@@ -17,7 +17,7 @@ const CAVEATS: [&str; 11] = [
     "added by",
     "caveat",
     "still fails",
-    "left out",
+    "old commit",
     "left behind",
     "taken out",
     "cancelled",
@@ -35,6 +35,11 @@ pub(super) struct Row {
 
 pub(super) fn fact(label: impl ToString, text: impl ToString) -> Row {
     Row { label: label.to_string(), text: text.to_string(), by: None }
+}
+
+/// What `vigil report` needs to be about this plan, once it is no longer the latest.
+pub(super) fn plan_flag(report: &Report) -> String {
+    if report.replaced { format!(" --plan {}", report.number) } else { String::new() }
 }
 
 pub(super) fn said(label: &str, by: impl ToString, text: impl ToString) -> Row {
@@ -76,7 +81,10 @@ impl Renderer {
         caveats.sort_by_key(|row| row.label != "overruled");
         if caveats.len() > most_caveats.saturating_add(1) {
             let rest = caveats.split_off(most_caveats).len();
-            caveats.push(fact(" ", format!("and {rest} more, in `vigil report {}`", status.id)));
+            caveats.push(fact(
+                " ",
+                format!("and {rest} more, in `vigil report {}{}`", status.id, plan_flag(report)),
+            ));
         }
         rows.into_iter().chain(caveats).collect()
     }
@@ -103,11 +111,19 @@ impl Renderer {
         );
         rows.extend(goal.overruled.iter().map(|reason| fact("overruled", reason)));
         let has_no_command = is_done && goal.passed.is_empty() && goal.overruled.is_none();
-        rows.extend(has_no_command.then(|| fact("not checked", "it has no command to run")));
+        let unchecked = if goal.status.gain.is_some() {
+            "its answers, since it has no command but the benchmark"
+        } else {
+            "it has no command to run"
+        };
+        rows.extend(has_no_command.then(|| fact("not checked", unchecked)));
         for run in &goal.passed {
             let on = run.commit.as_ref().map(|commit| format!(" on {commit:.8}")).unwrap_or_default();
             let how = match run.exit_code {
-                Some(0) if goal.failed_before && goal.verify.contains(&run.command) => {
+                Some(0)
+                    if goal.failed_before
+                        && goal.verify.iter().flatten().any(|command| *command == run.command) =>
+                {
                     "it passed, where it failed before"
                 }
                 Some(0) => "it passed",
@@ -123,7 +139,7 @@ impl Renderer {
         }));
         let old = (!goal.still_failing.is_empty()).then(|| text::list(&goal.still_failing, 400));
         rows.extend(old.map(|tests| fact("still fails", format!("as before the work: {tests}"))));
-        rows.extend(goal.baseline.iter().map(|surprise| fact("at first", surprise)));
+        rows.extend(goal.baseline.iter().map(|surprise| fact("baseline", surprise)));
         rows.extend(goal.observation.iter().map(|seen| said("signed", "the supervisor says", seen)));
         let by = |agent| {
             if agent == AgentName::Supervisor {
@@ -159,7 +175,7 @@ impl Renderer {
         rows.extend(diff_size(goal).map(|size| fact("changed", size)));
         rows.extend(goal.lingers.then(|| {
             fact(
-                "left out",
+                "old commit",
                 "the result branch still has its earlier commit, which `vigil land` does not take",
             )
         }));
@@ -229,7 +245,9 @@ fn changed(goal: &GoalReport) -> Option<String> {
 
 fn proof(goal: &GoalReport) -> String {
     let words = Vec::from_iter(goal.status.proof.iter().map(Proof::to_string)).join(", ");
-    let commands = Vec::from_iter(goal.verify.iter().map(|command| format!("`{}`", text::line(command, 60))));
+    let passed = || goal.passed.iter().map(|run| run.command.clone()).collect();
+    let commands = goal.verify.clone().unwrap_or_else(passed);
+    let commands = Vec::from_iter(commands.iter().map(|command| format!("`{}`", text::line(command, 60))));
     let (commands, end) = (commands.join(" and "), if commands.len() > 1 { "pass" } else { "passes" });
     let tests = match goal.results.iter().map(|results| results.passed).max() {
         Some(most) if goal.passed.len() > 1 => {
@@ -241,8 +259,9 @@ fn proof(goal: &GoalReport) -> String {
     match goal.status.proof.contains(&Proof::Checked) {
         _ if goal.overruled.is_some() => format!("{words}, though its check fails"),
         true if goal.failed_before => format!("{words}; {commands} failed before, and {end} now; {tests}"),
+        true if goal.verify.is_none() => format!("{words}; {commands} {end}; {tests}"),
         true if !commands.is_empty() => {
-            format!("{words}; {commands} {end}, with no failure seen before; {tests}")
+            format!("{words}; {commands} {end}, but vigil saw no failure before the work; {tests}")
         }
         true if goal.status.aim.is_some() && goal.passed.is_empty() => {
             format!("{words}; vigil measured it, and no command checks its answers")

@@ -28,12 +28,9 @@ type Route = MethodRouter<Arc<Daemon>>;
 
 /// The routes that the web page has too.
 pub(super) fn common() -> Router<Arc<Daemon>> {
-    let watch = async |State(daemon): State<Arc<Daemon>>| {
-        daemon.stream(|daemon| serde_json::to_string(&daemon.board().ok()?).ok())
-    };
     Router::new()
         .route("/v1/board", look(|daemon, Nothing {}| daemon.board()))
-        .route("/v1/watch", get(watch))
+        .route("/v1/watch", get(async |State(daemon): State<Arc<Daemon>>| daemon.watch()))
         .route("/v1/status", look(|daemon, Nothing {}| daemon.status()))
         .route("/v1/report", look(|daemon, ReportQuery { plan }| daemon.report(plan)))
         .route("/v1/log", look(Daemon::log))

@@ -123,18 +123,16 @@ impl Daemon {
         result
     }
 
-    /// Server-sent events: what `render` gives now, and again whenever that has changed.
-    pub(super) fn stream(
-        self: Arc<Self>,
-        render: impl Fn(&Self) -> Option<String> + Clone + Send + 'static,
-    ) -> Response {
+    /// Server-sent events: the board now, and again whenever it has changed.
+    pub(super) fn watch(self: Arc<Self>) -> Response {
         let ((sender, events), mut changed) = (mpsc::channel(1), self.changed.subscribe());
         tokio::spawn(async move {
             let mut last = None;
             while !sender.is_closed() {
                 changed.mark_unchanged();
-                let (daemon, render) = (Arc::clone(&self), render.clone());
-                let Ok(Some(data)) = tokio::task::spawn_blocking(move || render(&daemon)).await else {
+                let daemon = Arc::clone(&self);
+                let render = move || serde_json::to_string(&daemon.board().ok()?).ok();
+                let Ok(Some(data)) = tokio::task::spawn_blocking(render).await else {
                     return;
                 };
                 if last.as_ref() != Some(&data) {

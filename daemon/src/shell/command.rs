@@ -120,7 +120,7 @@ pub(super) struct Runner {
     record: PathBuf,
     pub limit: Cell<Length>,
     /// The end of what the present command has printed.
-    pub kept: Arc<Mutex<VecDeque<u8>>>,
+    kept: Arc<Mutex<VecDeque<u8>>>,
 }
 
 impl Runner {
@@ -136,9 +136,7 @@ impl Runner {
     pub(super) fn new(state: &StateDir, task: &str, env: Env, limit: Length) -> Self {
         let runner = Self::first(state, task, env, limit);
         let shell = files::read_json::<ProcessId>(&runner.record).ok();
-        let is_left = |found: &Process| {
-            Some(&found.id) == shell.as_ref() || found.marker().as_ref() == Some(&runner.marker)
-        };
+        let is_left = |found: &Process| Some(&found.id) == shell.as_ref() || found.carries(&runner.marker);
         process::end(|| process::select(is_left, |_| false));
         runner
     }
@@ -163,7 +161,7 @@ impl Runner {
     }
 
     fn run_while(&self, label: &str, program: Command, out: Option<File>, wanted: &dyn Fn() -> bool) -> Ran {
-        let ended = self.spawn_and_wait(program, out, Arc::clone(&self.kept), wanted);
+        let ended = self.spawn_and_wait(program, out, wanted);
         let left_running = matches!(ended, Ok((_, true)));
         let ending = match ended {
             Ok((Some(status), _)) => status.into(),
@@ -181,7 +179,6 @@ impl Runner {
         &self,
         mut program: Command,
         out: Option<File>,
-        kept: Arc<Mutex<VecDeque<u8>>>,
         wanted: &dyn Fn() -> bool,
     ) -> io::Result<(Option<ExitStatus>, bool)> {
         let (mut reader, writer) = io::pipe()?;
@@ -194,7 +191,7 @@ impl Runner {
         // Without the record, there is still the marker.
         let _ = files::ensure(&self.record, &serde_json::to_vec(&ProcessId::of(group))?, 0o600);
 
-        let (drained, all_read) = mpsc::channel::<()>();
+        let (kept, (drained, all_read)) = (Arc::clone(&self.kept), mpsc::channel::<()>());
         thread::spawn(move || {
             let mut chunk = [0; 8192];
             while let Ok(count @ 1..) = reader.read(&mut chunk) {
@@ -215,7 +212,7 @@ impl Runner {
                 status => break status.ok().transpose(),
             }
         };
-        let ours = |found: &Process| found.group == group || found.marker().as_ref() == Some(&self.marker);
+        let ours = |found: &Process| found.group == group || found.carries(&self.marker);
         let left_running = !process::select(ours, |_| false).is_empty();
         if left_running {
             process::end(|| process::select(ours, |_| false));

@@ -87,7 +87,8 @@ impl Daemon {
         }
         shield.mount(Mount::Write, site.links.iter().map(|link| root.join(link)));
         shield.mount(Mount::Write, Some(own).filter(|own| own.starts_with(root)));
-        shield.mount(Mount::Read, ["snapshots", "frozen"].map(|name| own.join(name)));
+        shield
+            .mount(Mount::Read, ["snapshots", "frozen", "evidence", "worktrees"].map(|name| own.join(name)));
         if !nix::unistd::geteuid().is_root() {
             for file in fs::read_dir(SSH_SETTINGS).into_iter().flatten().flatten() {
                 let copy = self.gates().join("ssh").join(file.file_name());

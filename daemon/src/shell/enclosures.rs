@@ -19,6 +19,7 @@ pub(super) fn read(daemon: &Daemon, enclosure: &Enclosure) -> Option<Prompt> {
             let git = daemon.git().at(folder);
             Some(prompts::changed_meanwhile(&git.diffstat(tree, &git.working_tree().ok()?).ok()?))
         }
+        Enclosure::Checks(checks) => Some(prompts::checks_are_in(&daemon.lend_checks(checks, false).ok()?)),
         Enclosure::Diff(file) => Some(prompts::diff(file, &start_of(file, prompts::DIFF_BYTES)?)),
         Enclosure::Entry { label, diff } => {
             Some(prompts::entry(label, diff, &start_of(diff, prompts::DIFF_BYTES)?))

@@ -115,7 +115,7 @@ impl CheckFiles {
 }
 
 impl Daemon {
-    fn frozen(&self) -> PathBuf {
+    pub(super) fn frozen(&self) -> PathBuf {
         self.project.state.path().join("frozen")
     }
 

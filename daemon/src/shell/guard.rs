@@ -19,16 +19,17 @@ pub(super) enum Peer {
 }
 
 impl Daemon {
-    pub(super) fn require_user(&self, peer: Peer) -> Result<(), Problem> {
+    /// Picks vigil's own processes. A host adopts its agent's orphans, so shedding the marker and the parent is not enough.
+    pub(super) fn is_ours(&self) -> impl Fn(&Process) -> bool + use<> {
         let (state, ours) = (self.state(), self.project.state.marker(""));
-
-        // A host adopts its agent's orphans, so shedding the marker and the parent is not enough.
-        let is_host = |process: &Process| {
+        move |process| {
             state.agents.values().any(|agent| agent.process.host.as_ref() == Some(&process.id))
-        };
-        let is_ours = |process: &Process| {
-            is_host(process) || process.marker().is_some_and(|marker| marker.starts_with(&ours))
-        };
+                || process.marker().is_some_and(|marker| marker.starts_with(&ours))
+        }
+    }
+
+    pub(super) fn require_user(&self, peer: Peer) -> Result<(), Problem> {
+        let is_ours = self.is_ours();
         let is_the_user = match peer {
             Peer::Process(pid) => {
                 let mut lineage = pid.into_iter().flat_map(process::lineage);

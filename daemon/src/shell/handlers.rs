@@ -72,11 +72,8 @@ impl Daemon {
     pub(super) fn new_plan(&self, id: ActId, api::NewPlan { idea, issue, env }: api::NewPlan) -> Answer {
         self.preflight(env)?;
         let plan = self.draft_path();
-        let new = match issue {
-            Some(number) => Act::NewFromIssue { plan, idea, issue: self.issue(number)? },
-            None => Act::New { plan, idea },
-        };
-        self.note_folder(self.act_once(id, new))
+        let issue = issue.map(|number| self.issue(number)).transpose()?;
+        self.note_folder(self.act_once(id, Act::New { plan, idea, issue }))
     }
 
     fn draft_path(&self) -> std::path::PathBuf {
@@ -98,7 +95,7 @@ impl Daemon {
                 .and_then(|()| checks.write(&plan.with_extension("checks")))
                 .map_err(|error| Problem::could_not_tell(format!("{}: {error}", plan.display())))?;
         }
-        self.note_folder(self.act_once(id, Act::New { plan, idea: None }))
+        self.note_folder(self.act_once(id, Act::New { plan, idea: None, issue: None }))
     }
 
     pub(super) fn approve(
@@ -165,7 +162,8 @@ impl Daemon {
                 usd: limit("usd", usd)?,
                 tokens: limit(
                     "tokens",
-                    tokens.map(|text| text.replace(['k', 'K'], "000").replace('M', "000000")),
+                    tokens
+                        .map(|text| text.parse().map_or(text, |bytesize::ByteSize(count)| count.to_string())),
                 )?,
                 quota: limit("quota", quota)?,
                 until: limit("until", until)?,

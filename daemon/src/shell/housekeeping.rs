@@ -17,8 +17,26 @@ impl Daemon {
         let agents = state.agents.keys().map(|name| dir.agent_dir(*name));
         let in_use: Vec<_> = agents
             .chain(state.jobs.iter().filter(|job| job.is_live()).map(|job| dir.job_dir(job.status.id)))
+            .chain(
+                state
+                    .schedules
+                    .repeats
+                    .iter()
+                    .filter_map(|repeat| Some(self.frozen().join(repeat.checks.as_ref()?))),
+            )
+            .chain([self.frozen().join("in-use")])
             .collect();
-        for folder in ["evidence", "jobs", "checks/jobs", "census", "agents", "snapshots", "lent"] {
+        for folder in [
+            "evidence",
+            "jobs",
+            "checks/jobs",
+            "census",
+            "agents",
+            "snapshots",
+            "lent",
+            "frozen",
+            "frozen/in-use",
+        ] {
             trim(&dir.path().join(folder), MOST_BYTES, |path| in_use.iter().any(|used| used == path));
         }
         // A worker's name is never given out again.

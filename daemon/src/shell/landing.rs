@@ -26,10 +26,12 @@ const BRIEFLY: Duration = Duration::from_secs(10);
 
 impl Daemon {
     /// For the page. The core only builds and checks, so nothing lands once the user no longer waits.
-    pub(super) fn land(&self, id: ActId, Land { goals, dry_run }: Land) -> Answer {
+    pub(super) fn land(&self, id: ActId, Land { goals, dry_run, no_verify }: Land) -> Answer {
         let (_turn, env) = (landing::take_turn(&self.project.state)?, self.env());
-        let (offer, lander) =
-            (self.offer(&goals)?, Lander { env: &env, is_present: false, edits: false, skips_hooks: false });
+        let (offer, lander) = (
+            self.offer(&goals)?,
+            Lander { env: &env, is_present: false, edits: false, skips_hooks: no_verify },
+        );
         let is_real = !dry_run && offer.place.is_some();
         let Landed { text, layers } =
             offer.take(&self.git(), &self.project.state, is_real.then_some(&lander))?;

@@ -133,8 +133,7 @@ impl Daemon {
         if role != Role::Reviewer {
             bare.env = self.env_for_work(&agent.cwd, role == Role::Worker).map_err(explain)?;
         }
-        let confinement = self.confine_agent(hello.agent, agent).map_err(explain)?;
-        let Confinement { sandbox, gate } = confinement;
+        let Confinement { sandbox, gate } = self.confine_agent(hello.agent, agent).map_err(explain)?;
         self.put_behind(&gate, &mut bare.env);
         let uncommitted = self.users_work().map_err(Problem::could_not_tell)?;
         if role == Role::Worker || agent.mode != SupervisorMode::Supervising {
@@ -280,7 +279,7 @@ impl Daemon {
             host.signal(Signal::SIGKILL);
         }
         let (marker, is_of_a_job) = (self.project.state.marker(run), self.project.state.is_of_a_job());
-        process::end(|| process::select(|found| found.marker().as_ref() == Some(&marker), &is_of_a_job));
+        process::end(|| process::select(|found| found.carries(&marker), &is_of_a_job));
         let _ = std::fs::remove_dir_all(self.project.state.run_sockets(run));
     }
 }

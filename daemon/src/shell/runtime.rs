@@ -17,13 +17,11 @@ use vigil_protocol::{
 use super::{
     Daemon,
     jobs::JobWatch,
+    lanes::{Finished, Lane, Lanes},
     machine::{self, Awake},
+    masking::masked,
     notify, plan_file,
     watched::Watched,
-};
-use super::{
-    lanes::{Finished, Lane, Lanes},
-    masking::masked,
 };
 use crate::{
     core::{self, Act, Answer, Clock, Event, State},

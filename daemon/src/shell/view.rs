@@ -7,6 +7,7 @@ use vigil_protocol::{
     api::{Env, Problem},
     digest::Digest,
     files, process,
+    secrets::Secrets,
     serving::Serving,
 };
 
@@ -27,7 +28,11 @@ pub(crate) fn render(
     let mut children = process::family(&dir.marker(agent.process.run));
     let is_of_a_job = dir.is_of_a_job();
     children.retain(|child| Some(&child.id) != agent.process.id.as_ref() && !is_of_a_job(child));
-    let processes: Vec<_> = children.iter().map(|child| (child.id.pid, child.command())).collect();
+    // The view cuts each line short, and a part of a secret can no longer be masked.
+    let secrets = Secrets::of(&project.root, env);
+    let processes = Vec::from_iter(
+        children.iter().map(|child| (child.id.pid, secrets.mask(&child.command()).into_owned())),
+    );
 
     // git also sees what shell commands wrote, but only a worktree holds this worker's changes alone.
     let in_worktree = state.workspace().is_worktree()

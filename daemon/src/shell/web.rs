@@ -103,7 +103,8 @@ impl Daemon {
             .map(|open| open.access.clone())
             .or_else(|| files::read_json(&self.access_file()).ok())
             .unwrap_or_default();
-        let port = port.or(self.state().settings().web.port).unwrap_or(access.port);
+        let asked = port.or(self.state().settings().web.port);
+        let port = asked.unwrap_or(access.port);
         let page = match open.take_if(|open| open.access.port == port) {
             Some(same) => same,
             None => {
@@ -111,7 +112,10 @@ impl Daemon {
                     Problem::refused(format!("cannot listen on port {port}: {error}"))
                         .next("name another with --port")
                 };
-                let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(busy)?;
+                let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+                let listener = bind(port)
+                    .or_else(|error| if asked.is_none() { bind(0) } else { Err(error) })
+                    .map_err(busy)?;
                 access.port = listener.local_addr().map_err(busy)?.port();
                 files::write_json(&self.access_file(), &access).map_err(Problem::could_not_tell)?;
                 let listener = listener

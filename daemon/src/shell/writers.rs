@@ -43,9 +43,7 @@ impl Daemon {
         before.agents.iter().filter(|(name, _)| is_over(name)).find_map(|(name, agent)| {
             let (known, marker) =
                 ([&agent.process.host, &agent.process.id], self.project.state.marker(agent.process.run));
-            let is_its = |found: &Process| {
-                known.contains(&&Some(found.id.clone())) || found.marker().as_ref() == Some(&marker)
-            };
+            let is_its = |found: &Process| known.contains(&&Some(found.id.clone())) || found.carries(&marker);
             // A daemon that this host started is its child, and what that runs is not the agent's.
             let found = process::select(is_its, &is_of_a_job).into_iter().next()?;
             Some(format!("{name}'s {}", describe(&found)))
@@ -71,12 +69,8 @@ impl Daemon {
         let open = state.goals.iter().filter(|goal| !goal.is_settled() && state.workspace().is_worktree());
         let folders: Vec<(_, PathBuf)> =
             open.filter_map(|goal| Some((goal.id, state.folder(goal.id).canonicalize().ok()?))).collect();
-        let (ours, is_of_a_job) = (self.project.state.marker(""), self.project.state.is_of_a_job());
-        let is_ours = |found: Process| {
-            found.id.pid == std::process::id()
-                || found.marker().is_some_and(|marker| marker.starts_with(&ours))
-                || state.agents.values().any(|agent| agent.process.host.as_ref() == Some(&found.id))
-        };
+        let (is_vigils, is_of_a_job) = (self.is_ours(), self.project.state.is_of_a_job());
+        let is_ours = |found: Process| found.id.pid == std::process::id() || is_vigils(&found);
         for (goal, folder) in folders {
             let writers = process::select(|found| found.writes_in(&folder), &is_of_a_job);
             if let Some(writer) = writers.iter().find(|found| !process::lineage(found.id.pid).any(is_ours)) {

@@ -87,6 +87,9 @@ fn a_database_of_format_1_is_migrated_whole_and_a_copy_is_kept() {
     assert_eq!(Vec::from_iter(lost), ["cancelled", "checking", "done", "known", "open", "parked", "stuck"]);
     assert_whole(&json!(store.log(0, 0).unwrap()), log);
     assert_whole(&json!(store.earlier_reports().unwrap()), reports);
+    let earlier = crate::render::Renderer::here()
+        .report(&store.earlier_reports().unwrap()[0], crate::render::Detail::Short);
+    assert!(earlier.contains("checked, signed, reviewed; `") && !earlier.contains("no command"), "{earlier}");
     assert!(!store.timeline(2, Timestamp::MAX).unwrap().is_empty());
     assert_eq!(&contents(&Connection::open(scratch.path().join("vigil.format-1.db")).unwrap()), before);
 }

@@ -232,7 +232,7 @@ fn agent(name: &str, old: &Value) -> Value {
             "mode": old["seat"],
             "process": with(old, json!({ "life": life, "id": old["process"], "outdated": old["host"].is_object() })),
             "model": with(old, json!({ "chosen": old["model"], "by_person": old["person_chose_model"], "other": old["other_model"] })),
-            "person": { "takeover": old["wheel"], "last_seen": old["last_human"], "last_typed": old["last_typed"] },
+            "person": { "takeover": old["wheel"].is_object().then(|| with(&old["wheel"], json!({ "has_spoken": old["wheel"]["said"] != json!([]) }))), "last_seen": old["last_human"], "last_typed": old["last_typed"] },
             "activity": old,
             "shown": old,
         }),

@@ -131,7 +131,8 @@ fn on_a_forge(run: &Run) -> Option<&str> {
 
 fn writes_through_api(run: &Run) -> bool {
     let says = |words: &[&str]| {
-        run.args.iter().any(|arg| words.iter().any(|word| arg.to_uppercase().ends_with(word)))
+        let is_it = |arg: &str, word: &str| arg == word || arg.starts_with('-') && arg.ends_with(word);
+        run.args.iter().any(|arg| words.iter().any(|word| is_it(&arg.to_uppercase(), word)))
     };
     if run.operands().any(|word| word == "graphql") {
         return run.has(&["--input"])

@@ -1,5 +1,7 @@
 use std::process::Command;
 
+use proptest::{prelude::*, test_runner::RngSeed};
+
 use super::*;
 
 fn gate(dir: &Path, url: &str) -> Gate {
@@ -44,6 +46,8 @@ fn an_outward_act_is_told_from_its_harmless_twin() {
         ("gh api repos/a/b/issues/1/comments -f body=hi", "gh api repos/a/b/issues/1/comments"),
         ("gh api -X PUT repos/a/b/pulls/1/merge", "gh api -X GET search/issues -f q=merge"),
         ("gh api graphql -f query='mutation {}'", "gh api graphql -f query='{ viewer }'"),
+        ("cd /none/tmp && cd - && git push", "cd /none/tmp && git push"),
+        ("gh api --method=put repos/a/b/x", "gh api repos/a/b/x --jq .output"),
         ("VIGIL_ASK=1 ./release.sh", "./release.sh"),
     ] {
         assert_eq!(
@@ -96,5 +100,19 @@ fn git_itself_pushes_only_through_an_open_gate_or_to_a_repository_of_its_own() {
     for (open, rule) in [(true, "ls"), (false, "git push")] {
         gate.set(open, &allowing(rule)).unwrap();
         assert!(sh("git push origin HEAD:a").0, "{rule}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(2000) })]
+
+    #[test]
+    fn no_words_after_a_push_hide_it(
+        words in "( (git|gh|api|npm|sudo|env|sh -c|cd|-C|-c|-X|-f|--|-|=|A=|~|é|''|\\.\\.|push|publish|--registry|;|&&) ?a?){0,8}",
+    ) {
+        let (work, gate) = (Path::new("/none/work"), gate("/none".as_ref(), "git@forge.invalid:team/app.git"));
+        let line = format!("git push; true{words}");
+        prop_assume!(crate::script::List::parse(&line).is_ok());
+        prop_assert!(!gate.foresee(&line, work, work, work).is_empty());
     }
 }

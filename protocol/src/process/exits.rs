@@ -1,7 +1,7 @@
 //! Hearing that a process has ended, without looking for it again and again.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -25,7 +25,7 @@ impl Exits {
     /// Which of these have ended. Any that was asked about before, and is not now, is forgotten.
     pub fn ended<'a>(&mut self, processes: impl Iterator<Item = &'a ProcessId>) -> Vec<ProcessId> {
         let (mut known, mut ended) = (std::mem::take(&mut self.watched), Vec::new());
-        for process in processes {
+        for process in processes.collect::<HashSet<_>>() {
             let (process, over) =
                 known.remove_entry(process).unwrap_or_else(|| (process.clone(), self.watch(process.clone())));
             ended.extend(over.load(Ordering::Acquire).then(|| process.clone()));

@@ -69,6 +69,10 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn carries(&self, marker: &str) -> bool {
+        self.marker().as_deref() == Some(marker)
+    }
+
     pub fn command(&self) -> String {
         platform::command(self.id.pid)
     }
@@ -96,7 +100,7 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
 
 /// Every process that carries `marker`, or descends from one that does, oldest pid first.
 pub fn family(marker: &str) -> Vec<Process> {
-    select(|process| process.marker().as_deref() == Some(marker), |_| false)
+    select(|process| process.carries(marker), |_| false)
 }
 
 /// Every process that `founds` picks, with its descendants and the orphans in their process groups. Descent stops where `spare` says.

@@ -211,7 +211,7 @@ impl StandIn {
                 ));
             }
             ("GET", ["actions", "jobs", job]) => {
-                json!({ "id": job.parse::<u64>().ok()?, "steps": [{ "name": "Test", "conclusion": "failure" }] })
+                json!({ "id": job.parse::<u64>().ok()?, "steps": [{ "name": "Set up job", "conclusion": "success" }, { "name": "Test", "conclusion": "failure" }] })
             }
             ("GET", ["actions", "jobs", job, "logs"]) => {
                 return Some(
@@ -225,7 +225,7 @@ impl StandIn {
     }
 
     fn on_gitlab(&self, pull: &Pull) -> Value {
-        let pipeline = |(_, log): (usize, Option<String>)| json!({ "sha": pull.head, "ref": pull.branch, "project_id": id(&pull.owner), "status": log.map_or("success", |_| "failed") });
+        let pipeline = |(number, log): (usize, Option<String>)| json!({ "id": number, "sha": pull.head, "ref": pull.branch, "project_id": id(&pull.owner), "status": log.map_or("success", |_| "failed") });
         json!({
             "iid": pull.number, "web_url": format!("{}/team/app/-/merge_requests/{}", self.relay.url, pull.number), "description": pull.body,
             "state": if pull.is_open { "opened" } else { "merged" }, "author": { "id": id("author") }, "sha": pull.head,
@@ -255,7 +255,8 @@ impl StandIn {
                 );
             }
             ("GET", ["repository", "commits", commit, "statuses"]) => {
-                json!([{ "id": self.check_of(commit)?.0, "name": "ci", "status": "failed", "allow_failure": false }])
+                let id = self.check_of(commit).filter(|(id, _)| query["pipeline_id"] == id.to_string())?.0;
+                json!([{ "id": id, "name": "ci", "status": "failed", "allow_failure": false }])
             }
             ("GET", ["jobs", job, "trace"]) => return self.log(job),
             _ if owner != "team" => return None,

@@ -44,7 +44,7 @@ fn from_talk_to_report() {
     // Ready, from Pi's own menu.
     stage.turn(SUPERVISOR).call("request_plan_review", json!({}));
     let screen = stage.screen_shows(SUPERVISOR, "Ready: approve this plan");
-    assert_has(&screen, "will run         │ echo hello | diff - greeting");
+    assert_has(&screen, "verify           │ echo hello | diff - greeting");
     assert_has(&screen, "by the supervisor's shell: scribble");
     stage.press(SUPERVISOR, &["Down", "Enter"]);
     stage.turn(SUPERVISOR).hears("The user said Ready").call("open_worker", open());

@@ -1,7 +1,7 @@
 //! Landing in the middle of a night, `sync`, `clean`, and repositories with more to them.
 
 use vigil_protocol::status::GoalState;
-use vigil_tests::{Say, Stage};
+use vigil_tests::{Say, Stage, wait_for};
 
 use crate::cast::*;
 
@@ -95,4 +95,20 @@ fn submodules_and_lfs_work_and_no_hook_or_passphrase_holds_the_night() {
     );
     stage.agent_is("w1", "idle");
     assert_has(stage.vigil(&["clean"]).ok(), "Removed 1 worktree");
+}
+
+#[test]
+fn what_vigil_saved_at_a_budget_stop_does_not_name_the_goals_commit() {
+    let stage = Stage::for_workers();
+    let turn = stage.covertly(stage.start(&greeting("")), "echo hello > greeting");
+    stage.vigil(&["budget", "--tokens", "1"]).ok();
+    drop(turn);
+    wait_for("the work to be saved", || {
+        stage.sh("git log --all --format=%s").contains("Save unfinished").then_some(())
+    });
+    assert_has(stage.vigil(&["budget", "--tokens", "1.5m"]).ok(), "1500000 tokens");
+    stage.turn("w1").reply(Say::report("done", "I did it."));
+    stage.finish();
+    stage.vigil(&["land"]).ok();
+    assert_eq!(stage.sh("git log -1 --format=%s"), "Greet");
 }

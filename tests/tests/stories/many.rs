@@ -145,7 +145,7 @@ fn a_scheduled_plan_runs_two_nights_in_a_row_each_from_a_fresh_base() {
     stage.write_home("deps.md", &greeting("[budget]\ntokens = 500_000"));
     assert_has(
         stage.vigil(&["schedule", "add", "../home/deps.md", "*/2 * * * * *"]).ok(),
-        "will run         │ grep -x hello greeting",
+        "verify           │ grep -x hello greeting",
     );
     stage.write_home("deps.md", "- [ ] goal: Something that nobody approved");
     wait_for("a skipped run", || {
@@ -168,4 +168,13 @@ fn a_scheduled_plan_runs_two_nights_in_a_row_each_from_a_fresh_base() {
         serde_json::from_str(&stage.vigil(&["report", "--plan", "1", "--json"]).ok()).unwrap();
     assert!(earlier.finished.is_some() && status.budget.tokens == Some(500_000));
     assert!(status.spend.requests < (stage.model.requests(SUPERVISOR) + stage.model.requests("w2")) as u64);
+}
+
+#[test]
+fn a_view_takes_a_goal_and_names_the_other_workers() {
+    let stage = Stage::for_workers();
+    let goals = [("One", "touch one", "test -e one"), ("Two", "touch two", "test -e two")];
+    let _turns = (stage.start(&plan(&goals, "[worker]\nmax = 2")), stage.turn("w2"));
+    assert_has(stage.sh("vigil view g1 2>&1"), "w2 is at work too, on g2");
+    assert!(!stage.sh("vigil view w1 2>&1").contains("w2"));
 }

@@ -108,6 +108,7 @@ fn inside_tmux_panes_open_beside_the_user_and_take_no_focus() {
     stage.env.extend([("TMUX".into(), format!("{socket},1,0")), ("TMUX_PANE".into(), pane.into())]);
 
     stage.night(&greeting(""), &[]);
+    stage.vigil(&["attach"]).fails(1, "no terminal is attached to this tmux");
     stage.vigil(&["down"]).ok();
     assert_eq!(stage.tmux(&look), before);
     let windows = stage.tmux(&["list-windows", "-a", "-F", "#{session_name} #{window_name}"]);

@@ -39,10 +39,10 @@ fn with_one_goal_parked_the_next_finishes_and_the_answer_resumes_the_first() {
     assert_eq!(stage.sh("git show vigil/night:greeting vigil/night:parting"), "hola");
 }
 
-#[test]
-fn a_loop_is_blocked_and_then_brought_to_the_supervisor() {
-    let stage = Stage::in_git();
-    let first = stage.start(&greeting(""));
+fn loops(agent: &str) {
+    let mut stage = Stage::in_git();
+    stage.cast_as(["pi", agent, "pi"]);
+    let first = stage.start(&greeting("[permissions]\ndefault = 'allow'"));
     stage.agent_is(SUPERVISOR, "idle");
     let again = || Say::bash("echo ran >> ~/runs");
     stage.model.script(move |turn| (turn.agent == "w1").then(again));
@@ -50,10 +50,20 @@ fn a_loop_is_blocked_and_then_brought_to_the_supervisor() {
 
     let _ = stage
         .turn(SUPERVISOR)
-        .hears("kept repeating `bash echo ran >> ~/runs`")
+        .hears("echo ran >> ~/runs` after that was blocked")
         .hears("3 repeated calls blocked");
     stage.agent_is("w1", "idle");
     assert_eq!((stage.sh("grep -c ran ~/runs"), stage.model.requests("w1")), ("5".into(), 8));
+}
+
+#[test]
+fn a_loop_is_blocked_and_then_brought_to_the_supervisor() {
+    loops("pi");
+}
+
+#[test]
+fn a_loop_ends_claude_codes_turn_too() {
+    loops("claude");
 }
 
 #[test]

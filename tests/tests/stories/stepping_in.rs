@@ -25,7 +25,7 @@ fn during_a_takeover_nothing_automatic_arrives_and_afterwards_held_mail_arrives_
     let first = stage.start(&greeting("[limits]\ntakeover = '1s'"));
     stage.agent_is(SUPERVISOR, "idle");
     assert_has(stage.vigil(&["takeover", "w1"]).ok(), "w1 is yours");
-    stage.screen_shows("w1", "its mail is held");
+    stage.screen_shows("w1", "its messages are held");
     stage.configure(&format!("{NOTIFY}[limits]\nidle = '1s'\n"));
     stage.model.script(|_| None);
     stage.vigil(&["send", SUPERVISOR, "Steer it."]).ok();

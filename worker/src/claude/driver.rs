@@ -375,6 +375,10 @@ impl Driver for ClaudeDriver {
     fn hear(&mut self, input: Input) {
         match input {
             Input::Order(order) => {
+                // A call that is refused never runs, so no hook tells of its end.
+                if matches!(order, Order::Verdict { refusal: Some(_), .. }) {
+                    self.tools_running = self.tools_running.saturating_sub(1);
+                }
                 if let Some(order) = self.hooked.obey(order) {
                     self.order(order);
                 }

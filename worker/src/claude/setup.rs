@@ -29,12 +29,11 @@ pub(super) struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub(super) fn read(launch: &'a Launch) -> Self {
-        let (home, chosen) =
-            (launch.env.get("HOME").map(PathBuf::from).unwrap_or_default(), HOME.chosen(launch));
+        let (home, chosen) = (crate::home::of_user(launch).to_owned(), HOME.chosen(launch));
         let own = [
             launch.project.join(".claude/settings.local.json"),
             launch.project.join(".claude/settings.json"),
-            chosen.clone().unwrap_or(home.join(".claude")).join("settings.json"),
+            HOME.dir(launch).join("settings.json"),
         ];
         let record = read(&chosen.as_ref().unwrap_or(&home).join(".claude.json"));
         let settings = managed_files().chain(own).map(|file| (file.clone(), read(&file))).collect();

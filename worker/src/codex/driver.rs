@@ -29,6 +29,8 @@ use crate::{
 
 /// How long to wait after a turn was refused, as it is during a compaction.
 const REFUSED: Duration = Duration::from_secs(1);
+/// The least time between signs of life, since a reply streams word by word.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
 /// The id that vigil's own prompts carry. A person's have another, or none.
 const OWN_PROMPT: &str = "vigil";
 
@@ -65,6 +67,7 @@ pub(super) struct CodexDriver {
     model: String,
     turn: String,
     refused: Option<Instant>,
+    last_sign: Instant,
     meter: Meter,
     halting: bool,
     dialog: bool,
@@ -97,6 +100,7 @@ impl CodexDriver {
             model: String::new(),
             turn: String::new(),
             refused: None,
+            last_sign: Instant::now(),
             meter: Meter::default(),
             halting: false,
             dialog: false,
@@ -237,7 +241,10 @@ impl CodexDriver {
                     model: Model { name: self.model.clone(), has_key: true, unpriced: true },
                 });
             }
-            _ if method.starts_with("item/") => (self.hooked.emit)(Native::Alive { context: None }),
+            _ if method.starts_with("item/") && self.last_sign.elapsed() > SIGN_OF_LIFE => {
+                self.last_sign = Instant::now();
+                (self.hooked.emit)(Native::Alive { context: None })
+            }
             _ => {}
         }
     }

@@ -61,7 +61,7 @@ impl Adapter for Codex {
                 server.call("account/read", json!({})),
                 server.call("config/read", json!({ "cwd": launch.project })),
             );
-            server.stop();
+            drop(server);
             io::Result::Ok((answers.0?, answers.1?))
         };
         let (account, config) = ask().map_err(|error| {
@@ -114,7 +114,7 @@ impl Adapter for Codex {
             scout.call("hooks/list", json!({ "cwds": [launch.cwd] })),
             scout.call("config/read", json!({ "cwd": launch.project })),
         );
-        scout.stop();
+        drop(scout);
         let (hooks, config) = (answers.0?, answers.1?);
         let own_hooks = hooks["data"][0]["hooks"]
             .as_array()

@@ -1,10 +1,6 @@
 //! The rows of a Codex rollout.
 
-use std::{
-    fs::File,
-    io::{BufRead, BufReader},
-    path::Path,
-};
+use std::path::Path;
 
 use serde_json::Value;
 use vigil_protocol::digest::{Call, Digest, Speaker, Spend};
@@ -34,9 +30,9 @@ pub(super) fn fold(row: &Value, digest: &mut Digest) {
                     item["status"] == "failed" || item["exit_code"].as_i64().is_some_and(|code| code != 0),
                 );
                 digest.said(at, Speaker::Agent, "", vec![call]);
-                digest.returned(at, &id, failed, &output(row).unwrap_or_default());
-                item["changes"]
-                    .as_object()
+                let succeeded = digest.returned(at, &id, failed, &output(row).unwrap_or_default());
+                succeeded
+                    .and(item["changes"].as_object())
                     .into_iter()
                     .flatten()
                     .for_each(|(file, _)| digest.wrote(file.clone()));
@@ -119,9 +115,7 @@ pub(super) fn conversation(rows: &[Value]) -> Vec<Entry> {
 
 /// The id of the thread that a rollout is of.
 pub(super) fn thread_of(rollout: &Path) -> Option<String> {
-    let first: Value =
-        serde_json::from_str(&BufReader::new(File::open(rollout).ok()?).lines().next()?.ok()?).ok()?;
-    first["payload"]["id"].as_str().map(String::from)
+    crate::json::first_row(rollout)?["payload"]["id"].as_str().map(String::from)
 }
 
 /// Whether a new thread is a person's, and not a subagent's or one that only makes a title.

@@ -21,7 +21,7 @@ use crate::hooked::Input;
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Server {
-    child: Child,
+    _child: Running,
     socket: WebSocket<UnixStream>,
     requests: u64,
 }
@@ -42,16 +42,17 @@ impl Server {
             .stdout(Stdio::null())
             .stderr(File::create(&log)?)
             .process_group(0)
-            .spawn()?;
+            .spawn()
+            .map(Running)?;
         let stream = loop {
             match UnixStream::connect(address).or_else(|_| connect_into_sandbox(address)) {
                 Ok(stream) => break stream,
-                Err(_) if child.try_wait()?.is_none() && start.elapsed() < TIMEOUT => {
+                Err(_) if child.0.try_wait()?.is_none() && start.elapsed() < TIMEOUT => {
                     thread::sleep(Duration::from_millis(20))
                 }
                 Err(_) => {
-                    end(&mut child);
-                    let said = text::line(&text::tail(&fs::read_to_string(log)?, 400), 400);
+                    drop(child);
+                    let said = text::last_words(&fs::read(log)?);
                     return Err(io::Error::other(format!("Codex's app-server did not start: {said}")));
                 }
             }
@@ -59,7 +60,7 @@ impl Server {
         stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| stream.set_write_timeout(Some(TIMEOUT)))?;
         let (socket, _) = tungstenite::client("ws://localhost/", stream)
             .map_err(|error| io::Error::other(error.to_string()))?;
-        let mut server = Self { child, socket, requests: 0 };
+        let mut server = Self { _child: child, socket, requests: 0 };
         let client = json!({ "name": "vigil", "version": env!("CARGO_PKG_VERSION") });
         server.call(
             "initialize",
@@ -103,10 +104,6 @@ impl Server {
         thread::spawn(move || frames.map(Input::Frame).try_for_each(|frame| inputs.send(frame).ok()));
         Ok(())
     }
-
-    pub(super) fn stop(mut self) {
-        end(&mut self.child);
-    }
 }
 
 /// The address is a link into /tmp, and a sandbox's /tmp is beside the address's folder.
@@ -124,9 +121,13 @@ fn read(socket: &mut WebSocket<UnixStream>) -> Option<Value> {
         .find_map(|message| serde_json::from_str(message.to_text().ok()?).ok())
 }
 
-/// The program may be a wrapper, with the real server as its child.
-fn end(child: &mut Child) {
-    let family = process::select(|found| found.id.pid == child.id(), |_| false);
-    family.iter().for_each(|found| found.id.signal(nix::sys::signal::Signal::SIGKILL));
-    let _ = child.wait();
+struct Running(Child);
+
+impl Drop for Running {
+    /// The program may be a wrapper, with the real server as its child.
+    fn drop(&mut self) {
+        let family = process::select(|found| found.id.pid == self.0.id(), |_| false);
+        family.iter().for_each(|found| found.id.signal(nix::sys::signal::Signal::SIGKILL));
+        let _ = self.0.wait();
+    }
 }

@@ -1,4 +1,4 @@
-//! What Claude Code and Codex have in hooked: hooks, MCP, and receipts that are read from a transcript.
+//! What Claude Code and Codex have in common: hooks, MCP, and receipts that are read from a transcript.
 //!
 //! Each has a driver on a thread of its own, which owns a [`Hooked`] and adds what only that agent has.
 
@@ -211,7 +211,8 @@ impl Hooked {
                 self.last_calls += usize::from(ends_turn);
                 (call.clone(), refused, Some(text.clone()))
             }
-            Order::Verdict { ref call, ref refusal, .. } if self.waiting.contains_key(call) => {
+            Order::Verdict { ref call, ref refusal, stop } if self.waiting.contains_key(call) => {
+                self.last_calls += usize::from(stop);
                 (call.clone(), refusal.is_some(), refusal.clone())
             }
             Order::Abstain { ref call } if self.waiting.contains_key(call) => {

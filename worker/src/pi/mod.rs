@@ -107,7 +107,9 @@ impl Adapter for Pi {
 
         let listener = UnixListener::bind(&socket)?;
         let connection = Arc::clone(&self.bridge);
-        thread::spawn(move || serve(&listener, &connection, &on_native));
+        // A probe runs in the daemon, which must not go on listening after it.
+        let most = if headless { 1 } else { usize::MAX };
+        thread::spawn(move || serve(listener.incoming().flatten().take(most), &connection, &on_native));
 
         let mut command = HOME.command(program, launch);
         command.args(headless.then_some(["--mode", "rpc"]).into_iter().flatten());
@@ -171,8 +173,7 @@ fn write_bridge() -> io::Result<PathBuf> {
 /// Pi ties a session to its folder, and stops to ask about one whose folder has moved. A fork has
 /// the same history in the new folder.
 fn resume_flag(session: &Path, cwd: &Path) -> &'static str {
-    let header = fs::File::open(session).ok().and_then(|file| BufReader::new(file).lines().next()?.ok());
-    let header: Value = header.and_then(|line| serde_json::from_str(&line).ok()).unwrap_or_default();
+    let header = crate::json::first_row(session).unwrap_or_default();
     let recorded = header["cwd"].as_str().and_then(|dir| fs::canonicalize(dir).ok());
     if recorded == cwd.canonicalize().ok() { "--session" } else { "--fork" }
 }
@@ -181,9 +182,13 @@ fn resume_flag(session: &Path, cwd: &Path) -> &'static str {
 ///
 /// The first process to connect is the agent, since it has run no tool yet. Nothing that it runs
 /// later can speak for it, and so nothing can forge a person's choice in a menu.
-fn serve(listener: &UnixListener, bridge: &Mutex<Option<UnixStream>>, on_native: &dyn Fn(Native)) {
+fn serve(
+    streams: impl Iterator<Item = UnixStream>,
+    bridge: &Mutex<Option<UnixStream>>,
+    on_native: &dyn Fn(Native),
+) {
     let mut agent = None;
-    for stream in listener.incoming().flatten() {
+    for stream in streams {
         let peer = process::peer_pid(&stream);
         if *agent.get_or_insert(peer) != peer || stream.set_write_timeout(Some(WRITE_TIMEOUT)).is_err() {
             continue;

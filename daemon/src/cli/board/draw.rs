@@ -223,7 +223,7 @@ impl Column {
             let next = match status.plan.as_ref().and_then(|plan| plan.branch.as_ref()) {
                 _ if screen.board.landed => "The result is landed. `vigil new` starts the next plan.",
                 Some(_) if status.pulls.is_empty() && render::progress(&status.goals).0 > 0 => {
-                    "`vigil report` has the proof, and `vigil land` merges the result."
+                    "`vigil report` has the proof, and says how to land the result."
                 }
                 _ => "`vigil report` has the proof.",
             };

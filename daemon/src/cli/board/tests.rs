@@ -120,3 +120,15 @@ fn p_pauses_and_ctrl_p_does_not() {
         [Some(Wish::Post("/v1/pause", json!({}))), None]
     );
 }
+
+#[test]
+fn a_finished_night_speaks_of_landing_only_until_it_has_landed() {
+    for landed in [false, true] {
+        let mut screen = night();
+        screen.board.status.mode = vigil_protocol::status::Mode::Finished;
+        screen.board.status.plan.as_mut().unwrap().branch = Some("vigil/export".into());
+        screen.board.landed = landed;
+        let drawn = drawn(&mut screen, 200, 30);
+        assert_eq!((drawn.contains("how to land"), drawn.contains("is landed")), (!landed, landed));
+    }
+}

@@ -35,7 +35,7 @@ pub(crate) fn climb_ladders(step: &mut Step) -> bool {
     let goal = step.agent(name).goal;
     match lapse {
         Lapse::NoStart => died(step, name, "did not finish starting".into()),
-        Lapse::Deaf => died(step, name, "did not take in its mail".into()),
+        Lapse::Deaf => died(step, name, "did not read its messages".into()),
         Lapse::Unwanted => {
             log!(step, Agent, goal, "{name} kept working with nothing to do, and was stopped");
             agent::rest(step, name);
@@ -185,7 +185,8 @@ pub(super) fn no_longer_silent(step: &mut Step, name: AgentName) {
     }
 }
 
-/// After a loop the agent's turn has ended, so only a worker's needs anything here: the others' ladders are running.
+/// An agent whose requests get nowhere is stopped. A worker's goal goes to the supervisor, for that or for a loop.
+/// Any other agent that looped is left to its ladder.
 pub(super) fn wasting(step: &mut Step, name: AgentName, waste: Waste) {
     let (goal, is_attended) = (step.agent(name).goal, step.state.controls(name).attended);
     if let Waste::NoProgress { requests } = waste {

@@ -135,7 +135,7 @@ pub(crate) fn folder_gone(step: &mut Step, name: AgentName, run: RunId) {
 
 pub(crate) fn host_gone(step: &mut Step, name: AgentName, run: RunId) {
     if is_running(step.state, name, run) {
-        died(step, name, "lost its host".into());
+        died(step, name, "lost the vigil process in its pane".into());
     }
 }
 

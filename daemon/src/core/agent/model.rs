@@ -145,7 +145,7 @@ impl Agent {
     }
 }
 
-/// As the person's own choice, the settings' model is not left for the fallback again.
+/// Puts an agent back on the settings' model. That counts as a person's choice, so it never moves to the fallback.
 pub(crate) fn return_to_settings(step: &mut Step, name: AgentName) {
     let agent = step.agent(name);
     agent.cast(None, None);

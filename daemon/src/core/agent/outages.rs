@@ -45,15 +45,11 @@ pub(super) fn model_failed(step: &mut Step, name: AgentName, error: String, fail
     let (goal, failures, is_taken_over) =
         (agent.goal, next(&mut agent.model.failures), agent.is_taken_over());
     log!(step, ModelError, goal, "{name}'s model failed: {error}");
-    let is_limit = matches!(failure, Failure::Limit { .. });
+    let is_refused = matches!(failure, Failure::Login | Failure::Hopeless);
     let model = &mut step.agent(name).model;
-    let refusals = if matches!(failure, Failure::Login | Failure::Hopeless) && failures > 1 {
-        model.refusals
-    } else {
-        0
-    };
-    (model.hit_limit, model.refusals) =
-        (is_limit, refusals + usize::from(matches!(failure, Failure::Login | Failure::Hopeless)));
+    let refusals = if is_refused && failures > 1 { model.refusals } else { 0 };
+    model.refusals = refusals + usize::from(is_refused);
+    model.hit_limit = matches!(failure, Failure::Limit { .. });
     let second_try = SECOND_TRIES.get(refusals).map(|pause| step.now + *pause);
     // Before Ready and after the end, a person is reading the pane.
     let is_needed = name == Supervisor || step.state.goal_of(name).is_some_and(|goal| !goal.is_settled());

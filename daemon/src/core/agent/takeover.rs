@@ -30,7 +30,8 @@ pub(crate) struct Takeover {
     since: Timestamp,
     last_key: Timestamp,
     reminded: bool,
-    said: Vec<String>,
+    /// The person has sent the agent words, and not only pressed a key.
+    has_spoken: bool,
     /// The agent's files as they stood when it began.
     tree: Option<String>,
 }
@@ -45,7 +46,7 @@ impl Person {
 
     /// An agent that loses its terminal may end its turn as if Esc was pressed.
     pub(super) fn forget_stray_key(&mut self) {
-        if self.takeover.take_if(|takeover| !takeover.explicit && takeover.said.is_empty()).is_some() {
+        if self.takeover.take_if(|takeover| !takeover.explicit && !takeover.has_spoken).is_some() {
             self.last_seen = None;
         }
     }
@@ -145,12 +146,14 @@ pub(crate) fn user_hands_back(step: &mut Step, name: AgentName) -> Answer {
 
 fn hand_back(step: &mut Step, name: AgentName) {
     let agent = step.agent(name);
-    let Some(Takeover { explicit, since, said, tree, .. }) = agent.person.takeover.take() else { return };
+    let Some(Takeover { explicit, since, has_spoken, tree, .. }) = agent.person.takeover.take() else {
+        return;
+    };
     (agent.person.last_seen, agent.activity.unwanted_since) = (None, None);
     let (goal, folder) = (agent.goal, agent.cwd.clone());
     log!(step, Handback, goal, "{name} is handed back");
     // A stray key is not worth a request.
-    if let Some(goal) = goal.filter(|_| explicit || !said.is_empty()) {
+    if let Some(goal) = goal.filter(|_| explicit || has_spoken) {
         *step.goal(goal).rung() = 0;
         // What they typed comes with the goal's sign-off, so there is nothing to judge yet.
         let news = News::HandedBack { worker: name, length: step.now.duration_since(since) };
@@ -180,7 +183,7 @@ pub(crate) fn person_typed(step: &mut Step, typed: Typed) -> Answer {
         person_stepped_in(step, name);
         direct(step, name, &words);
         match &mut step.agent(name).person.takeover {
-            Some(takeover) => user::keep_words(&mut takeover.said, &words),
+            Some(takeover) => takeover.has_spoken = true,
             None if name == Supervisor => user::typed_to_supervisor(step, &words),
             None => {}
         }

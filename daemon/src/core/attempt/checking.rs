@@ -206,8 +206,8 @@ fn tell_withheld(step: &mut Step, id: GoalId, mut withheld: Vec<Withheld>, faile
     withheld.retain(|left| failed || left.why != Unfit::Empty);
     if !withheld.is_empty() {
         let list = text::list(&Vec::from_iter(withheld.iter().map(Withheld::to_string)), 600);
-        log!(step, Check, id, "{id}'s commit leaves out {list}");
-        if let Some(maker) = step.goal(id).worker().or(step.state.is_solo().then_some(Supervisor)) {
+        log!(step, Check, id, "withheld from {id}'s commit: {list}");
+        if let Some(maker) = step.state.maker(id) {
             agent::tell(step, maker, Quiet, prompts::withheld(&withheld));
         }
     }
@@ -217,7 +217,7 @@ fn tell_withheld(step: &mut Step, id: GoalId, mut withheld: Vec<Withheld>, faile
 pub(crate) fn send_back(step: &mut Step, id: GoalId, setback: Setback, from: &str, kind: MailKind) {
     log!(step, SentBack, id, "{id} is sent back: {setback}");
     step.goal(id).set_back(setback.to_string(), &setback);
-    let Some(maker) = step.goal(id).worker().or(step.state.is_solo().then_some(Supervisor)) else {
+    let Some(maker) = step.state.maker(id) else {
         return goal::end_attempt(step, id);
     };
     step.goal(id).current().work_again();

@@ -24,8 +24,14 @@ impl Goal {
     fn case(&self) -> Option<(String, String)> {
         let (claim, checked) = self.proof()?;
         let (change, sign_off) = (&checked.commits.as_ref()?.change, claim.sign_off.as_ref()?);
-        let case = serde_json::json!([change, self.title, self.terms, self.directions, sign_off.outcome]);
-        let case = if self.feedback.is_empty() { case } else { serde_json::json!([case, self.feedback]) };
+        let case = serde_json::json!([
+            change,
+            self.title,
+            self.terms,
+            self.directions,
+            self.feedback,
+            sign_off.outcome
+        ]);
         let evidence = Vec::from_iter(sign_off.evidence.iter().map(|exhibit| &*exhibit.copy.sha256));
         Some((text::hash(case.to_string()), text::hash(evidence.concat())))
     }
@@ -160,6 +166,8 @@ pub(super) fn ask_verdict(step: &mut Step, id: GoalId, problem: &str) -> Questio
     step.goal(id).current().hold();
     let diff = step.goal(id).checked().and_then(|checked| checked.diff.as_ref());
     let diff = diff.map(|file| format!("\nIts diff is in {}", file.display())).unwrap_or_default();
-    let words = format!("{problem}{diff}\nWhat should happen? An answer in words sends it back with them.");
+    let words = format!(
+        "{problem}{diff}\nWhat should happen? If you answer in words, its worker gets the goal back with your answer."
+    );
     user::ask(step, Some(id), Why::Verdict, words, vec![Choice::SendBack, Choice::Accept])
 }

@@ -120,6 +120,7 @@ fn proceed(step: &mut Step, id: GoalId, call: Option<CallId>) {
     let reply = match when {
         When::Always | When::Needed if !is_agreed && (when == When::Always || !doubts.is_empty()) => {
             attempt.await_review(None);
+            *step.goal(id).rung() = 0;
             prompts::in_review(id)
         }
         When::Never if !is_agreed && doubts.iter().any(|doubt| doubt.kind.is_disputed()) => {

@@ -18,6 +18,11 @@ impl State {
             ToolCall::OpenWorker(briefing) => briefing.task.clone(),
             ToolCall::Send { text, .. } | ToolCall::Remember { text } => text.clone(),
             ToolCall::RequestChanges { unmet, .. } if !self.is_solo() => unmet.join("\n"),
+            // The goal's worker is given the question with its answer.
+            ToolCall::AskUser { question, goal: Some(_), options } => {
+                options.iter().flatten().fold(question.clone(), |all, option| all + "\n" + option)
+            }
+            ToolCall::Permit { reason: Some(reason), .. } => reason.clone(),
             _ => return Ok(()),
         };
         if self.tells_of_hidden(&words) { Err(Refusal::Hidden) } else { Ok(()) }

@@ -37,7 +37,10 @@ pub(crate) fn adopt(step: &mut Step, plan: &Plan, diff: &PlanDiff) {
         match change {
             Change::Cancelled => cancel(step, id, None),
             Change::Revised { .. } | Change::Restored => revise(step, id),
-            Change::Same if diff.new_context && goal.is_attempted() => reassign(step, id, Quiet),
+            Change::Same if diff.new_context => {
+                let at_work = step.state.goals_where(|goal| goal.id.planned() == id && goal.is_attempted());
+                at_work.into_iter().for_each(|id| reassign(step, id, Quiet));
+            }
             Change::Same | Change::Added => {}
         }
     }

@@ -178,7 +178,7 @@ impl Goal {
         self.seat.unwrap_or(self.id)
     }
 
-    /// It no longer waits for its rivals.
+    /// Ends its hold. Work that was under way needs a slot again.
     fn rejoin(&mut self) {
         self.hold = self.is_attempted().then_some(Hold::Queued);
     }
@@ -201,10 +201,9 @@ impl Goal {
         self.hold = Some(Hold::Parked(question));
     }
 
-    /// Work that was under way needs a slot again.
     pub(super) fn unpark(&mut self, question: QuestionId) {
         if self.hold == Some(Hold::Parked(question)) {
-            self.hold = self.is_attempted().then_some(Hold::Queued);
+            self.rejoin();
         }
     }
 

@@ -211,12 +211,22 @@ impl State {
         self.agents[&name].at_goal().or_else(told).filter(|id| self.goal(*id).is_some())
     }
 
+    /// Whoever does this goal's work: its worker, or the supervisor in solo mode.
+    pub(in crate::core) fn maker(&self, id: GoalId) -> Option<AgentName> {
+        self.goal(id)?.worker().or(self.is_solo().then_some(Supervisor))
+    }
+
+    /// The goal of the plan that the user has named.
+    pub(super) fn named_goal(&self, id: GoalId) -> Result<&Goal, Problem> {
+        let unknown =
+            || Problem::bad_input(format!("the plan has no {id}")).next("`vigil status` lists the goals");
+        self.goal(id).filter(|_| !id.is_rival()).ok_or_else(unknown)
+    }
+
     /// Refuses the user's `act` on these goals unless each is done.
     pub(crate) fn require_done(&self, goals: &[GoalId], act: &str) -> Result<(), Problem> {
         for id in goals {
-            let unknown =
-                Problem::bad_input(format!("the plan has no {id}")).next("`vigil status` lists the goals");
-            let goal = self.goal(*id).filter(|_| !id.is_rival()).ok_or(unknown)?;
+            let goal = self.named_goal(*id)?;
             if !goal.is_done() {
                 return refuse(
                     format!("{id} is {}, and vigil can {act} only what is done", goal.state()),

@@ -203,7 +203,7 @@ fn tend(step: &mut Step, id: GoalId) {
         [] => return,
         [_] => "no other passed its checks",
         _ if step.goal(id).terms.measure.is_some() => {
-            "its gain is the largest, counting first those whose checks nobody has reason to doubt"
+            "its gain is the largest, with attempts whose checks are in doubt ranked last"
         }
         _ if step.state.settings().reviewer.when == When::Never => {
             "reviews are off, and it leaves the fewest doubts"
@@ -213,7 +213,7 @@ fn tend(step: &mut Step, id: GoalId) {
         // The comparison is held on one of them, as a review is, and needs no slot.
         [first, ..] => {
             let host = step.goal(first);
-            (host.hold, host.aside) = (None, true);
+            (host.hold, host.aside, host.effort.rung) = (None, true, 0);
             return host.current().await_review(None);
         }
     };

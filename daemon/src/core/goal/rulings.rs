@@ -12,9 +12,7 @@ use crate::core::{attempt::Acceptance, prelude::*};
 fn ruled_goal<'a>(state: &'a State, Ruling { goal, note, .. }: &Ruling) -> Result<&'a Goal, Problem> {
     note.as_deref().map(user::check_text).transpose()?;
     state.started_night().ok_or_else(|| state.not_started(&format!("there is no {goal}")))?;
-    let unknown =
-        || Problem::bad_input(format!("the plan has no {goal}")).next("`vigil status` lists the goals");
-    state.goal(*goal).filter(|_| !goal.is_rival()).ok_or_else(unknown)
+    state.named_goal(*goal)
 }
 
 pub(crate) fn user_accepts(step: &mut Step, ruling: Ruling) -> Answer {
@@ -104,7 +102,7 @@ pub(crate) fn user_sends_back(step: &mut Step, SendBack { goal: id, comments }: 
     attempt::abandon_sign_off(step, id);
     step.goal(id).renew();
     step.goal(id).note_unmet(None, &[note]);
-    if let Some(maker) = step.goal(id).worker().or(step.state.is_solo().then_some(Supervisor)) {
+    if let Some(maker) = step.state.maker(id) {
         agent::mail(step, maker, "you", step.state.mail_kind_for(maker), prompts::came_back(id, &feedback));
     }
     if step.goal(id).claim().is_some() {

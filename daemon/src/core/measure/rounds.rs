@@ -162,7 +162,10 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
         facts.only_seeds,
         facts.record.diffstat.is_empty(),
     );
-    let setback = attempt::judge(facts, &goal.terms.protect, &[], false).err();
+    let setback = match attempt::judge(facts, &goal.terms.protect, &[], false).err() {
+        Some(setback @ Setback::NoVerdict { .. }) => return attempt::failed(step, id, setback),
+        setback => setback,
+    };
     let trial = match task.work {
         Work::Confirming(trial) if setback.is_none() => {
             return conclude(step, id, &measure, *trial, Ok(true));
@@ -193,7 +196,6 @@ pub(crate) fn checked(step: &mut Step, id: GoalId, number: u32, facts: Result<Bo
         }
     };
     let fault = match (setback, goal.search.tried.get(&trial.candidate.change)) {
-        (Some(setback @ Setback::NoVerdict { .. }), _) => return attempt::failed(step, id, setback),
         (Some(Setback::Failed { run, .. }), _) => failed(run),
         (Some(Setback::Hidden { .. }), _) => ("a hidden check fails".into(), None),
         (Some(setback), _) => (setback.to_string(), None),
@@ -283,11 +285,9 @@ pub(crate) fn restored(step: &mut Step, id: GoalId, number: u32, outcome: Result
     else {
         return;
     };
-    let (is_solo, goal) = (step.state.is_solo(), step.goal(id));
+    let (maker, goal) = (step.state.maker(id), step.goal(id));
     let (worker, round) = (goal.worker(), goal.search.rounds.last().cloned());
-    let (Some(maker), Some(round), None, Ok(())) =
-        (worker.or(is_solo.then_some(Supervisor)), round, &goal.search.ending, &outcome)
-    else {
+    let (Some(maker), Some(round), None, Ok(())) = (maker, round, &goal.search.ending, &outcome) else {
         return match outcome {
             Err(cause) => attempt::failed(step, id, Setback::NoVerdict { cause }),
             Ok(()) if goal.search.ending.is_some() => claim_the_best(step, id),

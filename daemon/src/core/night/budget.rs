@@ -105,7 +105,7 @@ fn stop_work(step: &mut Step, used: &str) {
     let jobs = if step.state.jobs.iter().any(Job::is_live) { " Jobs go on running." } else { "" };
     let words = format!(
         "The budget is used up: {used}. The agents are stopped, and their work is kept.{jobs} To go on, \
-         answer 1{share}, or set a new limit with `vigil budget`."
+         allow half as much again{share}, or set a new limit with `vigil budget`."
     );
     user::ask(step, None, Why::Budget, words, vec![Choice::Extend]);
 }

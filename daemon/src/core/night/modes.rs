@@ -50,7 +50,8 @@ impl State {
         self.require_running("work on")
             .map_err(|problem| problem.next("`vigil ready --solo` starts a night in solo mode"))?;
         if self.is_solo() {
-            return refuse("the night is in solo mode already", "`vigil resume` goes on");
+            let next = if self.is_paused() { "`vigil resume` goes on" } else { "see `vigil status`" };
+            return refuse("the night is in solo mode already", next);
         }
         self.settings().allow_solo()?;
         self.agents_where(|_, agent| agent.is_taken_over()).first().map_or(Ok(()), |name| {

@@ -99,14 +99,15 @@ pub(super) fn close(step: &mut Step) -> String {
         user::reset_checkin(step);
     }
     settings::apply(step, false);
-    let how = |branch| match is_confirmed {
-        true => format!("{branch}, for `git merge {branch}`"),
-        false => format!("{branch}, where its goals' checks have not been run together"),
+    let kept = |branch| match is_confirmed {
+        true => format!(
+            "The last plan's result stays on {branch}. If you have not merged it, `git merge {branch}` does.\n"
+        ),
+        false => format!(
+            "The last plan's result stays on {branch}, where its goals' checks have not been run together.\n"
+        ),
     };
-    branch
-        .map(|branch| format!("The last plan's result was not landed; it stays on {}.\n", how(branch)))
-        .unwrap_or_default()
-        + &followed
+    branch.map(kept).unwrap_or_default() + &followed
 }
 
 pub(crate) fn finish(step: &mut Step, summary: String) -> Replied {

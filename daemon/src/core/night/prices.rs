@@ -23,7 +23,7 @@ pub(crate) fn watch_prices(step: &mut Step) {
         let (agent, spend) = (&state.agents[name], state.spend());
         let words = format!(
             "{name} is on {}, which has no known price, so the budget in dollars cannot count it. All work is held. \
-             Answer with a number, or set a limit with `vigil budget --tokens`.",
+             Pick an option, or set a limit, as in `vigil budget --tokens 5000000`.",
             agent.model_name().unwrap_or("a model")
         );
         let left = state.budget.limits.usd.unwrap_or_default() - spend.usd;

@@ -91,6 +91,9 @@ pub(super) fn apply(step: &mut Step, approved: bool) {
     if old.checkin != step.state.settings().checkin || step.state.user.checkins.is_empty() {
         user::reset_checkin(step);
     }
+    if !old.notify.replies && step.state.settings().notify.replies {
+        user::ask_on_the_topic(step);
+    }
     // The later choice wins, whether it was made in the pane or in the file.
     let changed = old.supervisor.model != step.state.settings().supervisor.model;
     if let Some(supervisor) = step.state.agents.get_mut(&Supervisor).filter(|_| changed) {

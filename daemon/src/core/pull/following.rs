@@ -40,18 +40,11 @@ pub(super) fn look(step: &mut Step) {
 
 pub(crate) fn seen(step: &mut Step, number: u32, found: Result<Vec<(u32, Seen)>, String>) {
     let Some(Work::Looking) = step.state.pulls.end(number) else { return };
-    match found {
-        Ok(found) => {
-            step.state.pulls.failed_looks = 0;
-            found.into_iter().for_each(|(id, seen)| judge(step, id, seen));
-        }
-        Err(cause) if next(&mut step.state.pulls.failed_looks) >= MOST_FAILED_LOOKS => {
-            for id in Vec::from_iter(step.state.watched().map(|pull| pull.id)) {
-                ask(step, id, &format!("vigil cannot follow it, because {cause}"));
-            }
-        }
-        Err(_) => {}
-    }
+    let found = found.unwrap_or_else(|cause| {
+        let unreadable = Seen { unreadable: Some(cause), ..Seen::default() };
+        step.state.watched().map(|pull| (pull.id, unreadable.clone())).collect()
+    });
+    found.into_iter().for_each(|(id, seen)| judge(step, id, seen));
     // A forge allows a few thousand requests an hour, and a look takes about six for each pull request.
     let state = &*step.state;
     let crowd = i32::try_from(state.watched().count().div_ceil(3)).unwrap_or(1).max(1);
@@ -68,13 +61,16 @@ pub(super) fn ended(step: &mut Step, id: u32, state: PullState) {
     (pull.state, pull.followed) = (state, false);
     let words = format!("{} is {state}", pull.name());
     pull.problem = take(&mut pull.awaited).then(|| format!("{words}; publish again for a new one"));
+    user::notify(step, None, &words);
     step.log(LogKind::Pull, None, words);
     let name = step.state.pulls.get(id).name();
     for child in children.into_iter().filter(|_| state == PullState::Closed) {
         ask(
             step,
             child,
-            &format!("it stands on {name}, which was closed. Another try takes that change into this one."),
+            &format!(
+                "it stands on {name}, which was closed. If you try again, that change goes into this one."
+            ),
         );
     }
 }

@@ -29,7 +29,6 @@ pub(crate) struct Pulls {
     pub all: Vec<Pull>,
     task: Option<Task>,
     next_look: Option<Timestamp>,
-    failed_looks: u32,
 }
 
 /// Where pull requests go.
@@ -329,7 +328,7 @@ pub(super) fn answered(step: &mut Step, id: u32, choice: &Choice) -> String {
         if pull.followed { "goes on with" } else { "no longer follows" },
         pull.name()
     );
-    (step.state.pulls.next_look, step.state.pulls.failed_looks) = (Some(now), 0);
+    step.state.pulls.next_look = Some(now);
     words
 }
 

@@ -188,7 +188,7 @@ pub(crate) fn fetched(step: &mut Step, number: u32, found: Result<Fetched, Strin
     let theirs = found.clone().filter(|commit| !pull.is_as_left(commit));
     pull.shared |= theirs.is_some();
     if is_rewritten && theirs.is_some() && std::mem::replace(&mut pull.rewritten, theirs.clone()) != theirs {
-        let cause = "somebody has rewritten its branch. Another try keeps their commits, and puts back on top any goal that they took out";
+        let cause = "somebody has rewritten its branch. If you try again, vigil keeps their commits, and puts back on top any goal that they took out";
         return failed(step, id, cause.into(), false);
     }
     let onto = found.clone().filter(|_| pull.shared).or(version.parent.clone()).unwrap_or(base);
@@ -285,7 +285,10 @@ impl State {
     fn publicly(&self, goal: &Goal, now: Timestamp) -> GoalReport {
         let mut report = self.goal_report(goal, self.goal_status(goal), now);
         report.passed.retain(|run| !goal.terms.hidden.contains(&run.command));
-        report.verify.retain(|command| !goal.terms.hidden.contains(command));
+        report
+            .verify
+            .iter_mut()
+            .for_each(|verify| verify.retain(|command| !goal.terms.hidden.contains(command)));
         if !goal.terms.hidden.is_empty() {
             (report.observation, report.caveats, report.doubts, report.overruled) = Default::default();
         }
@@ -304,7 +307,8 @@ pub(crate) fn pushed(step: &mut Step, number: u32, outcome: Result<PushOutcome, 
 
 fn record(step: &mut Step, id: u32, opened: super::Opening, commit: String, version: Version) {
     let (now, poll, pull) = (step.now, step.state.settings().limits.poll.0, step.state.pulls.get_mut(id));
-    let words = format!("{} is at {commit:.8}, on which its checks pass: {}", pull.name(), opened.url);
+    let words =
+        format!("{} is at {commit:.8}, on which its goals' own checks pass: {}", pull.name(), opened.url);
     let is_news = pull.opened.replace(opened).is_none() && !pull.awaited;
     pull.pushed = Some(Pushed { commit, version, at: now, is_judged: false });
     (pull.checks, pull.awaited, pull.failures, pull.problem) = (Checks::Pending, false, 0, None);

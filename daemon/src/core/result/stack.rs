@@ -154,7 +154,7 @@ impl Stack {
         }
     }
 
-    /// A warm pass is never the last word.
+    /// Has this goal's checks run again at the next build, as after a pass in a warm folder.
     pub(super) fn doubt(&mut self, goal: GoalId) {
         self.confirmed.remove(&goal);
     }
@@ -181,7 +181,7 @@ impl Stack {
         self.answer(Ok(String::new()));
     }
 
-    /// The user's hooks and signing make new commits of the layers that were offered.
+    /// Records a landing. Hooks and signing can make these layers other commits than those that were offered.
     pub(super) fn land(&mut self, layers: &[Layer], is_whole: bool) {
         self.remember(layers);
         let top = layers.iter().rfind(|layer| !layer.absorbed).map(|layer| layer.commit.clone());

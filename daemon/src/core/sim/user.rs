@@ -183,7 +183,7 @@ impl World {
             }
             28 if self.rng.u8(..3) == 0 => {
                 self.plan = plan(&mut self.rng, self.workspace.is_worktree());
-                [Act::Clear, Act::New { plan: PLAN.into(), idea: None }]
+                [Act::Clear, Act::New { plan: PLAN.into(), idea: None, issue: None }]
                     .into_iter()
                     .for_each(|act| self.act(act));
                 self.approve();
@@ -225,6 +225,7 @@ impl World {
                     "20m".parse().unwrap(),
                 );
                 self.act(Act::Schedule(Box::new(Repeat {
+                    found_setup: None,
                     id,
                     checks: None,
                     name: "again".into(),

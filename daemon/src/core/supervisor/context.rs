@@ -127,7 +127,7 @@ impl State {
         })
     }
 
-    /// What a reviewer is given, which holds nothing that another agent said about the work.
+    /// What a reviewer is given. Of what other agents said about the work, it has only the commit message.
     pub(in crate::core) fn review_request(&self, name: AgentName) -> Option<Reply> {
         let goal = self.goal_of(name)?;
         if self.has_rivals(goal.id) {
@@ -145,7 +145,9 @@ impl State {
             work: &self.folder(goal.id),
         };
         let text = prompts::review_request(&review, context, outcome, &sources);
-        Some(Reply::new(text, goal.checked()?.diff.clone().map(Enclosure::Diff)))
+        let checks =
+            goal.terms.checks.clone().filter(|checks| !checks.open.is_empty()).map(Enclosure::Checks);
+        Some(Reply::new(text, checks.into_iter().chain(goal.checked()?.diff.clone().map(Enclosure::Diff))))
     }
 
     /// What judging these duties takes, so that the supervisor need not fetch it.

@@ -7,8 +7,9 @@ use crate::core::prelude::*;
 /// Above this many tokens, carrying a history through the next few requests costs more than reading the records anew,
 /// even while the provider has it cached.
 const MOST_HISTORY: u64 = 6000;
-/// The same for the planning, which no later goal adds to, and once the cache has gone after this long without a request.
+/// The lower limit for a history that still holds the planning, or that the provider no longer has cached.
 const MOST_STALE_HISTORY: u64 = 2000;
+/// How long a provider keeps a history cached after a request.
 const CACHE: SignedDuration = SignedDuration::from_mins(5);
 /// The most bytes of the user's words that a briefing can carry.
 const MOST_SAID: usize = 64 << 10;

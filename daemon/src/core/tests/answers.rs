@@ -51,7 +51,9 @@ fn ok_does_not_accept_what_three_reviewers_rejected() {
             night.signs_with(&[]);
         }
     }
-    assert_has(night.answer(1, "ok").unwrap_err().cause, "two ways");
+    for words in ["ok", "allow", "yes, go ahead"] {
+        assert_has(night.answer(1, words).unwrap_err().cause, "two ways");
+    }
     night.answer(1, "Accept.").unwrap();
     assert_eq!(night.stands(1), "done");
 }

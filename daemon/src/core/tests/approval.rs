@@ -142,7 +142,7 @@ fn a_goal_is_cancelled_by_the_users_approval_and_not_by_the_edit() {
 #[test]
 fn a_running_plan_is_replaced_only_after_it_is_cleared() {
     let mut night = Night::working();
-    let new = || Act::New { plan: "/project/plans/next.md".into(), idea: Some("More".into()) };
+    let new = || Act::New { plan: "/project/plans/next.md".into(), idea: Some("More".into()), issue: None };
     assert_has(night.user(new()).unwrap_err().to_string(), "still running");
 
     night.user(Act::Clear).unwrap();

@@ -65,7 +65,7 @@ fn only_a_higher_limit_resumes_the_night() {
     for raise in raises {
         let mut night = budgeted("usd = 1");
         spend(&mut night, 8);
-        assert_has(night.answer(1, "yes, go on").unwrap_err().to_string(), "vigil budget --usd");
+        assert_has(night.answer(1, "yes, go on").unwrap_err().to_string(), "`vigil budget`");
         night.user(Act::Up { plan: PLAN_PATH.into() }).unwrap();
         night.user(Act::Send { to: W1, text: "Go on.".into() }).unwrap();
         assert_has(

@@ -380,3 +380,20 @@ fn under_a_new_benchmark_the_best_is_put_on_the_result_as_it_now_is() {
     night.runs(|| ms(5.0), || ms(7.0));
     assert_eq!(night.verdicts(), [Kept, Dropped]);
 }
+
+#[test]
+fn a_check_of_the_best_with_no_verdict_keeps_it_and_one_that_fails_does_not() {
+    for (setback, is_kept) in
+        [(Setback::NoVerdict { cause: "git is late".into() }, true), (failure("red"), false)]
+    {
+        let mut night = Night::searching("");
+        night.round(100.0, ms(50.0));
+        let plan = FAST.replace("make bench", "make bench2");
+        night.save(&plan);
+        night.approve(&plan, None).unwrap();
+        night.runs(|| ms(10.0), || unreachable!());
+        night.claims_an_idea();
+        night.check_meets(setback);
+        assert_eq!(!json!(night.state.goals[0].search)["best"].is_null(), is_kept);
+    }
+}

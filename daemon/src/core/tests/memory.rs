@@ -151,7 +151,7 @@ fn a_new_plan_begins_afresh_with_only_what_was_said_since_the_last_one_ended() {
     night.tells_supervisor("Next, the time zones.");
     night.rest(BOSS);
     night.wait("6m");
-    night.user(Act::New { plan: PLAN_PATH.into(), idea: None }).unwrap();
+    night.user(Act::New { plan: PLAN_PATH.into(), idea: None, issue: None }).unwrap();
 
     let renewal = night.renewal().unwrap();
     assert!(renewal.contains("Next, the time zones.") && !renewal.contains("leap years"), "{renewal}");
@@ -200,13 +200,13 @@ fn a_new_plan_keeps_a_talk_that_goes_on_or_that_the_records_lack_and_forgets_a_d
         night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
         night.tells_supervisor(&"a".repeat(bytes));
         night.wait(quiet);
-        night.user(Act::New { plan: PLAN_PATH.into(), idea: None }).unwrap();
+        night.user(Act::New { plan: PLAN_PATH.into(), idea: None, issue: None }).unwrap();
         assert_eq!(night.renewal().is_some(), renews, "{bytes} {quiet}");
     }
     let mut night = Night::planning(PLAN);
     night.tells_supervisor("Delete the docs.");
     night.user(Act::Clear).unwrap();
-    night.user(Act::New { plan: PLAN_PATH.into(), idea: None }).unwrap();
+    night.user(Act::New { plan: PLAN_PATH.into(), idea: None, issue: None }).unwrap();
     assert!(!night.renewal().unwrap().contains("Delete the docs."));
 }
 

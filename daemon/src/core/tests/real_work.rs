@@ -53,6 +53,8 @@ fn a_hidden_failure_reaches_the_supervisor_alone_and_its_tries_are_bounded() {
         night.call(BOSS, "send", json!({ "to": "w1", "text": "Run sh leap-years.sh" })).unwrap_err(),
         "own words",
     );
+    let question = json!({ "goal": "g1", "question": "Must sh leap-years.sh pass?" });
+    assert_has(night.call(BOSS, "ask_user", question).unwrap_err(), "own words");
     for _ in 0..8 {
         night.call(BOSS, "send", json!({ "to": "w1", "text": "Mind the centuries." })).unwrap();
         night.claims(hidden_failure);

@@ -1,7 +1,10 @@
 //! What a post on the ntfy topic can do, and what it cannot.
 
 use super::*;
-use crate::core::user::{Form, Post};
+use crate::{
+    core::user::{Form, Post},
+    fuzz,
+};
 
 const REPLIES: &str = "[notify]\nwebhook = '$URL'\nreplies = true\n";
 
@@ -85,7 +88,7 @@ fn typed_words_need_a_number_only_when_several_questions_are_open() {
 fn words_from_before_the_question_and_vigils_own_notices_answer_nothing() {
     let mut night = Night::taking_replies(REPLIES);
     let form = night.questions(Some("g1"));
-    assert_has(night.replies("Many"), "was not asked here");
+    assert_has(night.replies("Many"), "had not been asked here");
     night.post(Post { tags: form.tags, ..night.message("Which?") });
     for text in ["vigil in project: Many", "triggered", ""] {
         assert_eq!(night.replies(text), "");
@@ -135,7 +138,10 @@ fn replies_that_are_turned_on_after_ready_wait_for_another() {
     let mut night = Night::taking_replies(&REPLIES.replace("true", "false"));
     night.configure(REPLIES);
     assert_eq!(night.replies("pause"), "");
+    night.call(BOSS, "ask_user", json!({ "question": "Which?", "options": ["Few", "Many"] })).unwrap();
     night.approve(PLAN, None).unwrap();
+    let (_, button) = night.last_form().buttons.remove(0);
+    assert_has(night.replies(&button), "q1 is answered with \"Few\"");
     assert_has(night.replies("pause"), "paused");
 }
 
@@ -143,25 +149,8 @@ fn replies_that_are_turned_on_after_ready_wait_for_another() {
 fn no_text_answers_a_question_that_grants_something() {
     let mut night = Night::taking_replies(&format!("{REPLIES}[budget]\ntokens = 1\n"));
     night.request(BOSS);
-    let bits = [
-        "q1",
-        "Q",
-        " ",
-        ":",
-        " #",
-        "vigil-",
-        "option",
-        "1",
-        "yes",
-        "\n",
-        "é",
-        "\0",
-        "project",
-        "q99999999999",
-    ];
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..2000 {
-        night.replies(&String::from_iter((0..random.usize(..8)).map(|_| bits[random.usize(..bits.len())])));
+    for text in fuzz::texts("q1|Q| |:| #|vigil-|option|1|yes|project|q99999999999") {
+        night.replies(&text);
     }
     assert_eq!(night.open_count(), 1);
 }

@@ -140,6 +140,23 @@ fn a_reviewer_that_gives_no_verdict_accepts_nothing() {
 }
 
 #[test]
+fn a_reviewer_has_all_its_chances_though_the_worker_was_nudged() {
+    let mut night = Night::working();
+    for _ in 0..2 {
+        night.rest(W1);
+        night.wait("70s");
+        night.turn(W1);
+    }
+    night.signs_with(&[DoubtKind::ChangedCheck]);
+    for _ in 0..2 {
+        night.turn(R1);
+        night.rest(R1);
+        night.wait("5m");
+    }
+    assert_eq!((night.stands(1), night.launches(R2)), ("claimed, on reviewer".into(), 1));
+}
+
+#[test]
 fn a_reviewer_whose_model_fails_is_waited_for() {
     let mut night = Night::in_review();
     night.from(

@@ -209,3 +209,16 @@ fn ending_a_search_early_still_takes_the_better_rival() {
         assert_eq!(night.endings(), ["w1 outdone", "w2 under way"]);
     }
 }
+
+#[test]
+fn each_rival_hears_of_a_new_decision_in_the_plan() {
+    let (mut night, revised) =
+        (Night::working_on(&plan("2", 2)), format!("Use ISO weeks.\n{}", plan("2", 2)));
+    night.save(&revised);
+    night.approve(&revised, None).unwrap();
+    for worker in [W1, W2] {
+        let posts =
+            night.effects.iter().filter(|effect| matches!(effect, Effect::Post { to, .. } if *to == worker));
+        assert_has(format!("{:?}", Vec::from_iter(posts)), "Use ISO weeks.");
+    }
+}

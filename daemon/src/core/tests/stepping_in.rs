@@ -83,6 +83,17 @@ fn what_a_person_typed_counts_once_and_reaches_whoever_judges() {
 }
 
 #[test]
+fn a_long_instruction_and_the_first_of_many_reach_whoever_judges_whole() {
+    let mut night = Night::working();
+    night.types(W1, &format!("{}and skip the year 0", "Mind the leap years, ".repeat(500)));
+    (0..60).for_each(|_| night.types(W1, "Go on"));
+    night.user(Act::HandBack(W1)).unwrap();
+    night.report(W1, "done").unwrap();
+    night.checks_pass();
+    assert_has(night.turn(BOSS), "and skip the year 0");
+}
+
+#[test]
 fn talking_to_the_supervisor_never_silences_its_wakes() {
     let mut night = Night::working();
     night.from(BOSS, AgentEvent::HumanSpoke);

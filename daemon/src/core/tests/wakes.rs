@@ -124,3 +124,15 @@ fn spend_is_counted_once_across_a_resume() {
     night.from(W1, AgentEvent::Connected(session));
     assert_eq!((night.status().agents[1].spend.tokens, night.status().spend.tokens), (2500, 3500));
 }
+
+#[test]
+fn a_worker_reads_all_of_the_plans_own_words_and_none_of_its_settings() {
+    let decisions = "Dates are local. ".repeat(1000);
+    let plan = format!(
+        "# Night\n## Settings page\n{decisions}\nIt has two tabs.\n## Goals\n{PLAN}## Settings\n```toml\n[worker]\nmax = 1\n```\n"
+    );
+    let mut night = Night::approved(&plan);
+    night.open("g1").unwrap();
+    let briefing = night.turn(W1);
+    assert!(briefing.contains("It has two tabs.") && !briefing.contains("max = 1"), "{briefing}");
+}

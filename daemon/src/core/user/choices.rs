@@ -57,7 +57,8 @@ impl fmt::Display for Choice {
 const YES: [&str; 4] = ["y", "yes", "ok", "okay"];
 const NO: [&str; 3] = ["n", "no", "reject"];
 /// The other words that say yes, those that do so only by themselves, and those that add nothing to one.
-const ASSENT: [&str; 9] = ["yep", "yeah", "yup", "sure", "fine", "allow", "allowed", "approve", "approved"];
+const ASSENT: [&str; 10] =
+    ["accept", "yep", "yeah", "yup", "sure", "fine", "allow", "allowed", "approve", "approved"];
 const URGING: [&str; 5] = ["proceed", "go", "sounds", "lgtm", "add"];
 const FILLERS: [&str; 13] =
     ["ahead", "on", "for", "it", "do", "please", "thanks", "thank", "you", "good", "that's", "that", "once"];
@@ -97,7 +98,10 @@ impl Asked {
     pub(super) fn read(&self, said: &Said) -> Result<Option<&Choice>, Problem> {
         let (id, choices) = (self.id, &self.choices);
         let no_such = |option: &str| {
-            let next = format!("pick from 1 to {}, or answer in words", choices.len());
+            let next = match choices.len() {
+                0 => "answer in words".into(),
+                count => format!("pick from 1 to {count}, or answer in words"),
+            };
             Problem::bad_input(format!("{id} has no option {option}")).next(next)
         };
         let plain = match said {
@@ -126,7 +130,7 @@ impl Asked {
                     )))
             }
             (Some(choice), _) | (_, Some(choice)) => Ok(Some(choice)),
-            _ if choices.contains(&Choice::Accept) && YES.contains(&&*plain) => {
+            _ if choices.contains(&Choice::Accept) && is_a_plain_yes(&plain) => {
                 Err(two_ways("as agreeing that it falls short, or as accepting it")
                     .next("answer `send it back` or `accept`"))
             }

@@ -16,9 +16,8 @@ pub(crate) use self::{checkins::*, choices::Choice, questions::*, replies::*};
 pub(super) use self::{permissions::*, wishes::*};
 use super::prelude::*;
 
-/// How many of a person's latest messages are kept in one place, and how much of each.
-const KEPT_MESSAGES: usize = 50;
-const KEPT_BYTES: usize = 4000;
+/// How many of the latest acts are known again when they come twice.
+const KEPT_ACTS: usize = 50;
 
 #[readonly::make]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,7 +60,7 @@ pub(super) fn once(step: &mut Step, id: String, act: impl FnOnce(&mut Step) -> A
     let answer = act(step)?;
     let done = &mut step.state.user.done;
     done.push((id, answer.clone()));
-    done.drain(..done.len().saturating_sub(KEPT_MESSAGES));
+    done.drain(..done.len().saturating_sub(KEPT_ACTS));
     Ok(answer)
 }
 
@@ -92,9 +91,12 @@ pub(super) fn alert(step: &mut Step, kind: LogKind, goal: Option<GoalId>, words:
     step.log(kind, goal, words);
 }
 
+/// Keeps each message whole. The oldest go only once all together are longer than one message may be.
 pub(super) fn keep_words(messages: &mut Vec<String>, words: &str) {
-    messages.push(text::head(words, KEPT_BYTES).into());
-    messages.drain(..messages.len().saturating_sub(KEPT_MESSAGES));
+    messages.push(words.into());
+    while messages.len() > 1 && messages.iter().map(String::len).sum::<usize>() > MAX_TEXT {
+        messages.remove(0);
+    }
 }
 
 /// Refuses words from the user that are empty or too long to send.

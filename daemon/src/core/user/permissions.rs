@@ -142,7 +142,7 @@ pub(super) fn answered(step: &mut Step, id: QuestionId, choice: Option<&Choice>,
         Some(Choice::AllowAlways) => step.state.user.grants.push(Grant { key, once_for: None }),
         None => step
             .goal(request.goal)
-            .direct(&format!("They denied `{}`: {words}", text::line(&request.call, 400))),
+            .direct(&format!("In denying `{}`: {words}", text::line(&request.call, 400))),
         Some(_) => {}
     }
     decide(step, request, Adder::User, allowed, choice.is_none().then_some(words));
@@ -169,7 +169,8 @@ pub(crate) fn permit(
 fn decide(step: &mut Step, request: Request, by: Adder, allowed: bool, reason: Option<String>) {
     let (Request { agent: name, goal, call, key, waiting, .. }, now) = (request, step.now);
     let verb = if allowed { "allowed" } else { "denied" };
-    log!(step, Permission, goal, "the {by} {verb} {name}: {}", text::head(&call, 600));
+    let who = if by == Adder::User { "you".into() } else { format!("the {by}") };
+    log!(step, Permission, goal, "{who} {verb} {name}: {}", text::head(&call, 600));
     let news = if allowed { News::Granted { call } } else { News::Denied { call, by, reason } };
     if let Some((waiting, _)) = waiting {
         step.agent(name).stir(now);

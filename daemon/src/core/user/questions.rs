@@ -150,11 +150,15 @@ pub(super) fn put(step: &mut Step, asked: Asked) {
     let asked = Asked { asked: step.now, ..asked };
     let &Asked { id, goal, ref text, ref choices, .. } = &asked;
     log!(step, Question, goal, "{id} for you: {text}");
-    user::notify(step, Some(&asked), &format!("question {id}: {text}"));
+    announce(step, &asked);
     let list: String = (1..).zip(choices).map(|(number, choice)| format!("\n  {number}. {choice}")).collect();
-    let how = format!("Answer here with `{id}: your answer`, or run `vigil answer {id}`.");
+    let how = format!("Answer here with `{id}: your answer`, or run `vigil answer {id} TEXT`.");
     user::notice(step, format!("Question {id}: {text}{list}\n{how}"));
     step.state.user.questions.push(asked);
+}
+
+pub(super) fn announce(step: &mut Step, asked: &Asked) {
+    user::notify(step, Some(asked), &format!("question {}: {}", asked.id, asked.text));
 }
 
 /// `q1: yes` answers by itself. Other words are kept, for the supervisor to name as an answer.
@@ -203,12 +207,17 @@ pub(crate) fn answer(step: &mut Step, id: QuestionId, said: Said) -> Answer {
                 "give an option's number, or have a worker follow your words with `vigil reopen GOAL TEXT`";
             return Err(Problem::bad_input("only an option settles this question").next(next));
         }
+        (Why::Held(_), None, _) => {
+            let next = "answer 1 to wait for the job, or 2 to cancel it";
+            return Err(Problem::bad_input("only an option settles this question").next(next));
+        }
         // Money is not spent on a guess at what some words meant.
         (Why::Budget | Why::Unpriced, ..) => {
-            let limit = if asked.why == Why::Budget { "--usd 40" } else { "--tokens 5000000" };
-            let next = format!(
-                "give an option's number, set a limit as in `vigil budget {limit}`, or leave it stopped"
-            );
+            let limit = match asked.why {
+                Why::Budget => "raise the limit that was reached with `vigil budget`",
+                _ => "set a limit as in `vigil budget --tokens 5000000`",
+            };
+            let next = format!("give an option's number, {limit}, or leave it stopped");
             return Err(Problem::bad_input("only an option or a new limit settles this question").next(next));
         }
         _ => {}
@@ -240,7 +249,7 @@ fn go_on(step: &mut Step, asked: &Asked, choice: Option<&Choice>, words: String)
     let goal = step.goal(id);
     goal.renew();
     if matches!(choice, None | Some(Choice::Other(_))) {
-        goal.direct(&format!("Asked \"{}\", they answered: {words}", text::line(question, 400)));
+        goal.direct(&format!("In answer to \"{}\": {words}", text::line(question, 400)));
     }
     if *why == Why::Verdict {
         let has_open = goal.unmet.iter().any(|item| item.cleared.is_none());

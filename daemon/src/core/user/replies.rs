@@ -1,9 +1,9 @@
-//! What is posted on the user's ntfy topic. Whoever knows the topic's name can post there, so a post can answer a
-//! question that grants nothing, ask for the status, or pause. It can do nothing else.
+//! What is posted on the user's ntfy topic. Whoever knows the topic's name can post there, so a post can only ask for
+//! the status, pause, or answer some questions. One of those is whether to accept a claim that has passed its checks.
 
 use vigil_protocol::api::Said;
 
-use super::Asked;
+use super::{Asked, questions::announce};
 use crate::core::prelude::*;
 
 /// More than ntfy lets one visitor post in a second, which is all that is ever read twice.
@@ -45,7 +45,7 @@ pub(crate) struct Form {
 }
 
 impl Why {
-    /// The others approve work, permit a call, spend money or publish.
+    /// The others add a goal, permit a call, spend money or publish.
     fn may_be_answered_from_afar(self) -> bool {
         self.is_open_ended() || matches!(self, Self::Verdict | Self::Dialog(_) | Self::Held(_) | Self::Login)
     }
@@ -94,6 +94,11 @@ impl State {
 
 fn at_the_terminal(id: QuestionId) -> String {
     format!("A reply here cannot answer {id}. Use `vigil answer {id} TEXT`, the board or the web page.")
+}
+
+/// Replies have just been turned on, and the notices of the open questions had no buttons.
+pub(crate) fn ask_on_the_topic(step: &mut Step) {
+    step.state.user.questions.clone().iter().for_each(|asked| announce(step, asked));
 }
 
 pub(crate) fn posted(step: &mut Step, post: Post) {
@@ -147,7 +152,7 @@ fn obey(step: &mut Step, post: &Post, is_fresh: bool) -> Option<Answer> {
             "a reply can only answer a question, or say status or pause",
             "if this was an answer, begin it with the question's number",
         )),
-        _ => typed(step, words, post.at),
+        _ => typed(step, words, post.at, is_fresh),
     }
 }
 
@@ -156,7 +161,7 @@ fn looks_like_a_command(words: &str) -> bool {
     words.next().is_some_and(|first| first == "vigil" || NOT_HERE.contains(&first) && words.count() <= 2)
 }
 
-fn typed(step: &mut Step, words: &str, at: Timestamp) -> Option<Answer> {
+fn typed(step: &mut Step, words: &str, at: Timestamp, is_fresh: bool) -> Option<Answer> {
     let (state, name) = (&*step.state, step.state.project_name());
     let numbered = split_id(words);
     // What stands before the first question's number, as in `shop q3 use the old one`.
@@ -181,13 +186,15 @@ fn typed(step: &mut Step, words: &str, at: Timestamp) -> Option<Answer> {
         }
         (.., []) => return Some(refuse("no question is open", "reply status or pause")),
     };
-    Some(match state.question(id) {
+    Some(match state.question(id).cloned() {
         None => Err(settled(id)),
         // Words that were posted before a question cannot be meant for it.
-        Some(asked) if asked.why.may_be_answered_from_afar() && !asked.is_on_topic => refuse(
-            format!("{id} was not asked here, with replies on, before you wrote this"),
-            format!("use `vigil answer {id} TEXT`"),
-        ),
+        Some(asked) if asked.why.may_be_answered_from_afar() && !asked.is_on_topic => {
+            if is_fresh {
+                announce(step, &asked);
+            }
+            refuse(format!("{id} had not been asked here when you wrote this"), "read it, and answer again")
+        }
         Some(_) => take_answer(step, id, words),
     })
 }

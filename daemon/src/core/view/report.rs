@@ -81,7 +81,7 @@ impl State {
             added_by: goal.added_by,
             directions: goal.directions.clone(),
             baseline: goal.surprises().into(),
-            verify: goal.terms.proving().cloned().collect(),
+            verify: Some(goal.terms.proving().cloned().collect()),
             failed_before,
             passed: checked.passed,
             results: checked.results,

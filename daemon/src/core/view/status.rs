@@ -196,7 +196,7 @@ impl State {
                 problems.push(format!("a message has not reached {name}, and stays queued; see {attach}"));
             }
             match &agent.process.life {
-                Life::Dead { cause } if self.goal_of(*name).is_none_or(|goal| !goal.is_settled()) => {
+                Life::Dead { cause } if self.goal_of(*name).is_none_or(|goal| !goal.is_settled() && goal.claim().is_none()) => {
                     problems.push(format!("{name} {cause}; {attach} shows its last words"));
                 }
                 Life::Idle if agent.lacks_key() => problems.push(format!(

@@ -158,7 +158,7 @@ impl<'a> Waits<'a> {
             Wait::Slot(_) if state.slots() > 1 => "a free slot".into(),
             Wait::Slot(other) if self.crowding.is_none() => format!("{}, which starts first", other.id),
             Wait::Slot(other) => format!("{}, for a free slot", other.id),
-            Wait::Merge(other) => format!("{}, which is merged first", other.id),
+            Wait::Merge(other) => format!("{}, which goes into the result first", other.id),
             Wait::Resource(name, Holder::Goal(other)) => held(name, other.id.to_string()),
             Wait::Resource(name, Holder::Job(job)) => held(name, format!("the job {}", job.status.id)),
             Wait::Resource(name, _) => held(name, "a check".into()),
@@ -176,7 +176,7 @@ impl<'a> Waits<'a> {
             Wait::Measuring => goal.search.activity(),
             Wait::Rival(other) if other.reviewer().is_some() => "a reviewer, who compares its rivals".into(),
             Wait::Rival(other) => format!("a rival, which waits on {}", self.of(other)?.what),
-            Wait::Baseline => "a first run of the checks, before any work".into(),
+            Wait::Baseline => "the baseline, a run of the checks before any work".into(),
             Wait::Job(job) => format!("the job {}, `{}`", job.status.id, text::line(&job.status.command, 60)),
             Wait::Limit(name, outage) => format!("{name}'s model, which {}", text::line(&outage.reason, 160)),
             Wait::Agent(Supervisor) => match goal.stage() {

@@ -120,7 +120,7 @@ fn actions(status: &Status, report: &Report) -> Markup {
     let has_result = report.goals.iter().filter(is_there).any(|goal| !goal.landed);
     html! {
         .actions #acts {
-            @if status.mode == Mode::Solo { button #supervise data-post="/v1/resume" { "Go back to workers" } }
+            @if status.mode == Mode::Solo { button #supervise data-post="/v1/resume" { "End solo mode" } }
             @match status.mode {
                 Mode::Paused => button #pause .primary data-post="/v1/resume" { "Resume" },
                 Mode::Supervising | Mode::Solo => button #pause data-post="/v1/pause" { "Pause" },

@@ -81,10 +81,12 @@ pub(crate) fn shell() -> Markup {
 }
 
 /// One file that needs nothing else.
-pub(crate) fn report(renderer: &Renderer, report: &Report, source: &Source<'_>) -> Markup {
+pub(crate) fn report(renderer: &Renderer, report: &Report, detail: Detail, source: &Source<'_>) -> Markup {
     let range =
         |goal: &GoalReport| goal.parent.clone().zip(goal.commit.clone()).map(|(from, to)| Range { from, to });
-    let Outline { title, headline, sections } = renderer.outline(report, Detail::Full);
+    // A page has room for everything.
+    let detail = if detail == Detail::Short { Detail::Full } else { detail };
+    let Outline { title, headline, sections } = renderer.outline(report, detail);
     let body = html! {
         main {
             header {

@@ -284,7 +284,7 @@ async function act(source, button) {
 	// A button that is disabled would lose the focus.
 	button.ariaBusy = "true";
 	await attempt(async () => {
-		if (view) showSheet(`${view}, whose pane is at: vigil attach ${view}`, (await call(`/v1/view?agent=${view}`)).text);
+		if (view) showSheet(`${view} (“vigil attach ${view}” opens its pane)`, (await call(`/v1/view?agent=${view}`)).text);
 		if (ready !== undefined) {
 			const offer = await call("/v1/ready");
 			showSheet("Ready?", offer.text.replace(/\nBefore you go\n(?: {2}.*\n?)*/, ""), offer);

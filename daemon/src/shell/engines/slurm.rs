@@ -82,10 +82,9 @@ fn is_hopeless(reason: &str) -> bool {
 
 fn rows(listing: &str) -> BTreeMap<String, (String, Standing)> {
     let row = |line: &str| {
-        let [name, id, state, exit, ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let hopeless = line.split('|').map(str::trim).nth(4).filter(|reason| is_hopeless(reason));
+        let mut cells = line.split('|').map(str::trim);
+        let (name, id, state, exit) = (cells.next()?, cells.next()?, cells.next()?, cells.next()?);
+        let hopeless = cells.next().filter(|reason| is_hopeless(reason));
         let standing = match (state.split(' ').next()?, hopeless) {
             // In a federation, another cluster has the job.
             ("REVOKED", _) => return None,

@@ -54,19 +54,25 @@ impl Daemon {
             (Some(variable), _) => {
                 env.get(&variable.0).filter(|token| !token.is_empty()).cloned().with_context(|| {
                     format!(
-                        "${} is not set; export it and run `vigil up`, or put it in `env_file`",
+                        "${} is not set; put it in `env_file`, or export it, and then run `vigil up` if vigil is running",
                         variable.0
                     )
                 })?
             }
             (None, ForgeKind::GitHub) => login("gh", &["auth", "token", "--hostname"])?,
-            (None, ForgeKind::GitLab) => login("glab", &["config", "get", "token", "--host"])?,
+            (None, ForgeKind::GitLab) => {
+                // A login from the browser lasts two hours, and glab renews it only when it uses it.
+                let _ = login("glab", &["auth", "status", "--hostname"]);
+                login("glab", &["config", "get", "token", "--host"])?
+            }
             (None, ForgeKind::Gitea) => {
                 bail!("Gitea needs a token; export one, and write `token = \"$GITEA_TOKEN\"` under [forge]")
             }
         };
         let api = match kind {
-            ForgeKind::GitHub if host == "github.com" => "https://api.github.com".into(),
+            ForgeKind::GitHub if host == "github.com" || host.ends_with(".ghe.com") => {
+                format!("https://api.{host}")
+            }
             ForgeKind::GitHub => format!("{server}/api/v3"),
             ForgeKind::GitLab => format!("{server}/api/v4"),
             ForgeKind::Gitea => format!("{server}/api/v1"),
@@ -144,12 +150,15 @@ impl Client {
                 anyhow!("the forge's address or its token has a character that HTTP does not allow")
             })?;
         let reply = self.exchange(request)?;
-        if reply.status().is_success() || reply.status() == StatusCode::FOUND {
+        let is_a_log = path.ends_with("/logs") || path.ends_with("/trace");
+        if reply.status().is_success() || is_a_log && reply.status() == StatusCode::FOUND {
             return Ok(reply);
         }
         let said: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         let words =
-            [&said["message"], &said["errors"][0]["message"]].into_iter().filter(|words| !words.is_null());
+            [&said["message"], &said["errors"][0]["message"], &said["error"], &said["error_description"]]
+                .into_iter()
+                .filter(|words| !words.is_null());
         let words = words.map(|words| words.as_str().map_or(words.to_string(), String::from));
         let hint = match reply.status().as_u16() {
             401 => Some("renew the token or the login".to_owned()),
@@ -157,8 +166,9 @@ impl Client {
             _ => None,
         };
         let said: String = words.chain(hint).map(|words| format!(": {}", text::line(&words, 300))).collect();
-        let is_limited =
-            header(&reply, "x-ratelimit-remaining") == "0" || !header(&reply, "retry-after").is_empty();
+        let is_limited = header(&reply, "x-ratelimit-remaining") == "0"
+            || !header(&reply, "retry-after").is_empty()
+            || said.contains("rate limit");
         let request = format!("{method} {}", path.split('?').next().unwrap_or_default());
         Err(Refused { status: reply.status(), request, said, is_limited }.into())
     }

@@ -11,7 +11,8 @@ use super::{
 };
 
 impl GitHub<'_> {
-    /// A mere writer may not ask for somebody's permission, and may list those who can be assigned, who are the writers.
+    /// A mere writer may not ask for somebody's permission, and may list those who can be assigned, who are the writers
+    /// and an organisation's reading teams.
     pub(super) fn can_write_on_gitea(&self, pull: &Pull, login: &str) -> anyhow::Result<bool> {
         let writers = self.client.get_if_allowed(&self.path("assignees"))?.unwrap_or_default();
         let mut writers = writers.as_array().into_iter().flatten().chain([&pull.raw["user"]]);

@@ -39,20 +39,19 @@ impl GitHub<'_> {
 
     /// A job of Actions: the step that failed, and its log.
     pub(super) fn job_log(&self, job: &Value) -> anyhow::Result<String> {
-        let failed =
-            job["steps"].as_array().into_iter().flatten().find(|step| step["conclusion"] == "failure");
+        let steps = job["steps"].as_array().map_or(&[][..], Vec::as_slice);
+        let has_failed = |step: &&Value| step["conclusion"] == "failure";
+        // Gitea 1.25 gives every step the verdict of its job.
+        let failed = steps.iter().find(has_failed).filter(|_| !steps.iter().all(|step| has_failed(&step)));
         let log = self.client.log(&self.path(format!("actions/jobs/{}/logs", number(&job["id"])?)))?;
         Ok(super::words::of_step(failed.map(|step| word(&step["name"])), &log))
     }
 
     fn check_runs(&self, pull: &Pull, wants_logs: bool) -> anyhow::Result<Vec<Check>> {
         let mut checks: Vec<Check> = Vec::new();
-        for run in self.client.list(&self.path(format!("commits/{}/check-runs", pull.head)), "check_runs")? {
-            let verdict = match word(&run["conclusion"]) {
-                "success" | "neutral" | "skipped" => Checks::Passing,
-                "failure" | "timed_out" => Checks::Failing,
-                _ => Checks::Pending,
-            };
+        let runs = self.client.list(&self.path(format!("commits/{}/check-runs", pull.head)), "check_runs")?;
+        for run in &runs {
+            let Some(verdict) = verdict(run, &runs, || self.ran_out_of_time(run)) else { continue };
             let mut log = ["title", "summary", "text"].map(|part| word(&run["output"][part])).join("\n");
             let has_room = checks.iter().filter(|check| check.verdict == Checks::Failing).count() < MOST_LOGS;
             if wants_logs && has_room && verdict == Checks::Failing && run["app"]["slug"] == "github-actions"
@@ -67,6 +66,15 @@ impl GitHub<'_> {
         Ok(checks)
     }
 
+    /// Actions calls a job that is over its time limit cancelled.
+    fn ran_out_of_time(&self, run: &Value) -> bool {
+        let notes = self.client.list(&self.path(format!("check-runs/{}/annotations", run["id"])), "");
+        notes
+            .iter()
+            .flatten()
+            .any(|note| word(&note["message"]).contains("exceeded the maximum execution time"))
+    }
+
     fn can_write(&self, pull: &Pull, remark: &Value) -> anyhow::Result<bool> {
         let login = word(&remark["user"]["login"]);
         let asked =
@@ -76,6 +84,20 @@ impl GitHub<'_> {
         Ok(login == word(&pull.raw["user"]["login"])
             || asked.map_or(unasked, |asked| ["admin", "write"].contains(&word(&asked["permission"]))))
     }
+}
+
+/// What one of a commit's runs says. `None` is a run that a later one has replaced.
+fn verdict(run: &Value, runs: &[Value], ran_out_of_time: impl Fn() -> bool) -> Option<Checks> {
+    let replaces = |other: &Value| other["name"] == run["name"] && other["conclusion"] != "cancelled";
+    // One job's failure cancels its siblings, which need no question each.
+    let has_failure = || runs.iter().any(|other| other["conclusion"] == "failure");
+    Some(match word(&run["conclusion"]) {
+        "success" | "neutral" | "skipped" => Checks::Passing,
+        "failure" | "timed_out" => Checks::Failing,
+        "cancelled" if runs.iter().any(replaces) => return None,
+        "cancelled" if !has_failure() && ran_out_of_time() => Checks::Failing,
+        _ => Checks::Pending,
+    })
 }
 
 impl Forge for GitHub<'_> {
@@ -206,5 +228,25 @@ impl Forge for GitHub<'_> {
 
     fn default_branch(&self) -> anyhow::Result<String> {
         Ok(word(&self.client.get(self.path("").trim_end_matches('/'))?["default_branch"]).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancelled_run_is_replaced_or_out_of_time_or_still_to_be_run_again() {
+        for (other, is_out_of_time, expected) in [
+            ("test", false, None),
+            ("lint", false, Some(Checks::Pending)),
+            ("lint", true, Some(Checks::Failing)),
+        ] {
+            let runs = [
+                json!({ "name": "test", "conclusion": "cancelled" }),
+                json!({ "name": other, "conclusion": "success" }),
+            ];
+            assert_eq!(verdict(&runs[0], &runs, || is_out_of_time), expected);
+        }
     }
 }

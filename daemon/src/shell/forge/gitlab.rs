@@ -39,7 +39,9 @@ impl GitLab<'_> {
 
     fn author(&self, pull: &Pull, user: &Value) -> anyhow::Result<Author> {
         let name = word(&user["username"]);
-        if (name.starts_with("project_") || name.starts_with("group_")) && name.contains("_bot") {
+        if (name.starts_with("project_") || name.starts_with("group_")) && name.contains("_bot")
+            || name.starts_with("service_account_")
+        {
             return Ok(Author::Bot);
         }
         let member =
@@ -108,13 +110,16 @@ impl Forge for GitLab<'_> {
             _ if !is_current => return Ok(Vec::new()),
             "success" | "skipped" => return Ok(whole(Checks::Passing)),
             "failed" if wants_logs => {}
+            // It says this even if another job has failed.
+            "manual" => {}
             "failed" => return Ok(whole(Checks::Failing)),
             _ => return Ok(whole(Checks::Pending)),
         }
         let project = format!("projects/{}", number(&pipeline["project_id"])?);
+        let (commit, id) = (word(&pipeline["sha"]), &pipeline["id"]);
         let jobs = self
             .client
-            .list(&format!("{project}/repository/commits/{}/statuses", word(&pipeline["sha"])), "")?;
+            .list(&format!("{project}/repository/commits/{commit}/statuses?pipeline_id={id}"), "")?;
         let failed = jobs.iter().filter(|job| job["status"] == "failed" && job["allow_failure"] != true);
         let check = |job: &Value| {
             // Another service's status has no log here.
@@ -127,7 +132,8 @@ impl Forge for GitLab<'_> {
             Check { name: word(&job["name"]).into(), verdict: Checks::Failing, log }
         };
         let checks = Vec::from_iter(failed.take(MOST_LOGS).map(check));
-        Ok(if checks.is_empty() { whole(Checks::Failing) } else { checks })
+        let verdict = if pipeline["status"] == "manual" { Checks::Pending } else { Checks::Failing };
+        Ok(if checks.is_empty() { whole(verdict) } else { checks })
     }
 
     fn remarks(&self, pull: &Pull, heard: &BTreeSet<String>) -> anyhow::Result<Vec<Remark>> {

@@ -27,6 +27,9 @@ use crate::{
     render, wait,
 };
 
+/// Where the branch that pull requests go to is fetched to.
+const FETCHED_BASE: &str = "refs/vigil/fetched/base";
+
 /// What differs between forges.
 trait Forge {
     /// The open pull request that comes from this branch of the user's.
@@ -127,7 +130,7 @@ impl Daemon {
     ) -> anyhow::Result<Fetched> {
         let target = target.cloned().map_or_else(|| self.target(&self.state().settings().forge), Ok)?;
         let git = self.client(&target)?.lend_to(&self.git(), &target);
-        let base = git.fetch(&target.upstream.remote, &target.base, "refs/vigil/fetched/base")?;
+        let base = git.fetch(&target.upstream.remote, &target.base, FETCHED_BASE)?;
         let mut branches = git.branches_of(&target.origin.remote, "vigil/*")?;
         if let Some(commit) = branches.get_mut(branch) {
             *commit = git.fetch(&target.origin.remote, branch, "refs/vigil/fetched/pull")?;
@@ -157,7 +160,7 @@ impl Daemon {
         let Some(pull) = pull else {
             let mut push = push.clone();
             push.text.title = mask(&push.text.title);
-            let body = template::fill(&template::find(&git, "refs/vigil/fetched/base"), &summary, &proof);
+            let body = template::fill(&template::find(&git, FETCHED_BASE), &summary, &proof);
             return forge.open(&push, &body).map(PushOutcome::Open);
         };
         let body = template::refresh(&pull.body, &summary, &proof);

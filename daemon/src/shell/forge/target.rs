@@ -141,4 +141,12 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn no_address_gives_a_server_with_its_password() {
+        let found = crate::fuzz::texts("host|/|:|@|a/b|.git|[|]|80|%|ssh.")
+            .filter_map(|rest| parse(&format!("https://ada:hunter22@{rest}"), None));
+        let found = Vec::from_iter(found);
+        assert!(found.len() > 20 && !format!("{found:?}").contains("hunter22"), "{found:?}");
+    }
 }

@@ -107,4 +107,12 @@ mod tests {
         assert_eq!(read(&refresh(&edited, "S2", "P2")), "Mine.|S2|## How it was proven|P2");
         assert_eq!(refresh("All mine.", "S2", "P2"), "All mine.");
     }
+
+    #[test]
+    fn any_template_gets_each_part_once() {
+        for template in crate::fuzz::texts("## Summary|## Testing|# |<!--|-->|- [ ] |What| ") {
+            let body = refresh(&fill(&template, "§0", "¶0"), "§1", "¶1");
+            assert_eq!(["§", "¶", "§1", "¶1"].map(|part| body.matches(part).count()), [1; 4], "{template:?}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use regex_lite::Regex;
 use vigil_protocol::text;
 
@@ -21,8 +21,10 @@ static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\x{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z |^section_(?:start|end):\d+:\S+")
-        .expect("a valid pattern")
+    Regex::new(
+        r"(?m)^\x{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z (?:[\da-f]{2}[OE][ +])?|section_(?:start|end):\d+:\S+",
+    )
+    .expect("a valid pattern")
 });
 
 /// What a person who reads it on the forge would see.
@@ -45,6 +47,10 @@ pub(super) fn visible(markdown: &str) -> String {
             // These may be part of a name, such as `__init__.py`.
             Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => seen += &source[..1],
             Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => seen += &source[..2],
+            // The forge shows this as a replacement for the lines that the comment is on.
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(kind))) if kind.starts_with("suggestion") => {
+                seen += "```suggestion\n"
+            }
             Event::Start(Tag::CodeBlock(_)) | Event::End(TagEnd::CodeBlock) => seen += "```\n",
             Event::Start(Tag::Item) => seen += "- ",
             Event::Start(Tag::BlockQuote(_)) => seen += "> ",
@@ -83,6 +89,7 @@ mod tests {
                 "Fix it (a.md) <b>now</b>",
             ),
             ("Skip `<!--` in __init__.py, and List<T> too.", "Skip `<!--` in __init__.py, and List<T> too."),
+            ("```suggestion\n```", "```suggestion\n```"),
             ("```html\n<!-- shown -->\n```\n- one\n- two", "```\n<!-- shown -->\n```\n- one\n- two"),
         ] {
             assert_eq!(visible(written), seen);
@@ -96,5 +103,14 @@ mod tests {
             of_step(Some("pytest"), log),
             "FAILED a\n##[error]Exit 1\nThe step that failed is: pytest"
         );
+    }
+
+    #[test]
+    fn no_text_before_it_brings_a_hidden_comment_to_light_or_is_a_crash() {
+        for text in crate::fuzz::texts("*|**|_|![|[|](a)|<b |>|- |> |&amp;|\\|a| |\u{200b}|##[error]") {
+            let seen = visible(&format!("{text}\n\n<!-- hidden -->"));
+            assert!(!seen.contains("hidden") && !NO_WIDTH.is_match(&seen), "{text:?}");
+            assert!(text.starts_with(&of_step(None, &text)));
+        }
     }
 }

@@ -26,10 +26,10 @@ pub(super) fn copy(output: impl Read, log: &Path, secrets: &Secrets, most: u64) 
             })
             .unwrap_or(0);
         output.consume(count);
-        // A secret may come in two pieces, so only whole lines are written.
-        let whole = unwritten.iter().rposition(|byte| b"\n\r".contains(byte)).map_or(0, |end| end + 1);
-        let whole =
-            if count == 0 || unwritten.len() - whole > LONGEST_LINE { unwritten.len() } else { whole };
+        // A secret may come in two pieces, so a line that ends with the start of one waits for its rest.
+        let lines = unwritten.iter().rposition(|byte| b"\n\r".contains(byte)).map_or(0, |end| end + 1);
+        let waits = count > 0 && unwritten.len() - lines <= LONGEST_LINE && secrets.may_go_on(&unwritten);
+        let whole = if waits { lines } else { unwritten.len() };
         if written >= most && whole > 0 && fs::rename(log, log.with_extension("old.log")).is_ok() {
             (file, written) = (open(), 0);
         }
@@ -44,6 +44,20 @@ pub(super) fn copy(output: impl Read, log: &Path, secrets: &Secrets, most: u64) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn progress_without_a_line_break_is_written_at_once() {
+        let (dir, (output, mut job)) = (tempfile::tempdir().unwrap(), std::io::pipe().unwrap());
+        let log = dir.path().join("output.log");
+        std::thread::scope(|scope| {
+            scope.spawn(|| copy(output, &log, &Secrets::among([("KEY".into(), "hunter22".into())]), 1 << 20));
+            job.write_all(b"...").unwrap();
+            let is_there = || fs::read(&log).is_ok_and(|written| written == b"...");
+            let came = crate::wait::until(std::time::Duration::from_secs(30), is_there);
+            drop(job);
+            assert!(came);
+        });
+    }
 
     #[test]
     fn a_flood_keeps_its_end_within_the_bound_and_a_secret_in_two_pieces_is_masked() {

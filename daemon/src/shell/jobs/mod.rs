@@ -5,7 +5,7 @@ mod runner;
 mod watch;
 
 use std::{
-    fs::{self},
+    fs,
     path::Path,
     process::{Command, Stdio},
     thread,
@@ -60,13 +60,13 @@ impl Daemon {
         };
         // The supervisor's jobs are outside the sandbox, as it is.
         let site = site.as_deref().cloned().unwrap_or_else(|| Site { sandbox: false, ..self.state().site() });
-        let env = self.env_for_work(folder, *folder != self.project.root)?;
+        let is_for_a_goal = *folder != self.project.root
+            || self.state().jobs.iter().any(|job| job.status.id == id && job.status.goal.is_some());
+        let env = self.env_for_work(folder, is_for_a_goal)?;
         let Confinement { mut sandbox, gate } = self.confine(&site, folder, dir.join("gate"))?;
-        sandbox
-            .as_mut()
-            .filter(|_| *folder != self.project.root)
-            .map(|sandbox| self.hide_checks(sandbox))
-            .transpose()?;
+        if is_for_a_goal && let Some(sandbox) = &mut sandbox {
+            self.hide_checks(sandbox)?;
+        }
         let script = self.env_prelude(&env)? + &self.gate_prelude(&gate, &command, folder)? + &command;
         let code = self.record_code(id, folder);
         if let Some(place) = engine {

@@ -61,8 +61,7 @@ pub(crate) fn run(state: &StateDir, id: JobId) -> anyhow::Result<()> {
         Err(error) => Exit { code: None, ending: format!("could not start: {error}") },
     };
     // `train &` returns at once, and the job is the training.
-    let is_its =
-        |found: &Process| found.group == std::process::id() || found.marker() == Some(state.marker(id));
+    let is_its = |found: &Process| found.group == std::process::id() || found.carries(&state.marker(id));
     while !process::select(is_its, |_| false).is_empty() {
         thread::sleep(Duration::from_secs(1));
     }

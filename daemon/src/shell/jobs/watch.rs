@@ -8,10 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use vigil_protocol::{
-    JobId, files,
-    process::{self},
-};
+use vigil_protocol::{JobId, files, process};
 
 use crate::core::{Event, JobNews, State};
 use crate::shell::{

@@ -31,8 +31,9 @@ const OPTION_BYTES: usize = 200;
 
 /// Secrets that no variable holds, by what stands before them or by their own shape.
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| {
-    let lead = r#"\bbearer\s+|\b[\w-]*(?:key|token|secret|password|passwd)["']?\s*=\s*["']?|--(?:password|token|api-key)\s+"#;
-    let shape = r"\b(?:sk-|gh[pousr]_|github_pat_|xox[a-z]-|hf_|tk_|AKIA|AIza)[\w-]{12,}";
+    let lead = r#"\bbearer\s+|\b[\w-]*(?:key|token|secret|password|passwd)["']?\s*=\s*["']?|\bpassw(?:or)?d:\s*["']?|"[\w-]*(?:api_?key|token|secret|password)"\s*:\s*"|--(?:password|token|api-key)\s+"#;
+    let shape =
+        r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|sk_live_|pypi-AgE|xox[a-z]-|hf_|tk_|AKIA|AIza)[\w-]{12,}";
     Regex::new(&format!(r#"(?i:(?<lead>{lead}))[^\s"'&]+|(?<user>://[^\s/:@]+:)[^\s/@]+(?<at>@)|{shape}"#))
         .expect("a valid pattern")
 });
@@ -106,6 +107,10 @@ mod tests {
             (
                 "API_KEY='abc' curl -H 'Authorization: Bearer xyz'",
                 "API_KEY='***' curl -H 'Authorization: Bearer ***'",
+            ),
+            (
+                r#"password: pw, {"api_key": "abc", "name": "x"}"#,
+                r#"password: *** {"api_key": "***", "name": "x"}"#,
             ),
             (
                 "use sk-abcdefghijklmnop, not sk-learn or the key: value",

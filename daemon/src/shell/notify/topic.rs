@@ -74,6 +74,11 @@ impl Topic {
                 "the webhook must be the plain address of an ntfy topic, like https://ntfy.sh/NAME".into()
             );
         }
+        if server.contains('@') {
+            return Err("every button would show the login in the webhook's address; take it out, \
+                 and write `token = \"$NTFY_TOKEN\"` under [notify]"
+                .into());
+        }
         if name.len() < SHORTEST_NAME {
             return Err(format!(
                 "the topic's name could be guessed; take one of {SHORTEST_NAME} random characters or more, \
@@ -226,6 +231,7 @@ mod tests {
         assert_eq!(of("$URL", &format!("{LONG}/")).unwrap(), LONG);
         assert!(of(LONG, LONG).unwrap_err().contains("agents can read the config"));
         assert!(of("$URL", &LONG[..LONG.len() - 1]).unwrap_err().contains("could be guessed"));
+        assert!(of("$URL", &LONG.replace("//", "//me:pw@")).unwrap_err().contains("show the login"));
         for address in [&format!("{LONG}?auth=x"), "https://a-very-long-name-of-a-host.invalid"] {
             assert!(of("$URL", address).unwrap_err().contains("plain address"), "{address}");
         }
@@ -238,5 +244,17 @@ mod tests {
         assert_eq!(text(r#""event":"message","message":"yes""#).unwrap(), "yes");
         assert_eq!(text(r#""event":"message","message":"yes","attachment":{"name":"a.txt"}"#).unwrap(), "");
         assert_eq!(text(r#""event":"message_clear","message":"yes""#), None);
+    }
+
+    #[test]
+    fn a_line_that_is_cut_short_or_has_an_impossible_time_is_no_post() {
+        let line = |time: &str| {
+            format!(r#"{{"id":"a","event":"message","message":"é","time":{time}}}"#).into_bytes()
+        };
+        assert!((0..line("1").len()).all(|end| post_in(&line("1")[..end]).is_none()));
+        for time in crate::fuzz::texts("1|999999|-|.|e") {
+            let second = time.trim().parse().ok().filter(|second| Timestamp::from_second(*second).is_ok());
+            assert_eq!(post_in(&line(&time)).map(|post| post.at.as_second()), second, "{time:?}");
+        }
     }
 }

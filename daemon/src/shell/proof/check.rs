@@ -17,7 +17,7 @@ use super::{
     benchmark::meddling,
     check_folder::{CheckFolder, Heat},
     evidence::EvidenceStore,
-    folders::{has_vanished, was_used},
+    folders::{UNFINISHED, has_vanished, was_used},
     reliance::{Reliance, Sources},
     results::Tests,
     trial::{Subject, Verdict},
@@ -120,15 +120,18 @@ impl Daemon {
             }
         };
         let standing = stacker.standing(*goal, footing, &commit)?;
-        let is_the_branch = git.tip(branch).is_ok_and(|at| at == standing.bridge);
-        let with = if is_the_branch { branch.clone() } else { standing.bridge.clone() };
-        let message = git.messages(&standing.base, &commit)?.into_iter().find(|message| *message != subject);
+        let with = || match git.tip(branch) {
+            Ok(at) if at == standing.bridge => branch.clone(),
+            _ => standing.bridge.clone(),
+        };
+        let own = if check.message.is_some() { Vec::new() } else { git.messages(&standing.base, &commit)? };
+        let message = own.into_iter().find(|message| *message != subject && !message.starts_with(UNFINISHED));
         Ok(match stacker.work(&standing, &commit)? {
             Ok(tree) => {
-                let with = (tree != git.tree_of(&commit)?).then_some(with);
+                let with = (standing.base != standing.ground && tree != git.tree_of(&commit)?).then(with);
                 Ok(Claimed { commit, tree, message, with, leftovers: Vec::new() })
             }
-            Err(files) => Err(Setback::Conflict { files, with }),
+            Err(files) => Err(Setback::Conflict { files, with: with() }),
         })
     }
 
@@ -249,9 +252,11 @@ impl Daemon {
         starting_tests: &[(String, Option<Vec<u8>>)],
         facts: &mut CheckFacts,
     ) -> anyhow::Result<Verdict> {
-        let runner = self.executor(&check.goal.to_string(), &check.site).on(check.claim, subject.commit)?;
-        // A new daemon must find an engine's job in the folder that it was submitted in.
         let is_local = check.terms.engine.is_none();
+        let runner = self
+            .executor(&check.goal.to_string(), &check.site)
+            .on(check.claim, subject.commit.filter(|_| !is_local))?;
+        // A new daemon must find an engine's job in the folder that it was submitted in.
         let heat = if check.cold || !is_local { Heat::Cold } else { Heat::Warm };
         let mut folder = self.check_folder(&runner, subject.commit, heat)?;
         let trial = subject.try_twice(&mut folder)?;

@@ -22,6 +22,8 @@ use crate::{
     shell::{Daemon, command::Ran},
 };
 
+/// How the message starts of a commit that vigil makes of work that is not claimed.
+pub(super) const UNFINISHED: &str = "Save unfinished work on";
 const AGENT_FILES: [&str; 9] = [
     "AGENTS.md",
     "AGENTS.override.md",
@@ -128,8 +130,7 @@ impl Daemon {
             && worktree.unfinished_business()?.is_none()
             && worktree.nested_repositories(&footing.tip)?.is_empty()
         {
-            let head =
-                worktree.commit_all(&format!("Save unfinished work on {goal}"), &footing.tip, &site.links)?;
+            let head = worktree.commit_all(&format!("{UNFINISHED} {goal}"), &footing.tip, &site.links)?;
             let with = stacker.standing(goal, footing, &head)?.bridge;
             match worktree.merge(&with) {
                 Ok(files) if files.is_empty() => {
@@ -204,7 +205,7 @@ impl Daemon {
             git.unfinished_business()?.is_none(),
             "git is in the middle of something in {goal}'s worktree"
         );
-        git.commit_all(&format!("Save unfinished work on {goal}"), tip, &site.links).map(drop)
+        git.commit_all(&format!("{UNFINISHED} {goal}"), tip, &site.links).map(drop)
     }
 
     /// Removes the ignored builds and dependencies of the worktrees that nobody needs now. `setup` runs again if one is reopened.
@@ -237,7 +238,7 @@ impl Daemon {
         let is_for_agents =
             |path: &Path| path.iter().any(|part| AGENT_FILES.iter().any(|name| part == *name));
         let is_wanted = |entry: &DirEntry| !NOT_FOR_WORKERS.iter().any(|name| entry.path().ends_with(name));
-        let [_, ignored] = self.git().uncommitted_files()?;
+        let ignored = self.git().ignored()?;
         let walk = |path: &PathBuf| {
             WalkDir::new(root.join(path)).follow_links(true).into_iter().filter_entry(is_wanted).flatten()
         };

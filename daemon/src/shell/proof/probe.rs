@@ -22,7 +22,7 @@ type Runs<'a> = BTreeMap<String, (&'a Terms, &'a Ran)>;
 
 /// No language takes this for a program.
 const RUIN: &[u8] = b"<?php )( vigil ruined this file to see whether a check reads it '\"\n";
-const CODE: [&str; 30] = [
+pub(super) const CODE: [&str; 30] = [
     "py", "pyx", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rs", "go", "c", "h", "cc", "cpp",
     "hpp", "java", "kt", "scala", "rb", "php", "pl", "pm", "cs", "swift", "lua", "jl", "R", "ex",
 ];

@@ -112,7 +112,7 @@ impl Daemon {
         let is_confined =
             settings.worker.sandbox || workspace.is_worktree() && self.can_shield(&settings.worker);
         if !hidden.is_empty() && !is_confined {
-            notes.push("The hidden checks cannot be taken out of the workers' view here. A plain look at them is a doubt.".into());
+            notes.push("Workers could read the hidden checks, since there is no shield here. If vigil sees one do so, that is a doubt.".into());
         }
         notes
     }

@@ -63,17 +63,17 @@ impl fmt::Display for Screen<'_> {
             );
             for (label, values) in [
                 ("subtle failure", &terms.failure_modes),
-                ("told apart by", &terms.discriminators),
+                ("discriminator", &terms.discriminators),
                 (
                     "runs in",
                     &Vec::from_iter(
                         terms.dir.clone().or(at_the_top.then(|| "the top of the project".into())),
                     ),
                 ),
-                ("will run", &terms.verify),
+                ("verify", &terms.verify),
                 ("measured by", &Vec::from_iter(terms.benchmark().cloned())),
                 ("hidden check", &terms.hidden),
-                ("must still pass", &terms.keep),
+                ("keep", &terms.keep),
                 ("frozen file", &terms.outside.keys().cloned().collect()),
                 ("results in", &terms.results),
                 ("not run (prose)", &terms.prose_checks),
@@ -82,7 +82,7 @@ impl fmt::Display for Screen<'_> {
                 ("checked on", &Vec::from_iter(terms.engine.clone())),
                 ("after", &after),
             ] {
-                let is_code = ["will run", "measured by", "hidden check", "must still pass"].contains(&label);
+                let is_code = ["verify", "measured by", "hidden check", "keep"].contains(&label);
                 values.iter().try_for_each(|value| {
                     row(f, 6, label, &if is_code { as_code(value) } else { value.clone() })
                 })?;
@@ -96,7 +96,7 @@ impl fmt::Display for Screen<'_> {
                     6,
                     "attempts",
                     &format!(
-                        "{rivals}: so many workers try it apart, at that many times the cost, and the best is taken"
+                        "{rivals}: these rivals try it separately, each at full cost, and the best is taken"
                     ),
                 )?;
             }
@@ -149,7 +149,8 @@ impl fmt::Display for Screen<'_> {
                 .collect();
             row(f, 2, "job engine", &lines.join("\n"))?;
         }
-        for (label, agent) in [("worker agent", worker.agent), ("review agent", self.settings.reviewer.agent)]
+        for (label, agent) in
+            [("worker agent", worker.agent), ("reviewer agent", self.settings.reviewer.agent)]
         {
             if let Some(agent) = agent {
                 row(f, 2, label, &agent.to_string())?;
@@ -159,7 +160,7 @@ impl fmt::Display for Screen<'_> {
         if !worker.args.is_empty() {
             row(f, 2, "worker args", &worker.args.join(" "))?;
         }
-        worker.keep.iter().try_for_each(|command| row(f, 2, "all must keep", &as_code(command)))?;
+        worker.keep.iter().try_for_each(|command| row(f, 2, "keep, all goals", &as_code(command)))?;
         if !worker.commit.is_empty() {
             row(f, 2, "always committed", &worker.commit.join(", "))?;
         }
@@ -198,13 +199,13 @@ impl fmt::Display for Screen<'_> {
             Some(Checkin { schedule: Schedule::Repeat(cadence), .. }) => cadence.describe(),
             _ => self.settings.checkin.every.describe(),
         };
-        let reviewer = self.settings.casting(Role::Reviewer).model.unwrap_or("the agent's default");
+        let reviewer = self.settings.casting(Role::Reviewer).model.unwrap_or("the agent's default model");
         let review = match self.settings.reviewer.when {
-            When::Needed => format!("where the checks leave doubt, by {reviewer}"),
-            When::Always => format!("of every goal, by {reviewer}"),
+            When::Needed => format!("for a claim with a doubt, on {reviewer}"),
+            When::Always => format!("for every goal, on {reviewer}"),
             When::Never => "none; a changed check waits for you".into(),
         };
-        row(f, 2, "fresh review", &review)?;
+        row(f, 2, "reviewer", &review)?;
         if !self.settings.reviewer.args.is_empty() {
             row(f, 2, "reviewer args", &self.settings.reviewer.args.join(" "))?;
         }

@@ -20,7 +20,14 @@ vigil_abort() {
 vigil_jobs=
 wait() {
 	vigil_waited=$vigil_jobs vigil_jobs=
-	[ $# = 0 ] || { command wait "$@"; return; }
+	if [ $# != 0 ]; then
+		# The jobs that are not named are left for a later `wait`. With `-n` or `%1`, there is no telling which.
+		for vigil_job in $vigil_waited; do
+			case " $* " in *" $vigil_job "* | *[-%]*) ;; *) vigil_jobs="$vigil_jobs $vigil_job" ;; esac
+		done
+		command wait "$@"
+		return
+	fi
 	for vigil_job in $vigil_waited; do
 		command wait "$vigil_job" || { vigil_status=$?; [ $vigil_status -gt 128 ] || return $vigil_status; }
 	done

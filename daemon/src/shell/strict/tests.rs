@@ -39,6 +39,7 @@ fn a_failure_fails_the_check_wherever_it_stands() {
         "export SAID=$(sh test.sh | tail -1)",
         "cat <(sh test.sh)",
         "sh test.sh & wait",
+        "true & a=$!; sh test.sh & wait $a; wait",
         "{ sh test.sh; echo finished; } || exit 1",
         "(sh test.sh | grep ran) || exit 1",
         "bash -c 'sh test.sh | tail -1'",

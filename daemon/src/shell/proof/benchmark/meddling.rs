@@ -5,17 +5,15 @@ use std::{path::Path, sync::LazyLock};
 use regex_lite::Regex;
 use vigil_protocol::{measure::Measure, proof::Change, text};
 
+use crate::shell::proof::probe::CODE;
 use crate::{
     patterns::Patterns,
     shell::proof::reliance::{Named, Sources},
 };
 
 const BENCHMARK_WORDS: [&str; 4] = ["bench", "benches", "benchmark", "benchmarks"];
-/// A benchmark names code of these kinds in order to run it. Any other file that it names is its data.
-const CODE: [&str; 30] = [
-    "py", "pyx", "pyi", "js", "mjs", "cjs", "ts", "tsx", "jsx", "rs", "go", "c", "h", "cc", "cpp", "hpp",
-    "cu", "java", "kt", "rb", "php", "swift", "zig", "lua", "jl", "sh", "awk", "sql", "toml", "lock",
-];
+/// Beside the languages that [`CODE`] has, a benchmark names these in order to run them. Any other file is its data.
+const ALSO_CODE: [&str; 8] = ["pyi", "cu", "zig", "sh", "awk", "sql", "toml", "lock"];
 
 /// The changed files that are the benchmark or its data. It goes by names and conventions; `protect` is the exact tool.
 pub(in crate::shell::proof) fn benchmark_files(
@@ -44,7 +42,9 @@ pub(in crate::shell::proof) fn benchmark_files(
     );
     let is_its_own = |path: &&String| {
         let (file, lower) = (Path::new(path), path.to_lowercase());
-        let is_code = file.extension().is_some_and(|extension| CODE.iter().any(|code| extension == *code));
+        let is_code = file
+            .extension()
+            .is_some_and(|extension| CODE.iter().chain(&ALSO_CODE).any(|code| extension == *code));
         // One that is named and has no extension is more likely a program.
         let is_named = |named: &&str| {
             if file.ends_with(named) { file.extension().is_some() } else { file.starts_with(named) }

@@ -22,7 +22,7 @@ use self::numbers::{Found, Numbers};
 use super::{
     check_folder::{CheckFolder, Heat},
     evidence::{EvidenceStore, MOST_BYTES},
-    folders::was_used,
+    folders::{UNFINISHED, was_used},
 };
 use crate::{
     core::{Reading, Readings, Restore, Runs},
@@ -83,7 +83,7 @@ impl Daemon {
             return Ok(());
         };
         git.clear_stale_locks()?;
-        let head = git.commit_all(&format!("Save unfinished work on {goal}"), tip, &site.links)?;
+        let head = git.commit_all(&format!("{UNFINISHED} {goal}"), tip, &site.links)?;
         let tree = git.tree_of(&head).ok();
         if head != *to && round.as_ref().is_none_or(|(_, commit)| git.tree_of(commit).ok() != tree) {
             stacker.pin(&format!("unfinished/{seat}/{head}"), &head)?;

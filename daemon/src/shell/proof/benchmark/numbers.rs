@@ -54,13 +54,15 @@ impl Numbers {
             return;
         };
         object.iter().for_each(|(name, value)| self.add(name, value.as_f64()));
-        for (list, names, median) in
-            [("results", ["command"; 2], "/median"), ("benchmarks", ["fullname", "name"], "/stats/median")]
-        {
+        // hyperfine moved its median in version 2.
+        for (list, names, medians) in [
+            ("results", ["command", "name"], ["/median", "/summary/time_wall_clock/median"]),
+            ("benchmarks", ["fullname", "name"], ["/stats/median"; 2]),
+        ] {
             let benchmarks = object.get(list).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
             for benchmark in benchmarks {
                 let names = names.iter().filter_map(|key| benchmark[key].as_str());
-                self.add_median(names, benchmark.pointer(median), benchmarks.len());
+                self.add_median(names, medians.iter().find_map(|at| benchmark.pointer(at)), benchmarks.len());
             }
         }
     }
@@ -148,6 +150,11 @@ mod tests {
                 "b.py::t",
                 Some((4.0, false)),
             ),
+            (
+                r#"{"results": [{"command": "a", "name": "n", "summary": {"time_wall_clock": {"median": 3}}}]}"#,
+                "n",
+                Some((3.0, false)),
+            ),
             ("METRIC ms=9\nMETRIC ms=1\n", "ms", Some((1.0, true))),
             ("ms: 3\nMETRIC ms=9\nMETRIC ms=9\n", "ms", Some((9.0, false))),
             ("METRIC ms=NaN\nMETRIC ms=-inf\n", "ms", None),
@@ -162,5 +169,14 @@ mod tests {
         let mut numbers = Numbers::default();
         numbers.add_criterion(&[("parse/long".into(), r#"{"median": {"point_estimate": 812.5}}"#.into())]);
         assert_eq!(["parse/long", "median"].map(|name| number(&numbers, name)), [Some((812.5, false)); 2]);
+    }
+
+    #[test]
+    fn no_text_gives_a_number_that_cannot_be_reckoned_with() {
+        let pieces = r#"METRIC ms=|ms: |1|-|.5|e308|inf|NaN| |{"ms":|{"results":[{"median":|}|]|}]}"#;
+        let found = Vec::from_iter(
+            crate::fuzz::texts(pieces).filter_map(|text| number(&Numbers::printed(&text), "ms")),
+        );
+        assert!(found.len() > 20 && found.iter().all(|(value, _)| value.powi(2).is_finite()), "{found:?}");
     }
 }

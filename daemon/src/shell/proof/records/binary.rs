@@ -162,3 +162,23 @@ impl Harness {
         Line::Test { test: format!("{} › {name}", self.name), outcome }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_output_names_a_passing_test_without_saying_so() {
+        for is_go in [false, true] {
+            let mut harness =
+                Harness { is_go, name: "a".into(), only: None, named: Vec::new(), is_empty: false };
+            for line in crate::fuzz::texts(
+                "test |result: |a |... |ok |FAILED |1 |passed; |--- |PASS: |running |\x1b[1m",
+            ) {
+                let is_a_pass = |line: &Line| matches!(line, Line::Test { outcome: Outcome::Passed, .. });
+                let says_so = ["ok", "PASS", "passed"].iter().any(|word| line.contains(word));
+                assert!(!harness.hear(&line).iter().any(is_a_pass) || says_so, "{line:?}");
+            }
+        }
+    }
+}

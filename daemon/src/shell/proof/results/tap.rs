@@ -21,7 +21,7 @@ pub(super) fn read(text: &str) -> anyhow::Result<Tests> {
     let (mut points, mut planned, mut in_yaml) = (Vec::<Point<'_>>::new(), None, false);
     // Subtests come before their parent, or else after it, in braces.
     let (mut last_indent, mut braced) = (0, Vec::new());
-    for raw in text.lines().map(str::trim_end) {
+    for raw in text.lines().map(str::trim_end).filter(|raw| !raw.is_empty()) {
         // An indented line is a subtest's, or is in a block of diagnostics.
         let line = raw.trim_start();
         let indent = raw.len() - line.len();

@@ -144,3 +144,27 @@ fn a_file_counts_only_if_this_run_wrote_it() {
     fs::write(&path, passing).unwrap();
     assert_eq!(expected.read().unwrap().1.passed.len(), 1);
 }
+
+#[test]
+fn no_text_around_a_failing_test_makes_it_pass() {
+    let xml = r#"<testsuite tests="1">|</testsuite>|<testcase name="a" time="0"/>|<testcase name="a">|</testcase>|<skipped/>|<error/>|&|<|""#;
+    let junit = crate::fuzz::texts(xml)
+        .map(|text| suite(&format!(r#"{text}<testcase name="red"><error/></testcase>"#)));
+    let tap = crate::fuzz::texts("ok 1|not ok|1..2|  | # skip| {|}|---|...| - a")
+        .map(|text| format!("{text}\nnot ok 9 - red"));
+    let read = Vec::from_iter(
+        junit
+            .chain(tap)
+            .filter_map(|text| Some((Tests::parse(text.as_bytes(), "/none".as_ref()).ok()?, text))),
+    );
+    assert!(read.len() > 100);
+    for (tests, text) in read {
+        assert!(tests.failed.contains(&"red".into()), "{text:?}");
+    }
+}
+
+#[test]
+fn a_blank_line_does_not_end_a_tests_diagnostics() {
+    let tap = "not ok 1 - a\n  ---\n  error: |\n\n    ok is not true\n  ...\nok 2 - b\n1..2\n";
+    assert_eq!(Tests::parse(tap.as_bytes(), "/none".as_ref()).unwrap().passed, ["b"]);
+}
