@@ -7,7 +7,9 @@ use crate::core::prelude::*;
 
 /// How often one pull request goes back to a worker before the user is asked.
 const MOST_ROUNDS: u32 = 3;
-/// How many looks in a row may fail before that.
+/// The most comments in one round. Any others come in the next.
+const MOST_COMMENTS: usize = 50;
+/// How many looks in a row may fail before the user is asked.
 const MOST_FAILED_LOOKS: u32 = 20;
 /// How long its checks may run before that.
 const LONGEST_CHECKS: SignedDuration = SignedDuration::from_hours(3);
@@ -142,7 +144,9 @@ fn judge(step: &mut Step, id: u32, Seen { state, head, checks, failures, remarks
         .parent(pull)
         .is_some_and(|parent| parent.followed && [Checks::Failing, Checks::Pending].contains(&parent.checks));
     let is_red = checks == Checks::Failing && !pushed.is_judged && !may_be_inherited;
-    let trusted = Vec::from_iter(trusted.into_iter().filter(|remark| !pull.heard.contains(&remark.id)));
+    let trusted = Vec::from_iter(
+        trusted.into_iter().filter(|remark| !pull.heard.contains(&remark.id)).take(MOST_COMMENTS),
+    );
     let comments = trusted
         .iter()
         .map(|remark| Feedback::Maintainer { name: remark.name.clone(), comment: remark.comment.clone() });
