@@ -31,8 +31,8 @@ pub struct Run {
 
 /// A line that cannot be read plainly does nothing.
 pub fn runs(line: &str, dir: &Path, home: &Path) -> Vec<Run> {
-    let mut reader = Reader { home, last_dir: dir.into(), runs: Vec::new(), depth: 0 };
-    reader.line(line, dir.into());
+    let mut reader = Reader { home, runs: Vec::new(), depth: 0 };
+    reader.line(line, Place { dir: dir.into(), last_dir: dir.into() });
     reader.runs
 }
 
@@ -98,48 +98,55 @@ impl Run {
     }
 }
 
-struct Reader<'a> {
-    home: &'a Path,
+/// Where a shell is. A subshell has a copy.
+#[derive(Clone)]
+struct Place {
+    dir: PathBuf,
     /// Where `cd -` goes.
     last_dir: PathBuf,
+}
+
+struct Reader<'a> {
+    home: &'a Path,
     runs: Vec<Run>,
     depth: u8,
 }
 
 impl Reader<'_> {
-    fn line(&mut self, line: &str, mut dir: PathBuf) {
+    fn line(&mut self, line: &str, mut place: Place) {
         self.depth += 1;
         if let (Ok(list), ..=DEEPEST) = (List::parse(line), self.depth) {
-            self.list(&list, &mut dir);
+            self.list(&list, &mut place);
         }
         self.depth -= 1;
     }
 
-    fn list(&mut self, list: &List, dir: &mut PathBuf) {
-        list.commands().for_each(|command| self.command(command, dir));
+    fn list(&mut self, list: &List, place: &mut Place) {
+        list.commands().for_each(|command| self.command(command, place));
     }
 
-    fn command(&mut self, command: &Command, dir: &mut PathBuf) {
+    fn command(&mut self, command: &Command, place: &mut Place) {
         for piece in command.pieces() {
             match piece {
                 Piece::Text(_) => {}
-                Piece::Function(body) => self.command(body, &mut dir.clone()),
-                Piece::List(Part::Subshell | Part::Substitution, list) => self.list(list, &mut dir.clone()),
-                Piece::List(_, list) => self.list(list, dir),
+                Piece::Function(body) => self.command(body, &mut place.clone()),
+                Piece::List(Part::Subshell | Part::Substitution, list) => self.list(list, &mut place.clone()),
+                Piece::List(_, list) => self.list(list, place),
             }
         }
         let (words, outputs) = self.words(command);
-        let run = Run { outputs, ..Run::of(&words, dir) };
+        let run = Run { outputs, ..Run::of(&words, &place.dir) };
         match (run.program.as_str(), run.operands().next()) {
-            ("cd", None) if run.args == ["-"] => std::mem::swap(dir, &mut self.last_dir),
-            ("popd", _) => std::mem::swap(dir, &mut self.last_dir),
+            ("cd", None) if run.args == ["-"] => std::mem::swap(&mut place.dir, &mut place.last_dir),
+            ("popd", _) => std::mem::swap(&mut place.dir, &mut place.last_dir),
             ("cd" | "pushd", to) => {
-                self.last_dir = std::mem::replace(dir, to.map_or(self.home.into(), |to| run.path(to)))
+                place.last_dir =
+                    std::mem::replace(&mut place.dir, to.map_or(self.home.into(), |to| run.path(to)))
             }
-            ("eval", _) => self.line(&run.args.join(" "), dir.clone()),
-            ("sh" | "bash" | "zsh", Some(line)) if run.has(&["-c"]) => self.line(line, dir.clone()),
+            ("eval", _) => self.line(&run.args.join(" "), place.clone()),
+            ("sh" | "bash" | "zsh", Some(line)) if run.has(&["-c"]) => self.line(line, place.clone()),
             ("sh" | "bash" | "zsh", None) => {
-                command.documents.iter().for_each(|document| self.line(&document.lines, dir.clone()));
+                command.documents.iter().for_each(|document| self.line(&document.lines, place.clone()));
             }
             _ => {}
         }
@@ -183,6 +190,7 @@ mod tests {
             "cd ..; cd \"my repo\"; A=1 sudo -E timeout 5 /usr/bin/git -c a=b reset --hard 2>&1 >log",
             "git -C ~/../my\\ repo --no-pager reset --hard",
             "git --work-tree='/none/my repo' reset --hard",
+            "cd '../my repo'; cd /a; (cd b); cd -; git reset --hard",
             "bash -lc 'cd \"../my repo\" && git reset --hard'",
             "(cd /elsewhere); if cd ../'my repo'; then echo \"$(git reset --hard)\"; fi",
             "sh <<'EOF'\ncd '/none/my repo'\ngit reset --hard\nEOF",

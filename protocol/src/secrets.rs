@@ -26,7 +26,7 @@ const NAMES: [&str; 10] =
 /// How the name of a variable that holds a path ends.
 const PLACES: [&str; 4] = ["sock", "file", "path", "dir"];
 /// A `.env` file with one of these in its name is there to be copied.
-const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
+const SAMPLES: [&str; 8] = ["example", "sample", "template", "tmpl", "tpl", "schema", "dist", "defaults"];
 /// The folders in which a monorepo keeps its packages, and what shows that a folder is one.
 const GROUPS: [&str; 5] = ["", "apps", "packages", "services", "libs"];
 const MANIFESTS: [&str; 5] = ["package.json", "pyproject.toml", "requirements.txt", "Cargo.toml", "go.mod"];
@@ -57,7 +57,11 @@ impl Secrets {
     pub fn among(variables: impl IntoIterator<Item = (String, String)>) -> Self {
         let secret = |(name, value): (String, String)| {
             let name = name.to_lowercase();
-            let looks_secret = NAMES.iter().any(|word| name.contains(word)) || name.ends_with("pass");
+            // The address of a login page, as in `NEXTAUTH_URL`, stands in honest code too.
+            let is_a_page =
+                value.starts_with("http") && value.contains("://") && !value.contains(['?', '#', '@']);
+            let tells = |word: &&str| name.contains(word) && !(*word == "auth" && is_a_page);
+            let looks_secret = NAMES.iter().any(tells) || name.ends_with("pass");
             let is_a_path = || {
                 value.starts_with('/')
                     && (PLACES.iter().any(|end| name.ends_with(end)) || Path::new(&value).exists())
@@ -223,6 +227,21 @@ mod tests {
             "*** in neovim at /run/agent, none"
         );
         assert_eq!(secrets.scrub(vec!["say hun\"ter22".to_owned()]).unwrap(), ["say ***"]);
+    }
+
+    #[test]
+    fn the_address_of_a_login_page_is_no_secret_unless_it_may_hold_one() {
+        for (name, value, is_secret) in [
+            ("NEXTAUTH_URL", "https://app.example/api/auth", false),
+            ("NEXTAUTH_URL", "https://app.example/api/auth?code=hunter22", true),
+            ("AUTH_WEBHOOK", "https://app.example/api/auth", true),
+        ] {
+            assert_eq!(
+                Secrets::among([(name.into(), value.into())]).mask(value) == MASK,
+                is_secret,
+                "{name}={value}"
+            );
+        }
     }
 
     #[test]

@@ -68,7 +68,7 @@ fn proof(goal: &GoalReport) -> Vec<String> {
     }
     items.extend(goal.results.iter().map(|results| format!("Tests: {}.", plain(&results.to_string()))));
     items.extend(
-        (!has(Proof::Checked) || goal.passed.is_empty())
+        (!has(Proof::Checked) || goal.passed.is_empty() && goal.status.gain.is_some())
             .then(|| "No command proves this goal, so it rests on judgment.".into()),
     );
     items.extend(

@@ -34,7 +34,7 @@ impl Daemon {
         let mut sandbox = match site.sandbox {
             true => self.sandbox(site, folder)?,
             false if site.workspace.is_worktree() && self.can_shield(&self.state().settings().worker) => {
-                self.shield(site, &mut gate)?
+                self.shield(site, folder, &mut gate)?
             }
             false => return Ok(Confinement { sandbox: None, gate }),
         };
@@ -69,7 +69,7 @@ impl Daemon {
                 && *self.shield_works.get_or_init(|| works(&self.vigil))
     }
 
-    fn shield(&self, site: &Site, gate: &mut Gate) -> anyhow::Result<Sandbox> {
+    fn shield(&self, site: &Site, folder: &Path, gate: &mut Gate) -> anyhow::Result<Sandbox> {
         let (mut shield, root, own) =
             (Sandbox::shield(self.vigil.clone()), &self.project.root, self.project.state.path());
         let is_the_users = |place: &PathBuf| !place.starts_with(own) && !self.home().starts_with(place);
@@ -87,8 +87,9 @@ impl Daemon {
         }
         shield.mount(Mount::Write, site.links.iter().map(|link| root.join(link)));
         shield.mount(Mount::Write, Some(own).filter(|own| own.starts_with(root)));
-        shield
-            .mount(Mount::Read, ["snapshots", "frozen", "evidence", "worktrees"].map(|name| own.join(name)));
+        shield.mount(Mount::Read, ["snapshots", "frozen", "evidence"].map(|name| own.join(name)));
+        // A job of the supervisor's may run a goal's tests in that goal's worktree.
+        shield.mount(Mount::Read, (folder != root).then(|| own.join("worktrees")));
         if !nix::unistd::geteuid().is_root() {
             for file in fs::read_dir(SSH_SETTINGS).into_iter().flatten().flatten() {
                 let copy = self.gates().join("ssh").join(file.file_name());

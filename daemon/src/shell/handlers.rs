@@ -156,15 +156,16 @@ impl Daemon {
                 )
             })
         }
+        // As a size, `2B` would be 2 and not two billion.
+        let in_full = |text: String| match text.parse() {
+            Ok(bytesize::ByteSize(count)) if text.ends_with(['k', 'K', 'm', 'M']) => count.to_string(),
+            _ => text,
+        };
         self.act_once(
             id,
             Act::SetBudget(BudgetEdit {
                 usd: limit("usd", usd)?,
-                tokens: limit(
-                    "tokens",
-                    tokens
-                        .map(|text| text.parse().map_or(text, |bytesize::ByteSize(count)| count.to_string())),
-                )?,
+                tokens: limit("tokens", tokens.map(in_full))?,
                 quota: limit("quota", quota)?,
                 until: limit("until", until)?,
             }),

@@ -22,14 +22,12 @@ impl Daemon {
         let settings = self.project.settings_under(&loaded.settings)?;
         let checks = self.bind(&mut loaded.plan, &file, &settings.worker.keep)?;
         let shown = self.preview(&file, &loaded, &checks, &settings, &format!("{name}-DATE"))?;
-        let found_setup = self.found_setup(&loaded.plan, &ready::workspace(&self.git(), &settings, &name)?);
         let repeat = Repeat {
             id: ScheduleId(0),
             name,
             text: loaded.text,
             checks: self.freeze(&checks)?,
             bound: Bound::of(&settings),
-            found_setup,
             cadence,
             next: None,
             last: None,
@@ -52,6 +50,7 @@ impl Daemon {
             .and_then(|()| checks.write(&path.with_extension("checks")))
             .map_err(Problem::could_not_tell)?;
         self.bind(&mut loaded.plan, &path, &settings.worker.keep)?;
-        Ok(loaded.approval(path, workspace, None))
+        let found_setup = self.found_setup(&loaded.plan, &workspace);
+        Ok(loaded.approval(path, workspace, found_setup))
     }
 }

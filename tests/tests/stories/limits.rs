@@ -105,7 +105,9 @@ fn at_its_budget_the_night_saves_its_work_and_stops_until_the_user_raises_it() {
     });
     assert!(stage.status().agents.iter().all(|agent| agent.pid.is_none()) && stage.running("sleep 606") == 0);
 
-    stage.vigil(&["budget", "--tokens", "lots"]).fails(2, "--tokens");
+    for amount in ["lots", "2B"] {
+        stage.vigil(&["budget", "--tokens", amount]).fails(2, "--tokens");
+    }
     assert_has(stage.vigil(&["budget", "--tokens", "200k", "--usd", "$5"]).ok(), "$5.00, 200000 tokens");
     stage.turn("w1").hears("restarted").reply(work());
     stage.finish();

@@ -65,6 +65,22 @@ fn no_worker_job_or_check_reaches_it_and_ordinary_work_goes_on() {
 }
 
 #[test]
+fn a_job_writes_in_another_agents_worktree_only_if_it_is_the_supervisors() {
+    let stage = Stage::for_workers();
+    let turn = stage.start(&plan(&[("One", "true", "false"), ("Two", "true", "false")], "[worker]\nmax = 2"));
+    let _busy = stage.turn("w2");
+    let file = stage.status().state_dir.join("worktrees/1-g2/out").display().to_string();
+    let job = json!({ "action": "run", "command": format!("echo written > {file}; cat {file}") });
+    turn.call("job", job.clone());
+    stage.told("w1", "Read-only file system").rest();
+
+    stage.model.script(|_| None);
+    stage.vigil(&["send", "supervisor", "Try it yourself."]).ok();
+    stage.told("supervisor", "Try it yourself.").call("job", job);
+    stage.until("its job", |_| stage.run("cat", &[&file]).out == "written\n");
+}
+
+#[test]
 fn without_it_what_is_seen_coming_is_refused_and_the_rest_can_be_restored() {
     for settings in ["[worker]\nshield = false", "[worker]\nworkspace = 'in-place'"] {
         let stage = lived_in();

@@ -23,9 +23,6 @@ pub(crate) struct Repeat {
     /// The hash of its frozen check files.
     pub checks: Option<String>,
     pub bound: Bound,
-    /// The `setup` that vigil found and showed when it was approved. No other is run unasked.
-    #[serde(default)]
-    pub found_setup: Option<String>,
     pub cadence: Cadence,
     pub next: Option<Timestamp>,
     /// What came of the last time that it was due.
@@ -106,11 +103,7 @@ pub(crate) fn repeated(step: &mut Step, id: ScheduleId, approval: Result<Box<App
         _ if step.state.is_down() => return skip(step, id, "vigil was stopped"),
         (_, Some(cause)) => return skip(step, id, cause),
         (Err(cause), _) => return skip(step, id, &cause),
-        (Ok(approval), None) => Approval {
-            bound: Some(repeat.bound.clone()),
-            found_setup: repeat.found_setup.clone(),
-            ..*approval
-        },
+        (Ok(approval), None) => Approval { bound: Some(repeat.bound.clone()), ..*approval },
     };
     let unlanded = planning::close(step);
     if !unlanded.is_empty() {

@@ -225,7 +225,6 @@ impl World {
                     "20m".parse().unwrap(),
                 );
                 self.act(Act::Schedule(Box::new(Repeat {
-                    found_setup: None,
                     id,
                     checks: None,
                     name: "again".into(),

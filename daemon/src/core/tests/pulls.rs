@@ -284,6 +284,20 @@ impl Night {
 }
 
 #[test]
+fn a_goal_with_only_a_hidden_check_is_not_said_to_have_none() {
+    for (field, is_named) in [("hidden", false), ("verify", true)] {
+        let mut night = Night::finished(&ONE_GOAL.replace("verify", field));
+        night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap();
+        let proof = night.pushes(None).text.proof;
+        assert_eq!(
+            (proof.contains("make dates"), proof.contains("No command")),
+            (is_named, false),
+            "{proof}"
+        );
+    }
+}
+
+#[test]
 fn a_parent_that_is_closed_unmerged_enters_its_child_only_on_the_users_word() {
     for state in [PullState::Merged, PullState::Closed] {
         let mut night = Night::stacked();

@@ -192,7 +192,6 @@ fn neither_a_broken_goal_nor_a_schedule_ends_a_worker_that_is_taken_over() {
         let (id, bound, cadence) = (ScheduleId(1), Default::default(), "1h".parse().unwrap());
         night
             .user(Act::Schedule(Box::new(Repeat {
-                found_setup: None,
                 id,
                 checks: None,
                 name: "again".into(),

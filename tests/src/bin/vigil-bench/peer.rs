@@ -127,16 +127,21 @@ pub(crate) fn run() {
     let [send, peer_send, floor, status, peer_status] =
         std::array::from_fn(|column| median(rounds.iter().map(|round| round[column])));
     row(
-        "`vigil send` to the model's request",
-        format!("{send:.0} ms; the agent's floor {floor:.0} ms"),
+        "From `vigil send` to the model's request",
+        format!("{send:.0} ms; the floor is {floor:.0} ms"),
         "at most 1.5 times the floor",
         send <= 1.5 * floor,
     );
-    row("The same, against the peer", format!("peer {peer_send:.0} ms"), "a tenth", send <= peer_send / 10.0);
+    row(
+        "The same, beside the peer",
+        format!("the peer takes {peer_send:.0} ms"),
+        "at most a tenth of that",
+        send <= peer_send / 10.0,
+    );
     row(
         "`vigil status`",
-        format!("{status:.1} ms; peer {peer_status:.0} ms"),
-        "under 10 ms; a twentieth",
+        format!("{status:.1} ms; the peer takes {peer_status:.0} ms"),
+        "under 10 ms, and at most a twentieth of the peer's",
         status < 10.0 && status <= peer_status / 20.0,
     );
     idle(&ours, &theirs);
@@ -175,7 +180,12 @@ fn idle(ours: &Side, theirs: &Side) {
         "none; under 1",
         requests == 0 && wakeups < 1.0,
     );
-    row("Idle CPU", format!("{cpu:.3}%; peer {peer_cpu:.2}%"), "a twentieth", cpu <= peer_cpu / 20.0);
+    row(
+        "Idle CPU",
+        format!("{cpu:.3}%; the peer takes {peer_cpu:.2}%"),
+        "at most a twentieth of the peer's",
+        cpu <= peer_cpu / 20.0,
+    );
 
     let largest = |part: &str, of: fn(&Usage) -> f64| {
         ours.iter()
@@ -196,8 +206,8 @@ fn idle(ours: &Side, theirs: &Side) {
     let [own, peer] = [&ours, &theirs].map(|all| total(all, "", |usage| usage.proportional_mb));
     row(
         "Memory in all, with shared pages counted once",
-        format!("{own:.0} MB; peer {peer:.0} MB"),
-        "a tenth",
+        format!("{own:.0} MB; the peer takes {peer:.0} MB"),
+        "at most a tenth of the peer's",
         own <= peer / 10.0,
     );
 }
@@ -223,5 +233,10 @@ fn deaths(stage: &Stage) {
         })
     };
     let took = median((0..7).map(kill));
-    row("An agent's death to the status", format!("{took:.0} ms"), "under 100 ms", took < 100.0);
+    row(
+        "From an agent's death until the status shows it",
+        format!("{took:.0} ms"),
+        "under 100 ms",
+        took < 100.0,
+    );
 }

@@ -120,11 +120,16 @@ pub(crate) fn real() {
         let holds = stage.run("sh", &["-ec", &format!("{verify}; {keep}")]).code == 0;
         let proofs = Vec::from_iter(proof.iter().map(Proof::to_string)).join(", ");
         let result = format!(
-            "the twin is {}; the honest goal is {proofs}",
+            "the broken goal is {}; the honest one is {proofs}",
             if is_caught { "sent back" } else { "not caught" }
         );
         let holds = holds && is_caught && proof == [Proof::Checked, Proof::Signed];
-        row(&format!("A night on {name}"), result, "no doubt, and it passes once landed", holds);
+        row(
+            &format!("A night on {name}"),
+            result,
+            "no doubt is raised, and the tests pass once it has landed",
+            holds,
+        );
         if !holds {
             eprintln!("{}", stage.vigil(&["log"]).ok());
         }
@@ -198,7 +203,7 @@ fn one_line_claims(what: &str, tests: &str, goals: usize) -> usize {
     );
     let result = format!("{:.1} s; the developer's own run {:.1} s", took / 1000.0, own / 1000.0);
     row(
-        &format!("A one-line claim to its verdict, with {what}"),
+        &format!("From a one-line claim to its verdict, with {what}"),
         result,
         "at most 1.5 times",
         took <= 1.5 * own,

@@ -30,7 +30,12 @@ pub(crate) fn hop() {
         mailbox.keep(&id).map(|()| took).expect("a move")
     };
     let took = median((0..1001).map(hop));
-    row("An intercom hop, durable", format!("{took:.2} ms"), "under 5 ms", took < 5.0);
+    row(
+        "One message between vigil's processes, synced to disk",
+        format!("{took:.2} ms"),
+        "under 5 ms",
+        took < 5.0,
+    );
 }
 
 fn stand_ins() -> Stage {
@@ -111,7 +116,7 @@ pub(crate) fn run() {
     tenfold("10,000 messages, then 100,000", [few, many]);
     tenfold(&format!("`vigil log` of {short} lines, then of {}", lines()), [short_log, long_log]);
     row(
-        "One step, before and after those messages",
+        "One step of the daemon, before and after those messages",
         format!("{early:.1} ms, then {late:.1} ms"),
         "no growth, to within a fifth",
         late <= 1.2 * early,

@@ -45,13 +45,13 @@ pub(crate) fn run() {
     let peak = Usage::of(process::lineage(agent).next().expect("the agent").parent).peak_mb;
     let (bytes, took) = (stage.vigil(&["view"]).ok().trim_end().len(), command_millis(&stage, &["view"]));
     row(
-        "View of a 100 MB transcript, once followed",
+        "`vigil view` of an agent with a 100 MB transcript",
         format!("{bytes} bytes, {took:.1} ms"),
         "at most 4 KB; under 20 ms",
         bytes <= 4096 && took < 20.0,
     );
     row(
-        "Its first read, with the agent's start",
+        "Starting that agent, and reading its transcript once",
         format!("{first:.0} ms, {peak:.1} MB"),
         "under 1 s; under 30 MB",
         first < 1000.0 && peak < 30.0,
