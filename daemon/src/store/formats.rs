@@ -2,19 +2,26 @@
 
 use std::{collections::BTreeSet, fs};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use vigil_protocol::{
     files,
     intercom::Mailbox,
     message::{ToDaemon, ToHost},
+    status::Report,
 };
 
 use super::*;
 use crate::{config::Layer, shell::plan_file::Loaded};
 
-fn format_1(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1").join(name)
+const FORMATS: [u8; 2] = [1, 2];
+
+fn sample(format: u8, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/formats/{format}/{name}"))
+}
+
+fn samples(format: u8, name: &str) -> Vec<Value> {
+    files::read_json(&sample(format, name)).unwrap()
 }
 
 /// Later versions may add fields, and may drop none.
@@ -36,7 +43,7 @@ fn database_of(format: u8) -> (tempfile::TempDir, StateDir, Connection) {
     let scratch = tempfile::tempdir().unwrap();
     let dir = StateDir::new(scratch.path().into());
     let db = Connection::open(database(&dir)).unwrap();
-    db.execute_batch(&fs::read_to_string(format_1(&format!("../{format}/vigil.sql"))).unwrap()).unwrap();
+    db.execute_batch(&fs::read_to_string(sample(format, "vigil.sql")).unwrap()).unwrap();
     (scratch, dir, db)
 }
 
@@ -51,8 +58,8 @@ fn contents(db: &Connection) -> [Value; 4] {
     .map(|sql| serde_json::from_str(&db.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()).unwrap())
 }
 
-fn rows_of(store: &Store) -> Value {
-    let rows = rows::differing(&State::default(), &mut store.load().unwrap()).unwrap();
+fn rows_of(mut state: State) -> Value {
+    let rows = rows::differing(&State::default(), &mut state).unwrap();
     rows.into_iter()
         .map(|(key, json)| (key, serde_json::from_str::<Value>(&json.unwrap()).unwrap()))
         .collect()
@@ -83,7 +90,7 @@ fn a_database_of_format_1_is_migrated_whole_and_a_copy_is_kept() {
         Vec::from_iter(state.goals.iter().map(|goal| format!("{} {}", goal.state(), goal.attempts.len())));
     assert_eq!(states, ["done 1", "parked 1", "claimed 1", "open 0", "cancelled 1"]);
     // Only some names of stages have gone.
-    let lost = &leaves(rows) - &leaves(&rows_of(&store));
+    let lost = &leaves(rows) - &leaves(&rows_of(state));
     assert_eq!(Vec::from_iter(lost), ["cancelled", "checking", "done", "known", "open", "parked", "stuck"]);
     assert_whole(&json!(store.log(0, 0).unwrap()), log);
     assert_whole(&json!(store.earlier_reports().unwrap()), reports);
@@ -124,18 +131,33 @@ fn a_migration_that_stops_at_any_write_leaves_format_1_and_succeeds_the_next_tim
 fn a_database_of_format_2() {
     let (_scratch, dir, db) = database_of(2);
     let ([reports, rows, effects, log], store) = (contents(&db), Store::open(&dir).unwrap());
-    assert_whole(&rows_of(&store), &rows);
+    assert_whole(&rows_of(store.load().unwrap()), &rows);
     assert_whole(&store.pending().unwrap().iter().map(|pending| json!(pending.effect)).collect(), &effects);
     assert_whole(&json!(store.log(0, 0).unwrap()), &log);
     assert_whole(&json!(store.earlier_reports().unwrap()), &reports);
 }
 
+/// One database holds few of the stages that a goal or an agent can be in. These rows, from simulated nights, hold the rest.
+#[test]
+fn the_rows_effects_and_reports_that_a_database_of_format_2_may_hold() {
+    for stored in samples(2, "rows.json") {
+        let rows = stored.as_object().unwrap().iter().map(|(key, row)| (key.clone(), row.to_string()));
+        assert_whole(&rows_of(rows::assemble(rows.collect()).unwrap()), &stored);
+    }
+    for stored in samples(2, "effects.json") {
+        assert_whole(&json!(Effect::deserialize(&stored).unwrap()), &stored);
+    }
+    for stored in samples(2, "reports.json") {
+        assert_whole(&json!(Report::deserialize(&stored).unwrap()), &stored);
+    }
+}
+
 #[test]
 fn the_mail() {
-    fn check<B: Serialize + DeserializeOwned>(name: &str) {
+    fn check<B: Serialize + DeserializeOwned>(stored: Vec<Value>) {
         let dir = tempfile::tempdir().unwrap();
         let mailbox = Mailbox::<B>::open(dir.path().into()).unwrap();
-        let stored: Vec<Value> = files::read_json(&format_1(name)).unwrap();
+
         for message in &stored {
             files::write_json(
                 &dir.path().join(format!("new/{}.json", message["id"].as_str().unwrap())),
@@ -145,14 +167,16 @@ fn the_mail() {
         }
         assert_whole(&json!(Vec::from_iter(mailbox.queued().unwrap().map(Result::unwrap))), &json!(stored));
     }
-    check::<ToDaemon>("mail-to-daemon.json");
-    check::<ToHost>("mail-to-hosts.json");
+    for format in FORMATS {
+        check::<ToDaemon>(samples(format, "mail-to-daemon.json"));
+        check::<ToHost>(samples(format, "mail-to-hosts.json"));
+    }
 }
 
 #[test]
-fn the_effects_that_a_database_may_hold() {
+fn the_effects_that_a_database_of_format_1_may_hold() {
     let rest = json!({ "counters": { "night": 1 }, "night": { "tip": "ad6494c" } });
-    let stored: Vec<Value> = files::read_json(&format_1("effects.json")).unwrap();
+    let stored = samples(1, "effects.json");
     let kept = Vec::from_iter(stored.iter().filter_map(|old| Some((old, migration::effect(old, &rest)?))));
     assert!(kept.len() > stored.len() / 2);
     for (old, new) in kept {
@@ -163,14 +187,17 @@ fn the_effects_that_a_database_may_hold() {
 
 #[test]
 fn the_config() {
-    let file = format_1("config.toml");
-    let stored = toml::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
-    assert_whole(&json!(Layer::read(&file).unwrap().settings()), &stored);
+    for file in FORMATS.map(|format| sample(format, "config.toml")) {
+        let stored = toml::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
+        assert_whole(&json!(Layer::read(&file).unwrap().settings()), &stored);
+    }
 }
 
 #[test]
 fn the_plan() {
-    let plan = Loaded::read(&format_1("plan.md")).unwrap().plan;
-    assert_eq!(plan.requirements(), fs::read_to_string(format_1("requirements.txt")).unwrap());
-    assert!(plan.warnings.is_empty());
+    for format in FORMATS {
+        let plan = Loaded::read(&sample(format, "plan.md")).unwrap().plan;
+        assert_eq!(plan.requirements(), fs::read_to_string(sample(format, "requirements.txt")).unwrap());
+        assert!(plan.warnings.is_empty());
+    }
 }

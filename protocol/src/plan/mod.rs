@@ -239,6 +239,7 @@ impl Plan {
     /// The plan as far as it binds anyone, one line per requirement.
     ///
     /// Progress markers, tasks, evidence, notes, layout and the log leave it unchanged.
+    /// An approval stores its hash, so to reword a line here would make an approved plan look edited.
     pub fn requirements(&self) -> String {
         let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
         let context = self.context.lines().map(|line| words(&lines::unticked(line)));

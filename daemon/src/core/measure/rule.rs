@@ -8,8 +8,8 @@ use vigil_protocol::measure::{Gain, Measure};
 
 use crate::core::prelude::*;
 
-/// A benchmark is dear if its quickest first run takes longer than this.
-const DEAR_SECONDS: f64 = 20.0;
+/// A benchmark is slow if its quickest first run takes longer than this.
+const SLOW_SECONDS: f64 = 20.0;
 /// How many of the latest gaps give the noise.
 const GAPS: usize = 60;
 
@@ -20,7 +20,7 @@ pub(super) struct Noise {
     gaps: VecDeque<f64>,
     /// No two runs of one commit have differed.
     is_exact: bool,
-    is_dear: bool,
+    is_slow: bool,
     /// The last three runs of the best so far, and how many candidates have been dropped on their word alone.
     bar: Vec<f64>,
     screened_out: u32,
@@ -53,12 +53,12 @@ pub(super) enum Sides {
 impl Noise {
     /// From the first runs, each a value and its seconds. `None` while more are needed.
     pub(super) fn of(runs: &[(f64, f64)]) -> Option<Self> {
-        let is_dear = runs.iter().all(|(_, seconds)| *seconds > DEAR_SECONDS);
-        let mut noise = Self { is_dear, is_exact: true, ..Self::default() };
+        let is_slow = runs.iter().all(|(_, seconds)| *seconds > SLOW_SECONDS);
+        let mut noise = Self { is_slow, is_exact: true, ..Self::default() };
         let mut values = Vec::new();
         runs.iter().for_each(|(value, _)| noise.add(&mut values, *value));
         noise.raise_bar(&values);
-        (runs.len() >= if is_dear { 4 } else { 6 }).then_some(noise)
+        (runs.len() >= if is_slow { 4 } else { 6 }).then_some(noise)
     }
 
     fn add(&mut self, runs: &mut Vec<f64>, value: f64) {
@@ -90,7 +90,7 @@ impl Noise {
 
     /// The least gain that is nearly always found, unless any is, and the runs that a round usually takes.
     pub(super) fn reach(&self, measure: &Measure) -> (Option<f64>, u32) {
-        let (sigmas, runs) = match (measure.is_fast, self.is_dear) {
+        let (sigmas, runs) = match (measure.is_fast, self.is_slow) {
             _ if self.is_exact => return (None, 2),
             (true, _) => (3.0, 2),
             (_, true) => (5.0, 3),
@@ -102,7 +102,7 @@ impl Noise {
     /// The gain of `new` over `old`, once they have had enough pairs.
     pub(super) fn gain(&self, measure: &Measure, pairs: &[(f64, f64)]) -> Option<Gain> {
         // The second of each is Student's t at 95%.
-        let (enough, t) = match self.is_dear {
+        let (enough, t) = match self.is_slow {
             _ if self.is_exact && pairs.iter().all(|pair| *pair == pairs[0]) => (2, 0.0),
             true => (4, 3.182),
             false => (20, 2.093),
@@ -151,7 +151,7 @@ impl Contest {
         let wins = Vec::from_iter(self.old.iter().zip(&self.new).map(|(old, new)| gain(*old, *new)));
         let is_careful = !noise.is_exact && !measure.is_fast;
         let next = match self.new.first() {
-            _ if is_careful && !noise.is_dear => bet(&wins, *self.sigma.get_or_insert(noise.sigma())),
+            _ if is_careful && !noise.is_slow => bet(&wins, *self.sigma.get_or_insert(noise.sigma())),
             None if noise.bar.is_empty() || !noise.is_exact && noise.screened_out >= 3 => {
                 Next::Run(Sides::Old)
             }
@@ -189,7 +189,7 @@ fn bet(wins: &[f64], sigma: f64) -> Next {
     }
 }
 
-/// The rule for a dear one, once a candidate's first run has shown promise.
+/// The rule for a slow one, once a candidate's first run has shown promise.
 fn score(wins: &[f64], sigma: f64) -> Next {
     match wins.iter().map(|win| (win / sigma).clamp(-4.0, 4.0) - 1.0).sum::<f64>() {
         4.0.. => Next::Keep,

@@ -179,7 +179,7 @@ fn measured_nights_keep_real_gains_and_report_them_truly() {
         "| Benchmark | Noise | False keeps | % found of 1σ / 2σ / 3σ / 5σ | Runs a round | Bias in σ | Interval holds |"
     );
     let holds = thread::scope(|scope| {
-        let rules = [("quick", 5, nights.div_ceil(8), 0.5, 2, 95.0), ("dear", 300, nights, 1.0, 5, 90.0)];
+        let rules = [("quick", 5, nights.div_ceil(8), 0.5, 2, 95.0), ("slow", 300, nights, 1.0, 5, 90.0)];
         let noises = if is_thorough {
             &[Noise::Gaussian, Noise::Heavy, Noise::Drifting][..]
         } else {
