@@ -61,7 +61,7 @@ impl Offer {
     ) -> anyhow::Result<Vec<String>> {
         let Some(place @ Place { branch, head }) = &self.place else { return Ok(Vec::new()) };
         if self.tip == *head {
-            return Ok(vec![format!("{branch} already has everything that was proven of that.")]);
+            return Ok(vec![format!("{branch} already has that work, so there is nothing to land.")]);
         }
         let (mut way, mut tip) = (git.way_to(place, &self.base, &self.tip)?, self.tip.clone());
         if let Some(lander) = lander {

@@ -123,7 +123,7 @@ impl fmt::Display for Doubt {
             DoubtKind::NoCommand => f.write_str("the goal has no `verify` command"),
             DoubtKind::PassedBefore => f.write_str("`verify` passed before any work"),
             DoubtKind::NoBaseline => f.write_str("`verify` was not seen to fail before the work"),
-            DoubtKind::OwnTests => write!(f, "the worker wrote its own check: {subject}"),
+            DoubtKind::OwnTests => write!(f, "the worker wrote part of what the check runs: {subject}"),
             DoubtKind::Negative => f.write_str("the result is a negative one"),
             DoubtKind::ChangedCheck => write!(f, "the check itself changed: {subject}"),
             DoubtKind::MissingTest => write!(f, "a test no longer runs: {subject}"),

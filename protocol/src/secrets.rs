@@ -58,8 +58,10 @@ impl Secrets {
         let secret = |(name, value): (String, String)| {
             let name = name.to_lowercase();
             // The address of a login page, as in `NEXTAUTH_URL`, stands in honest code too.
-            let is_a_page =
-                value.starts_with("http") && value.contains("://") && !value.contains(['?', '#', '@']);
+            let is_a_page = value.starts_with("http")
+                && value.contains("://")
+                && !value.contains(['?', '#', '@'])
+                && value.split('/').skip(3).all(|part| part.len() < SURE);
             let tells = |word: &&str| name.contains(word) && !(*word == "auth" && is_a_page);
             let looks_secret = NAMES.iter().any(tells) || name.ends_with("pass");
             let is_a_path = || {
@@ -234,6 +236,7 @@ mod tests {
         for (name, value, is_secret) in [
             ("NEXTAUTH_URL", "https://app.example/api/auth", false),
             ("NEXTAUTH_URL", "https://app.example/api/auth?code=hunter22", true),
+            ("AUTH_CALLBACK", "https://app.example/api/7c1d9e04b2aa", true),
             ("AUTH_WEBHOOK", "https://app.example/api/auth", true),
         ] {
             assert_eq!(

@@ -180,7 +180,7 @@ impl Session {
                     found.add(
                         "model",
                         Verdict::Warn,
-                        format!("{model} answered, and has no known price; budget it in `tokens`"),
+                        format!("{model} answered, and has no known price, so only a budget in `tokens` can count it"),
                     );
                 }
                 Ending::Finished => {

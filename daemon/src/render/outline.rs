@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use vigil_protocol::{
     Role,
     digest::Spend,
+    forge::PullState,
     proof::Outcome,
     status::{AgentStatus, Doing, GoalReport, GoalState, LogEntry, Proof, Report, WaitOn},
     text,
@@ -198,7 +199,26 @@ pub(super) fn result(report: &Report) -> Option<String> {
             format!("The result is on the branch {branch}, for `git merge {branch}`.")
         }
         (Some(branch), false) if !report.pulls.is_empty() => {
-            format!("The result is on the branch {branch}, and in the pull requests below.")
+            let is_published = |goal: &GoalReport| {
+                report
+                    .pulls
+                    .iter()
+                    .any(|pull| pull.state != PullState::Closed && pull.goals.contains(&goal.status.id))
+            };
+            let left = report.goals.iter().filter(|goal| {
+                goal.status.state == GoalState::Done
+                    && goal.commit != goal.parent
+                    && !goal.landed
+                    && !is_published(goal)
+            });
+            match Vec::from_iter(left.map(|goal| goal.status.id.to_string())).join(" ") {
+                left if left.is_empty() => {
+                    format!("The result is on the branch {branch}, and its pull requests are below.")
+                }
+                left => format!(
+                    "The result is on the branch {branch}. Part of it is neither landed nor in a pull request: run `vigil publish {left}` or `vigil land {left}`."
+                ),
+            }
         }
         (Some(branch), false) => {
             format!(

@@ -16,11 +16,9 @@ pub(crate) fn pull_request(
     parent: Option<&str>,
     issue: Option<(u64, bool)>,
 ) -> PullText {
-    let title = match goals {
-        [(_, message)] => message.lines().next(),
-        _ => plan,
-    };
-    let title = title.or(goals.first().map(|(goal, _)| &*goal.status.title)).unwrap_or_default();
+    let subjects = goals.iter().map(|(goal, message)| message.lines().next().unwrap_or(&goal.status.title));
+    let title =
+        plan.filter(|_| goals.len() > 1).map_or_else(|| Vec::from_iter(subjects).join("; "), String::from);
     let heading = |goal: &GoalReport| format!("**{}**", escaped(&text::line(&goal.status.title, 300)));
     let about = |(goal, message): &(&GoalReport, &str)| {
         let body = message
@@ -47,7 +45,7 @@ pub(crate) fn pull_request(
     };
     let by = "Coding agents wrote this change. vigil, a program, ran the commands above itself, in a clean checkout of what it pushed. The quotations are a model's words.";
     PullText {
-        title: text::line(title, 200),
+        title: text::line(&title, 200),
         summary: Vec::from_iter(issue.into_iter().chain(summary)).join("\n\n"),
         proof: Vec::from_iter(goals.iter().map(proof).chain([by.into()])).join("\n\n"),
     }
@@ -64,11 +62,14 @@ fn proof(goal: &GoalReport) -> Vec<String> {
             true => "passes",
             false => "still passes",
         };
-        items.push(format!("{} {how}.", code(&run.command)));
+        let what =
+            if run.command.is_empty() { "A check that is not shown here".into() } else { code(&run.command) };
+        items.push(format!("{what} {how}."));
     }
+    items.dedup();
     items.extend(goal.results.iter().map(|results| format!("Tests: {}.", plain(&results.to_string()))));
     items.extend(
-        (!has(Proof::Checked) || goal.passed.is_empty() && goal.status.gain.is_some())
+        (!has(Proof::Checked) || goal.passed.is_empty())
             .then(|| "No command proves this goal, so it rests on judgment.".into()),
     );
     items.extend(

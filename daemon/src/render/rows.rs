@@ -139,7 +139,7 @@ impl Renderer {
         }));
         let old = (!goal.still_failing.is_empty()).then(|| text::list(&goal.still_failing, 400));
         rows.extend(old.map(|tests| fact("still fails", format!("as before the work: {tests}"))));
-        rows.extend(goal.baseline.iter().map(|surprise| fact("baseline", surprise)));
+        rows.extend(goal.baseline.iter().map(|surprise| fact("before work", surprise)));
         rows.extend(goal.observation.iter().map(|seen| said("signed", "the supervisor says", seen)));
         let by = |agent| {
             if agent == AgentName::Supervisor {
@@ -213,8 +213,11 @@ impl Renderer {
 /// What its rounds or its rivals came to.
 fn findings(goal: &GoalReport) -> Vec<Row> {
     let (status, id) = (&goal.status, goal.status.id);
-    let ended =
-        status.aim.as_ref().and_then(|aim| aim.ended.as_ref()).map(|why| format!("; they ended since {why}"));
+    let ended = status
+        .aim
+        .as_ref()
+        .and_then(|aim| aim.ended.as_ref())
+        .map(|why| format!("; no more are tried, since {why}"));
     let rounds = super::rounds::plot(status).map(|plot| fact("rounds", plot + &ended.unwrap_or_default()));
     let other = |worker| {
         format!(

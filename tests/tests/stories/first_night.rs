@@ -133,7 +133,7 @@ fn a_second_plan_follows_the_first() {
     let mut stage = Stage::in_git();
     stage.stand_in_for("w*");
     stage.night(&greeting(""), &[]);
-    assert_has(stage.vigil(&["new", "Now", "say", "goodbye"]).ok(), "it stays on vigil/night");
+    assert_has(stage.vigil(&["new", "Now", "say", "goodbye"]).ok(), "result stays on vigil/night");
     assert_eq!(stage.status().mode, Mode::Planning);
 
     assert_has(
@@ -141,6 +141,13 @@ fn a_second_plan_follows_the_first() {
         "vigil/night-2",
     );
     assert_eq!(stage.sh("git show vigil/night:greeting vigil/night-2:parting"), "hello\nbye");
+}
+
+#[test]
+fn ready_shows_why_a_check_fails_in_the_commands_own_words() {
+    let stage = Stage::for_workers();
+    stage.adopt(&plan(&[("Greet", "true", "cat greeting | grep hello")], ""));
+    assert_has(stage.vigil(&["ready", "--yes"]).ok(), "fails for now: cat: greeting: No such file");
 }
 
 #[test]

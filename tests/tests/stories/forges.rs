@@ -196,4 +196,6 @@ fn nothing_is_pushed_without_a_login_or_where_a_goal_does_not_hold() {
     assert_eq!(stage.sh("git ls-remote --heads origin | wc -l"), "1");
     stage.vigil(&["publish", "g1", "g3"]).ok();
     assert_eq!(on(&stage, &*forge, &forge.pulls()[0], "echo *"), "README.md a c");
+    assert_eq!(forge.pulls()[0].title, "Add a; Add c");
+    assert_has(stage.vigil(&["report"]).ok(), "run `vigil publish g2` or `vigil land g2`");
 }

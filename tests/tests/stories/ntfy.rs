@@ -33,7 +33,7 @@ fn a_phone_answers_once_across_restarts_and_pauses_and_no_worker_knows_the_topic
     phone.shows("q1 is answered with \"howdy\"");
     phone.shows("To whom?");
     phone.press(&howdy);
-    phone.shows("q1 is not open");
+    phone.shows("q1 is no longer open");
 
     // What is typed while no daemon runs is read by the next, and nothing earlier is read again.
     stage.vigil(&["down"]).ok();

@@ -66,7 +66,7 @@ fn no_worker_job_or_check_reaches_it_and_ordinary_work_goes_on() {
 
 #[test]
 fn a_job_writes_in_another_agents_worktree_only_if_it_is_the_supervisors() {
-    let stage = Stage::for_workers();
+    let stage = Stage::in_git();
     let turn = stage.start(&plan(&[("One", "true", "false"), ("Two", "true", "false")], "[worker]\nmax = 2"));
     let _busy = stage.turn("w2");
     let file = stage.status().state_dir.join("worktrees/1-g2/out").display().to_string();

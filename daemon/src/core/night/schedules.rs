@@ -65,6 +65,7 @@ pub(crate) fn add_schedule(step: &mut Step, mut repeat: Repeat) -> Answer {
     step.state.schedules.repeats.push(repeat);
     Ok(format!(
         "{id} first runs at {first}, with nobody asked. Later edits to the file change nothing.\n\
+         Unless you have set `setup`, each run installs what the project's lock files call for at that time.\n\
          It needs the daemon: `vigil service install` brings that back after a reboot."
     ))
 }
@@ -105,7 +106,11 @@ pub(crate) fn repeated(step: &mut Step, id: ScheduleId, approval: Result<Box<App
         (Err(cause), _) => return skip(step, id, &cause),
         (Ok(approval), None) => Approval { bound: Some(repeat.bound.clone()), ..*approval },
     };
+    let was_following = step.state.pulls.statuses().iter().any(|pull| pull.followed);
     let unlanded = planning::close(step);
+    if was_following {
+        user::notify(step, None, &format!("{id} has begun a new plan. {}", unlanded.trim_end()));
+    }
     if !unlanded.is_empty() {
         step.log(LogKind::Schedule, None, unlanded.trim_end());
         user::notice(step, unlanded);

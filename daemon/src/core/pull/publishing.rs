@@ -23,7 +23,7 @@ impl State {
     }
 
     /// Whether the forge has merged the goal as it now is.
-    fn is_merged(&self, id: GoalId) -> bool {
+    pub(in crate::core) fn is_merged(&self, id: GoalId) -> bool {
         let merged =
             self.pulls.all.iter().filter(|pull| pull.state == PullState::Merged && pull.goals.contains(&id));
         let mut claims =
@@ -49,7 +49,8 @@ pub(crate) fn publish(step: &mut Step, named: &[GoalId], each: bool, target: Tar
     let mut goals = state.publishable();
     goals.retain(|id| (named.is_empty() || named.contains(id)) && !state.is_merged(*id));
     if goals.is_empty() {
-        return refuse("no done goal has a change that the forge has not merged", "see `vigil report`");
+        let which = if named.is_empty() { "no done goal" } else { "no goal that you named" };
+        return refuse(format!("{which} has a change that the forge has not merged"), "see `vigil report`");
     }
     for goal in goals.iter().filter_map(|id| state.goal(*id)) {
         let id = goal.id;
@@ -260,10 +261,11 @@ impl State {
         let message =
             |goal: &GoalReport| self.result.layer(goal.status.id).map_or("", |layer| &layer.message);
         let goals = Vec::from_iter(goals.iter().map(|goal| (goal, message(goal))));
-        let plan = self.agreed().and_then(|agreed| agreed.title.as_deref());
+
         let issue = self.night.as_ref().and_then(|night| night.issue);
         let is_whole =
             self.goals.iter().all(|goal| goal.cancelled.is_some() || pull.goals.contains(&goal.id));
+        let plan = self.agreed().and_then(|agreed| agreed.title.as_deref()).filter(|_| is_whole);
         let on = parent.and_then(|parent| parent.opened.as_ref()).map(|opened| &*opened.url);
         // A branch in a fork cannot be the base of a pull request.
         let base = parent
@@ -281,16 +283,17 @@ impl State {
         }
     }
 
-    /// A goal's report, with nothing in it of a hidden check.
+    /// A goal's report, with each hidden command left blank, and without any words that might quote one.
     fn publicly(&self, goal: &Goal, now: Timestamp) -> GoalReport {
         let mut report = self.goal_report(goal, self.goal_status(goal), now);
-        report.passed.retain(|run| !goal.terms.hidden.contains(&run.command));
-        report
-            .verify
-            .iter_mut()
-            .for_each(|verify| verify.retain(|command| !goal.terms.hidden.contains(command)));
+        let commands =
+            report.passed.iter_mut().map(|run| &mut run.command).chain(report.verify.iter_mut().flatten());
+        commands.filter(|command| goal.terms.hidden.contains(command)).for_each(String::clear);
         if !goal.terms.hidden.is_empty() {
-            (report.observation, report.caveats, report.doubts, report.overruled) = Default::default();
+            (report.observation, report.caveats) = Default::default();
+            let details =
+                report.doubts.iter_mut().map(|doubt| &mut doubt.subject).chain(&mut report.overruled);
+            details.for_each(|words| *words = "details withheld".into());
         }
         report
     }

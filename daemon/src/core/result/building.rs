@@ -107,9 +107,17 @@ fn judge(step: &mut Step, request: Option<Request>, facts: BuildFacts, mut passe
             flaky.iter().map(|command| format!("; `{command}` is flaky, and needed a second run")).collect();
         log!(step, LastLook, None, "every done goal's checks pass on the result{flaky}");
     }
+    let repeats_a_merge =
+        built.layers.iter().any(|layer| !layer.absorbed && step.state.is_merged(layer.goal));
     match (&request, refusal) {
         (Some(asked @ (Request::Sync(_) | Request::Land { .. })), Some((id, setback))) => {
             let problem = step.state.refusal(asked, id, &setback);
+            end_request(step, asked, Err(problem));
+        }
+        // A copy of it would make the user's branch part from the forge's.
+        (Some(asked @ Request::Land { onto: Some(_), only }), None) if only.is_empty() && repeats_a_merge => {
+            let problem = Problem::refused("the forge has merged a goal that your branch does not have yet")
+                .next("run `git pull` first, or name each goal that you want to land");
             end_request(step, asked, Err(problem));
         }
         (Some(Request::Land { onto: Some(_), .. }), None) => {

@@ -3,7 +3,7 @@
 use vigil_protocol::forge::{Checks, Comment, Feedback, PullState};
 
 use super::*;
-use crate::core::{Author, Fetched, Push, PushOutcome, Remark, Seen, Watch, pull::Opening};
+use crate::core::{Author, Fetched, Push, PushOutcome, Remark, Seen, Watch, pull::Opening, result::Request};
 
 const ONE_GOAL: &str = "# Night\n1. [ ] goal: Parse dates\n   - verify: `make dates`\n";
 
@@ -284,16 +284,29 @@ impl Night {
 }
 
 #[test]
-fn a_goal_with_only_a_hidden_check_is_not_said_to_have_none() {
-    for (field, is_named) in [("hidden", false), ("verify", true)] {
+fn a_hidden_check_is_said_to_pass_and_is_not_named() {
+    for (field, what) in [("hidden", "A check that is not shown here"), ("verify", "`make dates`")] {
         let mut night = Night::finished(&ONE_GOAL.replace("verify", field));
         night.user(Act::Publish { goals: Vec::new(), each: false, target: target() }).unwrap();
         let proof = night.pushes(None).text.proof;
-        assert_eq!(
-            (proof.contains("make dates"), proof.contains("No command")),
-            (is_named, false),
-            "{proof}"
-        );
+        assert_has(&proof, &format!("- {what} "));
+        assert_eq!(proof.contains("make dates"), field == "verify");
+    }
+}
+
+#[test]
+fn a_goal_that_the_forge_has_merged_lands_here_too_only_if_it_is_named() {
+    for (state, only, lands) in [
+        (PullState::Open, vec![], true),
+        (PullState::Merged, vec![], false),
+        (PullState::Merged, vec![GoalId(1)], true),
+    ] {
+        let (mut night, _) = Night::published();
+        night.sees_first(Seen { state, ..Seen::default() });
+        night.user(Act::Result(Request::Land { onto: Some("mine".into()), only })).unwrap();
+        night.build_ends(&[]);
+        let refusal = night.state.result.answer.clone().unwrap().err();
+        assert_eq!(refusal.is_some_and(|problem| problem.to_string().contains("git pull")), !lands);
     }
 }
 

@@ -62,14 +62,14 @@ fn a_button_answers_its_own_question_once_and_is_confirmed() {
     let mut night = Night::taking_replies(REPLIES);
     let (label, body) = night.questions(Some("g1")).buttons.remove(1);
     assert_eq!(label, "Many");
-    assert_has(night.replies(&format!("{body}0")), "q1 is not open");
+    assert_has(night.replies(&format!("{body}0")), "q1 is no longer open");
     assert_eq!(night.replies("q1 option 2 #vigil-000000-1"), "");
     let press = night.message(&body);
     assert_has(night.post(press.clone()), "q1 is answered with \"Many\"");
     night.asks_on_topic(Some("g1"));
     night.restart_daemon();
     assert_eq!(night.post(press), "");
-    assert_has(night.replies(&body), "answered already");
+    assert_has(night.replies(&body), "no longer open");
     assert_eq!(night.open_count(), 1);
 }
 
@@ -79,6 +79,8 @@ fn typed_words_need_a_number_only_when_several_questions_are_open() {
     night.asks_on_topic(None);
     night.asks_on_topic(Some("g1"));
     assert_has(night.replies("Take the blue one"), "begin with the question's number");
+    assert_has(night.replies("q9 1"), "there is no q9");
+    assert_has(night.replies("q2"), "as in: q2 your answer");
     assert_has(night.replies("Q2: 1"), "q2 is answered with \"Few\"");
     assert_has(night.replies("Take the blue one"), "q1 is answered with \"Take the blue one\"");
     assert_has(night.replies("Take the red one"), "no question is open");

@@ -81,14 +81,22 @@ impl State {
         })
     }
 
-    fn status_in_a_line(&self) -> String {
+    fn status_for_a_phone(&self) -> String {
         let (done, all) = self.progress();
-        let goals = self.goal_statuses().into_iter();
-        let waits: String =
-            goals.filter_map(|goal| Some(format!(" {} waits on {}.", goal.id, goal.waiting?.what))).collect();
-        let asks = |asked: &Asked| format!(" {} asks: {}", asked.id, text::line(&asked.text, 100));
-        let asked: String = self.user.questions.iter().map(asks).collect();
-        format!("{}, with {done} of {all} done, for {}.{asked}{waits}", self.mode(), self.spend())
+        let first = format!("{}, with {done} of {all} done, for {}.", self.mode(), self.spend());
+        let waits = self
+            .goal_statuses()
+            .into_iter()
+            .filter_map(|goal| Some(format!("{} waits on {}.", goal.id, goal.waiting?.what)));
+        let asked = self
+            .user
+            .questions
+            .iter()
+            .map(|asked| format!("{} asks: {}", asked.id, text::line(&asked.text, 100)));
+        let pulls = self.pulls.statuses();
+        let lines =
+            [first].into_iter().chain(asked).chain(waits).chain(pulls.iter().map(crate::render::pull_line));
+        Vec::from_iter(lines).join("\n")
     }
 }
 
@@ -143,7 +151,7 @@ fn obey(step: &mut Step, post: &Post, is_fresh: bool) -> Option<Answer> {
     match words.trim_end_matches(['.', '!', '?']).trim_start_matches('/').to_lowercase().as_str() {
         // The second is what ntfy makes of an empty message.
         "" | "triggered" => None,
-        "status" => is_fresh.then(|| Ok(step.state.status_in_a_line())),
+        "status" => is_fresh.then(|| Ok(step.state.status_for_a_phone())),
         "pause" => is_fresh.then(|| {
             log!(step, Mode, None, "a reply from ntfy asks for a pause");
             night::pause(step)
@@ -187,7 +195,13 @@ fn typed(step: &mut Step, words: &str, at: Timestamp, is_fresh: bool) -> Option<
         (.., []) => return Some(refuse("no question is open", "reply status or pause")),
     };
     Some(match state.question(id).cloned() {
+        None if id.0 > state.counters.question => {
+            refuse(format!("there is no {id}"), "reply status to see the open questions")
+        }
         None => Err(settled(id)),
+        Some(_) if words.is_empty() => {
+            refuse("the reply has no answer in it", format!("write it as in: {id} your answer"))
+        }
         // Words that were posted before a question cannot be meant for it.
         Some(asked) if asked.why.may_be_answered_from_afar() && !asked.is_on_topic => {
             if is_fresh {
@@ -206,7 +220,7 @@ fn split_id(words: &str) -> Option<(QuestionId, &str)> {
 }
 
 fn settled(id: QuestionId) -> Problem {
-    Problem::refused(format!("{id} is not open; it may have been answered already"))
+    Problem::refused(format!("{id} is no longer open, since it was answered or withdrawn"))
 }
 
 fn take_answer(step: &mut Step, id: QuestionId, words: &str) -> Answer {

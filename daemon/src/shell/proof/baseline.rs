@@ -184,10 +184,11 @@ impl Brief {
     }
 }
 
+/// The last line of the command's own, since vigil's follow it.
 fn last_words(ran: &Ran) -> String {
     ran.output
         .lines()
-        .rfind(|line| !line.trim().is_empty())
+        .rfind(|line| !line.trim().is_empty() && !line.starts_with("[vigil] "))
         .map(|line| format!(": {}", text::line(line, 200)))
         .unwrap_or_default()
 }
