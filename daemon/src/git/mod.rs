@@ -18,23 +18,18 @@ mod worth;
 #[cfg(test)]
 mod tests;
 
-use crate::program::program;
+use crate::program::{output_within, program};
 use std::{
     ffi::OsStr,
     io::{Seek, Write},
-    os::unix::{ffi::OsStrExt, process::CommandExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
-    sync::{Arc, OnceLock, mpsc},
-    thread,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use anyhow::{Context, bail};
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::Pid,
-};
 use vigil_protocol::api::Env;
 
 pub(crate) use self::{
@@ -199,16 +194,10 @@ impl Git {
     }
 
     fn wait_for(&self, mut command: Command, verb: &str) -> anyhow::Result<Output> {
-        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn();
-        let (child, (ended, end)) = (child.context("cannot run git; install it")?, mpsc::channel());
-        let group = Pid::from_raw(child.id().cast_signed());
-        thread::spawn(move || ended.send(child.wait_with_output()));
-        let Ok(output) = end.recv_timeout(self.limit) else {
-            // git removes its locks on this signal.
-            let _ = killpg(group, Signal::SIGTERM);
-            bail!("`git {verb}` did not end, so it was stopped; a hook, a filter or a server may hang");
-        };
-        Ok(output?)
+        let output = output_within(&mut command, self.limit).context("cannot run git; install it")?;
+        output.with_context(|| {
+            format!("`git {verb}` did not end, so it was stopped; a hook, a filter or a server may hang")
+        })
     }
 
     /// From git 2.54 the config can name hooks, and those run wherever `core.hooksPath` leads.

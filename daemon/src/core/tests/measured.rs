@@ -361,8 +361,7 @@ fn a_goal_that_starts_at_its_target_has_no_rounds() {
     }
 }
 
-#[test]
-fn under_a_new_benchmark_the_best_is_put_on_the_result_as_it_now_is() {
+fn claiming_under_a_new_benchmark() -> Night {
     let mut night = Night::searching("");
     night.round(100.0, ms(50.0));
     let plan = FAST.replace("make bench", "make bench2");
@@ -370,6 +369,12 @@ fn under_a_new_benchmark_the_best_is_put_on_the_result_as_it_now_is() {
     night.approve(&plan, None).unwrap();
     night.runs(|| ms(10.0), || unreachable!());
     night.claims_an_idea();
+    night
+}
+
+#[test]
+fn under_a_new_benchmark_the_best_is_put_on_the_result_as_it_now_is() {
+    let mut night = claiming_under_a_new_benchmark();
     let remerges = |night: &Night| {
         night.pending.iter().any(|effect| matches!(effect, Effect::Check(check) if check.commit.is_some()))
     };
@@ -386,13 +391,7 @@ fn a_check_of_the_best_with_no_verdict_keeps_it_and_one_that_fails_does_not() {
     for (setback, is_kept) in
         [(Setback::NoVerdict { cause: "git is late".into() }, true), (failure("red"), false)]
     {
-        let mut night = Night::searching("");
-        night.round(100.0, ms(50.0));
-        let plan = FAST.replace("make bench", "make bench2");
-        night.save(&plan);
-        night.approve(&plan, None).unwrap();
-        night.runs(|| ms(10.0), || unreachable!());
-        night.claims_an_idea();
+        let mut night = claiming_under_a_new_benchmark();
         night.check_meets(setback);
         assert_eq!(!json!(night.state.goals[0].search)["best"].is_null(), is_kept);
     }

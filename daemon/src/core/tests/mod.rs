@@ -71,6 +71,7 @@ struct Night {
     slow: bool,
     /// What each baseline says of `verify`.
     passed_before: Option<bool>,
+    surprises: Vec<String>,
     blind: Vec<String>,
     mail: BTreeMap<AgentName, Vec<(MessageId, Mail)>>,
     replies: Vec<Result<String, String>>,
@@ -91,6 +92,7 @@ impl Night {
             pending: VecDeque::new(),
             slow: false,
             passed_before: Some(false),
+            surprises: Vec::new(),
             mail: BTreeMap::new(),
             replies: Vec::new(),
             shown: Vec::new(),
@@ -185,6 +187,7 @@ impl Night {
                 let before = Before {
                     commit,
                     passed: self.passed_before,
+                    surprises: self.surprises.clone(),
                     blind: self.blind.clone(),
                     ..Before::default()
                 };

@@ -122,6 +122,26 @@ fn a_goal_inherits_another_goals_work_only_if_it_plainly_rewords_it() {
 }
 
 #[test]
+fn a_check_that_passes_before_any_work_needs_the_user_but_not_after_a_reopening() {
+    let mut night = Night::planning(THREE);
+    night.surprises = vec!["it already passes".into()];
+    night.approve(THREE, None).unwrap();
+    let needs_user = |night: &Night| {
+        night.status().problems.iter().any(|problem| problem.starts_with("g1, before any work"))
+    };
+    assert!(needs_user(&night));
+
+    night.turn(BOSS);
+    night.open("g1").unwrap();
+    night.proves(W1);
+    night.complete("g1").unwrap();
+    night.user(Act::Reopen(ruling(1))).unwrap();
+    assert!(!needs_user(&night));
+    night.open("g1").unwrap();
+    assert!(!needs_user(&night));
+}
+
+#[test]
 fn an_attempt_has_the_baseline_of_the_commit_that_it_starts_from() {
     for (passes_now, stands) in [(false, "done"), (true, "claimed, on reviewer")] {
         let mut night = done(THREE, 1);

@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, time::Duration};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use crate::{
     config::ForgeKind,
     core::pull::Target,
     git::Git,
-    program::program,
+    program::{output_within, program},
     shell::{Daemon, http},
 };
 
@@ -41,9 +41,17 @@ impl Daemon {
         let (env, host) = (self.users_env(), server.split_once("://").map_or(&**server, |(_, host)| host));
         let login = |name: &str, args: &[&str]| {
             let quiet = [("GH_NO_UPDATE_NOTIFIER", "1"), ("GLAB_CHECK_UPDATE", "false")];
-            let output =
-                program(name, &env).args(args).arg(host).envs(quiet).stdin(Stdio::null()).output().ok();
+            let output = output_within(
+                program(name, &env).args(args).arg(host).envs(quiet).stdin(Stdio::null()),
+                TIMEOUT,
+            );
+            ensure!(
+                !matches!(output, Ok(None)),
+                "`{name}` did not answer in time; unlock its keyring, or name a variable as `token` under [forge]"
+            );
             let token = output
+                .ok()
+                .flatten()
                 .filter(|output| output.status.success())
                 .map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
             token.filter(|token| !token.trim().is_empty()).with_context(|| {
