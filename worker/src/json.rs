@@ -8,9 +8,11 @@ use std::{
 
 use serde_json::Value;
 
-/// The first row of a file of JSON lines.
-pub(crate) fn first_row(file: &Path) -> Option<Value> {
-    serde_json::from_str(&BufReader::new(File::open(file).ok()?).lines().next()?.ok()?).ok()
+/// The rows of a file of JSON lines, as far as it can be read.
+pub(crate) fn rows(file: &Path) -> impl Iterator<Item = Value> {
+    let lines =
+        File::open(file).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    lines.filter_map(|line| serde_json::from_str(&line).ok())
 }
 
 /// What a call is about: its command, its path or its query.

@@ -189,7 +189,12 @@ impl Daemon {
             program: Some(program),
             cwd: agent.cwd.clone(),
             model: agent.model.chosen.clone().filter(|_| !stranger).or(bare.model.clone()),
-            session: agent.model.session.as_ref().filter(|_| !stranger).map(|session| session.file.clone()),
+            session: agent
+                .model
+                .session
+                .as_ref()
+                .filter(|_| !stranger && agent.process.may_resume())
+                .map(|session| session.file.clone()),
             trusted,
             role_prompt: role_prompt.to_string(),
             tools: if is_solo { prompts::solo_tools() } else { prompts::tools(role) },

@@ -151,6 +151,22 @@ fn its_goal_outlasts_a_kill_a_compaction_and_a_new_session(agent: &str) {
     assert_has(&turn.history, "Remember the milk.");
 }
 
+fn a_transcript_that_cannot_be_loaded_costs_no_question(agent: &str) {
+    let (stage, turn) = working(agent, "");
+    turn.rest();
+    stage.agent_is("w1", "idle");
+    stage.vigil(&["send", "w1", "Remember the milk."]).ok();
+    stage.turn("w1").rest();
+    stage.until_logged("answered your message");
+    let worker = stage.agent_is("w1", "idle");
+    // A new file takes its place, so that nothing more is written to it.
+    stage
+        .sh(&format!("f='{}'; head -n 1 \"$f\" > ~/cut; mv ~/cut \"$f\"", worker.session.unwrap().display()));
+    stage.kill(worker.pid.unwrap());
+    assert_has(&stage.told("w1", "restarted").history, "grep -x hello greeting");
+    assert_eq!(stage.status().questions, []);
+}
+
 fn doctor_and_refine_work(agent: &str) {
     let mut stage = Stage::in_git();
     stage.cast_as([agent; 3]);
@@ -200,6 +216,7 @@ suite!(
     a_failure_is_waited_out_and_a_limit_until_it_resets,
     its_goal_outlasts_a_kill_a_compaction_and_a_new_session,
     the_users_words_and_questions_outlast_the_supervisors_history,
+    a_transcript_that_cannot_be_loaded_costs_no_question,
     doctor_and_refine_work,
     it_gets_the_users_ignored_instructions_and_can_try_its_checks,
     a_usage_limit_a_passing_403_and_empty_arguments_cost_no_question,

@@ -7,7 +7,7 @@ mod setup;
 
 use std::{
     fs, io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::mpsc::{self, Sender},
     thread,
@@ -158,7 +158,9 @@ impl Adapter for Claude {
                 "stream-json",
             ]);
         }
-        if let Some(file) = launch.session.as_ref().filter(|file| file.exists()) {
+        // If it is killed early, it leaves a transcript with no message, which it then refuses to load.
+        let has_a_message = |file: &&PathBuf| crate::json::rows(file).any(|row| row["message"].is_object());
+        if let Some(file) = launch.session.as_ref().filter(has_a_message) {
             command.arg("--resume").arg(file);
         }
         command.args(launch.model.iter().flat_map(|model| ["--model", model])).args(&launch.args);

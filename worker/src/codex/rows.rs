@@ -115,7 +115,7 @@ pub(super) fn conversation(rows: &[Value]) -> Vec<Entry> {
 
 /// The id of the thread that a rollout is of.
 pub(super) fn thread_of(rollout: &Path) -> Option<String> {
-    crate::json::first_row(rollout)?["payload"]["id"].as_str().map(String::from)
+    crate::json::rows(rollout).next()?["payload"]["id"].as_str().map(String::from)
 }
 
 /// Whether a new thread is a person's, and not a subagent's or one that only makes a title.

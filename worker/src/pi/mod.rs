@@ -173,7 +173,7 @@ fn write_bridge() -> io::Result<PathBuf> {
 /// Pi ties a session to its folder, and stops to ask about one whose folder has moved. A fork has
 /// the same history in the new folder.
 fn resume_flag(session: &Path, cwd: &Path) -> &'static str {
-    let header = crate::json::first_row(session).unwrap_or_default();
+    let header = crate::json::rows(session).next().unwrap_or_default();
     let recorded = header["cwd"].as_str().and_then(|dir| fs::canonicalize(dir).ok());
     if recorded == cwd.canonicalize().ok() { "--session" } else { "--fork" }
 }

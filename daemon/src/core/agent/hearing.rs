@@ -75,9 +75,10 @@ pub(crate) fn heard(step: &mut Step, ToDaemon { agent: name, run, seq, event }: 
 fn connected(step: &mut Step, name: AgentName, mut session: Session) {
     let (now, agent) = (step.now, step.agent(name));
     let (first, goal) = (agent.process.life == Life::Starting, agent.goal);
+    let had_session = agent.model.session.is_some();
     let same = agent.model.session.take().filter(|old| old.id == session.id);
-    let (total, switched) = (session.spend, !first && same.is_none());
-    if same.is_none() {
+    let (total, is_new) = (session.spend, same.is_none());
+    if is_new {
         agent.model.history = Default::default();
     }
     // Whatever a resumed session spent just before it died has not been counted yet.
@@ -94,8 +95,15 @@ fn connected(step: &mut Step, name: AgentName, mut session: Session) {
     if first {
         log!(step, Agent, goal, "{name} started, on {model}{caveat}");
     }
-    if switched {
+    if is_new && !first {
         agent::brief(step, name, true);
+    } else if is_new
+        && had_session
+        && let Some(briefing) = step.state.briefing(name, true)
+    {
+        // The briefing that waits for it was written for an agent that remembers.
+        log!(step, Agent, goal, "{name} has a new session, and is briefed afresh");
+        agent::tell(step, name, Briefing, briefing);
     }
 }
 

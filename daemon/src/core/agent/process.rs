@@ -27,6 +27,9 @@ pub(crate) struct Process {
     pub id: Option<ProcessId>,
     /// How often it has died without running well in between.
     pub deaths: u32,
+    /// How many of its latest runs ended before they had connected.
+    #[serde(default)]
+    failed_starts: u32,
     /// Its last run ended with a turn unfinished.
     pub interrupted: bool,
     /// It was told to end its turn, and its process is ended if it has not by then.
@@ -99,16 +102,25 @@ impl Process {
 
     /// It has connected, or ended a turn.
     pub(super) fn idle(&mut self, now: Timestamp) {
+        self.failed_starts = 0;
         self.live(Life::Idle, now);
     }
 
     /// Returns the host, for it to be ended.
     pub(super) fn end(&mut self, life: Life, now: Timestamp) -> Option<ProcessId> {
         self.interrupted |= self.life == Life::Working;
-        self.deaths += u32::from(matches!(life, Life::Dead { .. }));
+        if matches!(life, Life::Dead { .. }) {
+            self.deaths += 1;
+            self.failed_starts += u32::from(self.life == Life::Starting);
+        }
         (self.id, self.halt_by) = (None, None);
         self.live(life, now);
         self.host.take()
+    }
+
+    /// Every third try in a row goes without the saved session, in case the agent cannot load that.
+    pub(crate) fn may_resume(&self) -> bool {
+        self.failed_starts % 3 != 2
     }
 
     /// Its next run carries on, although this one was not in a turn.

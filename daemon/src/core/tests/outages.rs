@@ -129,6 +129,28 @@ fn a_failed_login_holds_restarts_keeps_goals_open_and_tells_the_user_once() {
 }
 
 #[test]
+fn the_third_start_goes_without_the_saved_session_and_a_new_one_hears_the_users_words_again() {
+    for (session, has_forgotten) in [("w1", false), ("another", true)] {
+        let mut night = Night::working();
+        night.user(Act::Send { to: W1, text: "Remember the milk.".into() }).unwrap();
+        night.turn(W1);
+        night.rest(W1);
+        night.slow = true;
+        let tries = [(); 3].map(|()| {
+            night.from(W1, AgentEvent::Exited { clean: false, cause: "failed".into() });
+            night.wait("25s");
+            let prepare = night.take(|effect| matches!(effect, Effect::Prepare { .. }));
+            night.perform(prepare);
+            night.state.agents[&W1].process.may_resume()
+        });
+        assert_eq!(tries, [true, true, false]);
+        night.connect(W1, session);
+        assert_eq!(night.turn(W1).matches("Remember the milk.").count(), usize::from(has_forgotten));
+        assert!(night.state.agents[&W1].process.may_resume());
+    }
+}
+
+#[test]
 fn a_context_that_cannot_be_compacted_gets_a_fresh_session_with_a_hand_over() {
     let mut night = Night::working();
     night.slow = true;
