@@ -113,8 +113,9 @@ impl Forge for Gitea {
                     .map(|key| pull.pointer(key).and_then(Value::as_str).unwrap_or_default().into());
             Some(Pull { number, owner, branch, head, base, title, body, is_open: pull["state"] == "open" })
         };
-        // Issues have numbers of the same series.
-        (1..=6).filter_map(read).collect()
+        // Issues have numbers of the same series, and only the first few are issues.
+        let all = (1..).map(|number| (number, read(number)));
+        all.take_while(|(number, pull)| *number <= 3 || pull.is_some()).filter_map(|(_, pull)| pull).collect()
     }
 
     fn check(&self, commit: &str, log: Option<&str>) {

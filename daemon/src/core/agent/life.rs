@@ -169,6 +169,11 @@ pub(crate) fn rest_all(step: &mut Step, pick: impl Fn(AgentName, &Agent) -> bool
 
 /// Ends it for good. A reviewer's checkout goes with it.
 pub(crate) fn stop(step: &mut Step, name: AgentName) {
+    let agent = &step.state.agents[&name];
+    if agent.has_mail_from_user() && !agent.is_stopped() {
+        let words = format!("{name} was stopped before it had read your message");
+        user::alert(step, LogKind::Undelivered, agent.goal, words);
+    }
     end(step, name, Life::Stopped);
     let agent = step.agent(name);
     agent.person.takeover = None;

@@ -68,6 +68,23 @@ fn rivals_share_the_slots_and_run_on_what_the_plan_names() {
 }
 
 #[test]
+fn the_user_is_told_if_a_rival_loses_before_it_has_read_their_message() {
+    for is_read in [false, true] {
+        let (mut night, _) = Night::comparing();
+        night.user(Act::Send { to: W1, text: "Use tabs.".into() }).unwrap();
+        if is_read {
+            night.turn(W1);
+        }
+        night
+            .call(R1, "verdict", json!({ "accept": true, "reasons": ["It is simpler."], "best": "A" }))
+            .unwrap();
+        let is_told =
+            night.log.iter().any(|note| note.text == "w1 was stopped before it had read your message");
+        assert_eq!(is_told, !is_read);
+    }
+}
+
+#[test]
 fn a_reviewer_chooses_without_knowing_whose_each_is_and_the_user_can_prefer_another() {
     let (mut night, request) = Night::comparing();
     assert!(["w1", "w2", "g1b", "So it is"].iter().all(|word| !request.contains(word)), "{request}");

@@ -45,7 +45,9 @@ struct Soak {
     rng: Rng,
     record: Arc<Mutex<Record>>,
     forge: Box<dyn Forge>,
-    sent: u32,
+    sent: usize,
+    /// Who each message of this night went to.
+    recipients: BTreeMap<usize, String>,
     questions: u32,
     faults: BTreeMap<&'static str, u32>,
     spares_daemon: Instant,
@@ -73,6 +75,7 @@ fn main() {
         record,
         forge,
         sent: 0,
+        recipients: BTreeMap::new(),
         questions: 0,
         faults: BTreeMap::new(),
         spares_daemon,
@@ -89,10 +92,11 @@ fn main() {
             soak.sent
         );
     }
+    let read = soak.record.lock().expect("a lock").heard.len();
     println!(
-        "{} minutes, {nights} nights, {} messages, each read once. Faults: {:?}",
+        "{} minutes, {nights} nights, {read} messages read once, and {} reported as unread. Faults: {:?}",
         start.elapsed().as_secs() / 60,
-        soak.sent,
+        soak.sent - read,
         soak.faults
     );
 
@@ -205,17 +209,23 @@ impl Soak {
                 agent.state != AgentState::Stopped && !agent.name.to_string().starts_with('r')
             });
             let to = self.rng.choice(agents.map(|agent| agent.name.to_string()).collect::<Vec<_>>());
-            self.sent += u32::from(to.is_some_and(|to| {
-                self.stage.vigil(&["send", &to, &format!("ping-{}.", self.sent)]).code == 0
-            }));
+            if let Some(to) = to
+                && self.stage.vigil(&["send", &to, &format!("ping-{}.", self.sent)]).code == 0
+            {
+                self.recipients.insert(self.sent, to);
+                self.sent += 1;
+            }
             self.strike();
         }
     }
 
-    fn check_messages(&self) {
+    /// A rival may lose before it has read its message, and then vigil must have said so.
+    fn check_messages(&mut self) {
         self.stage.vigil(&["up"]).ok();
+        let (log, mut due) = (self.stage.vigil(&["log"]).ok(), std::mem::take(&mut self.recipients));
+        due.retain(|_, to| !log.contains(&format!("{to} was stopped before it had read your message")));
         let heard = || self.record.lock().expect("a lock").heard.clone();
-        wait_for("every message", || (heard().len() == self.sent as usize).then_some(()));
+        wait_for("every message", || due.keys().all(|number| heard().contains_key(number)).then_some(()));
         let doubled = Vec::from_iter(heard().into_iter().filter(|(_, times)| *times > 1));
         assert_eq!(doubled, [], "these messages were read twice");
     }

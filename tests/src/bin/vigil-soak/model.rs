@@ -15,7 +15,7 @@ const AGENTS: [&str; 3] = ["pi", "claude", "codex"];
 #[derive(Default)]
 pub(crate) struct Record {
     /// For each message, the most times that it has stood in one request.
-    pub heard: BTreeMap<u32, usize>,
+    pub heard: BTreeMap<usize, usize>,
     pub limits: u32,
     /// How often the supervisor's history has become less than half as long.
     pub renewals: u32,
