@@ -25,7 +25,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 use vigil_protocol::{
-    AgentName, GoalId, MessageId, QuestionId,
+    AgentName, GoalId, MessageId, QuestionId, ScheduleId,
     api::{Ruling, Said},
     digest::Spend,
     message::{AgentEvent, Ending, Mail, Model, Session, Show, Stage, ToDaemon, ToHost},
@@ -40,7 +40,7 @@ use super::{
     Moved, Note, Places, ShownOffer, State,
     agent::Pane,
     attempt::{Before, Checked, Commits},
-    night::{BudgetEdit, Workspace},
+    night::{BudgetEdit, Repeat, Workspace},
     result::{Built, Layer as Commit},
     step,
 };
@@ -280,6 +280,22 @@ impl Night {
     /// The user's edit of a check-in, in the shape of the API's JSON.
     fn checkin(&mut self, edit: Value) -> Answer {
         self.user(Act::Checkin(serde_json::from_value(edit).unwrap()))
+    }
+
+    /// The user has `PLAN` run at two every night.
+    fn schedules(&mut self) -> ScheduleId {
+        let repeat = Repeat {
+            id: ScheduleId(0),
+            name: "deps".into(),
+            text: PLAN.into(),
+            checks: None,
+            bound: Default::default(),
+            cadence: "0 2 * * *".parse().unwrap(),
+            next: None,
+            last: None,
+        };
+        self.user(Act::Schedule(Box::new(repeat))).unwrap();
+        ScheduleId(self.state.counters.schedule)
     }
 
     fn notices(&self) -> Vec<&str> {

@@ -311,6 +311,18 @@ fn a_goal_that_the_forge_has_merged_lands_here_too_only_if_it_is_named() {
 }
 
 #[test]
+fn a_scheduled_run_says_which_pull_request_it_stops_following() {
+    for (state, is_told) in [(PullState::Open, true), (PullState::Merged, false)] {
+        let (mut night, _) = Night::published();
+        night.sees_first(Seen { state, ..Seen::default() });
+        let id = night.schedules();
+        night.step(Event::Repeated { id, approval: Ok(approval(PLAN)) });
+        assert!(night.state.is_supervising());
+        assert_eq!(night.notices().iter().any(|notice| notice.contains("no longer follows url")), is_told);
+    }
+}
+
+#[test]
 fn a_parent_that_is_closed_unmerged_enters_its_child_only_on_the_users_word() {
     for state in [PullState::Merged, PullState::Closed] {
         let mut night = Night::stacked();

@@ -1,8 +1,8 @@
-use vigil_protocol::{ScheduleId, status::Mode};
+use vigil_protocol::status::Mode;
 
 use super::*;
 use crate::core::{
-    night::{Change, PlanDiff, Repeat},
+    night::{Change, PlanDiff},
     result::Request,
 };
 
@@ -209,19 +209,7 @@ fn neither_a_broken_goal_nor_a_schedule_ends_a_worker_that_is_taken_over() {
         let mut night = done(THREE, 3);
         night.build_ends(&[]);
         night.call(BOSS, "finish_plan", json!({ "summary": "Done." })).unwrap();
-        let (id, bound, cadence) = (ScheduleId(1), Default::default(), "1h".parse().unwrap());
-        night
-            .user(Act::Schedule(Box::new(Repeat {
-                id,
-                checks: None,
-                name: "again".into(),
-                text: PLAN.into(),
-                bound,
-                cadence,
-                next: None,
-                last: None,
-            })))
-            .unwrap();
+        let id = night.schedules();
         if taken_over {
             night.user(Act::TakeOver(W1)).unwrap();
         }
