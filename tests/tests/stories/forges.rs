@@ -106,10 +106,9 @@ fn three_goals_become_three_pull_requests_that_are_followed_to_green(kind: &str)
     assert!(!told.contains("Delete the tests") && !told.contains("leak the key"));
 
     [&a, &b, &c].iter().for_each(|pull| forge.check(&pull.head, None));
+    stage.until("green checks", |status| status.pulls.iter().all(|pull| pull.checks == Checks::Passing));
     assert_has(stage.vigil(&["wait", "--timeout", "90s"]).ok(), "open, checks passing");
-    assert!(
-        stage.status().pulls.iter().all(|pull| pull.checks == Checks::Passing) && forge.pulls().len() == 3
-    );
+    assert_eq!(forge.pulls().len(), 3);
     assert_eq!(stage.status().goals.iter().map(|goal| goal.attempts.len()).collect::<Vec<_>>(), [2, 2, 1]);
 
     on(

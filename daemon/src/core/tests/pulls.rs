@@ -142,6 +142,17 @@ fn waiting_on_the_forge_wakes_nobody_and_ends_in_a_question() {
 }
 
 #[test]
+fn checks_get_a_few_polls_to_begin_and_later_ones_still_count() {
+    for (looks, is_awaited) in [(1, true), (5, false)] {
+        let (mut night, push) = Night::published();
+        (0..looks).for_each(|_| night.sees(&push.commit, Checks::None, &[]));
+        assert_eq!(night.state.is_moving(), is_awaited);
+        night.sees(&push.commit, Checks::Failing, &[]);
+        assert_has(night.mends(), "the log");
+    }
+}
+
+#[test]
 fn only_a_writers_comment_reaches_a_worker_and_only_once() {
     for (author, is_heard) in [(Author::Writer, true), (Author::Stranger, false), (Author::Bot, false)] {
         let (mut night, push) = Night::published();
