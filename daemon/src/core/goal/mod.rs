@@ -49,7 +49,7 @@ pub(crate) struct Goal {
     /// What reviews have found wanting, open or cleared.
     pub unmet: Vec<Unmet>,
     /// What the user has said about it, for every later worker and reviewer.
-    pub directions: Vec<String>,
+    pub directions: user::Words,
     /// What has come back on its change since it was last done.
     #[serde(default)]
     pub feedback: Vec<Feedback>,
@@ -263,7 +263,7 @@ impl Goal {
     }
 
     pub(super) fn direct(&mut self, words: &str) {
-        user::keep_words(&mut self.directions, words);
+        self.directions.keep(words);
     }
 
     pub(super) fn set_back(&mut self, reason: String, setback: &Setback) {

@@ -302,7 +302,7 @@ fn trade_places(step: &mut Step, rival: GoalId) {
     swap(&mut ours.record.waiting_since, &mut theirs.record.waiting_since);
     let unheard =
         Vec::from_iter(theirs.directions.iter().filter(|words| !ours.directions.contains(words)).cloned());
-    ours.directions.extend(unheard);
+    unheard.iter().for_each(|words| ours.direct(words));
     let traded = |id| match id {
         _ if id == rival => rival.planned(),
         _ if id == rival.planned() => rival,

@@ -278,7 +278,7 @@ fn a_pause_keeps_a_takeover_and_solo_keeps_the_users_words() {
     night.user(Act::HandBack(W1)).unwrap();
     night.user(Act::Solo).unwrap();
     night.types(BOSS, "Use tabs.");
-    assert_eq!(night.state.goals[0].directions, ["Unread.", "Use tabs."]);
+    assert_eq!(*night.state.goals[0].directions, ["Unread.", "Use tabs."]);
 }
 
 #[test]

@@ -9,10 +9,11 @@ mod permissions;
 mod questions;
 mod replies;
 mod wishes;
+mod words;
 
 use vigil_protocol::{intercom::MAX_TEXT, message::Show};
 
-pub(crate) use self::{checkins::*, choices::Choice, questions::*, replies::*};
+pub(crate) use self::{checkins::*, choices::Choice, questions::*, replies::*, words::Words};
 pub(super) use self::{permissions::*, wishes::*};
 use super::prelude::*;
 
@@ -89,14 +90,6 @@ pub(super) fn alert(step: &mut Step, kind: LogKind, goal: Option<GoalId>, words:
     notify(step, None, &words);
     notice(step, &words);
     step.log(kind, goal, words);
-}
-
-/// Keeps each message whole. The oldest go only once all together are longer than one message may be.
-pub(super) fn keep_words(messages: &mut Vec<String>, words: &str) {
-    messages.push(words.into());
-    while messages.len() > 1 && messages.iter().map(String::len).sum::<usize>() > MAX_TEXT {
-        messages.remove(0);
-    }
 }
 
 /// Refuses words from the user that are empty or too long to send.

@@ -20,7 +20,7 @@ pub(crate) struct Asked {
     pub choices: Vec<Choice>,
     pub(super) asked: Timestamp,
     /// What a person has typed to the supervisor since it was asked.
-    pub(super) typed_since: Vec<String>,
+    pub(super) typed_since: user::Words,
     /// Its notice has been seen on the ntfy topic, so what is posted from now on may answer it.
     #[serde(default)]
     pub(super) is_on_topic: bool,
@@ -166,7 +166,7 @@ pub(crate) fn typed_to_supervisor(step: &mut Step, words: &str) {
     let named = words.trim().split_once(':').filter(|(id, _)| id.starts_with(['q', 'Q']));
     let Some((id, rest)) = named.and_then(|(id, rest)| Some((id.parse().ok()?, rest.trim()))) else {
         let open = step.state.user.questions.iter_mut();
-        return open.for_each(|asked| user::keep_words(&mut asked.typed_since, words));
+        return open.for_each(|asked| asked.typed_since.keep(words));
     };
     match answer(step, id, Said::Text(rest.into())) {
         Ok(done) => user::notice(step, format!("{id} is answered. {done}")),

@@ -79,7 +79,7 @@ impl State {
             status,
             outcome,
             added_by: goal.added_by,
-            directions: goal.directions.clone(),
+            directions: goal.directions.to_vec(),
             baseline: goal.surprises().into(),
             verify: Some(goal.terms.proving().cloned().collect()),
             failed_before,
