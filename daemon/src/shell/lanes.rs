@@ -81,10 +81,16 @@ pub(super) struct Lanes {
     waiting: VecDeque<Pending>,
     /// How many effects each lane has begun, and not finished.
     busy: BTreeMap<Lane, usize>,
+    /// Each unfinished effect that ends a run, by its id, with that run's agent.
+    endings: BTreeMap<i64, AgentName>,
 }
 
 impl Lanes {
     pub(super) fn queue(&mut self, effects: Vec<Pending>) {
+        self.endings.extend(effects.iter().filter_map(|pending| match pending.effect {
+            Effect::End { agent, .. } => Some((pending.id, agent)),
+            _ => None,
+        }));
         self.waiting.extend(effects);
     }
 
@@ -94,26 +100,39 @@ impl Lanes {
     }
 
     /// Its end is on disk, so its lane may go on.
-    pub(super) fn release(&mut self, Finished { lane, .. }: Finished) {
+    pub(super) fn release(&mut self, Finished { id, lane, .. }: Finished) {
+        self.endings.remove(&id);
         self.busy.entry(lane).and_modify(|count| *count -= 1);
         self.busy.retain(|_, count| *count > 0);
     }
 
+    /// Mail for an agent's next run waits until the last one has ended. That one could take it in, and the message
+    /// would then start no turn in the next.
+    fn follows_an_ending(&self, pending: &Pending) -> bool {
+        self.endings.range(..pending.id).any(|(_, agent)| pending.effect.lane() == Lane::Mail(*agent))
+    }
+
     /// A lane's next effect waits until the last is committed, so a crash repeats at most that one. Mail can be
     /// repeated in any number, so all that waits for one agent goes at once.
-    pub(super) fn start(&mut self, daemon: &Arc<Daemon>) {
+    fn take_due(&mut self) -> BTreeMap<Lane, Vec<Pending>> {
         let mut starting: BTreeMap<Lane, Vec<Pending>> = BTreeMap::new();
         for pending in std::mem::take(&mut self.waiting) {
             let lane = pending.effect.lane();
-            if self.busy.contains_key(&lane) || starting.contains_key(&lane) && !matches!(lane, Lane::Mail(_))
+            if self.busy.contains_key(&lane)
+                || starting.contains_key(&lane) && !matches!(lane, Lane::Mail(_))
+                || self.follows_an_ending(&pending)
             {
                 self.waiting.push_back(pending);
             } else {
                 starting.entry(lane).or_default().push(pending);
             }
         }
-        for (lane, effects) in starting {
-            self.busy.insert(lane, effects.len());
+        self.busy.extend(starting.iter().map(|(lane, effects)| (*lane, effects.len())));
+        starting
+    }
+
+    pub(super) fn start(&mut self, daemon: &Arc<Daemon>) {
+        for (lane, effects) in self.take_due() {
             let daemon = Arc::clone(daemon);
             thread::spawn(move || {
                 for Pending { id, effect } in effects {
@@ -129,6 +148,40 @@ impl Lanes {
                     let _ = daemon.inputs.send(Input::Finished(Finished { id, lane, result }));
                 }
             });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vigil_protocol::{
+        AgentName::Worker,
+        MessageId, RunId,
+        message::{Mail, ToHost},
+    };
+
+    use super::*;
+
+    fn wake(to: AgentName) -> Effect {
+        let mail = Mail { from: "vigil".into(), text: "Go on.".into(), wake: true, renews: false };
+        Effect::Post { to, id: MessageId::from_daemon(1), body: ToHost::Mail(mail), enclosures: Vec::new() }
+    }
+
+    #[test]
+    fn mail_waits_only_for_an_earlier_ending_of_its_own_agent() {
+        let end = || Effect::End { agent: Worker(1), run: RunId(1), host: None };
+        for (effects, waits) in [
+            ([end(), wake(Worker(1))], true),
+            ([end(), wake(Worker(2))], false),
+            ([wake(Worker(1)), end()], false),
+        ] {
+            let mut lanes = Lanes::default();
+            lanes.queue(Vec::from_iter((1..).zip(effects).map(|(id, effect)| Pending { id, effect })));
+            let first = lanes.take_due();
+            assert_eq!(first.len(), if waits { 1 } else { 2 });
+            assert!(lanes.take_due().is_empty());
+            lanes.release(Finished { id: first[&Lane::Panes][0].id, lane: Lane::Panes, result: None });
+            assert_eq!(lanes.take_due().contains_key(&Lane::Mail(Worker(1))), waits);
         }
     }
 }
