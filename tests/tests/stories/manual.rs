@@ -23,6 +23,7 @@ vigil view g1
 vigil answer q1 TEXT
 vigil send supervisor TEXT
 vigil budget
+vigil budget --tokens 5000000
 vigil budget --usd 40
 vigil budget --quota 90
 vigil checkin set 20m
