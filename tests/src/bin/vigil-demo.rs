@@ -223,7 +223,7 @@ impl Demo<'_> {
         browser.look(1100, true);
         browser.open(self.stage.vigil(&["web"]).ok().lines().next().expect("an address"));
         browser.click("#g1 summary");
-        browser.shows("Diff");
+        browser.shows("[:upper:]");
         browser.picture(file.as_ref(), "#timeline");
     }
 
