@@ -29,6 +29,9 @@ pub(crate) struct Before {
     pub surprises: Vec<String>,
     /// How each `verify` failed, for the user to tell an honest failure from a typo.
     pub failures: Vec<String>,
+    /// Each `keep` that failed and named no test. The core words these as surprises or as failures.
+    #[serde(skip)]
+    pub failing_keeps: Vec<String>,
     /// The list of the tests that ran, if any are known.
     pub tests: Option<PathBuf>,
     /// The tests of a `keep` that failed.
@@ -37,6 +40,21 @@ pub(crate) struct Before {
     /// The commands that passed, and passed again when the code was ruined.
     #[serde(default)]
     pub blind: Vec<String>,
+}
+
+impl Before {
+    /// A `keep` may guard what an earlier goal makes, so its failure is no surprise until that goal is done.
+    fn word_failing_keeps(&mut self, blocker: Option<GoalId>) {
+        for command in take(&mut self.failing_keeps) {
+            let command = text::line(&command, 200);
+            match blocker {
+                Some(earlier) => {
+                    self.failures.push(format!("`{command}` fails for now, before {earlier} is done"))
+                }
+                None => self.surprises.push(format!("`{command}` is a `keep`, and fails already")),
+            }
+        }
+    }
 }
 
 impl Baseline {
@@ -122,8 +140,9 @@ pub(crate) fn take_baselines(step: &mut Step) {
 pub(crate) fn baselined(step: &mut Step, number: u32, found: Vec<(GoalId, Before)>) {
     let is_awaited = |goal: &Goal| matches!(goal.baseline(), Baseline::Running { number: awaited, .. } if *awaited == number);
     let mut surprises = Vec::new();
-    for (id, before) in found {
+    for (id, mut before) in found {
         if let Some(goal) = step.state.goal(id).filter(|goal| is_awaited(goal)) {
+            before.word_failing_keeps(step.state.blocker(goal).map(|earlier| earlier.id));
             let news = before.surprises.iter().filter(|_| goal.is_open());
             surprises.extend(news.map(|what| format!("{id}: {what}")));
             *step.goal(id).baseline_mut() = Baseline::Known(before);

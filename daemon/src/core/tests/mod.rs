@@ -72,6 +72,8 @@ struct Night {
     /// What each baseline says of `verify`.
     passed_before: Option<bool>,
     surprises: Vec<String>,
+    /// Whether each `keep` fails at a baseline.
+    keeps_fail: bool,
     blind: Vec<String>,
     mail: BTreeMap<AgentName, Vec<(MessageId, Mail)>>,
     replies: Vec<Result<String, String>>,
@@ -93,6 +95,7 @@ impl Night {
             slow: false,
             passed_before: Some(false),
             surprises: Vec::new(),
+            keeps_fail: false,
             mail: BTreeMap::new(),
             replies: Vec::new(),
             shown: Vec::new(),
@@ -184,8 +187,9 @@ impl Night {
                 Event::Prepared { agent, run, result: Ok(Default::default()) }
             }
             Effect::Baseline { number, commit, checks, .. } => {
-                let before = Before {
-                    commit,
+                let before = |terms: &vigil_protocol::plan::Terms| Before {
+                    commit: commit.clone(),
+                    failing_keeps: if self.keeps_fail { terms.keep.clone() } else { Vec::new() },
                     passed: self.passed_before,
                     surprises: self.surprises.clone(),
                     blind: self.blind.clone(),
@@ -193,7 +197,7 @@ impl Night {
                 };
                 Event::Baselined {
                     number,
-                    found: checks.iter().map(|(goal, _)| (*goal, before.clone())).collect(),
+                    found: checks.iter().map(|(goal, terms)| (*goal, before(terms))).collect(),
                 }
             }
             Effect::Cite { claim, files, .. } => {

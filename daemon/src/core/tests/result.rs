@@ -142,6 +142,23 @@ fn a_check_that_passes_before_any_work_needs_the_user_but_not_after_a_reopening(
 }
 
 #[test]
+fn a_keep_that_fails_needs_the_user_unless_an_earlier_goal_may_mend_it() {
+    let alarm = "g3, before any work: `make csv` is a `keep`, and fails already";
+    for (after, problems, failures) in [
+        ("", vec![alarm], vec![]),
+        ("  - after: 2\n", vec![], vec!["`make csv` fails for now, before g2 is done"]),
+    ] {
+        let plan = format!("{THREE}  - keep: `make csv`\n{after}");
+        let mut night = Night::planning(&plan);
+        night.keeps_fail = true;
+        night.approve(&plan, None).unwrap();
+        assert_eq!(night.status().problems, problems);
+        assert_eq!(night.notices().len(), problems.len());
+        assert_eq!(night.state.goals[2].first_run.known().unwrap().failures, failures);
+    }
+}
+
+#[test]
 fn an_attempt_has_the_baseline_of_the_commit_that_it_starts_from() {
     for (passes_now, stands) in [(false, "done"), (true, "claimed, on reviewer")] {
         let mut night = done(THREE, 1);

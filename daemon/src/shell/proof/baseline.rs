@@ -152,7 +152,6 @@ impl Brief {
                         text::list(&red, 200)
                     )
                 }
-                (Verdict::Failed(_), _) if is_keep => "is a `keep`, and fails already".into(),
                 (Verdict::CouldNotTell(_), Ending::Exited(_)) => {
                     format!("cannot start{}", last_words(ran))
                 }
@@ -168,6 +167,9 @@ impl Brief {
             .map(|ran| format!("`{}` fails for now{}", text::line(&ran.command, 200), last_words(ran)))
             .collect();
         let surprises = terms.commands().filter_map(surprise).collect();
+        let fails = |ran: &Ran| matches!(Verdict::of(ran), Verdict::Failed(_)) && !is_red(ran);
+        let keeps = terms.commands().filter(|command| terms.is_keep(command));
+        let failing_keeps = keeps.filter(|command| fails(ran(command))).cloned().collect();
         let mut tests = trial.tests.clone().without_files(&folder.dir);
         tests.partial = files == 0;
         let tests = (!terms.results.is_empty() || tests.ran() > 0)
@@ -177,6 +179,7 @@ impl Brief {
             passed,
             surprises,
             failures,
+            failing_keeps,
             red,
             blind: Vec::new(),
             tests: tests.transpose()?.and_then(|kept| kept.file),
