@@ -8,7 +8,6 @@ use crate::core::prelude::*;
 
 /// Whole messages, oldest first. Each step copies the state and compares the copies, so they share this list.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Vec<String>", into = "Vec<String>")]
 pub(crate) struct Words(Arc<Vec<String>>);
 
 impl Words {
@@ -30,18 +29,6 @@ impl Deref for Words {
     }
 }
 
-impl From<Vec<String>> for Words {
-    fn from(messages: Vec<String>) -> Self {
-        Self(messages.into())
-    }
-}
-
-impl From<Words> for Vec<String> {
-    fn from(words: Words) -> Self {
-        words.to_vec()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -49,7 +36,7 @@ mod tests {
     #[test]
     fn the_oldest_message_goes_only_when_there_is_no_room_and_a_copy_keeps_it() {
         for (bytes, kept) in [(MAX_TEXT - 5, 2), (MAX_TEXT - 4, 1)] {
-            let before = Words::from(vec!["First".to_owned()]);
+            let before = Words(vec!["First".to_owned()].into());
             let mut after = before.clone();
             after.keep(&"a".repeat(bytes));
             assert_eq!((after.len(), after[kept - 1].len()), (kept, bytes));
