@@ -113,9 +113,18 @@ impl Forge for Gitea {
                     .map(|key| pull.pointer(key).and_then(Value::as_str).unwrap_or_default().into());
             Some(Pull { number, owner, branch, head, base, title, body, is_open: pull["state"] == "open" })
         };
-        // Issues have numbers of the same series, and only the first few are issues.
-        let all = (1..).map(|number| (number, read(number)));
-        all.take_while(|(number, pull)| *number <= 3 || pull.is_some()).filter_map(|(_, pull)| pull).collect()
+        // Issues have numbers of the same series, and a pull request is an issue too.
+        let is_taken = |number: &u64| {
+            self.try_call("team", "GET", &format!("repos/team/app/issues/{number}"), Value::Null).is_ok()
+        };
+        let all =
+            (1..).map_while(|number| read(number).map(Some).or_else(|| is_taken(&number).then_some(None)));
+        all.flatten().collect()
+    }
+
+    fn begin_check(&self, commit: &str) {
+        let status = json!({ "context": "ci", "state": "pending" });
+        self.call("team", "POST", &format!("repos/team/app/statuses/{commit}"), status);
     }
 
     fn check(&self, commit: &str, log: Option<&str>) {

@@ -29,6 +29,8 @@ pub trait Forge {
     fn repository(&self, owner: &str) -> String;
     /// Oldest first.
     fn pulls(&self) -> Vec<Pull>;
+    /// It runs until [`Forge::check`] ends it.
+    fn begin_check(&self, commit: &str);
     /// With a `log`, the check fails.
     fn check(&self, commit: &str, log: Option<&str>);
     /// With a `path`, it is on that file's first line.

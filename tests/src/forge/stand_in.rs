@@ -34,11 +34,18 @@ pub(super) struct StandIn {
 #[derive(Default)]
 struct Data {
     pulls: Vec<Pull>,
-    /// Each commit's check, with its log if it failed. Its id is its place.
-    checks: Vec<(String, Option<String>)>,
+    /// Each commit's check. Its id is its place.
+    checks: Vec<(String, Check)>,
     /// The pull request, the author, the path and the text.
     comments: Vec<(u64, String, Option<String>, String)>,
     issue: (String, String),
+}
+
+#[derive(Clone)]
+enum Check {
+    Running,
+    Passed,
+    Failed { log: String },
 }
 
 type Fields = BTreeMap<String, String>;
@@ -118,13 +125,15 @@ impl StandIn {
         self.pulls().into_iter().find(|pull| pull.number.to_string() == number)
     }
 
-    fn check_of(&self, commit: &str) -> Option<(usize, Option<String>)> {
+    fn check_of(&self, commit: &str) -> Option<(usize, Check)> {
         let checks = &self.data().checks;
         checks.iter().rposition(|(checked, _)| checked == commit).map(|id| (id, checks[id].1.clone()))
     }
 
     fn log(&self, job: &str) -> Option<Response> {
-        let log = self.data().checks.get(job.parse::<usize>().ok()?)?.1.clone()?;
+        let Check::Failed { log } = self.data().checks.get(job.parse::<usize>().ok()?)?.1.clone() else {
+            return None;
+        };
         Some(format!("2026-01-01T00:00:00.0Z \x1b[31m{log}\x1b[0m\n").into_response())
     }
 
@@ -203,7 +212,14 @@ impl StandIn {
             }
             ("GET", ["commits", _, "status"]) => json!({ "state": "pending", "statuses": [] }),
             ("GET", ["commits", commit, "check-runs"]) => {
-                let run = |(id, log): (usize, Option<String>)| json!({ "id": id, "name": "ci", "status": "completed", "conclusion": log.map_or("success", |_| "failure"), "app": { "slug": "github-actions" } });
+                let run = |(id, check): (usize, Check)| {
+                    let (status, conclusion) = match check {
+                        Check::Running => ("in_progress", None),
+                        Check::Passed => ("completed", Some("success")),
+                        Check::Failed { .. } => ("completed", Some("failure")),
+                    };
+                    json!({ "id": id, "name": "ci", "status": status, "conclusion": conclusion, "app": { "slug": "github-actions" } })
+                };
                 return Some(page(
                     self.check_of(commit).map(run).into_iter(),
                     query,
@@ -225,7 +241,14 @@ impl StandIn {
     }
 
     fn on_gitlab(&self, pull: &Pull) -> Value {
-        let pipeline = |(number, log): (usize, Option<String>)| json!({ "id": number, "sha": pull.head, "ref": pull.branch, "project_id": id(&pull.owner), "status": log.map_or("success", |_| "failed") });
+        let pipeline = |(number, check): (usize, Check)| {
+            let status = match check {
+                Check::Running => "running",
+                Check::Passed => "success",
+                Check::Failed { .. } => "failed",
+            };
+            json!({ "id": number, "sha": pull.head, "ref": pull.branch, "project_id": id(&pull.owner), "status": status })
+        };
         json!({
             "iid": pull.number, "web_url": format!("{}/team/app/-/merge_requests/{}", self.relay.url, pull.number), "description": pull.body,
             "state": if pull.is_open { "opened" } else { "merged" }, "author": { "id": id("author") }, "sha": pull.head,
@@ -315,8 +338,13 @@ impl Forge for StandIn {
         self.data().pulls.clone().into_iter().map(with_head).collect()
     }
 
+    fn begin_check(&self, commit: &str) {
+        self.data().checks.push((commit.into(), Check::Running));
+    }
+
     fn check(&self, commit: &str, log: Option<&str>) {
-        self.data().checks.push((commit.into(), log.map(String::from)));
+        let check = log.map_or(Check::Passed, |log| Check::Failed { log: log.into() });
+        self.data().checks.push((commit.into(), check));
     }
 
     fn comment(&self, number: u64, by: &str, path: Option<&str>, text: &str) {

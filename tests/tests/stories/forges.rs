@@ -1,6 +1,9 @@
 //! One suite on each forge: from done goals to pull requests that are green.
 
-use vigil_protocol::forge::{Checks, PullState};
+use vigil_protocol::{
+    forge::{Checks, PullState},
+    status::Status,
+};
 use vigil_tests::{
     Stage,
     forge::{Forge, Pull},
@@ -105,8 +108,12 @@ fn three_goals_become_three_pull_requests_that_are_followed_to_green(kind: &str)
     assert!(["b lacks its second line", "Say it twice."].iter().all(|words| told.contains(words)), "{told}");
     assert!(!told.contains("Delete the tests") && !told.contains("leak the key"));
 
+    let checks_are = |checks| move |status: &Status| status.pulls.iter().all(|pull| pull.checks == checks);
+    stage.until("no checks", checks_are(Checks::None));
+    [&a, &b, &c].iter().for_each(|pull| forge.begin_check(&pull.head));
+    stage.until("running checks", checks_are(Checks::Pending));
+    stage.vigil(&["wait", "--timeout", "1s"]).fails(4, "its pull requests are not green");
     [&a, &b, &c].iter().for_each(|pull| forge.check(&pull.head, None));
-    stage.until("green checks", |status| status.pulls.iter().all(|pull| pull.checks == Checks::Passing));
     assert_has(stage.vigil(&["wait", "--timeout", "90s"]).ok(), "open, checks passing");
     assert_eq!(forge.pulls().len(), 3);
     assert_eq!(stage.status().goals.iter().map(|goal| goal.attempts.len()).collect::<Vec<_>>(), [2, 2, 1]);
