@@ -223,8 +223,14 @@ impl Soak {
     fn check_messages(&mut self) {
         self.stage.vigil(&["up"]).ok();
         let (log, mut due) = (self.stage.vigil(&["log"]).ok(), std::mem::take(&mut self.recipients));
-        due.retain(|_, to| !log.contains(&format!("{to} was stopped before it had read your message")));
         let heard = || self.record.lock().expect("a lock").heard.clone();
+        // Mail is read in order, so a stop excuses only what came after the last message that was read.
+        let last_read: BTreeMap<String, usize> =
+            heard().into_keys().filter_map(|number| Some((due.get(&number)?.clone(), number))).collect();
+        due.retain(|number, to| {
+            last_read.get(to).is_some_and(|last| last >= number)
+                || !log.contains(&format!("{to} was stopped before it had read your message"))
+        });
         wait_for("every message", || due.keys().all(|number| heard().contains_key(number)).then_some(()));
         let doubled = Vec::from_iter(heard().into_iter().filter(|(_, times)| *times > 1));
         assert_eq!(doubled, [], "these messages were read twice");
