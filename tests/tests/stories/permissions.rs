@@ -160,7 +160,7 @@ fn a_notice_reaches_the_webhook_after_a_failure_and_without_its_secrets() {
         write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
         assert_has(
             String::from_utf8(request).unwrap(),
-            "vigil in project: question q1: May w1 do this? bash deploy *** *** now",
+            "vigil in project: question q1 on g1 (Greet): May w1 do this? bash deploy *** *** now",
         );
     }
 }

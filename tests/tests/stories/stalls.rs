@@ -23,7 +23,7 @@ fn with_one_goal_parked_the_next_finishes_and_the_answer_resumes_the_first() {
     stage.vigil(&["wait"]).fails(3, "q1: Which language?");
     let states: Vec<String> = stage.status().goals.iter().map(|goal| goal.state.to_string()).collect();
     assert_eq!((states, stage.model.requests("w1")), (vec!["parked".into(), "done".into()], 1));
-    assert_eq!(stage.notices(), ["vigil in project: question q1: Which language?"]);
+    assert_eq!(stage.notices(), ["vigil in project: question q1 on g1 (Greet): Which language?"]);
     assert_has(stage.vigil(&["report"]).ok(), "vigil answer q1 TEXT");
 
     let words = "Spanish: say `hola`, not \"$HELLO\"";

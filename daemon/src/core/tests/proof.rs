@@ -227,7 +227,7 @@ fn the_user_is_notified_once_for_each_question_and_for_the_finish() {
     assert_eq!(
         night.notices(),
         [
-            "vigil in project: question q1: Which?",
+            "vigil in project: question q1 on g1 (One): Which?",
             "vigil in project: the plan is finished, with 1 of 1 goal done"
         ]
     );

@@ -157,8 +157,12 @@ pub(super) fn put(step: &mut Step, asked: Asked) {
     step.state.user.questions.push(asked);
 }
 
+/// A notice is read away from the board, so it says which goal the question is about.
 pub(super) fn announce(step: &mut Step, asked: &Asked) {
-    user::notify(step, Some(asked), &format!("question {}: {}", asked.id, asked.text));
+    let goal = asked.goal.and_then(|id| step.state.goal(id));
+    let about =
+        goal.map(|goal| format!(" on {} ({})", goal.id, text::line(&goal.title, 80))).unwrap_or_default();
+    user::notify(step, Some(asked), &format!("question {}{about}: {}", asked.id, asked.text));
 }
 
 /// `q1: yes` answers by itself. Other words are kept, for the supervisor to name as an answer.
