@@ -52,7 +52,8 @@ pub(crate) fn config_read(step: &mut Step, layer: Result<Layer, String>) {
             apply(step, false);
         }
         Err(cause) if known_problem.as_ref() != Some(&cause) => {
-            let text = format!("{cause}. The last good settings stay in force.");
+            let text =
+                format!("The last good settings stay in force, since the config has a mistake: {cause}");
             step.log(LogKind::Config, None, text.clone());
             user::notice(step, text);
         }
