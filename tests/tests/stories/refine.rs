@@ -120,7 +120,13 @@ fn a_shortcut_that_pi_uses_is_reported() {
     let stage = Stage::in_git();
     stage.configure("[refine]\nshortcut = 'Ctrl-C'\n");
     stage.vigil(&["up"]).ok();
-    stage.screen_shows(SUPERVISOR, "conflicts with built-in shortcut");
+    // The instructions for planning come later, and are folded so as to leave the warning in sight.
+    assert_has(
+        stage.screen_shows(SUPERVISOR, "more lines, which ctrl+o shows"),
+        "conflicts with built-in shortcut",
+    );
+    stage.press(SUPERVISOR, &["C-o"]);
+    stage.screen_shows(SUPERVISOR, "When the plan is settled");
 }
 
 #[test]

@@ -64,9 +64,11 @@ type Order =
 	| { type: "hold"; on: boolean }
 	| { type: "interrupt"; forget: boolean }
 	| { type: "show"; show: Show };
-type Details = { id: string; from: string; renews: boolean };
+type Details = { id: string; from: string; wake: boolean; renews: boolean };
 
 const ALIVE_MS = 5000;
+/** vigil's standing instructions are folded beyond this, or they would push every warning off the screen. */
+const UNFOLDED_LINES = 20;
 /** These must see what the calls before them in a batch have written. */
 const READS_FILES = ["check", "report", "request_plan_review"];
 
@@ -213,9 +215,13 @@ class Bridge {
 			description: "Refine the draft",
 			handler: (ctx) => refiner.start(ctx),
 		});
-		this.pi.registerMessageRenderer<Details>("vigil", ({ content, details }, _, theme) =>
-			card(theme, `message from ${details?.from ?? "vigil"}`, String(content).replace(/^\[vigil\] /, "")),
-		);
+		this.pi.registerMessageRenderer<Details>("vigil", ({ content, details }, { expanded, keyText }, theme) => {
+			const [from, text] = [details?.from ?? "vigil", String(content).replace(/^\[vigil\] /, "")];
+			const [first, ...rest] = text.split("\n");
+			const isFolded = !expanded && from === "vigil" && details?.wake === false && rest.length >= UNFOLDED_LINES;
+			const folded = `${first}\n… and ${rest.length} more lines, which ${keyText("app.tools.expand")} shows`;
+			return card(theme, `message from ${from}`, isFolded ? folded : text);
+		});
 		this.pi.registerEntryRenderer<Notice>("vigil-notice", ({ data }, _, theme) =>
 			card(theme, data?.from ? `message from ${data.from}` : "vigil", data?.text ?? ""),
 		);
@@ -335,7 +341,7 @@ class Bridge {
 	private take(): { customType: string; content: string; display: boolean; details: Details }[] {
 		return this.held.splice(0).map(({ id, mail }) => {
 			this.given.add(id);
-			const details = { id, from: mail.from, renews: mail.renews };
+			const details = { id, from: mail.from, wake: mail.wake, renews: mail.renews };
 			return { customType: "vigil", content: mail.text, display: true, details };
 		});
 	}
