@@ -113,7 +113,7 @@ fn config_edits_apply_live_and_a_broken_one_changes_nothing() {
     let status = stage.until("the problem", |status| !status.problems.is_empty());
     assert_has(&status.problems[0], "line 2: unknown key `evry`; did you mean `every`?");
     assert_eq!(status.checkins[0].every, "20m");
-    stage.screen_shows(SUPERVISOR, "did you mean");
+    stage.screen_shows(SUPERVISOR, "The last good settings stay in force");
     stage.vigil(&["checkin", "set", "often"]).fails(2, "write it like 30s, 20m or 1h30m");
 }
 
