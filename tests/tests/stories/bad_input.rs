@@ -113,7 +113,10 @@ fn config_edits_apply_live_and_a_broken_one_changes_nothing() {
     let status = stage.until("the problem", |status| !status.problems.is_empty());
     assert_has(&status.problems[0], "line 2: unknown key `evry`; did you mean `every`?");
     assert_eq!(status.checkins[0].every, "20m");
-    stage.screen_shows(SUPERVISOR, "The last good settings stay in force");
+    // The pane breaks the notice into lines.
+    let shown = Vec::from_iter(stage.screen_shows(SUPERVISOR, "`every`?").split_whitespace()).join(" ");
+    assert_has(&shown, "The last good settings stay in force");
+    assert_has(&shown, "unknown key `evry`; did you mean `every`?");
     stage.vigil(&["checkin", "set", "often"]).fails(2, "write it like 30s, 20m or 1h30m");
 }
 

@@ -115,6 +115,7 @@ fn three_goals_become_three_pull_requests_that_are_followed_to_green(kind: &str)
     stage.vigil(&["wait", "--timeout", "1s"]).fails(4, "its pull requests are not green");
     [&a, &b, &c].iter().for_each(|pull| forge.check(&pull.head, None));
     assert_has(stage.vigil(&["wait", "--timeout", "90s"]).ok(), "open, checks passing");
+    assert!(checks_are(Checks::Passing)(&stage.status()));
     assert_eq!(forge.pulls().len(), 3);
     assert_eq!(stage.status().goals.iter().map(|goal| goal.attempts.len()).collect::<Vec<_>>(), [2, 2, 1]);
 
