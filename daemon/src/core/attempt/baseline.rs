@@ -27,7 +27,7 @@ pub(crate) struct Before {
     pub passed: Option<bool>,
     /// What the user should hear of.
     pub surprises: Vec<String>,
-    /// How each `verify` failed, for the user to tell an honest failure from a typo.
+    /// The failures that are to be expected, for the user to tell an honest one from a typo.
     pub failures: Vec<String>,
     /// Each `keep` that failed and named no test. The core words these as surprises or as failures.
     #[serde(skip)]
